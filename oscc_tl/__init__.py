@@ -1,0 +1,62 @@
+"""Fine-tuned, calibrated and exportable classifiers for H&E histology images.
+
+The names in `__all__` are the public API. Everything else may change between releases.
+"""
+
+import importlib
+import sys
+import types
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+if TYPE_CHECKING:
+    from oscc_tl.audit import audit
+    from oscc_tl.compare import compare
+    from oscc_tl.errors import UserError
+    from oscc_tl.evaluate import evaluate
+    from oscc_tl.export import export
+    from oscc_tl.patches import patches
+    from oscc_tl.predict import predict
+    from oscc_tl.train import train
+    from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
+
+__version__ = "0.1.0"
+__all__ = [
+    "CPLSLoss",
+    "ConfusionMatrixCallback",
+    "UserError",
+    "audit",
+    "compare",
+    "evaluate",
+    "export",
+    "patches",
+    "predict",
+    "train",
+]
+
+_COMMANDS = ("train", "predict", "evaluate", "compare", "audit", "patches", "export")
+_HOMES = {name: name for name in _COMMANDS} | {
+    "CPLSLoss": "training.cpls",
+    "ConfusionMatrixCallback": "training.cpls",
+    "UserError": "errors",
+}
+
+
+class _Package(types.ModuleType):
+    """Imports on first use, so that `--help` is instant and `--backend` precedes Keras."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'oscc_tl' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"oscc_tl.{_HOMES[name]}"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module oscc_tl.train must not hide the function oscc_tl.train.
+        if not (name in _COMMANDS and isinstance(value, types.ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package
+# Saved models name our layers, so they are registered whenever Keras is, or gets, imported.
+wrapt.register_post_import_hook(lambda _: importlib.import_module("oscc_tl.saved_layers"), "keras")

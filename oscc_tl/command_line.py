@@ -1,0 +1,125 @@
+"""Makes a command of a typed function: flags and --help come from its signature."""
+
+import argparse
+import errno
+import inspect
+import signal
+import sys
+import types
+import typing
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NoReturn
+
+from oscc_tl.console import complain
+from oscc_tl.errors import RunFailed, UserError, suggestion
+
+# A flag's name, type, help and default.
+Flag = tuple[str, Any, str, Any]
+Overwrite = Annotated[bool, "replace earlier output at --out"]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See {self.prog} --help.")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # A mistyped flag is the cause, so it is named before the flags found missing.
+        known = self._option_string_actions
+        for flag in (word.partition("=")[0] for word in args):
+            if flag.startswith("--") and flag != "--" and flag not in known:
+                raise UserError(f"There is no flag {flag}. {suggestion(flag, known)}")
+        return super().parse_known_args(args, namespace)
+
+
+def _members(kind: Any) -> list[Any]:
+    is_union = typing.get_origin(kind) in (typing.Union, types.UnionType)
+    return [m for m in (typing.get_args(kind) if is_union else [kind]) if m is not type(None)]
+
+
+def _one_of(choices: Sequence[Any]) -> Callable[[str], Any]:
+    by_text = {str(choice): choice for choice in choices}
+
+    def convert(text: str) -> Any:
+        if text.lower() not in by_text:
+            raise argparse.ArgumentTypeError(
+                f"'{text}' is not known. {suggestion(text, by_text).rstrip('.')}"
+            )
+        return by_text[text.lower()]
+
+    return convert
+
+
+def _parsing_of(kind: Any, default: Any) -> dict[str, Any]:
+    members = _members(kind)
+    first = members[0]
+    if first is bool:
+        return {"action": argparse.BooleanOptionalAction if default is True else "store_true"}
+    if typing.get_origin(first) is Literal:
+        choices = typing.get_args(first)
+        return {"type": _one_of(choices), "metavar": "|".join(map(str, choices))}
+    if typing.get_origin(first) in (Sequence, list, tuple):
+        return _parsing_of(typing.get_args(first)[0], None) | {"nargs": "+"}
+    if Path in members:
+        return {"type": lambda text: Path(text).expanduser(), "metavar": "PATH"}
+    return {"type": first, "metavar": {int: "N", float: "X", str: "TEXT"}[first]}
+
+
+def _add(parser: _Parser, flag: Flag, positional: bool = False) -> None:
+    name, kind, explanation, default = flag
+    required = default is inspect.Parameter.empty
+    if not required and default is not False and default not in (None, ()):
+        explanation += f" (default: {default})"
+    parsing = _parsing_of(kind, default) | {"help": explanation.replace("%", "%%")}
+    if positional:
+        parser.add_argument(name, **parsing | {"metavar": name.upper()})
+    else:
+        parser.add_argument(
+            "--" + name.replace("_", "-"), required=required, default=argparse.SUPPRESS, **parsing
+        )
+
+
+def build_parser(function: Callable[..., Any], more: Sequence[Flag] = ()) -> _Parser:
+    """Positional parameters become arguments, keyword-only ones flags.
+
+    A parameter's help is the text in its `Annotated` type; one without is for Python alone.
+    """
+    parser = _Parser(
+        prog=f"oscc-tl {function.__name__}",
+        description=inspect.cleandoc(function.__doc__ or "").split("\n\n")[0],
+        allow_abbrev=False,
+    )
+    for name, parameter in inspect.signature(function).parameters.items():
+        if typing.get_origin(parameter.annotation) is Annotated:
+            kind, explanation = typing.get_args(parameter.annotation)
+            positional = parameter.kind is not parameter.KEYWORD_ONLY
+            _add(parser, (name, kind, explanation, parameter.default), positional)
+    for flag in more:
+        _add(parser, flag)
+    return parser
+
+
+def run_command(
+    function: Callable[..., Any], arguments: Sequence[str] | None, more: Sequence[Flag] = ()
+) -> None:
+    """Call `function` with the parsed arguments, and turn known failures into one message."""
+    # A scheduler's SIGTERM gets the same clean-up as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        words = sys.argv[1:] if arguments is None else list(arguments)
+        function(**vars(build_parser(function, more).parse_args(words)))
+    except UserError as error:
+        _stop(str(error), 2)
+    except RunFailed as error:
+        _stop(str(error), 1)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _stop(f"The disk is full ({error}). Finished files are kept. Free some space.", 1)
+        _stop(str(error), 2)
+    except KeyboardInterrupt as interruption:
+        _stop(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]), 130)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    complain(message)
+    sys.exit(status)

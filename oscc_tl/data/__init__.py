@@ -1,0 +1,1 @@
+"""Images, manifests, splits and duplicates. Nothing here imports Keras."""

@@ -1,0 +1,45 @@
+"""Equal-sized arrays in a scratch file, so that a set of any size needs little memory."""
+
+import math
+import tempfile
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from oscc_tl.files import cache_folder
+
+
+class RowStore:
+    """Numbered rows of one shape. Threads may share it; the file goes when it is collected.
+
+    It reads and writes rather than maps the file: mapped pages count against a job's memory.
+    """
+
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike = np.uint8) -> None:
+        self.shape = tuple(shape)
+        self.dtype = np.dtype(dtype)
+        self.row_bytes = math.prod(self.shape) * self.dtype.itemsize
+        self._file = tempfile.TemporaryFile(dir=cache_folder("scratch"))  # noqa: SIM115
+        self._lock = threading.Lock()
+
+    def put(self, first_row: int, rows: np.ndarray) -> None:
+        """Store one row, or several consecutive ones."""
+        content = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8)
+        with self._lock:
+            self._file.seek(first_row * self.row_bytes)
+            self._file.write(content.data)
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        content = np.empty((len(rows), self.row_bytes), np.uint8)
+        with self._lock:
+            for target, row in zip(content, rows, strict=True):
+                self._file.seek(int(row) * self.row_bytes)
+                if self._file.readinto(target.data) != self.row_bytes:
+                    raise IndexError(f"Row {row} was never stored")
+        return content.view(self.dtype).reshape(len(rows), *self.shape)
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()

@@ -1,0 +1,39 @@
+"""The errors that end a command with a message instead of a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message names the cause and the cure."""
+
+
+class RunFailed(RuntimeError):
+    """The input was sound but the work failed: a NaN loss, or an export that differs."""
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name or, failing that, lists them."""
+    by_folded = {name.casefold(): name for name in known}
+    nearest = difflib.get_close_matches(typed.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean '{by_folded[nearest[0]]}'?"
+    return f"Choose from: {some_of(list(by_folded.values()), 16)}."
+
+
+def some_of(items: Sequence[object], most: int = 5, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    shown = separator.join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown}{separator}and {len(items) - most} more"
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f'This needs {module} ({error}). In the oscc_tl checkout, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""Figures and pages, made from a run folder alone. Nothing here imports Keras."""

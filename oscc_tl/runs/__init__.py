@@ -1,0 +1,1 @@
+"""The run folder and its format. Nothing here imports Keras."""

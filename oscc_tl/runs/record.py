@@ -1,0 +1,114 @@
+"""run.json: what a run was asked to do, and what it found out on the way."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from oscc_tl.errors import UserError
+from oscc_tl.files import write_json
+from oscc_tl.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class WeightsRecord(BaseModel):
+    source: str
+    licence: str
+    sha256: str | None = None
+
+
+class ModelRecord(BaseModel):
+    name: str
+    parameters: int
+    trainable_parameters: int
+    depth: int
+    frozen_depth: int
+    image_size: int
+    scaling: str
+    weights: WeightsRecord
+
+
+class DataRecord(BaseModel):
+    fingerprint: str
+    synthetic: bool = False
+    credit: str | None = None
+    # How groups were formed, as a phrase for the methods paragraph; None for a random split.
+    grouping: str | None = None
+    # Images of each class in each split.
+    counts: dict[str, dict[str, int]]
+    # Images left out, by reason. left_out.csv names them.
+    left_out: dict[str, int] = {}
+    # Median width and height of the files before resizing.
+    field_px: tuple[int, int]
+    resize_filter: str
+    microns_per_pixel: float | None = None
+
+
+class TrainingRecord(BaseModel):
+    device: str
+    feed: str
+    precision: str
+    trunk_cache: bool
+    epochs_run: int = 0
+    best_epoch: int = 0
+    # From preparing the images to the last epoch, compilation included.
+    seconds: float = 0.0
+    # The saved model's time for one image, within a batch.
+    prediction_seconds: float = 0.0
+
+
+class Calibration(BaseModel):
+    """What was fitted after training, on the images of `split`."""
+
+    split: str
+    temperature: float
+    # The positive class is called at or above this probability. Two classes only.
+    threshold: float | None = None
+    # A class is in the conformal set if 1 − p is at most this. None with too few images.
+    conformal_quantile: float | None = None
+
+
+class RunRecord(BaseModel):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["single", "cross-validation", "evaluation"] = "single"
+    status: Literal["planned", "running", "finished"] = "planned"
+    recipe: str
+    classes: list[str]
+    positive_class: str | None = None
+    settings: Settings
+    model: ModelRecord
+    data: DataRecord
+    training: TrainingRecord
+    calibration: Calibration | None = None
+    # Anything that undermines the result, a sentence or two each. The report opens with them.
+    warnings: list[str] = []
+    versions: dict[str, str]
+
+
+def write_record(folder: Path, record: RunRecord) -> None:
+    write_json(folder / "run.json", record.model_dump(mode="json"))
+
+
+def read_record(folder: Path) -> RunRecord:
+    path = folder / "run.json"
+    if not path.is_file():
+        raise UserError(f"{folder} is not a run folder: it has no run.json. Give train's --out.")
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"{folder} is in run format {content['format_version']}, and this oscc_tl reads "
+                f"up to {FORMAT_VERSION}. Upgrade oscc_tl."
+            )
+        return RunRecord.model_validate(content)
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged. Restore it from a copy. ({error})") from error
+
+
+def read_finished_record(folder: Path) -> RunRecord:
+    record = read_record(folder)
+    if record.status != "finished":
+        raise UserError(f"{folder} has not finished. Repeat its train command with --resume.")
+    return record

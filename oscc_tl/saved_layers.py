@@ -1,0 +1,1 @@
+"""Registers with Keras every class that a saved model can name."""

@@ -1,0 +1,166 @@
+"""Every setting of a training run. Flags, TOML keys and --help all come from this class."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+ModelName = Literal[
+    "vgg16",
+    "vgg19",
+    "resnet18",
+    "resnet50",
+    "resnet101",
+    "resnet152",
+    "inceptionv3",
+    "mobilenet",
+    "densenet121",
+    "googlenet",
+    "efficientnetv2b0",
+    "dinov2",
+    "baseline",
+    "residual-baseline",
+    "custom",
+]
+Backend = Literal["tensorflow", "jax"]
+
+# Of each set at most one may be given. A later source that gives one clears the others.
+ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
+
+
+class Settings(BaseModel):
+    """The defaults here are the recipe `default`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # Data
+    data: str = Field(description="a folder, a manifest, or demo, kather2016 or oral-rahman")
+    root: str | None = Field(None, description="the folder that a manifest's paths start from")
+    skip_broken: bool = Field(False, description="leave out unreadable images instead of stopping")
+    microns_per_pixel: float | None = Field(
+        None, gt=0, description="scale of the images as stored; needed to predict on slides"
+    )
+
+    # Split
+    seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")
+    val_fraction: float = Field(0.15, gt=0, lt=1, description="share of images for validation")
+    test_fraction: float = Field(0.15, gt=0, lt=1, description="share of images for the test")
+    calibration_fraction: float = Field(
+        0.0, ge=0, lt=1, description="share for a calibration split; 0 calibrates on validation"
+    )
+    group_pattern: str | None = Field(
+        None, description="regular expression that finds the patient or slide in each path"
+    )
+    group_blocks: int | None = Field(
+        None, ge=2, description="group runs of N consecutive file numbers"
+    )
+    ignore_groups: bool = Field(False, description="split at random, as the papers do")
+    allow_leaks: bool = Field(False, description="accept a given split that leaks")
+    folds: int | None = Field(None, ge=2, le=100, description="cross-validate with N folds")
+    final_fit: bool = Field(False, description="after the folds, train one model on all the data")
+
+    # Model
+    model: ModelName = Field("resnet50", description="the network")
+    weights: str | None = Field(
+        None, description="imagenet, none, keras or a file; imagenet unless the model has none"
+    )
+    freeze: float | None = Field(
+        None, ge=0, le=1, description="share of the depth to freeze; 0.5, or 0 without weights"
+    )
+    freeze_depth: int | None = Field(None, ge=0, description="freeze the layers up to this depth")
+    head: Literal["pool", "paper"] = Field(
+        "pool", description="average pool, dropout and one dense layer, or the oral paper's head"
+    )
+    dropout: float = Field(0.2, ge=0, lt=1, description="dropout rate in the head")
+    image_size: int | None = Field(
+        None, ge=16, le=1024, description="input side in pixels; by default the model's own"
+    )
+
+    # Transforms
+    stain: Literal["reinhard", "reinhard-plain", "none"] = Field(
+        "none", description="stain normalisation"
+    )
+    median: bool = Field(False, description="apply the 3×3 median filter")
+    views: Literal["flips", "paper", "none"] = Field(
+        "flips", description="a random flip or turn of each image an epoch, or the paper's five"
+    )
+    zoom: float = Field(0.0, ge=0, le=1, description="random zoom, up to 1 + X times")
+    stain_jitter: float = Field(0.0, ge=0, le=0.5, description="strength of HED stain jitter")
+    test_views: Literal[1, 8] = Field(1, description="8: the model averages all flips and turns")
+
+    # Optimisation
+    loss: Literal["hard", "smooth", "online", "cpls"] = Field("hard", description="the targets")
+    smoothing: float = Field(0.1, ge=0, lt=1, description="α of the loss smooth")
+    cpls_beta: float = Field(0.5, ge=0, le=1, description="β: CPLS's weight on the hard label")
+    cpls_warmup: int = Field(5, ge=0, description="N: epochs on hard labels before CPLS")
+    class_weights: Literal["balanced", "none"] = Field(
+        "balanced", description="balanced: every class weighs the same in the loss"
+    )
+    epochs: int = Field(15, ge=1, le=10_000, description="most epochs")
+    batch_size: int = Field(32, ge=1, le=65_536, description="images a step, over all devices")
+    learning_rate: float = Field(1e-3, ge=0, description="Adam's highest rate")
+    schedule: Literal["cosine", "halving", "constant"] = Field(
+        "cosine", description="warm-up then cosine decay, halving every 5 epochs, or constant"
+    )
+    layer_decay: float = Field(
+        1.0, gt=0, le=1, description="rate of the first trained layer, relative to the head's"
+    )
+    weight_decay: float = Field(5e-4, ge=0, description="decoupled weight decay")
+    weight_averaging: float = Field(
+        0.0, ge=0, lt=1, description="momentum, for each step, of a moving average of the weights"
+    )
+    best_by: Literal["accuracy", "balanced_accuracy", "loss", "last"] = Field(
+        "balanced_accuracy", description="validation score that picks the epoch, or the last epoch"
+    )
+    patience: int = Field(0, ge=0, description="stop after N epochs without gain; 0 never stops")
+
+    # Evaluation
+    positive_class: str | None = Field(
+        None, description="of two classes, the one that counts as disease"
+    )
+    sensitivity: float = Field(0.95, gt=0, le=1, description="sensitivity to fit a threshold for")
+    coverage: float = Field(0.9, gt=0, lt=1, description="wanted coverage of conformal sets")
+    by: tuple[str, ...] = Field((), description="also score each value of these manifest columns")
+    report: bool = Field(True, description="write report.html and its figures")
+
+    # Hardware
+    backend: Backend | None = Field(
+        None, description="by default KERAS_BACKEND, or else tensorflow"
+    )
+    feed: Literal["auto", "stream", "resident"] = Field(
+        "auto", description="keep the images on the device, or stream them from a disk cache"
+    )
+    trunk_cache: bool = Field(True, description="run the frozen layers once for each view")
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
+        "auto", description="arithmetic of training; the saved model is always float32"
+    )
+    devices: int = Field(1, ge=1, description="devices that share each batch, over all hosts")
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        for names in ALTERNATIVES:
+            values = {name: getattr(self, name) for name in names}
+            given = [name for name, v in values.items() if v is not None and v is not False]
+            if len(given) > 1:
+                raise ValueError(f"Give only one of {' and '.join(map(flag_of, given))}")
+        if self.val_fraction + self.test_fraction + self.calibration_fraction >= 1:
+            raise ValueError("The held-out fractions leave nothing to train on. Lower them")
+        if self.loss == "cpls" and self.epochs < self.first_eligible_epoch:
+            raise ValueError(
+                f"With --cpls-warmup {self.cpls_warmup}, CPLS first acts in epoch "
+                f"{self.first_eligible_epoch}, but --epochs is {self.epochs}. "
+                "Raise --epochs or lower --cpls-warmup"
+            )
+        if self.final_fit and not self.folds:
+            raise ValueError("--final-fit follows a cross-validation. Add --folds")
+        if self.batch_size % self.devices:
+            raise ValueError("--batch-size must be a multiple of --devices")
+        return self
+
+    @property
+    def first_eligible_epoch(self) -> int:
+        """The first epoch, counted from 1, that may be kept: a CPLS model must have seen CPLS."""
+        return self.cpls_warmup + 2 if self.loss == "cpls" else 1
+
+
+def flag_of(setting: str) -> str:
+    return "--" + setting.replace("_", "-")

@@ -1,0 +1,1 @@
+"""Scores, calibration and tests on arrays. Nothing here imports Keras."""

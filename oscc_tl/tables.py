@@ -1,0 +1,37 @@
+"""CSV files in which users' text stays text when a spreadsheet opens them."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from oscc_tl.files import atomic
+
+# A spreadsheet runs a cell that starts like this, unless it is a plain number.
+_FORMULA = r"'*(?![+-]\d+(?:\.\d+)?$)[=+\-@\t\r]"
+_NEEDS_GUARD = re.compile(_FORMULA)
+_GUARDED = re.compile(f"'{_FORMULA}")
+
+
+def guard(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.match(cell) else cell
+
+
+def unguard(cell: str) -> str:
+    """Undo `guard`."""
+    return cell[1:] if _GUARDED.match(cell) else cell
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    guarded = table.copy()
+    for column in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[column]):
+            guarded[column] = table[column].map(guard)
+    with atomic(path) as partial:
+        guarded.rename(columns=guard).to_csv(partial, index=False, lineterminator="\n")
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """Read what `write_table` wrote, every cell as text, so that `007` and `NA` survive."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    return table.map(unguard).rename(columns=unguard)
