@@ -1,0 +1,31 @@
+"""Self-contained HTML pages. Every value is escaped, so that users' text stays text."""
+
+import base64
+import io
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("oscc_tl.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template_name: str, **context: object) -> str:
+    return _ENVIRONMENT.get_template(template_name).render(**context)
+
+
+def png_uri(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode("ascii")
+
+
+def data_uri(image: np.ndarray) -> str:
+    """A uint8 RGB image as the `src` of an <img>. PNG, since JPEG would hide a filter's effect."""
+    buffer = io.BytesIO()
+    Image.fromarray(image).save(buffer, "PNG", compress_level=3)
+    return png_uri(buffer.getvalue())
