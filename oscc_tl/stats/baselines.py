@@ -1,0 +1,15 @@
+"""What can be scored without looking at the tissue's structure."""
+
+import numpy as np
+from sklearn.neighbors import KDTree
+
+
+def baseline_predictions(
+    train_colour: np.ndarray, train_labels: np.ndarray, colour: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Class numbers from the nearest training image by colour, and from the largest class.
+
+    A colour is a row of six numbers: each channel's mean and standard deviation.
+    """
+    nearest = KDTree(train_colour).query(colour, return_distance=False)[:, 0]
+    return train_labels[nearest], np.full(len(colour), np.bincount(train_labels).argmax())

@@ -1,0 +1,80 @@
+"""95% intervals from a bootstrap over groups, since tiles of one patient are not independent.
+
+Percentile intervals are too narrow with few groups, and have no width at a score of 100%. So the
+bootstrap gives only the variance, and the interval follows Korn and Graubard (1998): a binomial
+interval (here Wilson's) at the sample size which that variance implies, with Student's t.
+experiments/interval_coverage.py measures the result.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from oscc_tl.stats.scores import Scorer, Scores, defined_mean
+
+RESAMPLES = 1000
+# Below this many groups, results carry a warning.
+FEW_GROUPS = 20
+# Images × resamples worked on at a time, which bounds the memory.
+_CHUNK = 2_000_000
+
+
+@dataclass
+class Bootstrap:
+    observed: Scores
+    resampled: Scores
+    units: Scores
+
+    def interval(self, name: str) -> np.ndarray:
+        """Low and high in the last axis; NaN where the score is undefined or rests on one unit."""
+        estimate, units = self.observed[name], self.units[name]
+        variance, t = _variance_and_t(self.resampled[name], units)
+        if name == "ece":
+            # Sampling noise only ever adds to an ECE, so the lower end also gives up the bias.
+            bias = np.maximum(self.resampled[name].mean() - estimate, 0)
+            low, high = _wilson(estimate, variance, t, units)
+            return np.array([np.maximum(low - 2 * bias, 0), high])
+        if name.endswith("mcc"):
+            return 2 * _wilson((estimate + 1) / 2, variance / 4, t, units) - 1
+        return _wilson(estimate, variance, t, units)
+
+    def difference(self, other: "Bootstrap", name: str) -> tuple[float, float, float]:
+        """This score minus the other's, then its interval. Both must be of the same images."""
+        estimate = self.observed[name] - other.observed[name]
+        paired = self.resampled[name] - other.resampled[name]
+        variance, t = _variance_and_t(paired, self.units[name])
+        low, high = np.clip(estimate + np.array([-1, 1]) * t * np.sqrt(variance), -1, 1)
+        return float(estimate), float(low), float(high)
+
+
+def bootstrap(scorer: Scorer, resamples: int = RESAMPLES, seed: int = 0) -> Bootstrap:
+    """Draw units with replacement. The same images and seed get the same draws, so runs pair."""
+    random, units = np.random.default_rng(seed), scorer.unit_count
+    step = max(1, _CHUNK // len(scorer.labels))
+    chunks = []
+    for start in range(0, resamples, step):
+        width = min(step, resamples - start)
+        cells = random.integers(units, size=(units, width)) * width + np.arange(width)
+        weights = np.bincount(cells.ravel(), minlength=units * width).reshape(units, width)
+        chunks.append(scorer.weighted(weights.astype(np.float64)))
+    resampled = {name: np.concatenate([c[name] for c in chunks], axis=-1) for name in chunks[0]}
+    return Bootstrap(scorer.observed(), resampled, scorer.effective_units())
+
+
+def _variance_and_t(resampled: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    centred = resampled - defined_mean(resampled, axis=-1)[..., None]
+    degrees = np.where(units > 1 + 1e-9, np.maximum(units - 1, 1), np.nan)
+    # A bootstrap of n units finds only (n − 1) / n of the variance.
+    return defined_mean(centred**2, axis=-1) * (degrees + 1) / degrees, stdtrit(degrees, 0.975)
+
+
+def _wilson(p: np.ndarray, variance: np.ndarray, t: np.ndarray, units: np.ndarray) -> np.ndarray:
+    p = np.clip(p, 0, 1)
+    # Where no resample differs, as at 100%, each unit counts as one observation.
+    varies = (variance > 1e-20) & (p * (1 - p) > 0)
+    size = np.where(varies, p * (1 - p) / np.where(varies, variance, 1), units)
+    pull = t**2 / size
+    reach = np.sqrt(pull * p * (1 - p) + pull**2 / 4)
+    low, high = (p + pull / 2 - reach) / (1 + pull), (p + pull / 2 + reach) / (1 + pull)
+    return np.stack([np.clip(low, 0, p), np.clip(high, p, 1)], axis=-1)

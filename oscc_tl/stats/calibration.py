@@ -1,0 +1,102 @@
+"""Temperature scaling, and how well probabilities match what happens."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+BINS = 15
+TEMPERATURE_BOUNDS = (0.1, 20.0)
+
+
+def probabilities_of(logits: np.ndarray, temperature: float | np.ndarray = 1.0) -> np.ndarray:
+    """Softmax in float32, as the saved model gives it. The temperature may be one for each row."""
+    return softmax(_scaled(logits, temperature), axis=1).astype(np.float32)
+
+
+def _scaled(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
+    return logits.astype(np.float64) / np.reshape(temperature, (-1, 1))
+
+
+def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The temperature with the least log loss.
+
+    As in Platt scaling, a label is trusted to (n + 1) / (n + 2). Otherwise a split without a
+    mistake would drive the temperature to zero and every confidence to 1.
+    """
+    images, classes = logits.shape
+    if not np.ptp(logits, axis=1).any():
+        return 1.0
+    doubt = 1 / (images + 2)
+    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+
+    def loss(log_temperature: float) -> float:
+        return -np.sum(targets * log_softmax(_scaled(logits, np.exp(log_temperature)), axis=1))
+
+    best = minimize_scalar(loss, bounds=np.log(TEMPERATURE_BOUNDS), method="bounded")
+    return float(np.exp(best.x))
+
+
+def bin_of(confidence: np.ndarray, bins: int = BINS) -> np.ndarray:
+    """Bins of equal width. Confidence 1.0 is in the last."""
+    return np.minimum((confidence.astype(np.float64) * bins).astype(int), bins - 1)
+
+
+def _weighted_gap(bin_numbers: np.ndarray, confidence: np.ndarray, right: np.ndarray) -> float:
+    gaps = np.bincount(bin_numbers, right - confidence.astype(np.float64))
+    return float(np.abs(gaps).sum() / len(right))
+
+
+def ece(confidence: np.ndarray, right: np.ndarray, bins: int = BINS) -> float:
+    """Σ (bin size / images) × |accuracy − mean confidence|."""
+    return _weighted_gap(bin_of(confidence, bins), confidence, right)
+
+
+def adaptive_ece(confidence: np.ndarray, right: np.ndarray, bins: int = BINS) -> float:
+    """ECE over bins of equal count. Equal confidences share a bin, so row order cannot matter."""
+    lower = np.searchsorted(np.sort(confidence), confidence)
+    return _weighted_gap(lower * bins // len(confidence), confidence, right)
+
+
+def classwise_ece(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The mean over classes of the ECE of that class's probability."""
+    return float(np.mean([ece(p, labels == c) for c, p in enumerate(probabilities.T)]))
+
+
+def ece_floor(confidence: np.ndarray, seed: int = 0) -> tuple[float, float, float]:
+    """The mean ECE, and its 95% range, of a perfectly calibrated model with these confidences."""
+    random, bin_numbers = np.random.default_rng(seed), bin_of(confidence)
+    simulated = [
+        _weighted_gap(bin_numbers, confidence, random.random(len(confidence)) < confidence)
+        for _ in range(400)
+    ]
+    low, high = np.quantile(simulated, [0.025, 0.975])
+    return float(np.mean(simulated)), float(low), float(high)
+
+
+def calibration_scores(
+    logits: np.ndarray, labels: np.ndarray, temperature: float | np.ndarray = 1.0
+) -> dict[str, float]:
+    probabilities = probabilities_of(logits, temperature)
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+    truth = np.eye(logits.shape[1], dtype=bool)[labels]
+    squared_error = ((probabilities.astype(np.float64) - truth) ** 2).sum(axis=1).mean()
+    return {
+        "ece": ece(confidence, right),
+        "ece_floor": ece_floor(confidence)[0],
+        "adaptive_ece": adaptive_ece(confidence, right),
+        "classwise_ece": classwise_ece(probabilities, labels),
+        # Halved for two classes, which is the usual (p − y)² and scikit-learn's convention.
+        "brier": float(squared_error / 2 if logits.shape[1] == 2 else squared_error),
+        # From the logits, so that a probability that rounds to 0 needs no clipping.
+        "log_loss": float(-log_softmax(_scaled(logits, temperature), axis=1)[truth].mean()),
+        "mean_confidence": float(confidence.mean(dtype=np.float64)),
+    }
+
+
+def reliability(confidence: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Mean confidence, accuracy and size of each bin that holds an image."""
+    bin_numbers = bin_of(confidence)
+    sizes = np.bincount(bin_numbers)
+    held = sizes > 0
+    means = (np.bincount(bin_numbers, values)[held] / sizes[held] for values in (confidence, right))
+    return (*means, sizes[held])

@@ -1,0 +1,111 @@
+"""Run folders made from simulated logits, so that results and reports are tested without Keras."""
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.runs.record import RunRecord, write_record
+from oscc_tl.runs.results import HeldOut, choose_positive_class, fit_calibration, write_results
+from oscc_tl.tables import write_table
+
+TWO = ["Normal", "OSCC"]
+
+
+def make_record(classes=TWO, kind="single", **settings):
+    return RunRecord(
+        kind=kind,
+        status="finished",
+        recipe="default",
+        classes=classes,
+        positive_class=choose_positive_class(classes, None),
+        settings={"data": "tiles", "epochs": 8} | settings,
+        model={
+            "name": "resnet50",
+            "parameters": 23_591_810,
+            "trainable_parameters": 22_000_000,
+            "depth": 50,
+            "frozen_depth": 25,
+            "image_size": 150,
+            "scaling": "torch",
+            "weights": {"source": "timm/resnet50.a1_in1k", "licence": "Apache-2.0"},
+        },
+        data={
+            "fingerprint": "0123abcd",
+            "synthetic": True,
+            "grouping": "the manifest's group column",
+            "counts": {split: dict.fromkeys(classes, 50) for split in ("train", "val", "test")},
+            "field_px": (150, 150),
+            "resize_filter": "area",
+        },
+        training={
+            "device": "CPU",
+            "feed": "resident",
+            "precision": "float32",
+            "trunk_cache": True,
+            "epochs_run": 8,
+            "best_epoch": 7,
+            "seconds": 95.0,
+            "prediction_seconds": 0.02,
+        },
+        versions={"oscc_tl": "0.1.0", "keras": "3.16.0"},
+    )
+
+
+def make_held_out(classes=TWO, images=300, groups=24, skill=2.5, seed=0, prefix="", splits=None):
+    """The images depend only on the prefix, the model's output also on the seed."""
+    splits = splits or ("val", "test")
+    random, count = np.random.default_rng([seed, *prefix.encode()]), len(classes)
+    numbers = np.arange(images * len(splits))
+    group = numbers % (groups or images)
+    labels = group % count
+    split = np.repeat(splits, images)
+    rows = pd.DataFrame(
+        {
+            "path": [f"tiles/{prefix}{number}.png" for number in numbers],
+            "label": np.array(classes)[labels],
+            "group": [
+                f"{prefix}{s}{g}" if groups else "" for s, g in zip(split, group, strict=True)
+            ],
+            "split": split,
+            "digest": [f"d{prefix}{number}" for number in numbers],
+            "magnification": np.where(numbers % 7 < 3, "40x", "100x"),
+        }
+    )
+    ease = skill + random.normal(0, 0.5, group.max() + 1)[group]
+    logits = 3 * (np.eye(count)[labels] * ease[:, None] + random.normal(size=(len(rows), count)))
+    features = logits @ random.normal(size=(count, 64)) + random.normal(size=(len(rows), 64))
+    colour = np.where(
+        random.random(len(rows)) < 0.3, labels, random.integers(count, size=len(rows))
+    )
+    return HeldOut(rows, logits.astype(np.float32), features, colour, np.zeros(len(rows), int))
+
+
+def write_run(folder, record, held_out):
+    """Fit on the validation rows and write the results, as training does. Returns the metrics."""
+    if record.calibration is None:
+        val = (held_out.rows["split"] == "val").to_numpy()
+        labels = np.array([record.classes.index(name) for name in held_out.rows["label"]])
+        record.calibration = fit_calibration(held_out.logits[val], labels[val], record, "val")
+    write_record(folder, record)
+    write_table(folder / "split.csv", held_out.rows[["path", "label", "group", "split"]])
+    return write_results(folder, record, held_out)
+
+
+def write_training_files(folder, record, held_out):
+    random, count = np.random.default_rng(list(folder.name.encode())), len(record.classes)
+    epoch = np.arange(1, record.training.epochs_run + 1)
+    loss, val_loss = 1 / epoch, 0.2 + 0.7 / epoch + random.normal(0, 0.03, len(epoch))
+    history = {"epoch": epoch, "loss": loss, "accuracy": 1 - loss / 3, "val_loss": val_loss}
+    history |= {"val_accuracy": 1 - val_loss / 3, "val_balanced_accuracy": 1 - val_loss / 2.8}
+    history |= {"learning_rate": 1e-3 / epoch, "seconds": 10.0, "images_per_second": 70.0}
+    write_table(folder / "history.csv", pd.DataFrame(history))
+    if record.settings.loss in ("cpls", "online"):
+        spread = 0.2 * (epoch >= record.settings.first_eligible_epoch)[:, None, None]
+        confused = random.dirichlet(np.ones(count), (len(epoch), count))
+        np.save(folder / "targets.npy", (1 - spread) * np.eye(count) + spread * confused)
+    tiles = random.integers(120, 240, (12, 32, 32, 3), dtype=np.uint8)
+    np.savez(folder / "transforms.npz", **{"Resized": tiles[:4], "Flip or turn": tiles[:4, ::-1]})
+    rows = held_out.rows
+    wrong = np.array(record.classes)[held_out.logits.argmax(axis=1)] != rows["label"]
+    paths = rows["path"][wrong & (rows["split"] == rows["split"].iloc[-1])].to_numpy(dtype=str)[:12]
+    shown = tiles[: len(paths)]
+    np.savez(folder / "mistakes.npz", paths=paths, images=shown, overlays=255 - shown)
