@@ -1,0 +1,75 @@
+"""Groups: the images that must stay on one side of a split."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.copies import families_of
+from oscc_tl.data.labels import natural_order
+from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.errors import UserError, some_of
+
+_NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9/]*)\.[^./]+", re.DOTALL)
+
+
+def apply_grouping(listing: Listing, pattern: str | None, blocks: int | None) -> None:
+    """Replace the listing's groups by those that a flag asks for."""
+    if pattern is not None and blocks is not None:
+        raise UserError("Give only one of --group-pattern and --group-blocks.")
+    if pattern is not None:
+        listing.table["group"] = _by_pattern(listing.table[NAME].tolist(), pattern)
+        listing.grouping = f"the pattern {pattern} in the paths"
+    elif blocks is not None:
+        listing.table["group"] = _by_blocks(listing.table[NAME].tolist(), blocks)
+        listing.grouping = f"runs of {blocks} consecutive file numbers"
+
+
+def _by_pattern(names: list[str], pattern: str) -> list[str]:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise UserError(f"--group-pattern is not a regular expression: {error}.") from error
+    matches = [expression.search(name) for name in names]
+    groups = ["-".join(filter(None, m.groups() or [m[0]])) if m else "" for m in matches]
+    if missed := [name for name, group in zip(names, groups, strict=True) if not group]:
+        raise UserError(
+            f"--group-pattern {pattern} finds nothing in {some_of(missed, 3)}. "
+            "Change it so that it finds the patient or slide in every path."
+        )
+    return groups
+
+
+def _by_blocks(names: list[str], size: int) -> list[str]:
+    if size < 2:
+        raise UserError("--group-blocks must be at least 2.")
+    groups = []
+    for name in names:
+        if not (match := _NUMBERED.fullmatch(name)):
+            raise UserError(
+                f"--group-blocks needs a number in every file name, and {name} has none. "
+                "Use --group-pattern, or a manifest with a group column."
+            )
+        first = max(int(match[2]) - 1, 0) // size * size + 1
+        groups.append(f"{match[1]}{first}-{first + size - 1}{match[3]}")
+    return groups
+
+
+def join_families(table: pd.DataFrame, pairs: np.ndarray) -> tuple[pd.Series, list[str]]:
+    """Groups that also hold each pair of rows together, and the names of those that merged."""
+    groups = table["group"].to_numpy(object, copy=True)
+    if not len(pairs):
+        return table["group"], []
+    grouped = np.flatnonzero(groups != "")
+    first_of_group = pd.Series(grouped).groupby(groups[grouped]).transform("first").to_numpy(int)
+    family = families_of(len(table), np.vstack([pairs, np.column_stack([grouped, first_of_group])]))
+    linked = np.flatnonzero(np.isin(family, family[pairs.ravel()]))
+    digests = table["digest"].to_numpy(object)
+    merged = []
+    for positions in pd.Series(linked).groupby(family[linked]).indices.values():
+        rows = linked[positions]
+        given = natural_order(set(groups[rows]) - {""})
+        groups[rows] = some_of(given, 3, " + ") or f"family-{min(digests[rows])}"
+        if len(given) > 1:
+            merged.append(groups[rows[0]])
+    return pd.Series(groups, table.index, dtype=str), merged

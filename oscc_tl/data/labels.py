@@ -1,0 +1,53 @@
+"""Class names: one spelling for each, in a natural order."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from oscc_tl.errors import UserError, suggestion
+
+
+def natural_order(names: Iterable[str]) -> list[str]:
+    """The distinct names, with 2 before 10 and regardless of case."""
+
+    def key(name: str) -> tuple[list[str], str]:
+        parts = re.split(r"([0-9]+)", name.casefold())
+        return [part.zfill(30) if n % 2 else part for n, part in enumerate(parts)], name
+
+    return sorted(set(names), key=key)
+
+
+def tidy(name: str) -> str:
+    """macOS stores accents apart from their letters, and spaces are easily doubled."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _identity(name: str) -> str:
+    # A spreadsheet or pandas may write the class 1 as 1.0.
+    return re.sub(r"^(\d+)\.0+$", r"\1", tidy(name).casefold())
+
+
+def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
+    """Give names that differ only in case their commonest spelling, and say so."""
+    names = names.map({name: tidy(name) for name in names.unique()})
+    counts = names.value_counts()
+    chosen: dict[str, str] = {}
+    for name in sorted(counts.index, key=lambda name: (-counts[name], name)):
+        chosen.setdefault(_identity(name), name)
+    spelling = {name: chosen[_identity(name)] for name in counts.index}
+    changed = [f"'{old}' as '{new}'" for old, new in spelling.items() if old != new]
+    notes = [f"Some {what} are spelled in two ways. Read {', '.join(changed[:5])}."]
+    return names.map(spelling), notes if changed else []
+
+
+def match_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
+    """Labels in a run's own spelling."""
+    known = {_identity(name): name for name in classes}
+    for label in labels.unique():
+        if _identity(label) not in known:
+            raise UserError(
+                f"The run has no class '{label}'. Rename or remove it. {suggestion(label, classes)}"
+            )
+    return labels.map({label: known[_identity(label)] for label in labels.unique()})

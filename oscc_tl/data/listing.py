@@ -1,0 +1,147 @@
+"""What a folder or a manifest says: the files, with their labels, groups and splits."""
+
+import os
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from oscc_tl.data.images import find_images
+from oscc_tl.data.labels import unify_spellings
+from oscc_tl.data.manifest import MAX_ROWS, read_manifest
+from oscc_tl.errors import UserError, some_of, suggestion
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+    "calibration": "calibration",
+}
+# The path as the user knows it, below the folder or as the manifest gives it.
+NAME = "_name"
+# Columns that runs write themselves.
+_RESERVED = re.compile(f"predicted|confidence|p_.*|{NAME}", re.DOTALL)
+
+
+@dataclass
+class Listing:
+    """`table` has path, label, group and NAME; split, fold and more where they were given."""
+
+    table: pd.DataFrame
+    # A path, a label and a reason for each file that is not in the table.
+    left_out: list[tuple[str, str, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    grouping: str | None = None
+    synthetic: bool = False
+    credit: str | None = None
+    microns_per_pixel: float | None = None
+
+
+def absolute(path: str | Path) -> Path:
+    """Links are not resolved: their own names may carry the class or the patient."""
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+
+
+def list_folder(folder: Path, labelled: bool = True) -> Listing:
+    """Class folders, or split folders of such. Unless `labelled`, loose files get no label."""
+    files = find_images(folder, include_slides=True)
+    if not files:
+        raise UserError(f"{folder} holds no images. Give a folder with one subfolder a class.")
+    if len(files) > MAX_ROWS:
+        raise UserError(f"{folder} holds over {MAX_ROWS:,} images, the limit. Divide it.")
+    below = [file.parts[len(folder.parts) :] for file in files]
+    tops = sorted({parts[0] for parts in below if len(parts) > 1})
+    others = [top for top in tops if top.strip().lower() not in SPLIT_NAMES]
+    if others and len(others) < len(tops):
+        raise UserError(
+            f"{folder} mixes split folders with others: {some_of(others)}. Keep only train, val "
+            "and test there, or only class folders."
+        )
+    depth = int(bool(tops) and not others)
+    table = pd.DataFrame(
+        {
+            "path": [str(file) for file in files],
+            "label": [parts[depth] if len(parts) > depth + 1 else "" for parts in below],
+            "group": "",
+            NAME: ["/".join(parts) for parts in below],
+        }
+    )
+    if depth:
+        table["split"] = [SPLIT_NAMES.get(parts[0].strip().lower(), "") for parts in below]
+    listing = Listing(table)
+    loose = table["label"] == ""
+    if loose.all() and labelled:
+        raise UserError(
+            f"The images in {folder} are not in class folders. Put them in one subfolder a "
+            "class, or give a manifest with the columns path and label."
+        )
+    if labelled:
+        listing.left_out = [(path, "", "not in a class folder") for path in table["path"][loose]]
+        listing.table = table[~loose].reset_index(drop=True)
+    if (folder / "manifest.csv").is_file():
+        listing.warnings.append(
+            f"{folder} was read as class folders. For its groups, give {folder / 'manifest.csv'}."
+        )
+    return _with_one_spelling(listing)
+
+
+def list_manifest(manifest: Path, root: Path | None = None, labelled: bool = True) -> Listing:
+    table = read_manifest(manifest, ("path", "label") if labelled else ("path",))
+    table = table.drop(columns="digest", errors="ignore")
+    for name in [name for name in table.columns if _RESERVED.fullmatch(name)]:
+        renamed = f"given_{name}"
+        while renamed in table:
+            renamed = f"given_{renamed}"
+        table = table.rename(columns={name: renamed})
+    for name in ("split", "fold"):
+        if name in table and (table[name] == "").all():
+            del table[name]
+    for name in ("label", "group"):
+        if name not in table:
+            table[name] = ""
+    table[NAME] = table["path"].str.replace("\\", "/")
+    base = root or manifest.parent
+    table["path"] = [_locate(base, name) for name in table[NAME]]
+    if (repeats := table["path"].duplicated()).any():
+        line = repeats.idxmax()
+        raise UserError(f"{manifest}, line {line} lists {table[NAME][line]} again. Keep one row.")
+    if "split" in table:
+        table["split"] = _splits(table["split"], manifest)
+    if not any(map(os.path.exists, table["path"])):
+        raise UserError(
+            f"None of the files in {manifest} exists; the first would be {table['path'].iloc[0]}. "
+            "Paths start from the manifest's folder. Give --root if they start elsewhere."
+        )
+    grouping = "the manifest's groups" if (table["group"] != "").any() else None
+    return _with_one_spelling(Listing(table.reset_index(drop=True), grouping=grouping))
+
+
+def _locate(base: Path, name: str) -> str:
+    path = os.path.normpath(os.path.join(base, name))  # noqa: PTH118 (a million Paths are slow)
+    if path.isascii():
+        return path
+    # A file that came from macOS may spell its accents differently from the manifest.
+    forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next(filter(os.path.exists, forms), path)
+
+
+def _splits(given: pd.Series, manifest: Path) -> pd.Series:
+    splits = given.str.lower().map(SPLIT_NAMES)
+    if splits.isna().any():
+        line = splits.isna().idxmax()
+        hint = suggestion(given[line], dict.fromkeys(SPLIT_NAMES.values()))
+        raise UserError(f"{manifest}, line {line}: '{given[line]}' is not a split. {hint}")
+    return splits
+
+
+def _with_one_spelling(listing: Listing) -> Listing:
+    for column in ("label", "group"):
+        listing.table[column], notes = unify_spellings(listing.table[column], f"{column}s")
+        listing.warnings += notes
+    return listing

@@ -1,0 +1,41 @@
+"""Running one function over many items on all cores, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from oscc_tl.console import progress
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> Iterator[Result]:
+    """Results in the order of the items, with a progress bar."""
+    workers = usable_cores()
+    chunk = max(1, min(32, len(items) // (4 * workers)))
+    waiting: deque[Future[list[Result]]] = deque()
+
+    def work(start: int) -> list[Result]:
+        return [function(item) for item in items[start : start + chunk]]
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        with progress(description, len(items)) as advance:
+            starts = deque(range(0, len(items), chunk))
+            while starts or waiting:
+                while starts and len(waiting) < 2 * workers:
+                    waiting.append(pool.submit(work, starts.popleft()))
+                results = waiting.popleft().result()
+                advance(len(results))
+                yield from results
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,70 @@
+"""One pass over the files: each is read and decoded once, and all later steps use the result."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from oscc_tl.data.copies import SIGNATURE_LENGTH, signature_of
+from oscc_tl.data.images import SlideGiven, decode_image, read_file
+from oscc_tl.data.parallel import map_in_threads
+from oscc_tl.errors import UserError
+
+_POWERS = np.arange(256.0)[:, None] ** np.arange(3)
+
+
+@dataclass
+class Scan:
+    """A row for each path. The rows in `problems` could not be read and hold nothing."""
+
+    digests: np.ndarray
+    formats: np.ndarray
+    sizes: np.ndarray
+    colour: np.ndarray
+    signatures: np.ndarray
+    problems: dict[int, str]
+
+
+def _colour_of(image: Image.Image) -> np.ndarray:
+    """The three channels' means, then their standard deviations."""
+    count, total, squares = (np.array(image.histogram(), float).reshape(3, 256) @ _POWERS).T
+    mean = total / count
+    return np.concatenate([mean, np.sqrt(np.maximum(squares / count - mean**2, 0))])
+
+
+def scan_images(paths: Sequence[str], keep: Callable[[int, Image.Image], None]) -> Scan:
+    """Describe every file, and hand its row number and picture to `keep`, in any thread."""
+    count = len(paths)
+    scan = Scan(
+        digests=np.full(count, "", object),
+        formats=np.full(count, "", object),
+        sizes=np.zeros((count, 2), np.int32),
+        colour=np.zeros((count, 6), np.float32),
+        signatures=np.zeros((count, SIGNATURE_LENGTH), np.int8),
+        problems={},
+    )
+
+    def describe(row: int) -> str | None:
+        path = Path(paths[row])
+        try:
+            content = read_file(path)
+            image = decode_image(content, path)
+        except SlideGiven:
+            raise
+        except UserError as error:
+            return str(error)
+        scan.digests[row] = hashlib.sha256(content).hexdigest()[:16]
+        scan.formats[row] = image.format
+        scan.sizes[row] = image.size
+        scan.colour[row] = _colour_of(image)
+        scan.signatures[row] = signature_of(image)
+        keep(row, image)
+        return None
+
+    for row, problem in enumerate(map_in_threads(describe, range(count), "Reading images")):
+        if problem:
+            scan.problems[row] = problem
+    return scan
