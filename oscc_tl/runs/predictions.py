@@ -120,7 +120,7 @@ def read_predictions(folder: Path, classes: list[str]) -> Predictions:
         and np.allclose(pd.to_numeric(table["confidence"], errors="coerce"), expected, atol=1e-6)
     ):
         raise UserError(
-            f"{folder / 'predictions.csv'} was changed after the run wrote it. Restore the original."
+            f"{folder / 'predictions.csv'} was changed after the run. Restore the original."
         )
     rows = table.drop(columns=own).rename(columns={_CLASH_PREFIX + name: name for name in own})
     return Predictions(rows, **arrays)

@@ -25,7 +25,7 @@ SPLIT_NAMES = {
     "test": "test",
 }
 BASELINE_NAMES = {"majority": "the majority class", "colour": "colour alone"}
-_DECIMAL_SCORES = ("mcc", "auroc", "average_precision", "brier", "log_loss")
+_DECIMAL_SCORES = ("mcc", "auroc", "average_precision", "brier", "log_loss", "chi2")
 
 
 def shown(value: float | None, score: str = "accuracy") -> str:
@@ -39,6 +39,10 @@ def shown_interval(interval: list[float] | None, score: str = "accuracy") -> str
     if interval is None:
         return "no interval"
     return f"{shown(interval[0], score).rstrip('%')} to {shown(interval[1], score)}"
+
+
+def shown_p(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 from sklearn.neighbors import KDTree
+from sklearn.preprocessing import StandardScaler
 
 
 def baseline_predictions(
@@ -9,7 +10,9 @@ def baseline_predictions(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Class numbers from the nearest training image by colour, and from the largest class.
 
-    A colour is a row of six numbers: each channel's mean and standard deviation.
+    A colour is a row of six numbers: each channel's mean and standard deviation. They are
+    standardised, or the means would outweigh the deviations.
     """
-    nearest = KDTree(train_colour).query(colour, return_distance=False)[:, 0]
+    scale = StandardScaler().fit(train_colour).transform
+    nearest = KDTree(scale(train_colour)).query(scale(colour), return_distance=False)[:, 0]
     return train_labels[nearest], np.full(len(colour), np.bincount(train_labels).argmax())

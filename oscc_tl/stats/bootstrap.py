@@ -1,15 +1,15 @@
 """95% intervals from a bootstrap over groups, since tiles of one patient are not independent.
 
 Percentile intervals are too narrow with few groups, and have no width at a score of 100%. So the
-bootstrap gives only the variance, and the interval follows Korn and Graubard (1998): a binomial
-interval (here Wilson's) at the sample size which that variance implies, with Student's t.
+bootstrap gives only the variance, and the interval follows Korn and Graubard (1998): Clopper and
+Pearson's, at the sample size which that variance implies, shrunk by Student's t for few groups.
 experiments/interval_coverage.py measures the result.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from oscc_tl.stats.scores import Scorer, Scores, defined_mean
 
@@ -33,11 +33,11 @@ class Bootstrap:
         if name == "ece":
             # Sampling noise only ever adds to an ECE, so the lower end also gives up the bias.
             bias = np.maximum(self.resampled[name].mean() - estimate, 0)
-            low, high = _wilson(estimate, variance, t, units)
+            low, high = _binomial(estimate, variance, t, units)
             return np.array([np.maximum(low - 2 * bias, 0), high])
         if name.endswith("mcc"):
-            return 2 * _wilson((estimate + 1) / 2, variance / 4, t, units) - 1
-        return _wilson(estimate, variance, t, units)
+            return 2 * _binomial((estimate + 1) / 2, variance / 4, t, units) - 1
+        return _binomial(estimate, variance, t, units)
 
     def difference(self, other: "Bootstrap", name: str) -> tuple[float, float, float]:
         """This score minus the other's, then its interval. Both must be of the same images."""
@@ -69,12 +69,13 @@ def _variance_and_t(resampled: np.ndarray, units: np.ndarray) -> tuple[np.ndarra
     return defined_mean(centred**2, axis=-1) * (degrees + 1) / degrees, stdtrit(degrees, 0.975)
 
 
-def _wilson(p: np.ndarray, variance: np.ndarray, t: np.ndarray, units: np.ndarray) -> np.ndarray:
+def _binomial(p: np.ndarray, variance: np.ndarray, t: np.ndarray, units: np.ndarray) -> np.ndarray:
     p = np.clip(p, 0, 1)
     # Where no resample differs, as at 100%, each unit counts as one observation.
     varies = (variance > 1e-20) & (p * (1 - p) > 0)
     size = np.where(varies, p * (1 - p) / np.where(varies, variance, 1), units)
-    pull = t**2 / size
-    reach = np.sqrt(pull * p * (1 - p) + pull**2 / 4)
-    low, high = (p + pull / 2 - reach) / (1 + pull), (p + pull / 2 + reach) / (1 + pull)
-    return np.stack([np.clip(low, 0, p), np.clip(high, p, 1)], axis=-1)
+    size = size * (ndtri(0.975) / t) ** 2
+    hits, misses = p * size, (1 - p) * size
+    low = np.where(hits == 0, 0, betaincinv(hits, misses + 1, 0.025))
+    high = np.where(misses == 0, 1, betaincinv(hits + 1, misses, 0.975))
+    return np.stack([low, high], axis=-1)

@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.runs.record import RunRecord, write_record
-from oscc_tl.runs.results import HeldOut, choose_positive_class, fit_calibration, write_results
+from oscc_tl.runs.results import (
+    HeldOut,
+    choose_positive_class,
+    fit_calibration,
+    pool_folds,
+    write_results,
+)
 from oscc_tl.tables import write_table
 
 TWO = ["Normal", "OSCC"]
@@ -109,3 +115,19 @@ def write_training_files(folder, record, held_out):
     paths = rows["path"][wrong & (rows["split"] == rows["split"].iloc[-1])].to_numpy(dtype=str)[:12]
     shown = tiles[: len(paths)]
     np.savez(folder / "mistakes.npz", paths=paths, images=shown, overlays=255 - shown)
+
+
+def write_trained_run(folder, record, held_out):
+    metrics = write_run(folder, record, held_out)
+    write_training_files(folder, record, held_out)
+    return metrics
+
+
+def write_cross_validation(folder, classes=TWO, folds=3, seed=0, **settings):
+    fold_folders = [folder / f"fold-{number}" for number in range(folds)]
+    for fold in fold_folders:
+        held_out = make_held_out(classes, 100, 8, seed=seed, prefix=fold.name)
+        write_trained_run(fold, make_record(classes, folds=folds, **settings), held_out)
+    record = make_record(classes, "cross-validation", folds=folds, **settings)
+    write_record(folder, record)
+    return pool_folds(folder, record, fold_folders)
