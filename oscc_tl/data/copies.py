@@ -12,9 +12,9 @@ from PIL import Image
 _THUMBNAIL = 32
 _SIDE = 16
 SIGNATURE_LENGTH = _SIDE * _SIDE
-MIN_SIMILARITY = 0.85
-# A thumbnail that varies by less than this many grey levels is blank, and matches nothing.
-_MIN_CONTRAST = 1.5
+MIN_SIMILARITY = 0.9
+# Glass with a speck of dust must match nothing: this many pixels have to stand out.
+_MIN_MARKED_PIXELS = 50
 _HASH_TABLES = 32
 # A large family needs only enough pairs to hold it together.
 _MAX_PARTNERS = 16
@@ -29,7 +29,8 @@ def signature_of(image: Image.Image) -> np.ndarray:
     """256 signed bytes; all zero for a blank picture."""
     small = image.convert("L").resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR)
     grey = np.asarray(small, np.float64)
-    if grey.std() < _MIN_CONTRAST:
+    median = np.sort(grey, axis=None)[grey.size // 2]
+    if np.count_nonzero(np.abs(grey - median) > 2) < _MIN_MARKED_PIXELS:
         return np.zeros(SIGNATURE_LENGTH, np.int8)
     spectrum = (_COSINES @ grey @ _COSINES.T * _WHITENING).ravel()
     # The root lets fine detail count: two tiles that share one strong edge are not copies.

@@ -92,7 +92,8 @@ def _check_classes(listing: Listing) -> None:
     if len(classes) < 2:
         raise UserError(
             f"Training needs two classes or more, and the data has only '{classes[0]}'. Give the "
-            "folder that directly holds the class folders, or a manifest with several labels."
+            "folder that directly holds the class folders, or a manifest, such as the "
+            "manifest.csv that patches writes."
         )
     if len(classes) > MAX_CLASSES:
         raise UserError(
@@ -127,7 +128,7 @@ def _read(listing: Listing, size: int, skip_broken: bool) -> tuple[Scan, RowStor
 
 def _drop_conflicts(listing: Listing, scan: Scan) -> np.ndarray:
     """Leave out pictures with two labels. Gives the other copies, as positions in the table."""
-    copies = find_copies(scan.signatures[listing.table.index])
+    copies = scan.copies_among(listing.table.index.to_numpy())
     conflict = under_two_labels(listing.table["label"], copies)
     _leave_out(listing, conflict, TWO_LABELS)
     return (np.cumsum(~conflict) - 1)[copies[~conflict[copies[:, 0]]]]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oscc_tl.data.copies import SIGNATURE_LENGTH, signature_of
+from oscc_tl.data.copies import SIGNATURE_LENGTH, find_copies, signature_of
 from oscc_tl.data.images import SlideGiven, decode_image, read_file
 from oscc_tl.data.parallel import map_in_threads
 from oscc_tl.errors import UserError
@@ -26,6 +26,16 @@ class Scan:
     colour: np.ndarray
     signatures: np.ndarray
     problems: dict[int, str]
+
+    def copies_among(self, rows: np.ndarray) -> np.ndarray:
+        """Pairs i < j of positions in `rows` that show one picture."""
+        # Equal bytes prove a copy even of a near-blank tile. Only flat tiles are equal by chance.
+        textured = np.flatnonzero(self.colour[rows, 3:].max(1) >= 0.5)
+        digests = self.digests[rows[textured]].astype(str)
+        _, first, which = np.unique(digests, return_index=True, return_inverse=True)
+        identical = np.column_stack([textured[first[which]], textured])
+        identical = identical[identical[:, 0] != identical[:, 1]]
+        return np.unique(np.vstack([identical, find_copies(self.signatures[rows])]), axis=0)
 
 
 def _colour_of(image: Image.Image) -> np.ndarray:

@@ -1,0 +1,75 @@
+"""Rebuild the manifests in this folder: python make_manifests.py KATHER_FOLDER ORAL_FOLDER"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.images import find_images
+from oscc_tl.data.leaks import under_two_labels
+from oscc_tl.data.scan import scan_images
+from oscc_tl.tables import write_table
+
+FOLDS = 5
+RUN_LENGTH = 10
+
+
+def kather_manifest(folder: Path) -> pd.DataFrame:
+    paths = pd.Series([f"{file.parent.name}/{file.name}" for file in find_images(folder)])
+    slide = paths.str.extract(r"CRC-Prim-HE-(\d\d)")[0]
+    return pd.DataFrame(
+        {
+            "path": paths,
+            "label": paths.str.split("/").str[0],
+            "group": "slide-" + slide,
+            "fold": (slide.astype(int) - 1) % FOLDS,
+        }
+    )
+
+
+def oral_manifest(folder: Path) -> pd.DataFrame:
+    """Every file, with a reason where it is to be left out."""
+    files = pd.Series(find_images(folder))
+    names = files.map(lambda file: file.name)
+    table = names.str.extract(r"(?P<label>Normal|OSCC)_(?P<magnification>\d+x)_(?P<number>\d+)")
+    table = table.assign(file=files.map(str), path=table["label"] + "/" + names)
+    table["number"] = table["number"].astype(int)
+    table = table.sort_values(["label", "magnification", "number"], ignore_index=True)
+    series = table["label"] + "_" + table["magnification"]
+    table["fold"] = FOLDS * (table["number"] - 1) // series.groupby(series).transform("size")
+    for (name, _), numbers in table.groupby([series, "fold"])["number"]:
+        for run in np.array_split(numbers.index, round(len(numbers) / RUN_LENGTH)):
+            table.loc[run, "group"] = f"{name}_{numbers[run].min()}-{numbers[run].max()}"
+
+    scan = scan_images(table["file"].tolist(), lambda row, image: None)
+    copies = scan.copies_among(table.index.to_numpy())
+    conflict = under_two_labels(table["label"], copies)
+    table["reason"] = np.where(conflict, "the same picture under two labels", "")
+    table["same_as"] = ""
+    for a, b in copies:
+        if conflict[a]:
+            table.loc[[a, b], "same_as"] = table["path"][b], table["path"][a]
+        elif table["fold"][a] != table["fold"][b]:
+            table.loc[b, ["reason", "same_as"]] = "a copy from another fold", table["path"][a]
+        else:
+            table["group"] = table["group"].replace(table["group"][b], table["group"][a])
+    return table
+
+
+def write_manifests(kather: Path, oral: Path, out: Path) -> None:
+    write_table(out / "kather2016.csv", kather_manifest(kather))
+    table = oral_manifest(oral).assign(set="oral-rahman")
+    kept = table["reason"] == ""
+    columns = ["path", "label", "group", "fold", "magnification"]
+    write_table(out / "oral-rahman.csv", table.loc[kept, columns])
+    write_table(
+        out / "left_out.csv", table.loc[~kept, ["set", "path", "label", "reason", "same_as"]]
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kather", type=Path)
+    parser.add_argument("oral", type=Path)
+    write_manifests(**vars(parser.parse_args()), out=Path(__file__).parent)
