@@ -11,8 +11,6 @@ _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("oscc_tl.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
 )
 
 

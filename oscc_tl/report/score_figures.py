@@ -7,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.metrics import precision_recall_curve, roc_curve
+from threadpoolctl import threadpool_limits
 
 from oscc_tl.report.style import BLUE, GREY, RED, line_style, point_style
 from oscc_tl.runs.metrics import Metrics
@@ -22,7 +23,7 @@ _FEWEST_FOR_TSNE = 10
 
 def draw_matrix(axes: Axes, shares: np.ndarray, names: list[str]) -> None:
     """A class-by-class matrix of shares from 0 to 1."""
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     slanted = sum(map(len, names)) > 24
     rotation = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(len(names)), names, **rotation)
@@ -41,7 +42,7 @@ def write_cells(axes: Axes, shares: np.ndarray, texts: list[str], size: float) -
 
 def confusion_figure(confusion: np.ndarray, names: list[str]) -> Figure:
     count = len(names)
-    figure = Figure((7.5, 3.2) if count <= 3 else (10, 4.8))
+    figure = Figure((7.5, 3.2) if count <= 3 else (10, 4.6))
     shares = ratio(confusion, confusion.sum(axis=1, keepdims=True))
     panels = {
         "Images": [f"{number:,}" for number in confusion.flat],
@@ -129,7 +130,9 @@ def tsne_figure(sample: FeatureSample, names: list[str]) -> Figure | None:
     reduced = PCA(min(30, *features.shape), random_state=0).fit_transform(features)
     perplexity = min(30, (len(features) - 1) / 3)
     tsne = TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0)
-    points = tsne.fit_transform(reduced / reduced.std())
+    # With so few points, more threads only wait for each other.
+    with threadpool_limits(1):
+        points = tsne.fit_transform(reduced / reduced.std())
     figure = Figure((7.5, 5))
     axes, present = figure.subplots(), np.unique(labels)
     marks = [

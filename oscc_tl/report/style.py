@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from matplotlib import font_manager
+from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from oscc_tl.files import atomic
 from oscc_tl.report.pages import png_uri
@@ -28,9 +29,8 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#5b6372",
-    "axes.titlesize": 10.5,
+    "axes.titlesize": 11.5,
     "axes.titlelocation": "left",
-    "axes.titleweight": "bold",
     "legend.frameon": False,
     "legend.fontsize": 9,
     "figure.constrained_layout.use": True,
@@ -62,12 +62,14 @@ def figure_names(classes: Sequence[str]) -> list[str]:
 
 def save_figure(figure: Figure, folder: Path, name: str) -> dict[str, Any]:
     """Write NAME.png and NAME.pdf, and return the attributes of an <img> that shows the figure."""
+    # Laid out once: left to savefig, each format would draw the figure twice.
+    ConstrainedLayoutEngine().execute(figure)
+    with rc_context({"figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
     with atomic(folder / f"{name}.png") as partial:
         partial.write_bytes(png.getvalue())
-    # The layout is the slow part, and is already done.
-    figure.set_layout_engine(None)
     with atomic(folder / f"{name}.pdf") as partial:
         figure.savefig(partial, dpi=DPI, metadata={"CreationDate": None})
     return {"src": png_uri(png.getvalue()), "width": round(figure.get_figwidth() * 103)}

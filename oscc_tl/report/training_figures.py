@@ -46,7 +46,7 @@ def targets_figure(matrices: np.ndarray, names: list[str]) -> Figure:
     used = epochs[~np.isclose(matrices, np.eye(count)).all(axis=(1, 2))]
     used = used if len(used) else epochs[-1:]
     chosen = np.unique(used[[0, len(used) // 2, -1]])
-    height = 2.2 if count <= 3 else 3.5
+    height = 2.6 if count <= 3 else 3.5
     figure = Figure((10, height + 2.6))
     upper, lower = figure.subfigures(2, 1, height_ratios=(height, 2.6))
     panels = upper.subplots(1, len(chosen), sharey=True, squeeze=False)[0]

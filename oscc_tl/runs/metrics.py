@@ -155,20 +155,13 @@ def _by(record: RunRecord, part: Predictions, column: str) -> Metrics:
     return scores
 
 
-def _chosen(result: Bootstrap, names: dict[str, str]) -> Metrics:
-    return {key: result.observed[name] for key, name in names.items()} | {
-        "intervals": {key: result.interval(name) for key, name in names.items()}
-    }
-
-
 def _baseline(scorer: Scorer, model: Bootstrap) -> Metrics:
     result = bootstrap(scorer)
     gain, *interval = model.difference(result, "balanced_accuracy")
     # Ranking and calibration scores mean nothing for a rule that gives no probabilities.
     names = ("accuracy", "balanced_accuracy", "precision", "recall", "specificity", "f1", "mcc")
-    scores = _chosen(result, {name: name for name in names})
-    scores["intervals"]["model_gain"] = interval
-    return scores | {"model_gain": gain}
+    scores = {name: result.observed[name] for name in names}
+    return scores | {"model_gain": gain, "intervals": {"model_gain": interval}}
 
 
 def _at_threshold(record: RunRecord, part: Predictions) -> Metrics | None:
@@ -177,10 +170,12 @@ def _at_threshold(record: RunRecord, part: Predictions) -> Metrics | None:
         return None
     calls = np.where(part.probabilities[:, positive] >= part.threshold, positive, 1 - positive)
     names = {"sensitivity": "recall", "specificity": "specificity", "precision": "precision"}
-    return {
+    result = bootstrap(scorer_of(record, part, calls))
+    return {key: result.observed[name] for key, name in names.items()} | {
+        "intervals": {key: result.interval(name) for key, name in names.items()},
         "wanted_sensitivity": record.settings.sensitivity,
         "thresholds": np.unique(part.threshold),
-    } | _chosen(bootstrap(scorer_of(record, part, calls)), names)
+    }
 
 
 def _conformal(record: RunRecord, part: Predictions) -> Metrics | None:

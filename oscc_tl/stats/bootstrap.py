@@ -25,13 +25,15 @@ class Bootstrap:
     observed: Scores
     resampled: Scores
     units: Scores
+    # The share of the units that is left after one for each stratum.
+    free_share: float
 
     def interval(self, name: str) -> np.ndarray:
         """Low and high in the last axis; NaN where the score is undefined or rests on one unit."""
         estimate, units = self.observed[name], self.units[name]
-        variance, t = _variance_and_t(self.resampled[name], units)
+        variance, t = self._variance_and_t(self.resampled[name], name)
         if name == "ece":
-            # Sampling noise only ever adds to an ECE, so the lower end also gives up the bias.
+            # Noise inflates an ECE, and resampling shows only part of that bias.
             bias = np.maximum(self.resampled[name].mean() - estimate, 0)
             low, high = _binomial(estimate, variance, t, units)
             return np.array([np.maximum(low - 2 * bias, 0), high])
@@ -43,30 +45,37 @@ class Bootstrap:
         """This score minus the other's, then its interval. Both must be of the same images."""
         estimate = self.observed[name] - other.observed[name]
         paired = self.resampled[name] - other.resampled[name]
-        variance, t = _variance_and_t(paired, self.units[name])
+        variance, t = self._variance_and_t(paired, name)
         low, high = np.clip(estimate + np.array([-1, 1]) * t * np.sqrt(variance), -1, 1)
         return float(estimate), float(low), float(high)
 
+    def _variance_and_t(self, resampled: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+        units = np.where(self.units[name] > 1 + 1e-9, np.maximum(self.units[name], 2), np.nan)
+        degrees = np.clip(units * self.free_share, 1, units - 1)
+        centred = resampled - defined_mean(resampled, axis=-1)[..., None]
+        # A bootstrap of n units finds only (n − 1) / n of the variance.
+        return defined_mean(centred**2, axis=-1) * units / degrees, stdtrit(degrees, 0.975)
+
 
 def bootstrap(scorer: Scorer, resamples: int = RESAMPLES, seed: int = 0) -> Bootstrap:
-    """Draw units with replacement. The same images and seed get the same draws, so runs pair."""
-    random, units = np.random.default_rng(seed), scorer.unit_count
+    """Draw units with replacement, within each class if, as with patients, each has one label.
+
+    The same images and seed get the same draws, so that two models' resamples pair.
+    """
+    random, units, strata = np.random.default_rng(seed), scorer.unit_count, scorer.strata()
+    by_stratum, sizes = np.argsort(strata, kind="stable"), np.bincount(strata)
+    first, size = (np.cumsum(sizes) - sizes)[strata, None], sizes[strata, None]
     step = max(1, _CHUNK // len(scorer.labels))
     chunks = []
     for start in range(0, resamples, step):
         width = min(step, resamples - start)
-        cells = random.integers(units, size=(units, width)) * width + np.arange(width)
+        drawn = by_stratum[first + (random.random((units, width)) * size).astype(int)]
+        cells = drawn * width + np.arange(width)
         weights = np.bincount(cells.ravel(), minlength=units * width).reshape(units, width)
         chunks.append(scorer.weighted(weights.astype(np.float64)))
     resampled = {name: np.concatenate([c[name] for c in chunks], axis=-1) for name in chunks[0]}
-    return Bootstrap(scorer.observed(), resampled, scorer.effective_units())
-
-
-def _variance_and_t(resampled: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centred = resampled - defined_mean(resampled, axis=-1)[..., None]
-    degrees = np.where(units > 1 + 1e-9, np.maximum(units - 1, 1), np.nan)
-    # A bootstrap of n units finds only (n − 1) / n of the variance.
-    return defined_mean(centred**2, axis=-1) * (degrees + 1) / degrees, stdtrit(degrees, 0.975)
+    free_share = 1 - np.count_nonzero(sizes) / units
+    return Bootstrap(scorer.observed(), resampled, scorer.effective_units(), free_share)
 
 
 def _binomial(p: np.ndarray, variance: np.ndarray, t: np.ndarray, units: np.ndarray) -> np.ndarray:

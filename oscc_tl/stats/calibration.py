@@ -20,17 +20,13 @@ def _scaled(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
     """The temperature with the least log loss.
 
-    As in Platt scaling, a label is trusted to (n + 1) / (n + 2). Otherwise a split without a
-    mistake would drive the temperature to zero and every confidence to 1.
+    (ln T)² is added to the summed loss. That is next to nothing on a split with some mistakes,
+    but one with none would otherwise drive the temperature to zero and every confidence to 1.
     """
-    images, classes = logits.shape
-    if not np.ptp(logits, axis=1).any():
-        return 1.0
-    doubt = 1 / (images + 2)
-    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
 
     def loss(log_temperature: float) -> float:
-        return -np.sum(targets * log_softmax(_scaled(logits, np.exp(log_temperature)), axis=1))
+        logs = log_softmax(_scaled(logits, np.exp(log_temperature)), axis=1)
+        return log_temperature**2 - logs[np.arange(len(labels)), labels].sum()
 
     best = minimize_scalar(loss, bounds=np.log(TEMPERATURE_BOUNDS), method="bounded")
     return float(np.exp(best.x))

@@ -118,6 +118,12 @@ class Scorer:
         scores = self.weighted(np.ones((self.unit_count, 1)))
         return {name: values[..., 0] for name, values in scores.items()}
 
+    def strata(self) -> np.ndarray:
+        """Each unit's class, if all have just one and no class rests on one unit; else zeros."""
+        held = self._true.toarray() > 0
+        stratified = (held.sum(axis=0) == 1).all() and (held.sum(axis=1) != 1).all()
+        return held.argmax(axis=0) * stratified
+
     def effective_units(self) -> Scores:
         """For each score, how many units of equal size it rests on (Kish's formula)."""
 

@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from oscc_tl import UserError, compare
+from oscc_tl.runs.record import Calibration
+from oscc_tl.runs.results import HeldOut
+from tests.runs.simulated import TWO, make_held_out, make_record, write_run
+
+
+def write(folder, wrong=(), change=lambda rows: rows, groups=24):
+    """An evaluation of 120 images that is wrong on the given ones. `change` edits its rows."""
+    rows = make_held_out(images=120, groups=groups, splits=["test"]).rows
+    called = (rows["label"] == TWO[1]).to_numpy() ^ np.isin(np.arange(120), wrong)
+    rows = change(rows)
+    logits, zeros = 2 * np.eye(2)[called[rows.index].astype(int)], np.zeros(len(rows), int)
+    record = make_record(kind="evaluation")
+    record.calibration = Calibration(split="val", temperature=1)
+    write_run(folder, record, HeldOut(rows, logits, logits, zeros, zeros))
+    return folder
+
+
+def shuffled(rows):
+    return rows.sample(frac=1, random_state=0)
+
+
+def moved(rows):
+    return shuffled(rows.assign(path="/elsewhere/" + rows["path"]))
+
+
+@pytest.mark.parametrize("change", [shuffled, moved])
+def test_rows_are_joined_by_image(tmp_path, change):
+    runs = [write(tmp_path / "a", range(33)), write(tmp_path / "b", range(33, 51), change)]
+    compare([str(run) for run in runs], out=str(tmp_path / "out"))
+    (pair,) = pd.read_csv(tmp_path / "out" / "pairs.csv").to_dict("records")
+    assert list(pair.values())[:4] == ["a", "b", 18, 33]
+    assert pair["mcnemar_exact_p"] == pytest.approx(stats.binomtest(18, 51).pvalue)
+    assert pair["mcnemar_chi2"] == pytest.approx(3.843, abs=5e-4)
+    assert pair["accuracy_difference"] == pytest.approx(-15 / 120)
+    assert pair["accuracy_difference_low"] < -15 / 120 < pair["accuracy_difference_high"]
+
+
+def test_a_run_against_itself(tmp_path):
+    run = write(tmp_path / "a", range(9))
+    pair = compare([run, run], out=tmp_path / "out").iloc[0]
+    assert pair["mcnemar_exact_p"] == pair["sign_flip_p"] == 1
+    assert pair["auroc_difference_low"] == pair["auroc_difference_high"] == 0
+
+
+def test_three_runs_get_holm_and_cochran(tmp_path, capsys):
+    runs = [write(tmp_path / str(wrong), range(wrong), groups=0) for wrong in (0, 4, 10)]
+    pairs = compare(runs, out=tmp_path / "out")
+    # The exact p-values are 2 / 2⁴, 2 / 2¹⁰ and 2 / 2⁶.
+    assert pairs["mcnemar_exact_holm_p"].tolist() == pytest.approx([2 / 16, 6 / 1024, 4 / 64])
+    q = json.loads((tmp_path / "out" / "comparison.json").read_text())["cochran_q"]["q"]
+    assert q == pytest.approx(2 * (3 * (4**2 + 10**2) - 14**2) / (3 * 14 - (4 * 2**2 + 6)))
+    printed = capsys.readouterr()
+    assert "assumes independent images" in printed.out
+    assert "no groups" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows[1:], "120 and 119 images, 119 of them shared"),
+        (lambda rows: moved(rows).assign(digest="other"), "0 of them shared"),
+        (lambda rows: rows.assign(label="OSCC"), "different labels"),
+        (lambda rows: rows.assign(split="val"), "no test split"),
+    ],
+)
+def test_runs_that_do_not_pair_are_refused(tmp_path, change, message):
+    runs = [write(tmp_path / "a"), write(tmp_path / "b", change=change)]
+    with pytest.raises(UserError, match=message):
+        compare(runs, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_names_stay_text_and_output_is_kept(tmp_path):
+    runs, out = [write(tmp_path / "=a_1&50%"), write(tmp_path / "<b>|*x*")], tmp_path / "out"
+    compare(runs, out=out)
+    assert "'=a_1&50%" in (out / "pairs.csv").read_text()
+    assert r"| \<b\>\|\*x\* |" in (out / "comparison.md").read_text()
+    assert r"=a\_1\&50\% & " in (out / "comparison.tex").read_text()
+    with pytest.raises(UserError, match="already exists"):
+        compare(runs, out=out)
+    assert len(compare(runs, out=out, overwrite=True)) == 1
+
+
+def test_the_command_ends_a_mistake_with_one_message(tmp_path):
+    command = [sys.executable, "-m", "oscc_tl.compare", tmp_path, "--out", tmp_path / "out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: compare needs at least two runs")
