@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,11 @@ class Dataset:
     microns_per_pixel: float | None
     _store: RowStore
     _stored_rows: np.ndarray
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's position in `classes`."""
+        return pd.Index(self.classes).get_indexer(self.table["label"])
 
     def images(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         return self._store.take(self._stored_rows[np.asarray(rows, np.intp)])

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 MAX_KEYPOINTS = 300
-MIN_INLIERS = 12
+MIN_INLIERS = 8
 _WORKING_SIDE = 256
 _RATIO_TEST = 0.85
 _TOLERANCE_PX = 3.0
