@@ -25,8 +25,8 @@ def draw_matrix(axes: Axes, shares: np.ndarray, names: list[str]) -> None:
     """A class-by-class matrix of shares from 0 to 1."""
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     slanted = sum(map(len, names)) > 24
-    rotation = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(range(len(names)), names, **rotation)
+    angle, side = (40, "right") if slanted else (0, "center")
+    axes.set_xticks(range(len(names)), names, rotation=angle, ha=side, rotation_mode="anchor")
     axes.set_yticks(range(len(names)), names)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -90,7 +90,7 @@ def reliability_figure(part: Predictions, scores: Metrics) -> Figure:
     figure = Figure((10, 4.8))
     columns = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(4, 1)).T
     stages = {
-        f"Before temperature: ECE {shown(scores['ece_before_temperature'])}": (1.0, RED),
+        f"Before temperature: ECE {shown(scores['ece_before_temperature'])}": (np.ones(1), RED),
         f"After temperature: ECE {shown(scores['ece'])}": (part.temperature, BLUE),
     }
     lowest = np.floor(BINS / part.logits.shape[1]) / BINS
@@ -132,11 +132,11 @@ def tsne_figure(sample: FeatureSample, names: list[str]) -> Figure | None:
     tsne = TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0)
     # With so few points, more threads only wait for each other.
     with threadpool_limits(1):
-        points = tsne.fit_transform(reduced / reduced.std())
+        x, y = tsne.fit_transform(reduced / reduced.std()).T
     figure = Figure((7.5, 5))
     axes, present = figure.subplots(), np.unique(labels)
     marks = [
-        axes.scatter(*points[labels == c].T, s=18, alpha=0.8, linewidths=0, **point_style(c))
+        axes.scatter(x[labels == c], y[labels == c], 18, alpha=0.8, linewidths=0, **point_style(c))
         for c in present
     ]
     axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")

@@ -48,12 +48,13 @@ def targets_figure(matrices: np.ndarray, names: list[str]) -> Figure:
     chosen = np.unique(used[[0, len(used) // 2, -1]])
     height = 2.6 if count <= 3 else 3.5
     figure = Figure((10, height + 2.6))
-    upper, lower = figure.subfigures(2, 1, height_ratios=(height, 2.6))
+    grid = figure.add_gridspec(2, height_ratios=(height, 2.6))
+    upper, lower = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     panels = upper.subplots(1, len(chosen), sharey=True, squeeze=False)[0]
     for axes, epoch in zip(panels, chosen, strict=True):
         matrix = matrices[epoch - 1]
         draw_matrix(axes, matrix, names)
-        axes.set_title(f"Epoch {epoch}")
+        axes.set(title=f"Epoch {epoch}", box_aspect=0.7 if count <= 3 else None)
         if count <= 10:
             texts = [f"{100 * share:.0f}" if share >= 0.005 else "" for share in matrix.flat]
             write_cells(axes, matrix, texts, min(11, 60 / count))
