@@ -36,6 +36,9 @@ class Bootstrap:
             # Noise inflates an ECE, and resampling shows only part of that bias.
             bias = np.maximum(self.resampled[name].mean() - estimate, 0)
             low, high = _binomial(estimate, variance, t, units)
+            if self.observed["accuracy"] == 1:
+                # No resample holds a mistake, yet the accuracy's interval allows for some.
+                high = np.maximum(high, 1 - self.interval("accuracy")[0])
             return np.array([np.maximum(low - 2 * bias, 0), high])
         if name.endswith("mcc"):
             return 2 * _binomial((estimate + 1) / 2, variance / 4, t, units) - 1
@@ -82,8 +85,8 @@ def _binomial(p: np.ndarray, variance: np.ndarray, t: np.ndarray, units: np.ndar
     p = np.clip(p, 0, 1)
     # Where no resample differs, as at 100%, each unit counts as one observation.
     varies = (variance > 1e-20) & (p * (1 - p) > 0)
-    size = np.where(varies, p * (1 - p) / np.where(varies, variance, 1), units)
-    size = size * (ndtri(0.975) / t) ** 2
+    implied = p * (1 - p) / np.where(varies, variance, 1) * (ndtri(0.975) / t) ** 2
+    size = np.where(varies | np.isnan(t), implied, units)
     hits, misses = p * size, (1 - p) * size
     low = np.where(hits == 0, 0, betaincinv(hits, misses + 1, 0.025))
     high = np.where(misses == 0, 1, betaincinv(hits + 1, misses, 0.975))

@@ -26,6 +26,14 @@ def test_copying_each_patients_tile_does_not_narrow_the_interval():
         assert copied.interval(name) == pytest.approx(once.interval(name)), name
 
 
+def test_a_perfect_score_counts_each_group_once():
+    units = np.arange(200) // 20
+    result = resample(units % 2, np.ones(200, bool), units)
+    low, high = stats.binomtest(10, 10).proportion_ci()
+    assert result.interval("accuracy") == pytest.approx([low, high])
+    assert result.interval("ece")[1] >= 1 - low - 1e-9
+
+
 def test_intervals_cover_the_truth_with_ten_groups():
     random, units = np.random.default_rng(0), np.arange(200) // 20
     covered = []
