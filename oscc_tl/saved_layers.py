@@ -1,1 +1,4 @@
 """Registers with Keras every class that a saved model can name."""
+
+import oscc_tl.models.classifier
+import oscc_tl.training.cpls  # noqa: F401

@@ -1,0 +1,87 @@
+"""Chooses the Keras backend and starts it quietly. Call it before importing Keras."""
+
+import importlib
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from oscc_tl.errors import UserError, import_extra
+from oscc_tl.files import cache_folder
+
+_ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # Taking memory as needed lets several runs share a GPU.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+
+
+def backend_name(asked: str | None) -> str:
+    """The backend that `start_backend` will use."""
+    running = sys.modules["keras"].backend.backend() if "keras" in sys.modules else None
+    name = asked or running or os.environ.get("KERAS_BACKEND") or "tensorflow"
+    if name not in ("tensorflow", "jax"):
+        raise UserError(f"The backend {name} is not supported. Pass --backend tensorflow or jax.")
+    if running and name != running:
+        raise UserError(
+            f"Keras already runs on {running} in this process. For {name}, set "
+            f"KERAS_BACKEND={name} before Keras is imported."
+        )
+    return name
+
+
+def process_count() -> int:
+    return int(os.environ.get("KERAS_DISTRIBUTION_NUM_PROCESSES", "1"))
+
+
+def process_index() -> int:
+    return int(os.environ.get("KERAS_DISTRIBUTION_PROCESS_ID", "0"))
+
+
+def start_backend(asked: str | None) -> None:
+    name = backend_name(asked)
+    if process_count() > 1 and name != "jax":
+        raise UserError("Training across hosts needs --backend jax.")
+    if "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"] = name
+    for variable, value in _ENVIRONMENT.items():
+        os.environ.setdefault(variable, value)
+    with native_logs_hidden():
+        if name == "jax":
+            _start_jax()
+        else:
+            tf = importlib.import_module("tensorflow")
+            tf.get_logger().setLevel(logging.ERROR)
+            # Half precision is asked for where it is wanted; float32 must be the same everywhere.
+            tf.config.experimental.enable_tensor_float_32_execution(False)
+            tf.config.list_physical_devices()
+        importlib.import_module("keras")
+
+
+def _start_jax() -> None:
+    jax = import_extra("jax", "jax")
+    logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)
+    if process_count() > 1 and not jax.distributed.is_initialized():
+        importlib.import_module("keras").distribution.initialize()
+    # Programs compiled for one CPU can crash on another that shares the home folder.
+    if jax.default_backend() != "cpu" and not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@contextmanager
+def native_logs_hidden() -> Iterator[None]:
+    """Hold back what C++ libraries write to standard error; no setting silences all of it."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)

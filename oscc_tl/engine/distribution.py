@@ -1,0 +1,40 @@
+"""Shares each batch among several devices, with the backend's own engine."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import keras
+
+from oscc_tl.backend import process_count
+from oscc_tl.engine.hardware import on_gpu, on_jax
+from oscc_tl.errors import UserError
+
+
+def pick_devices(count: int) -> list[Any]:
+    if on_jax():
+        import jax
+
+        devices = jax.devices()
+    else:
+        import tensorflow as tf
+
+        devices = tf.config.list_logical_devices("GPU" if on_gpu() else "CPU")
+    if count > len(devices) or (process_count() > 1 and count != len(devices)):
+        raise UserError(
+            f"--devices is {count}, but there are {len(devices)}. Pass --devices {len(devices)}."
+        )
+    return devices[:count]
+
+
+def spread_over(count: int) -> AbstractContextManager[Any]:
+    """The scope in which to build and fit a model."""
+    if count == 1:
+        return nullcontext()
+    devices = pick_devices(count)
+    if on_jax():
+        # The feed gives each process its own share of every batch.
+        return keras.distribution.DataParallel(devices=devices, auto_shard_dataset=False).scope()
+
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(devices).scope()

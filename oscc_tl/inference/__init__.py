@@ -1,0 +1,1 @@
+"""Using a trained run: scoring, tiling, Grad-CAM and export."""

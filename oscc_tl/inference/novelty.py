@@ -1,0 +1,63 @@
+"""Flags images unlike the training data, by their nearest training image.
+
+Fine-tuning teaches the features to ignore much that is foreign, so colour is measured too.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from oscc_tl.files import atomic
+
+FILE = "familiar.npz"
+REFERENCE_IMAGES = 256
+# Of the validation images, each of the two measures passes this share.
+PASSED_SHARE = 0.99
+
+
+def colour_of(images: np.ndarray) -> np.ndarray:
+    """Each channel's mean, then each channel's SD."""
+    import cv2
+
+    return np.array([np.ravel(cv2.meanStdDev(image)) for image in images], "float32")
+
+
+@dataclass
+class Familiar:
+    """A sample of the training images, and how far from it validation images lie."""
+
+    features: np.ndarray
+    colour: np.ndarray
+    limits: np.ndarray
+    # The quick fingerprints of all the images that the model was fitted or tuned on.
+    signatures: np.ndarray
+
+    def _distances(self, features: np.ndarray, colour: np.ndarray) -> np.ndarray:
+        def directions(vectors: np.ndarray) -> np.ndarray:
+            return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+        cosines = directions(features) @ directions(self.features).T
+        spread = np.maximum(self.colour.std(axis=0), 1.0)
+        by_colour = cdist(colour / spread, self.colour / spread).min(axis=1)
+        return np.column_stack([np.sqrt(np.maximum(2 - 2 * cosines.max(axis=1), 0)), by_colour])
+
+    def fit_limits(self, features: np.ndarray, colour: np.ndarray) -> None:
+        distances = self._distances(features, colour)
+        self.limits = np.maximum(
+            np.quantile(distances, PASSED_SHARE, axis=0, method="higher"), 1e-3
+        )
+
+    def novelty(self, features: np.ndarray, colour: np.ndarray) -> np.ndarray:
+        """Above 1, an image is further from the training data than validation images are."""
+        return (self._distances(features, colour) / self.limits).max(axis=1)
+
+    def save(self, folder: Path) -> None:
+        with atomic(folder / FILE) as partial:
+            np.savez(partial, allow_pickle=False, **vars(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Familiar":
+        with np.load(folder / FILE) as stored:
+            return cls(**stored)

@@ -1,0 +1,63 @@
+"""Runs a saved classifier's layers, and keeps what lies between them."""
+
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from keras import ops
+
+from oscc_tl.engine.functions import compiled, full_batches, gradient, to_numpy
+from oscc_tl.engine.hardware import on_gpu
+from oscc_tl.models.classifier import EightViews, MeanOfViews, through
+from oscc_tl.transforms.base import Tensor
+
+
+@dataclass
+class Outputs:
+    # Before the temperature.
+    logits: np.ndarray
+    # The feature map's average over positions.
+    features: np.ndarray
+    # Grad-CAM (Selvaraju et al., 2017) for the top class, a value for each cell of the map.
+    attention: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list["Outputs"]) -> "Outputs":
+        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+
+
+class Scorer:
+    def __init__(self, classifier: keras.Model, eight_views: bool = False) -> None:
+        self.classifier = classifier
+        names = [layer.name for layer in classifier.layers]
+        self._before = classifier.layers[1 : names.index("scaling") + 1]
+        self._backbone, self._head = map(classifier.get_layer, ("backbone", "head"))
+        self._views = (EightViews(), MeanOfViews()) if eight_views or "views" in names else None
+        self.batch_size = (64 if on_gpu() else 16) // (4 if self._views else 1)
+        self._run = compiled(self._forward, classifier.variables)
+
+    @property
+    def explains(self) -> bool:
+        """Whether the feature map has positions for Grad-CAM to tell apart."""
+        return self._backbone.output.shape[1] > 1
+
+    def _forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x = through(self._before, images)
+        feature_map = self._backbone(self._views[0](x) if self._views else x)
+        logits, features = self._head(feature_map), ops.mean(feature_map, axis=(1, 2))
+        if self._views:
+            logits, features = self._views[1](logits), self._views[1](features)
+            feature_map = feature_map[: images.shape[0]]
+        # Softmax ignores what all logits share, so the top class is explained against the rest.
+        classes = logits.shape[-1]
+        contrast = ops.one_hot(ops.argmax(logits, axis=-1), classes) - 1 / classes
+        slopes = gradient(lambda cells: ops.sum(self._head(cells) * contrast), feature_map)
+        weights = ops.mean(slopes, axis=(1, 2), keepdims=True)
+        return logits, features, ops.relu(ops.sum(feature_map * weights, axis=-1))
+
+    def __call__(self, images: np.ndarray) -> Outputs:
+        started = [
+            (self._run(images[batch]), new)
+            for batch, new in full_batches(np.arange(len(images)), self.batch_size)
+        ]
+        return Outputs.joined([Outputs(*(a[:new] for a in to_numpy(out))) for out, new in started])

@@ -1,0 +1,26 @@
+"""The closing lines of `train` and `evaluate`: the scores, and where the files are."""
+
+import json
+from pathlib import Path
+
+from oscc_tl.console import say, warn
+from oscc_tl.runs.record import read_record
+from oscc_tl.runs.results import result_warnings, summary_lines
+
+
+def print_outcome(folder: Path) -> None:
+    record = read_record(folder)
+    if record.status == "planned":
+        say(f"\nDry run: nothing was trained. The plan is in {folder}: run.json, split.csv")
+        return
+    if record.status == "running":
+        say(f"\nThis fold is done. The pooled result appears in {folder} when all folds are.")
+        return
+    metrics = json.loads((folder / "metrics.json").read_bytes())
+    say()
+    for line in summary_lines(record, metrics):
+        say(line)
+    for warning in result_warnings(record, metrics):
+        warn(warning)
+    names = ("report.html", "predictions.csv", "metrics.json", "model.keras")
+    say(f"\nIn {folder}: {', '.join(name for name in names if (folder / name).exists())}")

@@ -1,0 +1,62 @@
+"""The tiles that a report shows, stored so that it can be made without the data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from oscc_tl.data.dataset import Dataset
+from oscc_tl.engine.functions import compiled, to_numpy
+from oscc_tl.files import atomic
+from oscc_tl.inference.overlays import attention_overlay
+from oscc_tl.settings import Settings
+from oscc_tl.training.preparation import evenly_spaced
+from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
+from oscc_tl.transforms.base import Tensor
+
+EXAMPLE_TILES = 6
+MISTAKES = 12
+
+
+def _save(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    with atomic(path) as partial:
+        np.savez(partial, allow_pickle=False, **arrays)
+
+
+def save_transform_examples(
+    folder: Path, settings: Settings, fixed: list[Any], dataset: Dataset, train: np.ndarray
+) -> None:
+    images = dataset.images(evenly_spaced(train, EXAMPLE_TILES))
+    draws = draw_augmentation(settings, len(images), np.random.default_rng(settings.seed))
+    augmentation = Augmentation(settings)
+    captions: list[str] = []
+
+    def show(x: Tensor, draws: Tensor) -> list[Tensor]:
+        stages = {"Resized": x}
+        for step in fixed:
+            x = stages[step.name.capitalize()] = step(x)
+        stages.update(augmentation.stages(x, draws))
+        captions[:] = stages
+        return [ops.cast(stage, "uint8") for stage in stages.values()]
+
+    variables = [variable for step in fixed for variable in step.variables]
+    results = to_numpy(compiled(show, variables)(images, draws))
+    _save(folder / "transforms.npz", dict(zip(captions, results, strict=True)))
+
+
+def save_mistakes(
+    folder: Path,
+    dataset: Dataset,
+    rows: np.ndarray,
+    probabilities: np.ndarray,
+    attention: np.ndarray | None,
+) -> None:
+    """The most confident mistakes among `rows`, which the two arrays follow."""
+    wrong = np.flatnonzero(probabilities.argmax(axis=1) != dataset.labels[rows])
+    worst = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")][:MISTAKES]
+    images = dataset.images(rows[worst])
+    arrays = {"paths": dataset.table["path"].to_numpy(str)[rows[worst]], "images": images}
+    if attention is not None and len(worst):
+        arrays["overlays"] = np.array(list(map(attention_overlay, images, attention[worst])))
+    _save(folder / "mistakes.npz", arrays)

@@ -1,0 +1,131 @@
+"""`train`: one model or a cross-validation, begun, resumed or replaced."""
+
+import gc
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import pandas as pd
+
+from oscc_tl.backend import process_index
+from oscc_tl.console import say
+from oscc_tl.data.dataset import load_dataset
+from oscc_tl.data.splits import split_for_final, split_for_fold
+from oscc_tl.jobs.one_model import finish, train_model
+from oscc_tl.jobs.planning import Job, class_counts, plan_job, print_plan, write_plan
+from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.runs import folder as runs
+from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.results import pool_folds
+from oscc_tl.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    out: Path
+    fold: int | None
+    resume: bool
+    overwrite: bool
+    dry_run: bool
+
+
+def run_training(
+    recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
+) -> None:
+    settings = complete_settings(asked, backbone)
+    if request.resume and (stored := runs.stored_record(request.out)):
+        runs.refuse_changed_settings(request.out, stored.settings, settings)
+    assert settings.image_size is not None
+    dataset = load_dataset(settings, settings.image_size)
+
+    def job_for(split: pd.Series) -> Job:
+        # The last fold's model holds device memory until its cycles are collected.
+        gc.collect()
+        network = build_network(settings, len(dataset.classes), backbone, load=not request.dry_run)
+        return plan_job(recipe, settings, dataset, split, network)
+
+    if settings.folds:
+        _cross_validate(request, settings, dataset.table, job_for)
+        return
+    job = job_for(dataset.table["split"])
+    print_plan(job)
+    _train(request.out, job, request)
+
+
+def _writing(folder: Path, wait: bool = False) -> AbstractContextManager[None]:
+    return runs.locked(folder, wait) if process_index() == 0 else nullcontext()
+
+
+def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
+    """Make the locked folder this job's, and say whether work is left to do in it."""
+    stored = runs.stored_record(folder) if keep else None
+    if stored:
+        runs.refuse_changes(folder, stored, job.record, job.table)
+        if stored.status == "finished":
+            return False
+    if process_index() == 0:
+        if not stored:
+            if not request.overwrite:
+                runs.refuse_taken(folder)
+            runs.clear(folder)
+        write_plan(folder, job, request.dry_run)
+    return not request.dry_run
+
+
+def _train(folder: Path, job: Job, request: Request) -> None:
+    with _writing(folder):
+        if _claim(folder, job, request, keep=request.resume):
+            train_model(folder, job, request.resume)
+
+
+def _is_finished(folder: Path) -> bool:
+    return (folder / "run.json").exists() and read_record(folder).status == "finished"
+
+
+def _cross_validate(
+    request: Request, settings: Settings, table: pd.DataFrame, job_for: Callable[[pd.Series], Job]
+) -> None:
+    out, alone = request.out, request.fold is None
+    folders = [runs.fold_folder(out, fold) for fold in range(settings.folds or 0)]
+    mine = range(len(folders)) if request.fold is None else [request.fold]
+    first = job_for(split_for_fold(table, mine[0], settings))
+    print_plan(first)
+    pooled_table = table.assign(split="test")
+    record = first.record.model_copy(update={"kind": "cross-validation"}, deep=True)
+    record.data.counts = class_counts(pooled_table, record.classes)
+
+    # Jobs of an array share the top folder, so they hold its lock only in passing.
+    with _writing(out, wait=True):
+        whole = Job(first.dataset, pooled_table, first.network, first.plan, record)
+        _claim(out, whole, request, keep=request.resume or not alone)
+    if request.dry_run:
+        return
+
+    for fold in mine:
+        if not (request.resume and _is_finished(folders[fold])):
+            say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
+            job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
+            _train(folders[fold], job, request)
+
+    with _writing(out, wait=True):
+        # Other hosts finish their steps before the first has written the last fold.
+        if not alone and (process_index() > 0 or not all(map(_is_finished, folders))):
+            return
+        if request.resume and _is_finished(out):
+            return
+        if settings.final_fit and not _is_finished(out / runs.FINAL):
+            say("\nFinal fit on all the data")
+            _train(out / runs.FINAL, job_for(split_for_final(table, settings)), request)
+        if process_index() == 0:
+            _pool(out, record, folders)
+
+
+def _pool(out: Path, record: RunRecord, folders: list[Path]) -> None:
+    folds = [read_record(folder) for folder in folders]
+    record.training.seconds = sum(fold.training.seconds for fold in folds)
+    record.training.prediction_seconds = folds[0].training.prediction_seconds
+    record.warnings = list(dict.fromkeys(text for fold in folds for text in fold.warnings))
+    pool_folds(out, record, folders)
+    finish(out, record)

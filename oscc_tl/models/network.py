@@ -1,0 +1,200 @@
+"""Builds the network that the settings describe: backbone, head, weights and freezing."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import keras
+from keras import layers
+
+from oscc_tl.errors import UserError
+from oscc_tl.models.depth import all_layers, freeze, layer_depths
+from oscc_tl.models.table import BACKBONES, Backbone
+from oscc_tl.models.weights import KerasWeights, load_weights
+from oscc_tl.runs.record import ModelRecord, WeightsRecord
+from oscc_tl.settings import Settings
+
+# Keras's 0.99 leaves the moving statistics stale after the few hundred steps of a fine-tuning.
+NORMALISATION_MOMENTUM = 0.9
+
+
+@dataclass(frozen=True)
+class Network:
+    backbone: keras.Model
+    head: keras.Model
+    record: ModelRecord
+
+    @contextmanager
+    def computing_in(self, precision: str) -> Iterator[None]:
+        """Switch the layers to mixed precision. Weights and logits stay in float32."""
+        switched = all_layers(self.backbone) + self.head.layers[:-1]
+        try:
+            for layer in switched:
+                layer.dtype_policy = "float32" if precision == "float32" else f"mixed_{precision}"
+            yield
+        finally:
+            for layer in switched:
+                layer.dtype_policy = "float32"
+
+    def copy(self) -> "Network":
+        return replace(self, backbone=_copy(self.backbone), head=_copy(self.head))
+
+
+def _copy(model: keras.Model) -> keras.Model:
+    # Through the saved form, so that a layer that could not be loaded again fails now.
+    twin = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(model))
+    twin.set_weights(model.get_weights())
+    return twin
+
+
+def _own_backbone(model: keras.Model) -> Backbone:
+    """A row for the user's model, which takes RGB from 0 to 255 and is left untouched."""
+    if not isinstance(model, keras.Function | keras.Sequential) or not model.built:
+        raise UserError(
+            "The backbone must be a functional or sequential Keras model with an Input."
+        )
+    if (
+        len(model.inputs) != 1
+        or len(model.outputs) != 1
+        or len(model.outputs[0].shape) not in (2, 4)
+    ):
+        raise UserError("The backbone must map one image to one feature map or vector.")
+    side = model.inputs[0].shape[1]
+
+    def build(size: int) -> keras.Model:
+        if side not in (None, size):
+            raise UserError(f"The backbone takes {side} px images. Set image_size to {side}.")
+        try:
+            twin = _copy(model)
+        except (TypeError, ValueError, NotImplementedError) as error:
+            raise UserError(
+                "The backbone could not be loaded again once saved. Replace Lambda layers, and "
+                "mark its own layers with keras.saving.register_keras_serializable."
+            ) from error
+        images = keras.Input((size, size, 3))
+        if isinstance(twin, keras.Sequential):
+            features = images
+            for layer in twin.layers:
+                features = layer(features)
+        else:
+            features = keras.models.clone_model(twin, images, lambda layer: layer).outputs[0]
+        if len(features.shape) == 2:
+            features = layers.Reshape((1, 1, -1), name="as_feature_map")(features)
+        return keras.Model(images, features)
+
+    return Backbone(build, side or 224, "none", smallest_size=16)
+
+
+def _choose(settings: Settings, own: keras.Model | None) -> Backbone:
+    if own is not None:
+        return _own_backbone(own)
+    if settings.model == "custom":
+        raise UserError("The model custom is for Python: oscc_tl.train(..., backbone=your_model).")
+    row = BACKBONES[settings.model]
+    for_keras = settings.weights == "keras" or (settings.weights or "").endswith((".h5", ".keras"))
+    return row.keras_variant if for_keras and row.keras_variant else row
+
+
+def complete_settings(settings: Settings, own: keras.Model | None = None) -> Settings:
+    """Fill in what the settings leave to the model, and refuse what the model cannot do."""
+    row = _choose(settings, own)
+    weights = settings.weights or ("imagenet" if row.weights else "none")
+    size = settings.image_size or row.image_size
+    if size < row.smallest_size:
+        raise UserError(f"{settings.model} needs an --image-size of {row.smallest_size} or more.")
+    if weights in ("imagenet", "keras"):
+        if row.weights is None or (
+            weights == "keras" and not isinstance(row.weights, KerasWeights)
+        ):
+            raise UserError(
+                f"There are no {weights} weights for {settings.model}. Leave --weights out, or "
+                "pass a file."
+            )
+    elif weights != "none" and not Path(weights).is_file():
+        raise UserError(f"--weights takes imagenet, none, keras or a file; {weights} is no file.")
+    changes: dict[str, object] = {"weights": weights, "image_size": size}
+    if settings.freeze is None and settings.freeze_depth is None:
+        changes["freeze"] = 0.0 if weights == "none" and own is None else 0.5
+    return settings.model_copy(update=changes)
+
+
+def _head(row: Backbone, settings: Settings, backbone: keras.Model, classes: int) -> keras.Model:
+    flatten, hidden = row.paper_head if settings.head == "paper" else (False, row.hidden)
+    feature_map = keras.Input(backbone.output.shape[1:])
+    x = (layers.Flatten() if flatten else layers.GlobalAveragePooling2D())(feature_map)
+    if settings.dropout and (settings.head == "pool" or row.hidden):
+        x = layers.Dropout(settings.dropout)(x)
+    for number, width in enumerate(hidden, 1):
+        x = layers.Dense(width, "relu", name=f"fc{number}")(x)
+    return keras.Model(feature_map, layers.Dense(classes, name="logits")(x), name="head")
+
+
+def _load(
+    row: Backbone, settings: Settings, backbone: keras.Model, head: keras.Model
+) -> WeightsRecord:
+    if settings.weights == "none":
+        source = "the user's backbone" if settings.model == "custom" else "none"
+        return WeightsRecord(source=source, licence="not applicable")
+    target, published = backbone, row.weights
+    if row.with_top and settings.head == "paper":
+        if settings.image_size != row.image_size:
+            raise UserError(
+                f"The paper's head for {settings.model} has weights for {row.image_size} px only. "
+                "Leave --image-size out, or pass --head pool."
+            )
+        target, published = row.with_top[0](weights=None), row.with_top[1]
+    if published and settings.weights in ("imagenet", "keras"):
+        file, source, licence = published.fetch(), published.address, published.licence
+    else:
+        file, source, licence = Path(str(settings.weights)), str(settings.weights), "not known"
+    sha256 = load_weights(target, file, row.load_tensors)
+    if target is not backbone:
+        for layer in backbone.layers + head.layers[:-1]:
+            if layer.weights:
+                layer.set_weights(target.get_layer(layer.name).get_weights())
+    return WeightsRecord(source=source, licence=licence, sha256=sha256)
+
+
+def build_network(
+    settings: Settings, classes: int, own: keras.Model | None = None, *, load: bool = True
+) -> Network:
+    """Build from completed settings. A plan that will not train needs no `load`."""
+    assert settings.image_size is not None
+    keras.utils.set_random_seed(settings.seed)
+    row = _choose(settings, own)
+    backbone = row.build(settings.image_size)
+    backbone.name = "backbone"
+    head = _head(row, settings, backbone, classes)
+    if load or settings.weights not in ("imagenet", "keras") or row.weights is None:
+        weights = _load(row, settings, backbone, head)
+    else:
+        weights = WeightsRecord(source=row.weights.address, licence=row.weights.licence)
+
+    depth = max(layer_depths(backbone).values()) + row.top_depth
+    frozen_depth = settings.freeze_depth
+    if frozen_depth is None:
+        # The nudge keeps 0.58 × 50 from rounding down to 28.
+        frozen_depth = math.floor((settings.freeze or 0) * depth + 1e-9)
+    if frozen_depth > depth:
+        raise UserError(
+            f"{settings.model} has depth {depth}. Lower --freeze-depth to that or less."
+        )
+    freeze(backbone, frozen_depth)
+    for layer in all_layers(backbone):
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum = NORMALISATION_MOMENTUM
+
+    trainable = backbone.trainable_weights + head.trainable_weights
+    record = ModelRecord(
+        name=settings.model,
+        parameters=backbone.count_params() + head.count_params(),
+        trainable_parameters=sum(math.prod(weight.shape) for weight in trainable),
+        depth=depth,
+        frozen_depth=frozen_depth,
+        image_size=settings.image_size,
+        scaling=row.scaling,
+        weights=weights,
+    )
+    return Network(backbone, head, record)

@@ -1,0 +1,125 @@
+"""Resolves settings: flags beat the config file, which beats the recipe."""
+
+import tomllib
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import ValidationError
+
+from oscc_tl.errors import UserError, suggestion
+from oscc_tl.runs.record import RunRecord
+from oscc_tl.settings import ALTERNATIVES, ModelName, Settings, flag_of
+
+RecipeName = Literal["default", "oral-paper", "cpls-paper", "demo"]
+MAX_CONFIG_BYTES = 100_000
+NAMED_SETS = ("demo", "kather2016", "oral-rahman")
+NAMED_WEIGHTS = ("imagenet", "none", "keras")
+
+
+def resolve_settings(
+    recipe: str | None,
+    config: Path | None,
+    flags: Mapping[str, Any],
+    stored: RunRecord | None = None,
+) -> tuple[str, Settings]:
+    """Return the recipe's name and the settings. A `stored` run takes the recipe's place.
+
+    A TOML source may hold a table `[models.NAME]`, which applies when that model is chosen.
+    """
+    from_file = _read_config(config) if config else {}
+    given = _anchored(_known(flags, "setting"), Path.cwd())
+    if stored:
+        return stored.recipe, _validated(_overlay(stored.settings.model_dump(), given))
+    named_in_file = from_file.pop("recipe", None)
+    is_demo = (from_file | given).get("data") == "demo"
+    name = str(recipe or named_in_file or ("demo" if is_demo else "default"))
+    if name not in get_args(RecipeName):
+        raise UserError(f"There is no recipe '{name}'. {suggestion(name, get_args(RecipeName))}")
+    from_recipe = tomllib.loads(resources.files(__name__).joinpath(f"{name}.toml").read_text())
+
+    sources = [from_recipe, from_file, given]
+    model = (from_recipe | from_file | given).get("model", Settings.model_fields["model"].default)
+    merged: dict[str, Any] = {}
+    for source in sources:
+        for_model = source.pop("models", {}).get(str(model), {})
+        merged = _overlay(_overlay(merged, source), for_model)
+    return name, _validated(merged)
+
+
+def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    displaced = {name for names in ALTERNATIVES if changes.keys() & set(names) for name in names}
+    return {key: value for key, value in base.items() if key not in displaced} | dict(changes)
+
+
+def _validated(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise UserError(" ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    if not problem["loc"]:
+        return f"{problem['ctx']['error']}."
+    name, value = problem["loc"][0], problem["input"]
+    if problem["type"] == "missing":
+        return f"{flag_of(name)} is required."
+    if problem["type"] == "literal_error":
+        choices = get_args(Settings.model_fields[name].annotation)
+        words = [str(word) for choice in choices for word in get_args(choice) or [choice]]
+        return f"{flag_of(name)} cannot be {value!r}. {suggestion(str(value), words)}"
+    return f"{flag_of(name)} cannot be {value!r}: {problem['msg'].lower()}."
+
+
+def _known(values: Mapping[str, Any], what: str) -> dict[str, Any]:
+    """Accept keys as flags are spelled too, and refuse unknown ones."""
+    known: dict[str, Any] = {}
+    for key, value in values.items():
+        name = key.lower().replace("-", "_")
+        if name not in Settings.model_fields:
+            hint = suggestion(name, Settings.model_fields)
+            raise UserError(f"'{key}' is not a known {what}. {hint}")
+        if name in known:
+            raise UserError(f"The {what} '{name}' is given twice. Keep one.")
+        if isinstance(value, bool) and Settings.model_fields[name].annotation is not bool:
+            raise UserError(f"The {what} '{name}' cannot be true or false. See --help.")
+        if value is not None:
+            known[name] = [value] if name == "by" and isinstance(value, str) else value
+    return known
+
+
+def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths absolute, so that the stored settings mean the same from anywhere."""
+    for key, names in (("data", NAMED_SETS), ("root", ()), ("weights", NAMED_WEIGHTS)):
+        value = values.get(key)
+        if isinstance(value, str | Path) and value not in names:
+            if "\0" in str(value):
+                raise UserError(f"{flag_of(key)} is not a path: it holds a null character.")
+            values[key] = str((folder / Path(value).expanduser()).resolve())
+    return values
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"The config file {path} does not exist. Check --config.")
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise UserError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, so it is no config file.")
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{path} is not UTF-8 TOML: {error}. Write lines such as epochs = 10 or "
+            "model = 'resnet18', with text and Windows paths in single quotes."
+        ) from None
+    special = {"recipe": content.pop("recipe", None), "models": content.pop("models", {})}
+    tables = special["models"]
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise UserError(f"In {path}, 'models' must hold tables such as [models.resnet50].")
+    for model, table in tables.items():
+        if model not in get_args(ModelName):
+            hint = suggestion(model, get_args(ModelName))
+            raise UserError(f"{path} has a table for the unknown model '{model}'. {hint}")
+        tables[model] = _anchored(_known(table, f"key in {path}"), path.parent)
+    return _anchored(_known(content, f"key in {path}"), path.parent) | special

@@ -1,0 +1,56 @@
+"""checkpoint.npz: all that a stopped fit needs in order to go on as if unbroken."""
+
+import json
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from oscc_tl.errors import UserError
+from oscc_tl.files import atomic
+
+CHECKPOINT = "checkpoint.npz"
+_ARRAY_LISTS = ("variables", "best_weights", "matrices")
+
+
+@dataclass
+class FitState:
+    # A row of history.csv for each finished epoch.
+    history: list[dict[str, float]] = field(default_factory=list)
+    best_epoch: int = 0
+    seconds: float = 0.0
+    # The network's, dropout's and the optimiser's variables.
+    variables: list[np.ndarray] = field(default_factory=list)
+    best_weights: list[np.ndarray] = field(default_factory=list)
+    # The target matrix of each finished epoch, and then the next one's.
+    matrices: list[np.ndarray] = field(default_factory=list)
+
+
+def write_checkpoint(folder: Path, state: FitState) -> None:
+    plain = {key: value for key, value in vars(state).items() if key not in _ARRAY_LISTS}
+    arrays = {
+        f"{key}.{number}": array
+        for key in _ARRAY_LISTS
+        for number, array in enumerate(getattr(state, key))
+    }
+    with atomic(folder / CHECKPOINT) as partial:
+        np.savez(partial, state=json.dumps(plain), allow_pickle=False, **arrays)
+
+
+def read_checkpoint(folder: Path) -> FitState:
+    """The stored state, or that of a fit not yet begun."""
+    path = folder / CHECKPOINT
+    if not path.exists():
+        return FitState()
+    try:
+        with np.load(path) as stored:
+            lists = {
+                key: [stored[name] for name in stored.files if name.startswith(f"{key}.")]
+                for key in _ARRAY_LISTS
+            }
+            return FitState(**json.loads(str(stored["state"])), **lists)
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(
+            f"{path} is damaged. Delete it, and --resume starts the fit anew."
+        ) from error

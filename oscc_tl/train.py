@@ -1,0 +1,81 @@
+"""python -m oscc_tl.train"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from oscc_tl.backend import backend_name, process_count, process_index, start_backend
+from oscc_tl.command_line import Overwrite, run_command
+from oscc_tl.errors import UserError
+from oscc_tl.recipes import RecipeName, resolve_settings
+from oscc_tl.settings import Settings
+
+if TYPE_CHECKING:
+    import keras
+
+
+def train(
+    *,
+    out: Annotated[str | Path, "the run folder to write"],
+    recipe: Annotated[RecipeName | None, "a named set of settings"] = None,
+    config: Annotated[str | Path | None, "a TOML file of settings; flags beat it"] = None,
+    fold: Annotated[int | None, "with --folds, train this fold alone, counted from 0"] = None,
+    resume: Annotated[bool, "continue the run in --out; a finished one is left as it is"] = False,
+    overwrite: Overwrite = False,
+    dry_run: Annotated[bool, "check the data, and write only run.json and split.csv"] = False,
+    backbone: "keras.Model | None" = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Fine-tune a classifier on a folder or manifest of images, then score and report it.
+
+    `settings` are the flags of `--help`, with underscores; `data` is required. `backbone` is a
+    Keras model of your own, from RGB in 0 to 255 to features. Returns what metrics.json holds,
+    or {} while there is none.
+    """
+    from oscc_tl.jobs.outcome import print_outcome
+    from oscc_tl.runs import folder as runs
+
+    out = Path(out)
+    if resume and (overwrite or dry_run):
+        raise UserError("--resume cannot go with --overwrite or --dry-run. Leave one out.")
+    if backbone is not None:
+        settings["model"] = "custom"
+    begun = runs.stored_record(out) if resume and not (recipe or config) else None
+    stored = begun if "data" not in settings else None
+    name, resolved = resolve_settings(recipe, Path(config) if config else None, settings, stored)
+    resolved = resolved.model_copy(update={"backend": backend_name(resolved.backend)})
+    if fold is not None and not 0 <= fold < (resolved.folds or 0):
+        raise UserError("--fold I needs --folds K, with I from 0 to K − 1.")
+    if fold is not None and resolved.final_fit and process_count() > 1:
+        raise UserError("Across hosts, leave out --fold or --final-fit.")
+    if process_index() == 0:
+        target = out if fold is None else runs.fold_folder(out, fold)
+        # A dry run never replaces work: it has nothing to put in its place.
+        (runs.stored_record if resume or (overwrite and not dry_run) else runs.refuse_taken)(target)
+
+    start_backend(resolved.backend)
+    from oscc_tl.jobs.training import Request, run_training
+
+    try:
+        run_training(name, resolved, Request(out, fold, resume, overwrite, dry_run), backbone)
+    except KeyboardInterrupt as interruption:
+        interruption.add_note("To continue, repeat the command with --resume.")
+        raise
+    if process_index() > 0:
+        return {}
+    print_outcome(out)
+    metrics = out / "metrics.json"
+    return json.loads(metrics.read_bytes()) if metrics.exists() else {}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    flags = [
+        (name, field.annotation, str(field.description), None if name == "data" else field.default)
+        for name, field in Settings.model_fields.items()
+    ]
+    run_command(train, arguments, flags)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,4 @@
+"""Feeds, losses, callbacks and the fit."""
+
+# First, because importing Keras imports saved_layers, which needs this package's modules whole.
+import keras  # noqa: F401

@@ -1,0 +1,142 @@
+"""The callback that keeps the books: history, the best epoch, early stopping, checkpoints."""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from oscc_tl.console import say
+from oscc_tl.engine.functions import to_numpy
+from oscc_tl.errors import RunFailed
+from oscc_tl.runs.checkpoint import FitState
+from oscc_tl.settings import Settings
+from oscc_tl.training.cpls import TargetCallback
+from oscc_tl.training.feeds import Batches
+
+# A checkpoint is skipped while taking it would cost more than this share of the time.
+CHECKPOINT_SHARE = 0.02
+
+
+def best_epoch(settings: Settings, history: list[dict[str, float]]) -> int:
+    """The best eligible epoch so far, or 0. The lower validation loss settles a tie."""
+
+    def merit(row: dict[str, float]) -> tuple[float, float]:
+        if settings.best_by == "last":
+            return row["epoch"], 0
+        return 0 if settings.best_by == "loss" else row[f"val_{settings.best_by}"], -row["val_loss"]
+
+    eligible = history[settings.first_eligible_epoch - 1 :]
+    return int(max(eligible, key=merit)["epoch"]) if eligible else 0
+
+
+def is_finished(settings: Settings, state: FitState) -> bool:
+    done = len(state.history)
+    stale = state.best_epoch > 0 and 0 < settings.patience <= done - state.best_epoch
+    return stale or done >= settings.epochs
+
+
+def _require_finite(loss: float, epoch: int) -> None:
+    if not math.isfinite(loss):
+        raise RunFailed(
+            f"The loss became {loss} in epoch {epoch}. Lower --learning-rate, or pass "
+            "--precision float32."
+        )
+
+
+class Bookkeeper(keras.callbacks.Callback):
+    # Lets Keras report steps from another thread, so that the device never waits for the bar.
+    async_safe = True
+
+    def __init__(
+        self,
+        settings: Settings,
+        state: FitState,
+        targets: TargetCallback,
+        batches: tuple[Batches, Batches],
+        averaging: keras.callbacks.SwapEMAWeights | None,
+        advance: Callable[[float], None],
+        save: Callable[[FitState], None],
+    ) -> None:
+        super().__init__()
+        self._settings, self._state, self._targets = settings, state, targets
+        self._train, self._val = batches
+        self._averaging, self._advance, self._save = averaging, advance, save
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self._next_checkpoint = 0.0
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._started = time.perf_counter()
+        self._train.start_epoch(epoch)
+        self._rate = float(self.model.optimizer.learning_rate)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        _require_finite(logs["loss"], len(self._state.history) + 1)
+        self._advance(self._model.steps_per_execution)
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._training_seconds = time.perf_counter() - self._started
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        _require_finite(logs["val_loss"], epoch + 1)
+        row, state = self._history_row(epoch + 1, logs), self._state
+        state.history.append(row)
+        state.seconds += row["seconds"]
+        state.best_epoch = best_epoch(self._settings, state.history)
+        state.matrices = [*self._targets.matrices, self._targets.matrix]
+        if state.best_epoch == epoch + 1:
+            state.best_weights = self._validated_weights()
+        say(
+            f"epoch {epoch + 1:>{len(str(self._settings.epochs))}}/{self._settings.epochs}  "
+            f"loss {row['loss']:.4f}  accuracy {row['accuracy']:.3f}  "
+            f"val loss {row['val_loss']:.4f}  val accuracy {row['val_accuracy']:.3f}  "
+            f"{row['images_per_second']:,.0f} images/s"
+        )
+        self.model.stop_training = is_finished(self._settings, state)
+        self._checkpoint()
+
+    def _history_row(self, epoch: int, logs: dict[str, float]) -> dict[str, float]:
+        trained, validated = self._targets.training_confusion, self._targets.validation_confusion
+        assert validated is not None
+        totals = validated.sum(axis=1)
+        return {
+            "epoch": epoch,
+            "loss": logs["loss"] / self._train.real_share,
+            "accuracy": float(np.trace(trained)) / self._train.views,
+            "val_loss": logs["val_loss"] / self._val.real_share,
+            "val_accuracy": float(np.trace(validated)) / self._val.views,
+            "learning_rate": self._rate,
+            "seconds": time.perf_counter() - self._started,
+            "images_per_second": self._train.views / self._training_seconds,
+            "val_balanced_accuracy": float(
+                np.mean(np.diag(validated)[totals > 0] / totals[totals > 0])
+            ),
+        }
+
+    def _validated_weights(self) -> list[np.ndarray]:
+        if self._averaging:
+            self._averaging.on_test_begin()
+        weights = to_numpy(self.model.changing("weights"))
+        if self._averaging:
+            self._averaging.on_test_end()
+        return weights
+
+    def _checkpoint(self) -> None:
+        started = time.perf_counter()
+        if started < self._next_checkpoint:
+            return
+        self.wait()
+        variables = to_numpy(self.model.changing("variables") + self.model.optimizer.variables)
+        snapshot = replace(self._state, variables=variables, history=list(self._state.history))
+        self._writing = self._writer.submit(self._save, snapshot)
+        self._next_checkpoint = started + (time.perf_counter() - started) / CHECKPOINT_SHARE
+
+    def wait(self) -> None:
+        """Let the checkpoint being written finish, and raise its error if it failed."""
+        if self._writing is not None:
+            self._writing.result()

@@ -1,0 +1,114 @@
+"""The one call of `Model.fit`, for both feeds and both backends."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+
+from oscc_tl.console import progress
+from oscc_tl.engine.distribution import spread_over
+from oscc_tl.engine.hardware import on_gpu, on_jax
+from oscc_tl.models.depth import all_layers
+from oscc_tl.models.network import Network
+from oscc_tl.runs.checkpoint import FitState
+from oscc_tl.settings import Settings
+from oscc_tl.training.epochs import Bookkeeper, is_finished
+from oscc_tl.training.feeds import Batches, as_tf_dataset
+from oscc_tl.training.learner import Learner, ResidentRows
+from oscc_tl.training.losses import class_weights, loss_callback
+from oscc_tl.training.optimizer import ScheduledAdam
+from oscc_tl.training.plan import Plan
+from oscc_tl.training.preparation import Prepared
+from oscc_tl.transforms.augmentation import Augmentation
+
+LONGEST_LOOP = 1024
+SHARED_LOOP = 16
+
+
+def steps_per_execution(settings: Settings, plan: Plan, steps: int) -> int:
+    """Steps in one compiled loop. On a GPU the host's dispatch costs more than a step."""
+    if not on_gpu() or (on_jax() and plan.feed == "stream"):
+        return 1
+    # A whole epoch needs one compilation; a fixed length needs two, which all folds share.
+    return SHARED_LOOP if settings.folds or steps > LONGEST_LOOP else steps
+
+
+def fit(
+    settings: Settings,
+    plan: Plan,
+    network: Network,
+    prepared: Prepared,
+    rows: tuple[np.ndarray, np.ndarray],
+    labels: np.ndarray,
+    state: FitState,
+    save: Callable[[FitState], None],
+) -> None:
+    """Train on from `state`, updating it, and leave the best epoch's weights in `network`.
+
+    `rows` are those of the training and the validation images. `save` gets checkpoints.
+    """
+    classes = network.head.output.shape[-1]
+    train = Batches(
+        settings, prepared, rows[0], labels, class_weights(settings, labels[rows[0]], classes)
+    )
+    val = Batches(settings, prepared, rows[1], labels, None)
+    augmentation = None if plan.trunk_cache else Augmentation(settings)
+    # Keras layers cannot run inside tf.data on JAX, so there they run on the device.
+    in_pipeline = plan.feed == "stream" and not on_jax()
+
+    with spread_over(settings.devices):
+        trained = network if settings.devices == 1 else _replica(network)
+        resident = ResidentRows(prepared.tensors) if plan.feed == "resident" else None
+        learner = Learner(
+            trained, resident, None if in_pipeline else augmentation, plan.trunk_cache
+        )
+        targets = loss_callback(settings, classes)
+        learner.compile(
+            optimizer=ScheduledAdam(settings, len(train), trained),
+            loss=targets.loss,
+            metrics=[targets.loss.targets],
+            steps_per_execution=steps_per_execution(settings, plan, len(train)),
+            auto_scale_loss=False,
+        )
+        if plan.precision == "float16":
+            learner.optimizer = keras.optimizers.LossScaleOptimizer(learner.optimizer)
+        learner.optimizer.build(learner.trainable_variables)
+        if state.history:
+            _assign(learner.changing("variables") + learner.optimizer.variables, state.variables)
+            *targets.matrices, targets.matrix = state.matrices
+            state.variables = []
+
+        averaging = keras.callbacks.SwapEMAWeights() if settings.weight_averaging else None
+        steps_left = (settings.epochs - len(state.history)) * len(train)
+        with trained.computing_in(plan.precision), progress("Training", steps_left) as advance:
+            books = Bookkeeper(settings, state, targets, (train, val), averaging, advance, save)
+            pipeline = augmentation if in_pipeline else None
+            try:
+                if not is_finished(settings, state):
+                    learner.fit(
+                        train if on_jax() else as_tf_dataset(train, pipeline),
+                        validation_data=val if on_jax() else as_tf_dataset(val, None),
+                        initial_epoch=len(state.history),
+                        epochs=settings.epochs,
+                        callbacks=[targets, *([averaging] if averaging else []), books],
+                        shuffle=False,
+                        verbose=0,
+                    )
+            finally:
+                books.wait()
+
+    _assign(Learner(network, None, None, True).changing("weights"), state.best_weights)
+
+
+def _replica(network: Network) -> Network:
+    """A copy whose variables live on all devices, and whose statistics span the whole batch."""
+    replica = network.copy()
+    for layer in all_layers(replica.backbone):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.synchronized = not on_jax()
+    return replica
+
+
+def _assign(variables: list[keras.Variable], values: list[np.ndarray]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)

@@ -1,0 +1,128 @@
+"""Work done once for each image: the fixed transforms and, with the cache, the frozen trunk."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from oscc_tl.console import progress
+from oscc_tl.data.dataset import Dataset
+from oscc_tl.data.store import RowStore
+from oscc_tl.engine.functions import compiled, full_batches, to_numpy
+from oscc_tl.engine.hardware import on_gpu
+from oscc_tl.models.classifier import fixed_transforms, through
+from oscc_tl.models.depth import cut
+from oscc_tl.models.network import Network
+from oscc_tl.settings import Settings
+from oscc_tl.training.plan import Plan
+from oscc_tl.transforms.augmentation import DRAW_COLUMNS, VIEWS, Augmentation
+from oscc_tl.transforms.base import Tensor
+from oscc_tl.transforms.reinhard import Reinhard
+from oscc_tl.transforms.scaling import Scaling
+
+REFERENCE_TILES = 512
+
+
+def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
+
+
+def _block_size() -> int:
+    return 64 if on_gpu() else 16
+
+
+def fit_fixed_transforms(settings: Settings, dataset: Dataset, train: np.ndarray) -> list[Any]:
+    """The fixed transforms, with the stain reference taken from training images alone."""
+    steps = fixed_transforms(settings)
+    for step in steps:
+        if isinstance(step, Reinhard):
+            sample, size = evenly_spaced(train, REFERENCE_TILES), _block_size()
+            step.fit(dataset.images(sample[i : i + size]) for i in range(0, len(sample), size))
+    return steps
+
+
+class Prepared:
+    """What the fit reads: images, or the trunk's tensors, in numbered slots.
+
+    `slots[row, view]` is the slot for a row of the data set. The resident feed keeps `tensors`
+    on the device; the streaming feed keeps `stores` on disk.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        plan: Plan,
+        network: Network,
+        fixed: list[Any],
+        dataset: Dataset,
+        train: np.ndarray,
+        val: np.ndarray,
+    ) -> None:
+        views = VIEWS[settings.views]
+        self.slots = np.zeros((len(dataset.table), views.stop), "int32")
+        self.tensors: list[Tensor] = []
+        self.stores: list[RowStore] = []
+        self._dataset, self._size = dataset, _block_size()
+        self._filled = 0
+        self._fix = _fixing(fixed)
+        self._trunk = _trunk_function(settings, plan, network) if plan.trunk_cache else None
+
+        blocks = self._blocks([(train, views), (val, range(1))])
+        if plan.feed == "stream":
+            self._write(blocks)
+            return
+        columns = [list(column) for column in zip(*blocks, strict=True)]
+        if settings.folds:
+            # The same shape in every fold lets them share one compiled program.
+            blocks_a_view = len(dataset.table) // self._size + 2
+            total = blocks_a_view * (len(views) if plan.trunk_cache else 1)
+            columns = [column + column[:1] * (total - len(column)) for column in columns]
+        while columns:
+            self.tensors.append(ops.concatenate(columns.pop(0), axis=0))
+
+    def _blocks(self, parts: list[tuple[np.ndarray, range]]) -> Iterator[list[Tensor]]:
+        with progress("Preparing images", sum(len(rows) for rows, _ in parts)) as advance:
+            for rows, views in parts:
+                for batch, new in full_batches(rows, self._size):
+                    images = self._fix(self._dataset.images(batch))
+                    if self._trunk is None:
+                        self.slots[batch[:new]] = self._next_slots(new)[:, None]
+                        yield [images]
+                    else:
+                        for view in views:
+                            draws = np.zeros((self._size, DRAW_COLUMNS), "float32")
+                            draws[:, 0] = view
+                            self.slots[batch[:new], view] = self._next_slots(new)
+                            yield self._trunk(images, draws)
+                    advance(new)
+
+    def _next_slots(self, used: int) -> np.ndarray:
+        self._filled += self._size
+        return self._filled - self._size + np.arange(used)
+
+    def _write(self, blocks: Iterator[list[Tensor]]) -> None:
+        for number, block in enumerate(map(to_numpy, blocks)):
+            self.stores = self.stores or [RowStore(part.shape[1:], part.dtype) for part in block]
+            for store, part in zip(self.stores, block, strict=True):
+                store.put(number * self._size, part)
+
+
+def _fixing(fixed: list[Any]) -> Any:
+    if not fixed:
+        return ops.convert_to_tensor
+    variables = [variable for step in fixed for variable in step.variables]
+    return compiled(lambda x: ops.cast(through(fixed, x), "uint8"), variables, elementwise=True)
+
+
+def _trunk_function(settings: Settings, plan: Plan, network: Network) -> Any:
+    trunk, _ = cut(network.backbone, network.record.frozen_depth)
+    assert trunk is not None
+    augmentation, scaling = Augmentation(settings), Scaling(network.record.scaling)
+
+    def run(images: Tensor, draws: Tensor) -> list[Tensor]:
+        outputs = trunk(scaling(augmentation(images, draws)), training=False)
+        return [ops.cast(tensor, plan.precision) for tensor in keras.tree.flatten(outputs)]
+
+    return compiled(run, trunk.variables)
