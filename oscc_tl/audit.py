@@ -35,7 +35,7 @@ def audit(
     refuse_existing(out, overwrite)
     if out.is_file() or (out / "manifest.csv").resolve() == Path(data).resolve():
         raise UserError(f"Writing to {out} would replace a file of yours. Choose another --out.")
-    listing = list_data(str(data), root, labelled=False)
+    listing = list_data(data, root, labelled=False)
     apply_grouping(listing, group_pattern, group_blocks)
     findings = examine(listing)
     write_table(out / "duplicates.csv", findings.pairs)

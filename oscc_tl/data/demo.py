@@ -97,4 +97,4 @@ def _tile(name: str, size: int, strength: np.ndarray, rng: np.random.Generator) 
     # Every class gets the same mean colour, that of an evenly stained tile of this patient.
     even = 245 * np.exp(-(strength * rng.uniform(0.9, 1.1, 2) * [0.34, 0.42]) @ _STAINS)
     pixels += even - pixels.mean((0, 1)) + rng.normal(0, 2.5, pixels.shape)
-    return np.rot90(pixels.clip(0, 255).round().astype(np.uint8), rng.integers(4))
+    return np.rot90(pixels.clip(0, 255).round().astype(np.uint8), int(rng.integers(4)))

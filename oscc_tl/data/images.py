@@ -131,8 +131,12 @@ def decode_image(content: bytes, path: Path) -> Image.Image:
 def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
     if image.mode in ("F", "I"):
         raise UserError(f"{path} has signed or 32-bit pixels. Save it with 8 or 16 bits a channel.")
+    deep = 16 in getattr(image, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, ())
     if image.mode.startswith("I;16"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    # Microscope cameras often put 12 bits in a 16-bit TIFF, which would read as nearly black.
+    if deep and 0 < np.asarray(image).max() < 16:
+        raise UserError(f"{path} uses only 12 of its 16 bits. Export it as 8-bit RGB.")
     if image.has_transparency_data:
         return on_white(image)
     return image if image.mode == "RGB" else image.convert("RGB")

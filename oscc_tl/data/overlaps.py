@@ -56,8 +56,8 @@ class OverlapSearch:
         return {(a, b): result for (a, b, _), result in found}
 
     def _check(self, candidate: list[int]) -> Match | None:
-        a, b = self._features.take(candidate[:2]).view(FEATURES).ravel()
-        return match(a, b, bool(candidate[2]))
+        both = self._features.take(candidate[:2]).view(FEATURES).ravel()
+        return match(both[0], both[1], bool(candidate[2]))
 
     def _shortlist(self) -> list[list[int]]:
         """Two rows, and whether one is mirrored, for each pair worth checking."""

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-# Up to this many units, single images are searched over like groups.
-_SMALL_SET = 150
+# In a class with fewer, single images are placed with as much care as groups.
+_MANY_SINGLES = 30
 _SWAP_CANDIDATES = 40
 
 
@@ -17,7 +17,7 @@ class _Misfit:
         self.fractions = fractions
         # A class that training barely sees is worse than any uneven split.
         self.floors = np.zeros(len(fractions))
-        self.floors[0] = min(0.5, 0.75 * fractions[0]) if first_trains else 0
+        self.floors[0] = min(0.3, 0.75 * fractions[0]) if first_trains else 0
 
     def __call__(self, counts: np.ndarray, part: int | np.ndarray) -> np.ndarray:
         fraction, floor = self.fractions[part, None], self.floors[part, None]
@@ -33,7 +33,8 @@ def partition(
 ) -> np.ndarray:
     """The part of each unit. `units` counts each unit's images of each class."""
     misfit = _Misfit(units.sum(0), fractions, first_trains)
-    single = (units.sum(1) == 1) & (len(units) > _SMALL_SET)
+    single = units.sum(1) == 1
+    single &= units[single].sum(0)[units.argmax(1)] >= _MANY_SINGLES
     # Single images can fill any gap afterwards, so the groups count on an even spread of them.
     reserve = np.outer(fractions, units[single].sum(0))
     groups = units[~single]
@@ -44,7 +45,7 @@ def partition(
         attempts, key=lambda attempt: misfit(attempt[1], np.arange(len(fractions))).sum()
     )
     gaps = np.outer(fractions, misfit.totals) - (counts - reserve)
-    parts[single] = _place_singles(units[single].argmax(1), gaps, rng, first_trains)
+    parts[single] = _place_singles(units[single].argmax(1), gaps, rng)
     return parts
 
 
@@ -90,9 +91,7 @@ def _trade(
     return True
 
 
-def _place_singles(
-    classes: np.ndarray, gaps: np.ndarray, rng: np.random.Generator, first_trains: bool
-) -> np.ndarray:
+def _place_singles(classes: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     parts = np.empty(len(classes), int)
     # Rounding is carried from class to class, so that the parts' totals come out right too.
     owed = np.zeros(len(gaps))
@@ -102,10 +101,6 @@ def _place_singles(
         wanted *= len(rows) / wanted.sum()
         sizes = np.floor(wanted + 1e-9).astype(int)
         claims = wanted - sizes + owed
-        if len(rows) >= len(gaps):
-            claims[(sizes == 0) & (wanted > 0)] += 2
-        if first_trains and sizes[0] == 0 and wanted[0] > 0:
-            claims[0] = np.inf
         sizes[np.argsort(-claims, kind="stable")[: len(rows) - sizes.sum()]] += 1
         owed += wanted - sizes
         parts[rows] = np.repeat(np.arange(len(gaps)), sizes)

@@ -25,7 +25,7 @@ def list_scenes(
         row = {"path": str(path), "label": "", "group": "", NAME: path.name}
         listing = Listing(pd.DataFrame([row]))
     else:
-        listing = list_data(str(data), root, labelled=False)
+        listing = list_data(data, root, labelled=False)
     paths = listing.table["path"].map(Path)
     written = absolute(out) / "tiles"
     earlier = paths.map(lambda path: path.is_relative_to(written))

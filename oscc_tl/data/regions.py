@@ -33,7 +33,7 @@ class Regions:
         for name, raster in self.rasters.items():
             rows = _span(y, side, raster.shape[0] / self.scene_size[1])
             window = raster[rows, _span(x, side, raster.shape[1] / self.scene_size[0])]
-            shares[name] = np.count_nonzero(window) / window.size
+            shares[name] = int(np.count_nonzero(window)) / window.size
         return shares
 
 

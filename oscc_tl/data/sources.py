@@ -9,7 +9,9 @@ _NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 
 
 def list_data(data: str | Path, root: str | Path | None = None, labelled: bool = True) -> Listing:
-    """A set's name always means that set; write ./kather2016 for a folder of that name."""
+    """As text, a set's name always means that set. As a Path, a folder of that name wins."""
+    if isinstance(data, Path) and (root or not data.exists()):
+        data = str(data)
     root_folder = None if root is None else absolute(root)
     if root_folder and not root_folder.is_dir():
         raise UserError(f"--root {root} is not a folder. Give the folder that holds the images.")

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from oscc_tl.data.public import MANIFESTS
+from oscc_tl.data.splits import make_folds, make_split, split_for_final, split_for_fold
+from oscc_tl.errors import UserError
+from oscc_tl.settings import Settings
+from oscc_tl.tables import read_table
+
+
+def table_of(labels, groups=""):
+    digests = [f"{n:016x}" for n in range(len(labels))]
+    return pd.DataFrame({"label": np.array(labels, str), "group": groups, "digest": digests})
+
+
+def settings(**given):
+    return Settings(data="unused", **given)
+
+
+def test_ungrouped_images_get_exact_sizes_and_even_classes():
+    table = table_of(np.arange(5000) % 8)
+    split = make_split(table, settings())
+    assert split.value_counts().to_dict() == {"train": 3500, "val": 750, "test": 750}
+    assert set(table["label"][split == "test"].value_counts()) == {93, 94}
+    assert (split != make_split(table, settings(seed=1))).mean() > 0.3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_properties_of_random_sets(seed):
+    rng = np.random.default_rng(seed)
+    patients = np.repeat(np.arange(count := rng.integers(40, 120)), rng.integers(1, 15, count))
+    classes = rng.integers(2, 5)
+    labels = patients % classes if seed % 2 else rng.integers(classes, size=len(patients))
+    table = table_of(
+        labels, np.where(rng.random(len(patients)) < 0.1 * (seed % 5), "", patients.astype(str))
+    )
+    chosen = settings(seed=seed, calibration_fraction=0.1)
+    table["split"], table["fold"] = make_split(table, chosen), make_folds(table, 4, seed)
+    table["inner"] = split_for_fold(table, 1, chosen)
+
+    assert (
+        table[table["group"] != ""].groupby("group")[["split", "fold", "inner"]].nunique() == 1
+    ).all(axis=None)
+    shares = pd.crosstab(table["split"], table["label"], normalize="columns")
+    wanted = pd.Series({"train": 0.6, "val": 0.15, "test": 0.15, "calibration": 0.1})
+    assert shares.sub(wanted, axis=0).abs().max(axis=None) < 0.07
+    assert np.abs(table["fold"].value_counts(normalize=True) - 0.25).max() < 0.03
+    assert (table["inner"] == "test").equals(table["fold"] == 1)
+
+    shuffled = table[["label", "group", "digest"]].sample(frac=1, random_state=seed)
+    assert make_split(shuffled, chosen).sort_index().tolist() == table["split"].tolist()
+    assert make_folds(shuffled, 4, seed).sort_index().tolist() == table["fold"].tolist()
+
+
+@pytest.mark.parametrize("common", [10, 400])
+def test_a_class_of_three_reaches_every_split(common):
+    table = table_of(["common"] * common + ["rare"] * 3)
+    assert sorted(make_split(table, settings())[-3:]) == ["test", "train", "val"]
+
+
+def test_validation_comes_from_a_given_train_split():
+    table = table_of(np.arange(200) % 2).assign(split=["train"] * 170 + ["test"] * 30)
+    split = make_split(table, settings())
+    assert (split[170:] == "test").all()
+    assert split[:170].value_counts().to_dict() == {"train": 140, "val": 30}
+
+
+def test_kathers_ten_uneven_slides_leave_every_class_in_training():
+    table = read_table(MANIFESTS / "kather2016.csv").assign(digest="")
+    table["fold"] = make_folds(table, 5, seed=0)
+    splits = [split_for_fold(table, fold, settings()) for fold in range(5)]
+    for split in (*splits, split_for_final(table, settings()), make_split(table, settings())):
+        available = split != "test"
+        assert (split[available] == "train").groupby(table["label"]).mean().min() >= 0.5
+        assert 0.08 < (split[available] == "val").mean() < 0.25
+
+
+def test_given_folds_are_followed_or_refused():
+    table = table_of(list("abab")).assign(fold=["2", "10", "1", "2"])
+    assert make_folds(table, 3, seed=0).tolist() == [1, 2, 0, 1]
+    with pytest.raises(UserError, match="Give --folds 3"):
+        make_folds(table, 5, seed=0)
+
+
+def test_too_few_groups():
+    with pytest.raises(UserError, match="Too few groups"):
+        make_split(table_of(list("aabb"), list("xxyy")), settings())

@@ -1,0 +1,106 @@
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from oscc_tl import UserError, audit
+from oscc_tl.tables import read_table
+from tests.data.pictures import load, save, texture, write_set
+
+
+def kinds_in(out):
+    return {
+        tuple(sorted(Path(path).stem for path in (row.path_a, row.path_b))): row.kind
+        for row in read_table(out / "duplicates.csv").itertuples()
+    }
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    train, test = folder / "set" / "train", folder / "set" / "test"
+    write_set(train, ("Normal", "<img src=x onerror=alert(1)>"), size=96)
+    shutil.copy(train / "Normal" / "Normal_1.png", train / "Normal" / "same.png")
+    save(test / "Normal" / "turned.jpg", np.rot90(texture(1, 96)))
+    shear = cv2.getRotationMatrix2D((48, 48), 25, 1.15) + np.array([[0, 0.1, -4], [0, 0, 3]])
+    save(train / "Normal" / "warped.jpg", cv2.warpAffine(texture(2, 96), shear, (96, 96))[::-1])
+    field = texture(50, 160)
+    save(train / "Normal" / "left.png", field[:110, :110])
+    save(train / "Normal" / "right.png", field[10:120, 44:154])
+    save(train / "Normal" / "=1+1.png", texture(10, 96)[:, ::-1])
+    save(train / "Normal" / "glass.png", np.full((96, 96, 3), 243, np.uint8))
+    save(train / "Normal" / "blur.png", texture(60, 96, grain=6))
+    (train / "Normal" / "broken.png").write_text("no image")
+    return audit(folder / "set", out=folder / "out")
+
+
+def test_each_planted_pair_is_found_and_no_other(audited):
+    assert kinds_in(audited) == {
+        ("Normal_1", "same"): "identical",
+        ("Normal_2", "turned"): "copy",
+        ("Normal_3", "warped"): "warped",
+        ("left", "right"): "overlap",
+        ("<img src=x onerror=alert(1)>_1", "=1+1"): "copy",
+    }
+    pairs = read_table(audited / "duplicates.csv")
+    assert pairs["path_a"][pairs["crosses"] == "split"].item().endswith("turned.jpg")
+    overlap = float(pairs["overlap"][pairs["kind"] == "overlap"].item())
+    assert overlap == pytest.approx(66 * 100 / 110**2, abs=0.02)
+
+
+def test_poor_images_are_listed(audited):
+    problems = read_table(audited / "problems.csv")
+    assert {Path(row.path).stem: row.problem for row in problems.itertuples()} == {
+        "broken": "unreadable",
+        "glass": "blank",
+        "blur": "blurred",
+        "=1+1": "two labels",
+        "<img src=x onerror=alert(1)>_1": "two labels",
+    }
+
+
+def test_its_manifest_trains_with_families_whole(audited):
+    dataset = load(audited / "manifest.csv")
+    split = dict(
+        zip((Path(p).stem for p in dataset.table["path"]), dataset.table["split"], strict=True)
+    )
+    assert dataset.left_out.empty and dataset.table["group"].nunique() == 4 + 1
+    assert all(split[a] == split[b] for a, b in kinds_in(audited) if a in split)
+
+
+def test_the_page_is_self_contained_and_keeps_text_as_text(audited):
+    page = (audited / "audit.html").read_text("utf-8")
+    assert "<img src=x" not in page and "&lt;img src=x" in page
+    assert page.count("<img ") == page.count('<img src="data:') >= 12
+    assert "lie in different splits: 1" in page
+
+
+def test_earlier_output_is_kept(audited):
+    with pytest.raises(UserError, match="--overwrite"):
+        audit("demo", out=audited)
+    with pytest.raises(UserError, match="would replace"):
+        audit(audited / "manifest.csv", out=audited, overwrite=True)
+
+
+def test_shortcuts_are_measured(tmp_path):
+    for n in range(15):
+        save(tmp_path / "set" / "a" / f"{n}.png", texture(n, 32))
+        save(tmp_path / "set" / "b" / f"{n}.jpg", texture(100 + n, 40) // 2)
+    page = (audit(tmp_path / "set", out=tmp_path / "out") / "audit.html").read_text("utf-8")
+    for shortcut in ("mean colour", "image size", "file format"):
+        assert f"{shortcut} alone reaches 100%" in page
+
+
+def test_one_unlabelled_image_has_no_findings(tmp_path):
+    save(tmp_path / "set" / "only.png", np.zeros((1, 1, 3), np.uint8))
+    assert kinds_in(audit(tmp_path / "set", out=tmp_path / "out")) == {}
+
+
+def test_real_warped_copies_are_traced(real_data, tmp_path):
+    originals = [real_data / "oral-rahman-224" / "Normal" / f"Normal_100x_{n}.jpg" for n in (1, 30)]
+    copy = real_data / "oral-warped-copies" / "Normal" / "aug_0_6306.jpg"
+    (tmp_path / "m.csv").write_text("\n".join(map(str, ["path", *originals, copy])))
+    found = kinds_in(audit(tmp_path / "m.csv", out=tmp_path / "out"))
+    assert found == {("Normal_100x_1", "aug_0_6306"): "warped"}
