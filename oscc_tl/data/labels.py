@@ -25,12 +25,13 @@ def tidy(name: str) -> str:
 
 
 def _identity(name: str) -> str:
+    plain = unicodedata.normalize("NFKC", tidy(name)).casefold().rstrip(".")
     # A spreadsheet or pandas may write the class 1 as 1.0.
-    return re.sub(r"^(\d+)\.0+$", r"\1", tidy(name).casefold())
+    return re.sub(r"^(\d+)\.0+$", r"\1", plain)
 
 
 def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
-    """Give names that differ only in case their commonest spelling, and say so."""
+    """Give names that differ only in case or form their commonest spelling, and say so."""
     names = names.map({name: tidy(name) for name in names.unique()})
     counts = names.value_counts()
     chosen: dict[str, str] = {}

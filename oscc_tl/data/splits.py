@@ -68,10 +68,12 @@ def make_folds(table: pd.DataFrame, folds: int, seed: int) -> pd.Series:
     """Follow the table's own folds, renumbered from 0 in their order, or make new ones."""
     if "fold" not in table:
         return pd.Series(_deal(table, [1.0] * folds, [seed], False), table.index)
-    given = table["fold"].astype(str).str.replace(r"\.0+$", "", regex=True)
-    if (given == "").any():
-        raise UserError(f"{table['path'][given == ''].iloc[0]} has no fold. Fill in the manifest.")
-    names = natural_order(given)
+    numbers = table["fold"].str.extract(r"(?i)^(?:fold[ _-]?)?(\d{1,9})(?:\.0+)?$")[0]
+    if numbers.isna().any():
+        row = table[numbers.isna()].iloc[0]
+        raise UserError(f"The fold of {row['path']} is '{row['fold']}'. Give it a whole number.")
+    given = numbers.map(int)
+    names = sorted(set(given))
     if len(names) != folds:
         raise UserError(
             f"--folds is {folds}, but the manifest has {len(names)} folds ({some_of(names, 10)}). "

@@ -84,6 +84,11 @@ def test_a_faulty_manifest_names_its_cause(listed, content, message):
         listed(content)
 
 
+@pytest.mark.parametrize("typed", ["oscc ", "OSCC.", "ＯＳＣＣ"])
+def test_another_spelling_makes_no_extra_class(listed, typed):
+    assert listed(f"{CLEAN}a/3.png,{typed},7\n")["label"].tolist() == ["NA", "OSCC", "OSCC"]
+
+
 def test_the_row_limit(listed, monkeypatch):
     monkeypatch.setattr(manifest, "MAX_ROWS", 10)
     with pytest.raises(UserError, match="over 10 rows"):

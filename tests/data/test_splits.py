@@ -77,10 +77,12 @@ def test_kathers_ten_uneven_slides_leave_every_class_in_training():
 
 
 def test_given_folds_are_followed_or_refused():
-    table = table_of(list("abab")).assign(fold=["2", "10", "1", "2"])
+    table = table_of(list("abab")).assign(fold=["2", "Fold 10", "1", "2.0"])
     assert make_folds(table, 3, seed=0).tolist() == [1, 2, 0, 1]
     with pytest.raises(UserError, match="Give --folds 3"):
         make_folds(table, 5, seed=0)
+    with pytest.raises(UserError, match=r"a\.png is 'n/a'"):
+        make_folds(table.assign(path="a.png", fold=["0", "1", "n/a", "1"]), 3, seed=0)
 
 
 def test_too_few_groups():
