@@ -1,6 +1,6 @@
 """Chooses the Keras backend and starts it quietly. Call it before importing Keras."""
 
-import importlib
+import importlib.util
 import logging
 import os
 import sys
@@ -66,6 +66,9 @@ def _start_jax() -> None:
     logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)
     if process_count() > 1 and not jax.distributed.is_initialized():
         importlib.import_module("keras").distribution.initialize()
+    if importlib.util.find_spec("tensorflow"):
+        # Keras will import it anyway, and it is only quiet in here.
+        importlib.import_module("tensorflow")
     # Programs compiled for one CPU can crash on another that shares the home folder.
     if jax.default_backend() != "cpu" and not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))

@@ -16,6 +16,8 @@ from oscc_tl.errors import RunFailed, UserError, suggestion
 
 # A flag's name, type, help and default.
 Flag = tuple[str, Any, str, Any]
+RunFolder = Annotated[str | Path, "a finished run: the --out of train"]
+BackendFlag = Annotated[Literal["tensorflow", "jax"] | None, "by default tensorflow"]
 Overwrite = Annotated[bool, "replace earlier output at --out"]
 
 

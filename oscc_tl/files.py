@@ -37,8 +37,8 @@ def atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{PARTIAL_PREFIX}{os.getpid()}-{path.name}")
     try:
         yield partial
-        if partial.is_dir() and path.is_dir():
-            shutil.rmtree(path)
+        if partial.is_dir():
+            remove(path)
         partial.replace(path)
     finally:
         remove(partial)

@@ -1,6 +1,5 @@
 """python -m oscc_tl.train"""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,7 +32,7 @@ def train(
     Keras model of your own, from RGB in 0 to 255 to features. Returns what metrics.json holds,
     or {} while there is none.
     """
-    from oscc_tl.jobs.outcome import print_outcome
+    from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.runs import folder as runs
 
     out = Path(out)
@@ -62,11 +61,7 @@ def train(
     except KeyboardInterrupt as interruption:
         interruption.add_note("To continue, repeat the command with --resume.")
         raise
-    if process_index() > 0:
-        return {}
-    print_outcome(out)
-    metrics = out / "metrics.json"
-    return json.loads(metrics.read_bytes()) if metrics.exists() else {}
+    return report_outcome(out) if process_index() == 0 else {}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

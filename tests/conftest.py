@@ -3,7 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from oscc_tl.backend import start_backend
+
 REAL_DATA = Path(os.environ.get("OSCC_TL_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+start_backend(None)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,3 +20,30 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip("the real image sets are absent; OSCC_TL_DATA names their folder")
     return REAL_DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_set(tmp_path_factory):
+    from tests.tiny import write_planted_set
+
+    return write_planted_set(tmp_path_factory.mktemp("planted"))
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_set, tmp_path_factory):
+    """A finished run with every fixed transform in its model. Tests must not change it."""
+    from tests.tiny import train_tiny
+
+    out = tmp_path_factory.mktemp("tiny") / "run"
+    settings = {"stain": "reinhard", "median": True, "epochs": 12, "microns_per_pixel": 0.5}
+    train_tiny(tiny_set, out, report=True, freeze=0.0, **settings)
+    return out
+
+
+@pytest.fixture(scope="session")
+def tiny_folds(tiny_set, tmp_path_factory):
+    from tests.tiny import train_tiny
+
+    out = tmp_path_factory.mktemp("tiny") / "folds"
+    train_tiny(tiny_set, out, folds=2, group_pattern=r"patient\d+")
+    return out

@@ -45,6 +45,7 @@ class Dataset:
     synthetic: bool
     credit: str | None
     field_px: tuple[int, int]
+    largest_px: tuple[int, int]
     microns_per_pixel: float | None
     _store: RowStore
     _stored_rows: np.ndarray
@@ -225,6 +226,7 @@ def _finish(
         synthetic=listing.synthetic,
         credit=listing.credit,
         field_px=(width, height),
+        largest_px=tuple(np.sort(scan.sizes[rows]).max(axis=0).tolist()),
         microns_per_pixel=scale or _scale_in(table, listing.warnings),
         _store=store,
         _stored_rows=rows,

@@ -9,19 +9,12 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from oscc_tl.files import atomic
+from oscc_tl.runs.arrays import read_arrays, write_arrays
 
 FILE = "familiar.npz"
 REFERENCE_IMAGES = 256
 # Of the validation images, each of the two measures passes this share.
 PASSED_SHARE = 0.99
-
-
-def colour_of(images: np.ndarray) -> np.ndarray:
-    """Each channel's mean, then each channel's SD."""
-    import cv2
-
-    return np.array([np.ravel(cv2.meanStdDev(image)) for image in images], "float32")
 
 
 @dataclass
@@ -31,8 +24,6 @@ class Familiar:
     features: np.ndarray
     colour: np.ndarray
     limits: np.ndarray
-    # The quick fingerprints of all the images that the model was fitted or tuned on.
-    signatures: np.ndarray
 
     def _distances(self, features: np.ndarray, colour: np.ndarray) -> np.ndarray:
         def directions(vectors: np.ndarray) -> np.ndarray:
@@ -54,10 +45,8 @@ class Familiar:
         return (self._distances(features, colour) / self.limits).max(axis=1)
 
     def save(self, folder: Path) -> None:
-        with atomic(folder / FILE) as partial:
-            np.savez(partial, allow_pickle=False, **vars(self))
+        write_arrays(folder / FILE, vars(self))
 
     @classmethod
     def load(cls, folder: Path) -> "Familiar":
-        with np.load(folder / FILE) as stored:
-            return cls(**stored)
+        return cls(**read_arrays(folder / FILE))

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 
+import cv2
 import keras
 import numpy as np
 from keras import ops
 
 from oscc_tl.engine.functions import compiled, full_batches, gradient, to_numpy
+from oscc_tl.engine.fusion import fused_normalisation
 from oscc_tl.engine.hardware import on_gpu
 from oscc_tl.models.classifier import EightViews, MeanOfViews, through
+from oscc_tl.models.depth import all_layers
 from oscc_tl.transforms.base import Tensor
+
+# A multiple of every batch size, so that only the last batch of a long list is padded.
+IMAGES_AT_ONCE = 128
 
 
 @dataclass
@@ -20,6 +26,8 @@ class Outputs:
     features: np.ndarray
     # Grad-CAM (Selvaraju et al., 2017) for the top class, a value for each cell of the map.
     attention: np.ndarray
+    # Each channel's mean, then each channel's SD.
+    colour: np.ndarray
 
     @classmethod
     def joined(cls, parts: list["Outputs"]) -> "Outputs":
@@ -43,7 +51,8 @@ class Scorer:
 
     def _forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = through(self._before, images)
-        feature_map = self._backbone(self._views[0](x) if self._views else x)
+        with fused_normalisation(all_layers(self._backbone)):
+            feature_map = self._backbone(self._views[0](x) if self._views else x)
         logits, features = self._head(feature_map), ops.mean(feature_map, axis=(1, 2))
         if self._views:
             logits, features = self._views[1](logits), self._views[1](features)
@@ -56,8 +65,10 @@ class Scorer:
         return logits, features, ops.relu(ops.sum(feature_map * weights, axis=-1))
 
     def __call__(self, images: np.ndarray) -> Outputs:
-        started = [
-            (self._run(images[batch]), new)
-            for batch, new in full_batches(np.arange(len(images)), self.batch_size)
-        ]
-        return Outputs.joined([Outputs(*(a[:new] for a in to_numpy(out))) for out, new in started])
+        batches = full_batches(np.arange(len(images)), self.batch_size)
+        started = [self._run(images[batch]) for batch, _ in batches]
+        colour = np.array([np.ravel(cv2.meanStdDev(image)) for image in images], "float32")
+        logits, features, attention = (
+            np.concatenate(parts)[: len(images)] for parts in zip(*to_numpy(started), strict=True)
+        )
+        return Outputs(logits, features, attention, colour)

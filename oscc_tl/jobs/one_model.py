@@ -14,10 +14,11 @@ from oscc_tl.console import progress, say, warn
 from oscc_tl.engine.hardware import memory_advice
 from oscc_tl.files import atomic
 from oscc_tl.inference.novelty import REFERENCE_IMAGES, Familiar
-from oscc_tl.inference.scorer import Outputs, Scorer
+from oscc_tl.inference.scorer import IMAGES_AT_ONCE, Outputs, Scorer
 from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples
 from oscc_tl.jobs.planning import Job
 from oscc_tl.models.classifier import assemble
+from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.checkpoint import CHECKPOINT, FitState, read_checkpoint, write_checkpoint
 from oscc_tl.runs.folder import MODEL
 from oscc_tl.runs.record import RunRecord, write_record
@@ -30,7 +31,6 @@ from oscc_tl.training.preparation import Prepared, evenly_spaced, fit_fixed_tran
 
 # Below this mean mass off the diagonal, CPLS's targets are as good as hard labels.
 NEAR_IDENTITY = 0.02
-SCORED_AT_ONCE = 128
 
 
 def _rows(job: Job, *splits: str) -> np.ndarray:
@@ -38,7 +38,7 @@ def _rows(job: Job, *splits: str) -> np.ndarray:
 
 
 def train_model(folder: Path, job: Job, resume: bool) -> None:
-    """To `resume` is to go on from the checkpoint, if there is one. Only the first process writes."""
+    """To `resume` is to go on from any checkpoint. Only the first process writes."""
     settings, writes = job.record.settings, process_index() == 0
     state = read_checkpoint(folder) if resume else FitState()
     if state.history:
@@ -100,8 +100,8 @@ def _write_training(folder: Path, job: Job, state: FitState) -> None:
 def _score(scorer: Scorer, job: Job, rows: np.ndarray) -> Outputs:
     parts = []
     with progress("Scoring", len(rows)) as advance:
-        for start in range(0, len(rows), SCORED_AT_ONCE):
-            parts.append(scorer(job.dataset.images(rows[start : start + SCORED_AT_ONCE])))
+        for start in range(0, len(rows), IMAGES_AT_ONCE):
+            parts.append(scorer(job.dataset.images(rows[start : start + IMAGES_AT_ONCE])))
             advance(len(parts[-1].logits))
     return Outputs.joined(parts)
 
@@ -113,8 +113,7 @@ def _write_model_and_results(folder: Path, job: Job, fixed: list[Any]) -> None:
     train, held = _rows(job, "train"), _rows(job, "val", "calibration", "test")
     split = job.table["split"].to_numpy(str)[held]
 
-    sample = evenly_spaced(train, REFERENCE_IMAGES)
-    familiar_features = _score(scorer, job, sample).features
+    sample = _score(scorer, job, evenly_spaced(train, REFERENCE_IMAGES))
     started = time.perf_counter()
     outputs = _score(scorer, job, held)
     record.training.prediction_seconds = (time.perf_counter() - started) / len(held)
@@ -127,12 +126,13 @@ def _write_model_and_results(folder: Path, job: Job, fixed: list[Any]) -> None:
 
     with atomic(folder / MODEL) as partial_file, ThreadPoolExecutor(1) as background:
         saving = background.submit(classifier.save, partial_file)
-        seen = _rows(job, "train", "val", "calibration")
-        familiar = Familiar(
-            familiar_features, dataset.colour[sample], np.ones(2), dataset.signatures[seen]
-        )
-        familiar.fit_limits(outputs.features[split == "val"], dataset.colour[held[split == "val"]])
+        familiar = Familiar(sample.features, sample.colour, np.ones(2))
+        familiar.fit_limits(outputs.features[split == "val"], outputs.colour[split == "val"])
         familiar.save(folder)
+        # What `evaluate` needs for its colour baseline and its search for training images.
+        seen = _rows(job, "train", "val", "calibration")
+        kept = {"colour": dataset.colour[train], "labels": dataset.labels[train]}
+        write_arrays(folder / "seen.npz", kept | {"signatures": dataset.signatures[seen]})
 
         baselines = baseline_predictions(
             dataset.colour[train], dataset.labels[train], dataset.colour[held]

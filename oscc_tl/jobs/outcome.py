@@ -2,20 +2,22 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from oscc_tl.console import say, warn
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import result_warnings, summary_lines
 
 
-def print_outcome(folder: Path) -> None:
+def report_outcome(folder: Path) -> dict[str, Any]:
+    """Print the outcome, and return the metrics: {} while there are none."""
     record = read_record(folder)
     if record.status == "planned":
         say(f"\nDry run: nothing was trained. The plan is in {folder}: run.json, split.csv")
-        return
+        return {}
     if record.status == "running":
         say(f"\nThis fold is done. The pooled result appears in {folder} when all folds are.")
-        return
+        return {}
     metrics = json.loads((folder / "metrics.json").read_bytes())
     say()
     for line in summary_lines(record, metrics):
@@ -24,3 +26,4 @@ def print_outcome(folder: Path) -> None:
         warn(warning)
     names = ("report.html", "predictions.csv", "metrics.json", "model.keras")
     say(f"\nIn {folder}: {', '.join(name for name in names if (folder / name).exists())}")
+    return metrics

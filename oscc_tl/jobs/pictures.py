@@ -8,8 +8,8 @@ from keras import ops
 
 from oscc_tl.data.dataset import Dataset
 from oscc_tl.engine.functions import compiled, to_numpy
-from oscc_tl.files import atomic
 from oscc_tl.inference.overlays import attention_overlay
+from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.settings import Settings
 from oscc_tl.training.preparation import evenly_spaced
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
@@ -17,11 +17,6 @@ from oscc_tl.transforms.base import Tensor
 
 EXAMPLE_TILES = 6
 MISTAKES = 12
-
-
-def _save(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    with atomic(path) as partial:
-        np.savez(partial, allow_pickle=False, **arrays)
 
 
 def save_transform_examples(
@@ -42,7 +37,7 @@ def save_transform_examples(
 
     variables = [variable for step in fixed for variable in step.variables]
     results = to_numpy(compiled(show, variables)(images, draws))
-    _save(folder / "transforms.npz", dict(zip(captions, results, strict=True)))
+    write_arrays(folder / "transforms.npz", dict(zip(captions, results, strict=True)))
 
 
 def save_mistakes(
@@ -59,4 +54,4 @@ def save_mistakes(
     arrays = {"paths": dataset.table["path"].to_numpy(str)[rows[worst]], "images": images}
     if attention is not None and len(worst):
         arrays["overlays"] = np.array(list(map(attention_overlay, images, attention[worst])))
-    _save(folder / "mistakes.npz", arrays)
+    write_arrays(folder / "mistakes.npz", arrays)

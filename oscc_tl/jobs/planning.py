@@ -55,6 +55,7 @@ def data_record(dataset: Dataset, table: pd.DataFrame) -> DataRecord:
         counts=class_counts(table, dataset.classes),
         left_out=dataset.left_out["reason"].value_counts().to_dict(),
         field_px=dataset.field_px,
+        largest_px=dataset.largest_px,
         resize_filter=RESIZE_FILTER,
         microns_per_pixel=dataset.microns_per_pixel,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 from keras import layers
 
+from oscc_tl.engine.fusion import fused_normalisation
 from oscc_tl.errors import UserError
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.table import BACKBONES, Backbone
@@ -33,7 +34,8 @@ class Network:
         try:
             for layer in switched:
                 layer.dtype_policy = "float32" if precision == "float32" else f"mixed_{precision}"
-            yield
+            with fused_normalisation(switched):
+                yield
         finally:
             for layer in switched:
                 layer.dtype_policy = "float32"

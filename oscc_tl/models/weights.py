@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +75,9 @@ def load_weights(model: keras.Model, file: Path, load_tensors: TensorLoader | No
         if file.suffix == ".safetensors" and load_tensors:
             load_tensors(model, load_file(file))
         else:
-            model.load_weights(file)
+            # A file of another network warns a hundred times before it fails.
+            with warnings.catch_warnings(action="ignore"):
+                model.load_weights(file)
     except (ValueError, KeyError, OSError, TypeError, SafetensorError) as error:
         kinds = ".safetensors, .h5 or .weights.h5" if load_tensors else ".h5 or .weights.h5"
         reason = str(error).strip().partition("\n")[0][:200]

@@ -1,5 +1,6 @@
 """Resolves settings: flags beat the config file, which beats the recipe."""
 
+import os
 import tomllib
 from collections.abc import Mapping
 from importlib import resources
@@ -97,7 +98,7 @@ def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
         if isinstance(value, str | Path) and value not in names:
             if "\0" in str(value):
                 raise UserError(f"{flag_of(key)} is not a path: it holds a null character.")
-            values[key] = str((folder / Path(value).expanduser()).resolve())
+            values[key] = os.path.abspath(folder / os.path.expanduser(value))  # noqa: PTH100, PTH111
     return values
 
 

@@ -85,12 +85,12 @@ def as_plain_text(comparison: Comparison) -> str:
     return "\n\n".join([*blocks, "\n".join(_notes(comparison))])
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"\s", " ", text).translate(str.maketrans(_MARKDOWN))
 
 
-def as_markdown(comparison: Comparison) -> str:
-    blocks = ["# Comparison of runs", *(f"> {_markdown(text)}" for text in comparison.warnings)]
+def asmarkdown_text(comparison: Comparison) -> str:
+    blocks = ["# Comparison of runs", *(f"> {markdown_text(text)}" for text in comparison.warnings)]
     for title, table in _tables(comparison).items():
         header, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in table)
         rule = "|---|" + "---:|" * (len(table[0]) - 1)

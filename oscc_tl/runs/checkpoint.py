@@ -1,14 +1,12 @@
 """checkpoint.npz: all that a stopped fit needs in order to go on as if unbroken."""
 
 import json
-import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from oscc_tl.errors import UserError
-from oscc_tl.files import atomic
+from oscc_tl.runs.arrays import read_arrays, write_arrays
 
 CHECKPOINT = "checkpoint.npz"
 _ARRAY_LISTS = ("variables", "best_weights", "matrices")
@@ -34,23 +32,16 @@ def write_checkpoint(folder: Path, state: FitState) -> None:
         for key in _ARRAY_LISTS
         for number, array in enumerate(getattr(state, key))
     }
-    with atomic(folder / CHECKPOINT) as partial:
-        np.savez(partial, state=json.dumps(plain), allow_pickle=False, **arrays)
+    write_arrays(folder / CHECKPOINT, arrays | {"state": np.array(json.dumps(plain))})
 
 
 def read_checkpoint(folder: Path) -> FitState:
     """The stored state, or that of a fit not yet begun."""
-    path = folder / CHECKPOINT
-    if not path.exists():
+    if not (folder / CHECKPOINT).exists():
         return FitState()
-    try:
-        with np.load(path) as stored:
-            lists = {
-                key: [stored[name] for name in stored.files if name.startswith(f"{key}.")]
-                for key in _ARRAY_LISTS
-            }
-            return FitState(**json.loads(str(stored["state"])), **lists)
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise UserError(
-            f"{path} is damaged. Delete it, and --resume starts the fit anew."
-        ) from error
+    stored = read_arrays(folder / CHECKPOINT, "Delete it, and --resume starts the fit anew.")
+    lists = {
+        key: [array for name, array in stored.items() if name.startswith(f"{key}.")]
+        for key in _ARRAY_LISTS
+    }
+    return FitState(**json.loads(str(stored["state"])) | lists)

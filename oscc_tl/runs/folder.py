@@ -19,7 +19,14 @@ FINAL = "final"
 # run.json is last, so that a folder cleared half way is still known as a run.
 _OWN_FILES = (
     *("split.csv", "left_out.csv", "history.csv", "predictions.csv", "metrics.json", MODEL),
-    *("checkpoint.npz", "details.npz", "familiar.npz", "mistakes.npz", "transforms.npz"),
+    *(
+        "checkpoint.npz",
+        "details.npz",
+        "familiar.npz",
+        "seen.npz",
+        "mistakes.npz",
+        "transforms.npz",
+    ),
     *("targets.npy", "report.html", "figures", "run.json"),
 )
 # Where files lie may change between sittings; their contents are compared instead.

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.errors import UserError
-from oscc_tl.files import atomic
+from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.stats.calibration import probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.tables import read_table, write_table
@@ -96,17 +95,12 @@ def write_predictions(
     table = pd.concat([rows, pd.DataFrame(dict(zip(own, values, strict=True)))], axis=1)
     first = [*_FIRST_COLUMNS, *own[:-1], "digest", own[-1]]
     write_table(folder / "predictions.csv", table[first + [c for c in table if c not in first]])
-    with atomic(folder / "details.npz") as partial:
-        np.savez(partial, allow_pickle=False, **predictions.arrays(), **vars(sample))
+    write_arrays(folder / "details.npz", predictions.arrays() | vars(sample))
 
 
 def _read_details(folder: Path, names: list[str]) -> dict[str, np.ndarray]:
-    path = folder / "details.npz"
-    try:
-        with path.open("rb") as file, np.load(file) as details:
-            return {name: details[name] for name in names}
-    except (OSError, EOFError, BadZipFile, KeyError, ValueError) as error:
-        raise UserError(f"{path} is missing or damaged. Restore it from a copy.") from error
+    details = read_arrays(folder / "details.npz")
+    return {name: details[name] for name in names}
 
 
 def read_predictions(folder: Path, classes: list[str]) -> Predictions:

@@ -42,6 +42,8 @@ class DataRecord(BaseModel):
     left_out: dict[str, int] = {}
     # Median width and height of the files before resizing.
     field_px: tuple[int, int]
+    # The greatest short side and long side among them. `predict` tiles what is larger.
+    largest_px: tuple[int, int] = (0, 0)
     resize_filter: str
     microns_per_pixel: float | None = None
 

@@ -41,7 +41,7 @@ _DISEASE = re.compile(
 )
 _HEALTH = re.compile(r"\bnormal|benign|negative|healthy|control|\b(neg|no|not|false|free)\b|\bnon")
 # t-SNE of this many images takes a second or two.
-_FEATURE_IMAGES, _FEATURE_WIDTH = 600, 4096
+_FEATURE_IMAGES = 600
 
 
 @dataclass
@@ -134,9 +134,7 @@ def _sample_features(
 ) -> FeatureSample:
     random = np.random.default_rng(0)
     images = np.sort(random.permutation(candidates)[:_FEATURE_IMAGES])
-    # A flattened feature map has 100,000 columns; a sample of them keeps the distances.
-    columns = np.sort(random.permutation(features.shape[1])[:_FEATURE_WIDTH])
-    chosen = features[np.ix_(images, columns)].astype(np.float32)
+    chosen = features[images].astype(np.float32)
     # One factor for all keeps float16 from overflowing, and t-SNE does not see it.
     return FeatureSample((chosen / (np.abs(chosen).max() or 1)).astype(np.float16), labels[images])
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from oscc_tl.models.depth import cut
+from oscc_tl.models.depth import all_layers, cut
 from oscc_tl.models.network import Network
 from oscc_tl.transforms.augmentation import Augmentation
 from oscc_tl.transforms.base import Tensor
@@ -49,7 +49,9 @@ class Learner(keras.Model):
         self.head, self.resident, self.augmentation = network.head, resident, augmentation
         self.scaling = None if trunk_cached else Scaling(network.record.scaling)
         self.trunk = None if trunk_cached else trunk
-        self.built = True
+        # Else Keras would run the network once, on made-up input, to build what already is.
+        for layer in all_layers(self):
+            layer.built = True
 
     def call(self, inputs: tuple[Tensor, ...], training: bool = False) -> Tensor:
         *tensors, draws = inputs
@@ -65,10 +67,6 @@ class Learner(keras.Model):
         if self.rest is not None:
             x = self.rest(x, training=training)
         return self.head(x, training=training)
-
-    def compute_output_spec(self, inputs: tuple[Tensor, ...], **kwargs: Any) -> Tensor:
-        # Saves Keras a trace of the whole network just to learn this shape.
-        return keras.KerasTensor((inputs[-1].shape[0], self.head.output.shape[-1]))
 
     def changing(self, kind: str) -> list[Any]:
         """The `weights`, or all the `variables`, that training can change."""

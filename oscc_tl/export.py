@@ -1,0 +1,79 @@
+"""The command `export`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from oscc_tl.backend import backend_name, start_backend
+from oscc_tl.command_line import Overwrite, RunFolder, run_command
+from oscc_tl.console import say
+from oscc_tl.errors import RunFailed, UserError, suggestion
+from oscc_tl.files import refuse_existing
+
+FormatName = Literal["keras", "savedmodel", "onnx", "litert"]
+
+
+def export(
+    run: RunFolder,
+    *,
+    format: Annotated[FormatName, "all but keras run without this package"],
+    out: Annotated[str | Path, "the file to write, or for savedmodel the folder"],
+    overwrite: Overwrite = False,
+) -> Path:
+    """Write a run's model in a portable format, checked against the run, with a model card.
+
+    The card is OUT.md. Returns `out`.
+    """
+    from oscc_tl.runs.record import read_finished_record
+
+    run, out = Path(run), Path(out).absolute()
+    card = out.with_name(f"{out.name}.md")
+    if format not in get_args(FormatName):
+        raise UserError(
+            f"There is no format '{format}'. {suggestion(format, get_args(FormatName))}"
+        )
+    if format == "keras" and out.suffix != ".keras":
+        raise UserError(f"Keras loads only files named .keras. Use --out {out.stem}.keras.")
+    replaceable = (out / "saved_model.pb").exists() or not any(out.glob("*"))
+    if out.is_dir() and not (format == "savedmodel" and replaceable):
+        raise UserError(f"{out} is a folder that holds other things. Choose another --out.")
+    refuse_existing(out, overwrite)
+    refuse_existing(card, overwrite)
+    read_finished_record(run)
+
+    # Only TensorFlow writes portable graphs, and a process cannot change its backend.
+    if "keras" in sys.modules and backend_name(None) != "tensorflow":
+        _export_in_new_process(run, format, out)
+        return out
+    start_backend("tensorflow")
+    from oscc_tl.jobs.exporting import export_run
+
+    difference = export_run(run, format, out, card)
+    say(f"Wrote {out}, within {difference:.1e} of the run, and its model card {card.name}")
+    return out
+
+
+def _export_in_new_process(run: Path, format: str, out: Path) -> None:
+    command = [sys.executable, "-m", "oscc_tl.export", str(run.absolute()), "--format", format]
+    result = subprocess.run(
+        [*command, "--out", str(out), "--overwrite"],
+        env=os.environ | {"KERAS_BACKEND": "tensorflow", "PYTHONIOENCODING": "utf-8"},
+        capture_output=True,
+        encoding="utf-8",
+        check=False,
+    )
+    if result.returncode:
+        failure = UserError if result.returncode == 2 else RunFailed
+        raise failure(result.stderr.strip().removeprefix("error: "))
+    say(result.stdout.strip())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command(export, arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""The export formats: how each is written, how its own runtime runs it, and its card's lines."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from oscc_tl.errors import import_extra
+
+Runtime = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Format:
+    write: Callable[[keras.Model, Path], None]
+    load: Callable[[Path], Runtime]
+    packages: str
+    imports: str
+    # From `batch` to `probabilities`; {file} stands for the export's name.
+    usage: str
+    # Modules, and the extra that installs them.
+    needs: tuple[tuple[str, str], ...] = ()
+
+
+def _served(model: keras.Model) -> tuple[Callable[..., object], list[object]]:
+    import tensorflow as tf
+
+    signature = [tf.TensorSpec(model.input.shape, tf.uint8, name="image")]
+    return lambda image: model(image, training=False), signature
+
+
+def _write_savedmodel(model: keras.Model, path: Path) -> None:
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", *_served(model))
+    archive.write_out(str(path), verbose=False)
+
+
+def _load_savedmodel(path: Path) -> Runtime:
+    import tensorflow as tf
+
+    loaded = tf.saved_model.load(str(path))
+    return lambda batch: loaded.serve(batch).numpy()
+
+
+def _write_onnx(model: keras.Model, path: Path) -> None:
+    model.export(str(path), format="onnx", input_signature=_served(model)[1], verbose=False)
+
+
+def _load_onnx(path: Path) -> Runtime:
+    session = import_extra("onnxruntime", "onnx").InferenceSession(path)
+    return lambda batch: session.run(None, {"image": batch})[0]
+
+
+def _write_litert(model: keras.Model, path: Path) -> None:
+    import tensorflow as tf
+
+    with tempfile.TemporaryDirectory() as folder:
+        _write_savedmodel(model, Path(folder))
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serve"])
+        path.write_bytes(converter.convert())
+
+
+def _load_litert(path: Path) -> Runtime:
+    interpreter = import_extra("ai_edge_litert.interpreter", "litert").Interpreter(str(path))
+    run = interpreter.get_signature_runner()
+    return lambda batch: run(image=batch)["output_0"]
+
+
+def _load_keras(path: Path) -> Runtime:
+    return keras.saving.load_model(path).predict_on_batch
+
+
+FORMATS = {
+    "keras": Format(
+        lambda model, path: model.save(path),
+        _load_keras,
+        "oscc_tl",
+        "import keras\nimport oscc_tl  # registers the model's layers",
+        "probabilities = keras.saving.load_model({file}).predict_on_batch(batch)",
+    ),
+    "savedmodel": Format(
+        _write_savedmodel,
+        _load_savedmodel,
+        "tensorflow and Pillow",
+        "import tensorflow as tf",
+        "model = tf.saved_model.load({file})\nprobabilities = model.serve(batch).numpy()",
+    ),
+    "onnx": Format(
+        _write_onnx,
+        _load_onnx,
+        "onnxruntime, NumPy and Pillow",
+        "import onnxruntime",
+        'probabilities = onnxruntime.InferenceSession({file}).run(None, {{"image": batch}})[0]',
+        (("tf2onnx", "onnx"), ("onnxruntime", "onnx")),
+    ),
+    "litert": Format(
+        _write_litert,
+        _load_litert,
+        "ai-edge-litert, NumPy and Pillow",
+        "from ai_edge_litert.interpreter import Interpreter",
+        'probabilities = Interpreter({file}).get_signature_runner()(image=batch)["output_0"]',
+        (("ai_edge_litert", "litert"),),
+    ),
+}

@@ -1,0 +1,65 @@
+"""`export`: writes a model, proves it against the run, and only then gives it its name."""
+
+import io
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from oscc_tl.backend import native_logs_hidden
+from oscc_tl.errors import RunFailed, import_extra
+from oscc_tl.files import atomic, write_text
+from oscc_tl.inference.formats import FORMATS
+from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.report.model_card import model_card
+from oscc_tl.runs.arrays import read_arrays
+
+TOLERANCE = 1e-3
+
+
+def _one_model(run: TrainedRun) -> keras.Model:
+    members = [scorer.classifier for scorer in run.scorers]
+    if len(members) == 1:
+        return members[0]
+    images = keras.Input(members[0].input.shape[1:], dtype="uint8", name="image")
+    for fold, member in enumerate(members):
+        member.name = f"fold_{fold}"
+    return keras.Model(images, keras.layers.Average()([member(images) for member in members]))
+
+
+def _check_tiles(folder: Path) -> np.ndarray:
+    """Training tiles, a blank, and mistakes, whose probabilities are the least saturated."""
+    tiles = read_arrays(folder / "transforms.npz")["Resized"]
+    mistakes = read_arrays(folder / "mistakes.npz")["images"][-4:]
+    return np.concatenate([tiles, mistakes, np.full_like(tiles[:1], 255)])
+
+
+def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
+    """Returns the greatest difference in probability between the export and the run."""
+    kind = FORMATS[format_name]
+    for module, extra in kind.needs:
+        import_extra(module, extra)
+    run = TrainedRun(folder)
+    tiles = _check_tiles(run.folders[0])
+    expected = run.score(tiles).probabilities
+    with atomic(out) as partial:
+        with native_logs_hidden(), redirect_stdout(io.StringIO()):
+            kind.write(_one_model(run), partial)
+            runtime = kind.load(partial)
+            # Two batch sizes, so that one frozen into the file shows.
+            found = np.concatenate([runtime(tiles[:1]), runtime(tiles[1:])])
+        difference = float(np.abs(found - expected).max())
+        if not difference <= TOLERANCE:
+            raise RunFailed(
+                f"The {format_name} export differs from the run by {difference:.2g} in "
+                f"probability, over the limit of {TOLERANCE}. Nothing was written. "
+                "Try another --format."
+            )
+        usage = kind.usage.format(file=repr(out.name))
+        about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
+        page = model_card(
+            folder, run.record, usage=usage, difference=difference, tiles=len(tiles), **about
+        )
+    write_text(card, page)
+    return difference

@@ -1,0 +1,23 @@
+"""The .npz files of a run. None holds a pickle."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from oscc_tl.errors import UserError
+from oscc_tl.files import atomic
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    with atomic(path) as partial:
+        np.savez(partial, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path, cure: str = "Restore it from a copy.") -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            return dict(stored)
+    except (OSError, EOFError, BadZipFile, ValueError) as error:
+        raise UserError(f"{path} is missing or damaged. {cure}") from error

@@ -1,0 +1,135 @@
+import math
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import log_loss
+
+import oscc_tl
+from oscc_tl.errors import RunFailed
+from oscc_tl.models.depth import layer_depths
+from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.runs.checkpoint import FitState
+from oscc_tl.settings import Settings
+from oscc_tl.training.epochs import best_epoch, is_finished
+from oscc_tl.training.optimizer import ScheduledAdam
+from tests.tiny import TINY, assert_same_run, record_of, tiny_backbone, tissue, train_tiny
+
+
+@pytest.mark.both_backends
+def test_three_steps_of_a_half_frozen_resnet50_move_only_the_rest(tiny_set, tmp_path):
+    flags = TINY | {"model": "resnet50", "weights": "none", "freeze": 0.5, "image_size": 32}
+    flags |= {"epochs": 1, "batch_size": 15, "learning_rate": 1e-4, "schedule": "constant"}
+    oscc_tl.train(data=tiny_set, out=tmp_path, **flags)
+    assert "frozen at random weights" in " ".join(record_of(tmp_path)["warnings"])
+    before = build_network(Settings(data="x", **flags), 2).backbone
+    after = keras.saving.load_model(tmp_path / "model.keras").get_layer("backbone")
+    for name, depth in layer_depths(before).items():
+        for old, new in zip(
+            before.get_layer(name).weights, after.get_layer(name).weights, strict=True
+        ):
+            # Normalisation cancels the bias before it, which so has no gradient.
+            if depth <= 25 or old.name != "bias":
+                assert np.array_equal(old, new) == (depth <= 25), old.path
+
+
+@pytest.mark.both_backends
+def test_seeds(tiny_set, tmp_path):
+    flags = {"zoom": 0.3, "stain_jitter": 0.1, "learning_rate": 0.0, "dropout": 0.0}
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        train_tiny(tiny_set, tmp_path / name, seed=seed, **flags)
+    assert_same_run(tmp_path / "a", tmp_path / "b", 0)
+    a, c = (pd.read_csv(tmp_path / name / "history.csv")["loss"] for name in "ac")
+    # Nothing is learnt at rate 0, so only new draws can tell the epochs apart.
+    assert a[0] != a[1] and a[0] != c[0]
+    assert not record_of(tmp_path / "a")["training"]["trunk_cache"]
+
+
+@pytest.mark.both_backends
+@pytest.mark.parametrize("averaging", [0.0, 0.8])
+def test_the_best_epoch_is_what_is_saved(tiny_set, tmp_path, monkeypatch, averaging):
+    monkeypatch.setattr("oscc_tl.training.epochs.best_epoch", lambda _, rows: min(len(rows), 2))
+    train_tiny(tiny_set, tmp_path, epochs=9, patience=2, weight_averaging=averaging)
+    history = pd.read_csv(tmp_path / "history.csv")
+    assert list(history["epoch"]) == [1, 2, 3, 4]
+    val = pd.read_csv(tmp_path / "predictions.csv").query("split == 'val'")
+    raw = val[["p_normal", "p_tumour"]] ** record_of(tmp_path)["calibration"]["temperature"]
+    loss = log_loss(val["label"], raw.div(raw.sum(axis=1), axis=0))
+    assert loss == pytest.approx(history["val_loss"][1], abs=1e-4)
+    assert loss != pytest.approx(history["val_loss"][3], abs=1e-3)
+    assert (val["label"] == val["predicted"]).mean() == pytest.approx(history["val_accuracy"][1])
+
+
+@pytest.mark.both_backends
+def test_a_nan_stops_the_run(tiny_set, tmp_path):
+    with pytest.raises(RunFailed, match="Lower --learning-rate"):
+        train_tiny(tiny_set, tmp_path, learning_rate=1e30)
+    assert not (tmp_path / "model.keras").exists()
+
+
+def test_patience_and_the_best_epoch_wait_for_cpls():
+    settings = Settings(data="x", loss="cpls", cpls_warmup=2, patience=2, best_by="accuracy")
+    scores = [0.99, 0.98, 0.97, 0.6, 0.7, 0.7, 0.5]
+    rows = [{"epoch": n, "val_accuracy": s, "val_loss": 1} for n, s in enumerate(scores, 1)]
+    states = [FitState(rows[:n], best_epoch(settings, rows[:n])) for n in range(1, 8)]
+    assert [state.best_epoch for state in states] == [0, 0, 0, 4, 5, 5, 5]
+    assert [is_finished(settings, state) for state in states] == [False] * 6 + [True]
+
+
+def _optimizer(**flags):
+    backbone = tiny_backbone()
+    settings = complete_settings(Settings(data="x", model="custom", **flags), backbone)
+    network = build_network(settings, 2, backbone)
+    return ScheduledAdam(settings, 7, network), network
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [
+        ("halving", {0: 1, 34: 1, 35: 0.5, 69: 0.5, 70: 0.25}),
+        ("cosine", {0: 1 / 7, 70: 0.5, 105: (1 - math.sqrt(0.5)) / 2, 140: 0}),
+    ],
+)
+def test_schedules(schedule, rates):
+    optimizer, _ = _optimizer(schedule=schedule, epochs=20, learning_rate=1.0)
+    for step, rate in rates.items():
+        optimizer.iterations.assign(step)
+        assert float(optimizer.learning_rate) == pytest.approx(rate, abs=1e-6)
+
+
+@pytest.mark.both_backends
+def test_layer_rates_rise_from_the_first_trained_layer_to_the_head():
+    flags = {"schedule": "constant", "learning_rate": 1.0, "weight_decay": 0, "freeze_depth": 1}
+    optimizer, network = _optimizer(layer_decay=0.25, **flags)
+    weights = network.backbone.trainable_weights + network.head.trainable_weights
+    kernels = [weight for weight in weights if weight.name == "kernel"]
+    before = [np.array(kernel) for kernel in kernels]
+    optimizer.apply([keras.ops.ones(weight.shape) for weight in weights], weights)
+    # Adam's first step is as long as its rate.
+    steps = [np.mean(old - np.array(new)) for old, new in zip(before, kernels, strict=True)]
+    np.testing.assert_allclose(steps, [0.25, 0.5, 1], rtol=1e-3)
+
+
+def test_a_patients_tint_cannot_be_learnt_across_a_grouped_split(tmp_path):
+    random = np.random.default_rng(0)
+    for patient, label in enumerate(random.permutation(list("ab") * 10)):
+        folder, tint = tmp_path / "data" / label / f"patient{patient}", random.uniform(-45, 45, 3)
+        folder.mkdir(parents=True)
+        for tile in range(30):
+            pixels = (tissue(random) + tint).clip(0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / f"{tile}.png")
+    flags = {"epochs": 12, "batch_size": 32, "freeze": 0.0, "dropout": 0.0, "test_fraction": 0.5}
+    grouped = train_tiny(
+        tmp_path / "data", tmp_path / "grouped", group_pattern=r"patient\d+", **flags
+    )
+    leaky = train_tiny(tmp_path / "data", tmp_path / "leaky", **flags)
+    assert (
+        pd.read_csv(tmp_path / "grouped" / "split.csv").groupby("group")["split"].nunique().max()
+        == 1
+    )
+    low, high = grouped["test"]["intervals"]["accuracy"]
+    assert low < 0.5 < high
+    assert leaky["test"]["accuracy"] > max(0.8, grouped["test"]["accuracy"] + 0.15)
+    assert "no groups" in record_of(tmp_path / "leaky")["warnings"][0]
