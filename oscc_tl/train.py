@@ -61,6 +61,8 @@ def train(
     except KeyboardInterrupt as interruption:
         interruption.add_note("To continue, repeat the command with --resume.")
         raise
+    if dry_run:
+        (out / runs.LOCK).unlink(missing_ok=True)
     return report_outcome(out) if process_index() == 0 else {}
 
 

@@ -28,7 +28,9 @@ TINY = {
 def tissue(random, height=SIZE, width=SIZE):
     coarse = random.normal(0, 18, (height // 2 + 1, width // 2 + 1, 1))
     texture = np.kron(coarse, np.ones((2, 2, 1)))[:height, :width]
-    return np.clip([205, 130, 180] + texture + random.normal(0, 4, (height, width, 3)), 0, 255)
+    return np.clip(
+        np.array([205, 130, 180]) + texture + random.normal(0, 4, (height, width, 3)), 0, 255
+    )
 
 
 def planted(random, x, y):

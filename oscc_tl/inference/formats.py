@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -47,6 +48,19 @@ def _load_savedmodel(path: Path) -> Runtime:
 
 
 def _write_onnx(model: keras.Model, path: Path) -> None:
+    from tf2onnx.handler import tf_op
+
+    @tf_op("Erfc")
+    class Erfc:
+        """TensorFlow's GELU uses it, and ONNX has only Erf."""
+
+        @classmethod
+        def version_9(cls, graph: Any, node: Any, **kwargs: Any) -> None:
+            one = graph.make_const(f"{node.name}/one", np.ones((), "float32"))
+            erf = graph.make_node("Erf", node.input)
+            node.type = "Sub"
+            graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
     model.export(str(path), format="onnx", input_signature=_served(model)[1], verbose=False)
 
 

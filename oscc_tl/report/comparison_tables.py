@@ -92,10 +92,10 @@ def markdown_text(text: str) -> str:
 def asmarkdown_text(comparison: Comparison) -> str:
     blocks = ["# Comparison of runs", *(f"> {markdown_text(text)}" for text in comparison.warnings)]
     for title, table in _tables(comparison).items():
-        header, *rows = (f"| {' | '.join(map(_markdown, row))} |" for row in table)
+        header, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in table)
         rule = "|---|" + "---:|" * (len(table[0]) - 1)
         blocks += [f"## {title}", "\n".join([header, rule, *rows])]
-    return "\n\n".join([*blocks, *map(_markdown, _notes(comparison))]) + "\n"
+    return "\n\n".join([*blocks, *map(markdown_text, _notes(comparison))]) + "\n"
 
 
 def _latex(text: str) -> str:

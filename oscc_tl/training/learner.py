@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from oscc_tl.models.depth import all_layers, cut
+from oscc_tl.models.depth import cut
 from oscc_tl.models.network import Network
 from oscc_tl.transforms.augmentation import Augmentation
 from oscc_tl.transforms.base import Tensor
@@ -31,7 +31,7 @@ class ResidentRows(keras.layers.Layer):
             del tensors[0]
 
     def call(self, slots: Tensor) -> list[Tensor]:
-        return [ops.take(table, slots, axis=0) for table in self.tables]
+        return [ops.take(table, ops.cast(slots, "int32"), axis=0) for table in self.tables]
 
 
 class Learner(keras.Model):
@@ -49,9 +49,7 @@ class Learner(keras.Model):
         self.head, self.resident, self.augmentation = network.head, resident, augmentation
         self.scaling = None if trunk_cached else Scaling(network.record.scaling)
         self.trunk = None if trunk_cached else trunk
-        # Else Keras would run the network once, on made-up input, to build what already is.
-        for layer in all_layers(self):
-            layer.built = True
+        self.built = True
 
     def call(self, inputs: tuple[Tensor, ...], training: bool = False) -> Tensor:
         *tensors, draws = inputs

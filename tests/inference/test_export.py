@@ -18,7 +18,7 @@ from tests.tiny import TINY, planted, probabilities_in
 NAMES = {"keras": "m.keras", "savedmodel": "m", "onnx": "m.onnx", "litert": "m.tflite"}
 
 
-@pytest.fixture(scope="module", params=["resnet18", "dinov2"])
+@pytest.fixture(scope="module", params=["residual-baseline", "dinov2"])
 def real_backbone_run(request, tiny_set, tmp_path_factory):
     out = tmp_path_factory.mktemp(request.param)
     flags = {"model": request.param, "weights": "none", "image_size": 28, "freeze": 1, "epochs": 1}

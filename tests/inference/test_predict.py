@@ -11,7 +11,7 @@ from PIL import Image
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.inference.trained_run import TrainedRun
-from tests.tiny import PATCH, SIZE, planted, probabilities_in, tissue
+from tests.tiny import PATCH, SIZE, planted, probabilities_in, tissue, train_tiny
 
 RANDOM = np.random.default_rng(5)
 
@@ -71,17 +71,20 @@ def test_folds_are_averaged_and_eight_views_ignore_orientation(tiny_folds):
 
 
 @pytest.mark.both_backends
-def test_grad_cam_finds_the_planted_patch(tiny_run, tmp_path):
+def test_grad_cam_finds_the_planted_patch(tiny_set, tmp_path):
+    # Without Reinhard, through which the patch would shift the colour of the whole tile.
+    run = tmp_path / "run"
+    train_tiny(tiny_set, run, epochs=12, freeze=0.0)
     corners = RANDOM.integers(0, SIZE - PATCH, (20, 2))
     images = np.array([planted(RANDOM, x, y) for x, y in corners])
-    scores = TrainedRun(tiny_run).score(images)
+    scores = TrainedRun(run).score(images)
     assert (scores.probabilities.argmax(axis=1) == 1).all()
     assert np.mean(scores.novelty > 1) < 0.35
     for (x, y), attention in zip(corners, scores.attention, strict=True):
         row, column = 2 * np.array(np.unravel_index(attention.argmax(), attention.shape))
         assert x - 3 <= column <= x + PATCH + 2 and y - 3 <= row <= y + PATCH + 2
     Image.fromarray(images[0]).save(tmp_path / "a.png")
-    oscc_tl.predict(tiny_run, tmp_path / "a.png", out=tmp_path / "p.csv", explain=True)
+    oscc_tl.predict(run, tmp_path / "a.png", out=tmp_path / "p.csv", explain=True)
     picture = np.array(Image.open(tmp_path / "p_files" / "a.png.gradcam.png"))
     np.testing.assert_array_equal(picture[:, :SIZE], images[0])
 
