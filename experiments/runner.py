@@ -111,7 +111,7 @@ def _mean_and_spread(values: pd.Series) -> str:
 
 def summarise(out: Path, results: pd.DataFrame, by: list[str], columns: list[str]) -> None:
     """Write and print table.md: mean ± SD over seeds, with scores in per cent."""
-    lines = [[*by, "runs", *columns], ["---"] * (len(by) + 1 + len(columns))]
+    lines: list[list[object]] = [[*by, "runs", *columns], ["---"] * (len(by) + 1 + len(columns))]
     for key, runs in results.groupby(by, sort=False):
         lines.append([*key, len(runs), *(_mean_and_spread(runs[name]) for name in columns)])
     table = "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)

@@ -74,7 +74,8 @@ def _add(parser: _Parser, flag: Flag, positional: bool = False) -> None:
         explanation += f" (default: {default})"
     parsing = _parsing_of(kind, default) | {"help": explanation.replace("%", "%%")}
     if positional:
-        parser.add_argument(name, **parsing | {"metavar": name.upper()})
+        parsing["metavar"] = name.upper()
+        parser.add_argument(name, **parsing)
     else:
         parser.add_argument(
             "--" + name.replace("_", "-"), required=required, default=argparse.SUPPRESS, **parsing

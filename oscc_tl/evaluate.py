@@ -42,7 +42,13 @@ def evaluate(
     # The model's settings stay; those that describe the training data do not.
     unset = dict.fromkeys(("root", "group_pattern", "group_blocks", "microns_per_pixel"))
     base = record.settings.model_copy(update=unset | {"ignore_groups": False})
-    flags = {"data": data, "root": root, "by": by, "skip_broken": skip_broken, "report": True}
+    flags: dict[str, Any] = {
+        "data": data,
+        "root": root,
+        "by": by,
+        "skip_broken": skip_broken,
+        "report": True,
+    }
     flags |= {"group_pattern": group_pattern, "group_blocks": group_blocks}
     _, settings = resolve_settings(None, None, flags, record.model_copy(update={"settings": base}))
 

@@ -22,6 +22,7 @@ ModelName = Literal[
     "custom",
 ]
 Backend = Literal["tensorflow", "jax"]
+NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 
 # Of each set at most one may be given. A later source that gives one clears the others.
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.copies import find_copies
 from oscc_tl.data.groups import apply_grouping, join_families
 from oscc_tl.data.images import resize
 from oscc_tl.data.labels import match_classes, natural_order
@@ -21,8 +20,6 @@ from oscc_tl.data.splits import make_folds, make_split, missing_classes
 from oscc_tl.data.store import RowStore
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.settings import Settings
-
-__all__ = ["Dataset", "find_copies", "load_dataset", "load_external"]
 
 MAX_CLASSES = 1000
 TWO_LABELS = "the same picture under two labels"

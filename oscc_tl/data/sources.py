@@ -4,8 +4,7 @@ from pathlib import Path
 
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.errors import UserError, suggestion
-
-_NAMED_SETS = ("demo", "kather2016", "oral-rahman")
+from oscc_tl.settings import NAMED_SETS
 
 
 def list_data(data: str | Path, root: str | Path | None = None, labelled: bool = True) -> Listing:
@@ -19,7 +18,7 @@ def list_data(data: str | Path, root: str | Path | None = None, labelled: bool =
         from oscc_tl.data.demo import list_demo
 
         return list_demo()
-    if data in _NAMED_SETS:
+    if data in NAMED_SETS:
         from oscc_tl.data.public import list_public_set
 
         return list_public_set(str(data), root_folder)
@@ -32,5 +31,5 @@ def list_data(data: str | Path, root: str | Path | None = None, labelled: bool =
         return list_manifest(path, root_folder, labelled)
     raise UserError(
         f"{data} is not a folder, a manifest or the name of a set. "
-        + suggestion(str(data), _NAMED_SETS)
+        + suggestion(str(data), NAMED_SETS)
     )

@@ -54,7 +54,9 @@ def run_evaluation(folder: Path, settings: Settings, out: Path) -> None:
 
     rows, parts = np.arange(len(dataset.table)), []
     with progress("Scoring", len(rows)) as advance:
-        for done, _, scores in run.score_stream((row, dataset.images([row])[0]) for row in rows):
+        for done, _, scores in run.score_stream(
+            (row, dataset.images(row)[0]) for row in rows[:, None]
+        ):
             parts.append(vars(scores).values())
             advance(len(done))
     logits, probabilities, features, attention, novelty = map(

@@ -1,12 +1,12 @@
 """The closing lines of `train` and `evaluate`: the scores, and where the files are."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from oscc_tl.console import say, warn
+from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.record import read_record
-from oscc_tl.runs.results import result_warnings, summary_lines
+from oscc_tl.runs.verdict import result_warnings, summary_lines
 
 
 def report_outcome(folder: Path) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def report_outcome(folder: Path) -> dict[str, Any]:
     if record.status == "running":
         say(f"\nThis fold is done. The pooled result appears in {folder} when all folds are.")
         return {}
-    metrics = json.loads((folder / "metrics.json").read_bytes())
+    metrics = read_metrics(folder)
     say()
     for line in summary_lines(record, metrics):
         say(line)

@@ -11,11 +11,10 @@ from pydantic import ValidationError
 
 from oscc_tl.errors import UserError, suggestion
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.settings import ALTERNATIVES, ModelName, Settings, flag_of
+from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, ModelName, Settings, flag_of
 
 RecipeName = Literal["default", "oral-paper", "cpls-paper", "demo"]
 MAX_CONFIG_BYTES = 100_000
-NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 NAMED_WEIGHTS = ("imagenet", "none", "keras")
 
 

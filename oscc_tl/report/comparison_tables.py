@@ -89,7 +89,7 @@ def markdown_text(text: str) -> str:
     return re.sub(r"\s", " ", text).translate(str.maketrans(_MARKDOWN))
 
 
-def asmarkdown_text(comparison: Comparison) -> str:
+def as_markdown(comparison: Comparison) -> str:
     blocks = ["# Comparison of runs", *(f"> {markdown_text(text)}" for text in comparison.warnings)]
     for title, table in _tables(comparison).items():
         header, *rows = (f"| {' | '.join(map(markdown_text, row))} |" for row in table)

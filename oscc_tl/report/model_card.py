@@ -1,11 +1,11 @@
 """The Markdown page that travels with an exported model."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from oscc_tl.report.comparison_tables import markdown_text
 from oscc_tl.report.pages import render
+from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.verdict import result_warnings, summary_lines
 
@@ -15,7 +15,7 @@ _STAINS = {"reinhard": "Reinhard stain normalisation", "reinhard-plain": "plain 
 def model_card(run: Path, record: RunRecord, **about_export: Any) -> str:
     """`about_export`: file, packages, imports, usage, difference and tiles."""
     settings, weights = record.settings, record.model.weights.source
-    metrics = json.loads((run / "metrics.json").read_bytes())
+    metrics = read_metrics(run)
     inside = [
         _STAINS.get(settings.stain),
         settings.median and "the 3×3 median",

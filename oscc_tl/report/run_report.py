@@ -15,6 +15,7 @@ from oscc_tl.report.methods import calibration_source, methods_paragraph, model_
 from oscc_tl.report.pages import data_uri, render
 from oscc_tl.report.style import STYLE, figure_names, save_figure
 from oscc_tl.runs import verdict
+from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.metrics import Metrics, main_split, positive_number, read_metrics
 from oscc_tl.runs.predictions import Predictions, read_feature_sample, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
@@ -91,10 +92,7 @@ def _training_figures(
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
     """Files of pictures are optional, so that a run can be shared without patients' tissue."""
-    if not path.exists():
-        return {}
-    with np.load(path) as arrays:
-        return dict(arrays)
+    return read_arrays(path) if path.exists() else {}
 
 
 def _parts(rows: pd.DataFrame, record: RunRecord) -> dict[str, dict[str, Any]]:

@@ -43,7 +43,7 @@ class DataRecord(BaseModel):
     # Median width and height of the files before resizing.
     field_px: tuple[int, int]
     # The greatest short side and long side among them. `predict` tiles what is larger.
-    largest_px: tuple[int, int] = (0, 0)
+    largest_px: tuple[int, int]
     resize_filter: str
     microns_per_pixel: float | None = None
 

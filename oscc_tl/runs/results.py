@@ -20,20 +20,9 @@ from oscc_tl.runs.predictions import (
     write_predictions,
 )
 from oscc_tl.runs.record import Calibration, RunRecord
-from oscc_tl.runs.verdict import result_warnings, summary_lines
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_quantile
 from oscc_tl.stats.decisions import threshold_for_sensitivity
-
-__all__ = [
-    "HeldOut",
-    "choose_positive_class",
-    "fit_calibration",
-    "pool_folds",
-    "result_warnings",
-    "summary_lines",
-    "write_results",
-]
 
 _DISEASE = re.compile(
     r"scc|carcinom|cancer|malign|tumou?r|dysplas|neoplas|metasta|lesion|disease|abnormal"

@@ -40,6 +40,7 @@ def make_record(classes=TWO, kind="single", **settings):
             "grouping": "the manifest's group column",
             "counts": {split: dict.fromkeys(classes, 50) for split in ("train", "val", "test")},
             "field_px": (150, 150),
+            "largest_px": (150, 150),
             "resize_filter": "area",
         },
         training={

@@ -9,7 +9,8 @@ from sklearn import metrics as reference
 from oscc_tl.errors import RunFailed, UserError
 from oscc_tl.runs.predictions import read_feature_sample, read_predictions
 from oscc_tl.runs.record import Calibration, read_record
-from oscc_tl.runs.results import choose_positive_class, pool_folds, result_warnings, summary_lines
+from oscc_tl.runs.results import choose_positive_class, pool_folds
+from oscc_tl.runs.verdict import result_warnings, summary_lines
 from oscc_tl.tables import read_table, write_table
 from tests.runs.simulated import TWO, make_held_out, make_record, write_cross_validation, write_run
 

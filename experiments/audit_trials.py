@@ -1,4 +1,4 @@
-"""Measure the audit, as docs/splitting.md reports it. Not a test: each trial takes minutes."""
+"""Measure the audit, as docs/splitting.md reports it."""
 
 import argparse
 import re
@@ -16,7 +16,7 @@ from oscc_tl.data.images import find_images
 from oscc_tl.tables import read_table
 
 
-def timed_audit(folder, out):
+def timed_audit(folder: Path, out: Path) -> list[tuple[Path, Path]]:
     wall, cpu = time.perf_counter(), time.process_time()
     audit(folder, out=out)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
@@ -27,7 +27,7 @@ def timed_audit(folder, out):
     return [(Path(row.path_a), Path(row.path_b)) for row in pairs.itertuples()]
 
 
-def warped(scratch, options):
+def warped(scratch: Path, options: argparse.Namespace) -> None:
     """The oral set and its warped copies, under shuffled numbers for names."""
     copies = find_images(options.data / "oral-warped-copies")
     files = find_images(options.data / "oral-rahman-224") + copies
@@ -41,13 +41,13 @@ def warped(scratch, options):
     print(f"{len(traced)} of {len(copies)} warped copies were traced to an original")
 
 
-def kather(scratch, options):
+def kather(scratch: Path, options: argparse.Namespace) -> None:
     pairs = timed_audit(options.data / "kather2016", scratch / "out")
-    slides = [{re.search(r"HE-\d\d", file.name)[0] for file in pair} for pair in pairs]
+    slides = [{re.findall(r"HE-\d\d", file.name)[0] for file in pair} for pair in pairs]
     print(f"{sum(len(pair) > 1 for pair in slides)} of {len(pairs)} pairs join different slides")
 
 
-def scale(scratch, options):
+def scale(scratch: Path, options: argparse.Namespace) -> None:
     """Random textures of 64 px. Every hundredth is the one before it, turned and zoomed."""
     rng = np.random.default_rng(0)
     for number in range(options.images):

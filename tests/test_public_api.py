@@ -1,0 +1,66 @@
+"""The names that users' programs may rely on. A release may add to these lists, never take."""
+
+import importlib
+import inspect
+
+import pytest
+
+import oscc_tl
+from oscc_tl.settings import Settings
+from tests.tiny import command, output_of, start_python
+
+# Before the star: positional, in order. After it: keywords, which are the flags too.
+SIGNATURES = {
+    "train": "* out recipe config fold resume overwrite dry_run backbone",
+    "predict": "run images * out microns_per_pixel training_microns_per_pixel tile_size "
+    "eight_views embeddings explain backend overwrite",
+    "evaluate": "run * data out by root group_pattern group_blocks skip_broken backend overwrite",
+    "compare": "runs * out overwrite",
+    "audit": "data * out root group_pattern group_blocks overwrite",
+    "patches": "data * out size stride microns_per_pixel source_microns_per_pixel annotations "
+    "masks min_inside min_tissue min_sharpness root group_pattern group_blocks skip_broken "
+    "overwrite",
+    "export": "run * format out overwrite",
+    "CPLSLoss": "num_classes beta from_logits *",
+    "ConfusionMatrixCallback": "loss warmup *",
+}
+SETTINGS = """data root skip_broken microns_per_pixel seed val_fraction test_fraction
+calibration_fraction group_pattern group_blocks ignore_groups allow_leaks folds final_fit model
+weights freeze freeze_depth head dropout image_size stain median views zoom stain_jitter
+test_views loss smoothing cpls_beta cpls_warmup class_weights epochs batch_size learning_rate
+schedule layer_decay weight_decay weight_averaging best_by patience positive_class sensitivity
+coverage by report backend feed trunk_cache precision devices"""
+
+
+def test_the_public_names():
+    assert set(oscc_tl.__all__) == {*SIGNATURES, "UserError"}
+    assert set(SETTINGS.split()) <= set(Settings.model_fields)
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures_and_flags(name, capsys):
+    positional, keywords = (part.split() for part in SIGNATURES[name].split("*"))
+    parameters = list(inspect.signature(getattr(oscc_tl, name)).parameters)
+    assert parameters[: len(positional)] == positional and set(keywords) <= set(parameters)
+    if name.islower():
+        with pytest.raises(SystemExit, match="0"):
+            importlib.import_module(f"oscc_tl.{name}").main(["--help"])
+        words = capsys.readouterr().out.replace(",", " ").split()
+        flags = {*keywords, *(SETTINGS.split() if name == "train" else [])} - {"backbone"}
+        assert {f"--{flag.replace('_', '-')}" for flag in flags} <= set(words)
+
+
+def test_help_needs_no_heavy_library():
+    code = """
+import sys, oscc_tl.train, oscc_tl.__main__
+sys.argv[1:] = ["--help"]
+oscc_tl.__main__.main()
+assert callable(oscc_tl.train)
+assert not {"keras", "tensorflow", "jax", "pandas", "numpy"} & set(sys.modules)
+"""
+    assert "whole slides" in output_of(start_python(code))
+
+
+def test_a_mistyped_command():
+    result = command("oscc_tl", "trian")
+    assert result.returncode == 2 and "Did you mean 'train'" in result.stderr
