@@ -81,9 +81,8 @@ def run_all(options: argparse.Namespace, variants: Sequence[Variant]) -> pd.Data
             planned.append((columns | {"seed": seed}, folder, shared | settings | {"seed": seed}))
 
     rows = []
-    # A process for each run: neither backend gives all its memory back.
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(options.jobs, context, max_tasks_per_child=1)
+    # Neither backend survives a fork.
+    pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"))
     try:
         runs = [pool.submit(_train, folder, s, options.jobs == 1) for _, folder, s in planned]
         for (columns, folder, _), run in zip(planned, runs, strict=True):

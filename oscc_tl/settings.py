@@ -1,6 +1,6 @@
 """Every setting of a training run. Flags, TOML keys and --help all come from this class."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -165,3 +165,11 @@ class Settings(BaseModel):
 
 def flag_of(setting: str) -> str:
     return "--" + setting.replace("_", "-")
+
+
+def setting_flags() -> list[tuple[str, Any, str, Any]]:
+    """Each setting's name, type, help and default. No flag is required: a file may give `data`."""
+    return [
+        (name, field.annotation, str(field.description), None if name == "data" else field.default)
+        for name, field in Settings.model_fields.items()
+    ]

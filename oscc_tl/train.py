@@ -8,7 +8,7 @@ from oscc_tl.backend import backend_name, process_count, process_index, start_ba
 from oscc_tl.command_line import Overwrite, run_command
 from oscc_tl.errors import UserError
 from oscc_tl.recipes import RecipeName, resolve_settings
-from oscc_tl.settings import Settings
+from oscc_tl.settings import setting_flags
 
 if TYPE_CHECKING:
     import keras
@@ -67,11 +67,7 @@ def train(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    flags = [
-        (name, field.annotation, str(field.description), None if name == "data" else field.default)
-        for name, field in Settings.model_fields.items()
-    ]
-    run_command(train, arguments, flags)
+    run_command(train, arguments, setting_flags())
 
 
 if __name__ == "__main__":
