@@ -72,7 +72,8 @@ def _add(parser: _Parser, flag: Flag, positional: bool = False) -> None:
     required = default is inspect.Parameter.empty
     if not required and default is not False and default not in (None, ()):
         explanation += f" (default: {default})"
-    parsing = _parsing_of(kind, default) | {"help": explanation.replace("%", "%%")}
+    parsing = _parsing_of(kind, default)
+    parsing["help"] = explanation.replace("%", "%%")
     if positional:
         parsing["metavar"] = name.upper()
         parser.add_argument(name, **parsing)
