@@ -5,7 +5,7 @@ import runner
 # Spelled out, so that the search does not move when the default recipe does.
 START: dict[str, object] = {
     "model": "dinov2",
-    "learning_rate": 1e-4,
+    "learning_rate": 3e-5,
     "freeze": 0.5,
     "layer_decay": 1.0,
     "schedule": "cosine",
@@ -21,10 +21,10 @@ CHANGES: dict[str, dict[str, object]] = {
     "resnet18": {"model": "resnet18", "learning_rate": 1e-3},
     "freeze 0.25": {"freeze": 0.25},
     "freeze 0.75": {"freeze": 0.75},
-    "freeze 0 with layer rates": {"freeze": 0.0, "layer_decay": 0.05},
-    "rate 3e-5": {"learning_rate": 3e-5},
+    "freeze 0 with layer rates": {"freeze": 0.0, "layer_decay": 0.05, "learning_rate": 1e-4},
+    "rate 1e-4": {"learning_rate": 1e-4},
     "halving schedule": {"schedule": "halving"},
-    "weight averaging": {"weight_averaging": 0.99},
+    "weight averaging": {"weight_averaging": 0.9},
     "reinhard": {"stain": "reinhard"},
     "stain jitter": {"stain_jitter": 0.15},
     "zoom": {"zoom": 0.5},

@@ -7,6 +7,10 @@ from oscc_tl.backend import start_backend
 
 REAL_DATA = Path(os.environ.get("OSCC_TL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+# Tiny models spend their time compiling, and each worker has one core.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"):
+    os.environ.setdefault(threads, "1")
 start_backend(None)
 
 

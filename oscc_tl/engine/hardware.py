@@ -11,6 +11,7 @@ from pathlib import Path
 import keras
 import psutil
 
+from oscc_tl.data.parallel import usable_cores
 from oscc_tl.errors import UserError
 
 CGROUP = Path("/sys/fs/cgroup")
@@ -50,7 +51,8 @@ def on_gpu() -> bool:
 
 def device_name() -> str:
     gpu = _gpu()
-    return gpu[0] if gpu else f"CPU, {os.cpu_count()} cores"
+    cores = usable_cores()
+    return gpu[0] if gpu else f"CPU, {cores} core{'s' * (cores > 1)}"
 
 
 def cpu_has_bfloat16() -> bool:

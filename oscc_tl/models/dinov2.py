@@ -52,7 +52,7 @@ class TransformerBlock(layers.Layer):
         self.query_key_value = built(layers.Dense(3 * WIDTH, dtype=policy))
         self.attention_out = built(layers.Dense(WIDTH, dtype=policy))
         self.mlp_norm = built(layers.LayerNormalization(epsilon=1e-6, dtype=policy))
-        self.mlp_in = built(layers.Dense(4 * WIDTH, "gelu", dtype=policy))
+        self.mlp_in = built(layers.Dense(4 * WIDTH, dtype=policy))
         self.mlp_out = built(layers.Dense(WIDTH, dtype=policy), 4 * WIDTH)
         self.branch_scales = self.add_weight(name="scales", shape=(2, WIDTH), initializer="ones")
 
@@ -69,7 +69,9 @@ class TransformerBlock(layers.Layer):
 
     def call(self, x: Tensor) -> Tensor:
         x = x + self.branch_scales[0] * self._attend(self.attention_norm(x))
-        return x + self.branch_scales[1] * self.mlp_out(self.mlp_in(self.mlp_norm(x)))
+        # TensorFlow's CPU kernel for GELU is four times slower in half precision.
+        hidden = ops.gelu(ops.cast(self.mlp_in(self.mlp_norm(x)), "float32"), approximate=False)
+        return x + self.branch_scales[1] * self.mlp_out(hidden)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return shape

@@ -130,7 +130,8 @@ def _head(row: Backbone, settings: Settings, backbone: keras.Model, classes: int
         x = layers.Dropout(settings.dropout)(x)
     for number, width in enumerate(hidden, 1):
         x = layers.Dense(width, "relu", name=f"fc{number}")(x)
-    return keras.Model(feature_map, layers.Dense(classes, name="logits")(x), name="head")
+    logits = layers.Dense(classes, kernel_initializer=row.logits_initializer, name="logits")
+    return keras.Model(feature_map, logits(x), name="head")
 
 
 def _load(

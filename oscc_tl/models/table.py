@@ -33,6 +33,8 @@ class Backbone:
     # The whole stock network and its weights, where the paper's head starts from those.
     with_top: tuple[Callable[..., keras.Model], KerasWeights] | None = None
     smallest_size: int = 32
+    # On long feature vectors, random logits start so wrong that they wreck the first epoch.
+    logits_initializer: str = "glorot_uniform"
 
 
 def _application(name: str, **options: object) -> Builder:
@@ -140,6 +142,7 @@ BACKBONES = {
         dinov2.load_tensors,
         top_depth=0,
         smallest_size=28,
+        logits_initializer="zeros",
     ),
     "baseline": _scratch(baseline.build),
     "residual-baseline": _scratch(partial(baseline.build, residual=True)),

@@ -86,6 +86,9 @@ def as_tf_dataset(batches: Batches, augmentation: Augmentation | None) -> Any:
             inputs = (augmentation(*inputs), inputs[1])
         return inputs, labels, weights
 
-    steps = tf.data.Dataset.range(len(batches))
-    # Fixed buffers: autotuning would grow them with the length of the epoch.
+    # Autotuning grows the buffers with the length of the epoch, and at its end TensorFlow 2.22
+    # waits up to a minute for the tuner's thread to wake.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    steps = tf.data.Dataset.range(len(batches)).with_options(options)
     return steps.map(tf.autograph.experimental.do_not_convert(read), 2).prefetch(2)

@@ -22,7 +22,10 @@ NAMES = {"keras": "m.keras", "savedmodel": "m", "onnx": "m.onnx", "litert": "m.t
 def real_backbone_run(request, tiny_set, tmp_path_factory):
     out = tmp_path_factory.mktemp(request.param)
     flags = {"model": request.param, "weights": "none", "image_size": 28, "freeze": 1, "epochs": 1}
-    oscc_tl.train(data=tiny_set, out=out, **TINY | flags | {"stain": "reinhard", "median": True})
+    with pytest.MonkeyPatch.context() as patch:
+        # The blocks are all alike, and converting twelve takes over a minute.
+        patch.setattr("oscc_tl.models.dinov2.BLOCKS", 2)
+        oscc_tl.train(data=tiny_set, out=out, stain="reinhard", median=True, **TINY | flags)
     return out
 
 
