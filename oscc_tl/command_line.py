@@ -3,6 +3,7 @@
 import argparse
 import errno
 import inspect
+import io
 import signal
 import sys
 import types
@@ -109,6 +110,9 @@ def run_command(
     """Call `function` with the parsed arguments, and turn known failures into one message."""
     # A scheduler's SIGTERM gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A log file's encoding may lack a sign in the help or a letter in a class name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         words = sys.argv[1:] if arguments is None else list(arguments)
         function(**vars(build_parser(function, more).parse_args(words)))

@@ -61,6 +61,11 @@ assert not {"keras", "tensorflow", "jax", "pandas", "numpy"} & set(sys.modules)
     assert "whole slides" in output_of(start_python(code))
 
 
+def test_help_survives_a_narrow_encoding(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "--cpls-beta" in command("oscc_tl.train", "--help").stdout
+
+
 def test_a_mistyped_command():
     result = command("oscc_tl", "trian")
     assert result.returncode == 2 and "Did you mean 'train'" in result.stderr
