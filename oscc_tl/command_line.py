@@ -4,6 +4,7 @@ import argparse
 import errno
 import inspect
 import io
+import os
 import signal
 import sys
 import types
@@ -53,28 +54,31 @@ def _one_of(choices: Sequence[Any]) -> Callable[[str], Any]:
     return convert
 
 
-def _parsing_of(kind: Any, default: Any) -> dict[str, Any]:
+def _parsing_of(kind: Any) -> dict[str, Any]:
     members = _members(kind)
     first = members[0]
     if first is bool:
-        return {"action": argparse.BooleanOptionalAction if default is True else "store_true"}
+        return {"action": "store_true"}
     if typing.get_origin(first) is Literal:
         choices = typing.get_args(first)
         return {"type": _one_of(choices), "metavar": "|".join(map(str, choices))}
     if typing.get_origin(first) in (Sequence, list, tuple):
-        return _parsing_of(typing.get_args(first)[0], None) | {"nargs": "+"}
+        return _parsing_of(typing.get_args(first)[0]) | {"nargs": "+"}
     if Path in members:
-        return {"type": lambda text: Path(text).expanduser(), "metavar": "PATH"}
+        # Kept as text, since a Path would lose the difference between demo and ./demo.
+        return {"type": os.path.expanduser, "metavar": "PATH"}
     return {"type": first, "metavar": {int: "N", float: "X", str: "TEXT"}[first]}
 
 
-def _add(parser: _Parser, flag: Flag, positional: bool = False) -> None:
+def _add(parser: _Parser, flag: Flag, positional: bool = False, negatable: bool = False) -> None:
     name, kind, explanation, default = flag
     required = default is inspect.Parameter.empty
     if not required and default is not False and default not in (None, ()):
         explanation += f" (default: {default})"
-    parsing = _parsing_of(kind, default)
+    parsing = _parsing_of(kind)
     parsing["help"] = explanation.replace("%", "%%")
+    if negatable and kind is bool:
+        parsing["action"] = argparse.BooleanOptionalAction
     if positional:
         parsing["metavar"] = name.upper()
         parser.add_argument(name, **parsing)
@@ -100,7 +104,8 @@ def build_parser(function: Callable[..., Any], more: Sequence[Flag] = ()) -> _Pa
             positional = parameter.kind is not parameter.KEYWORD_ONLY
             _add(parser, (name, kind, explanation, parameter.default), positional)
     for flag in more:
-        _add(parser, flag)
+        # A file or a recipe may have turned it on.
+        _add(parser, flag, negatable=True)
     return parser
 
 

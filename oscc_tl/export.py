@@ -48,6 +48,7 @@ def export(
     if "keras" in sys.modules and backend_name(None) != "tensorflow":
         _export_in_new_process(run, format, out)
         return out
+    say(f"Converting to {format} and checking the result. This can take a minute or more.")
     start_backend("tensorflow")
     from oscc_tl.jobs.exporting import export_run
 

@@ -28,7 +28,9 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         if not pd.api.types.is_numeric_dtype(table[column]):
             guarded[column] = table[column].map(guard)
     with atomic(path) as partial:
-        guarded.rename(columns=guard).to_csv(partial, index=False, lineterminator="\n")
+        guarded.rename(columns=guard).to_csv(
+            partial, index=False, lineterminator="\n", errors="backslashreplace"
+        )
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -118,3 +118,24 @@ def test_skipping_a_broken_source_is_opt_in(tmp_path):
         patches(tmp_path / "set", out=tmp_path / "out", size=64)
     manifest = patches(tmp_path / "set", out=tmp_path / "out", size=64, skip_broken=True)
     assert read_table(manifest)["path"].nunique() == 2
+
+
+def test_a_manifest_states_each_photographs_scale(tmp_path):
+    for name in "ab":
+        save(tmp_path / f"{name}.png", texture(0, 128))
+    (tmp_path / "m.csv").write_text("path;microns_per_pixel\na.png;0,5\nb.png;1\n")
+    table = read_table(
+        patches(tmp_path / "m.csv", out=tmp_path / "o", size=32, microns_per_pixel=1)
+    )
+    assert table["side"].value_counts().to_dict() == {"32": 16, "64": 4}
+    (tmp_path / "m.csv").write_text("path,microns_per_pixel\na.png,40x\n")
+    with pytest.raises(UserError, match=r"a\.png is '40x'"):
+        patches(tmp_path / "m.csv", out=tmp_path / "p")
+
+
+def test_overwriting_spares_a_tiles_folder_of_the_users_own(tmp_path):
+    mine = save(tmp_path / "out" / "tiles" / "mine.png", texture(0, 32))
+    source = save(tmp_path / "a.png", texture(1, 64))
+    with pytest.raises(UserError, match="did not write"):
+        patches(source, out=tmp_path / "out", size=32, overwrite=True)
+    assert mine.exists()

@@ -3,8 +3,11 @@ import random
 import pytest
 
 from oscc_tl import UserError
+from oscc_tl.command_line import build_parser
+from oscc_tl.evaluate import evaluate
 from oscc_tl.recipes import resolve_settings
-from oscc_tl.train import main
+from oscc_tl.settings import setting_flags
+from oscc_tl.train import main, train
 
 
 def from_file(tmp_path, content, **flags):
@@ -111,3 +114,17 @@ def test_a_mistake_ends_in_one_message_and_status_2(words, message, tmp_path, ca
     error = capsys.readouterr().err
     assert message in error and len(error.splitlines()) == 1
     assert not (tmp_path / "run").exists()
+
+
+def test_a_flag_turns_off_what_a_recipe_or_file_turned_on(tmp_path):
+    (tmp_path / "c.toml").write_text("group_blocks = 5")
+    words = ["--out", "o", "--data", "d", "--no-median", "--no-ignore-groups"]
+    flags = vars(build_parser(train, setting_flags()).parse_args(words))
+    del flags["out"]
+    _, settings = resolve_settings("oral-paper", tmp_path / "c.toml", flags)
+    assert not settings.median and settings.group_blocks == 5
+
+
+def test_a_public_sets_name_stays_a_name():
+    flags = build_parser(evaluate).parse_args(["run", "--data", "demo", "--out", "o"])
+    assert resolve_settings(None, None, {"data": flags.data})[1].data == "demo"

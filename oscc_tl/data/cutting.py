@@ -11,7 +11,6 @@ from PIL import Image
 from oscc_tl.data.parallel import map_in_threads
 from oscc_tl.data.regions import Regions, read_annotations, read_mask
 from oscc_tl.data.slides import Scene, open_scene
-from oscc_tl.data.tiling import grid
 from oscc_tl.data.tissue import sharpness, tissue_fraction
 from oscc_tl.errors import UserError
 
@@ -51,6 +50,15 @@ class Source:
     key: str
     annotations: Path | None
     mask: Path | None
+    # As the manifest states it.
+    microns_per_pixel: float | None
+
+
+def grid(size: tuple[int, int], tile: int, stride: int) -> list[tuple[int, int]]:
+    """The top left corners (x, y), row by row, of the tiles that fit wholly in (width, height)."""
+    width, height = size
+    columns = range(0, width - tile + 1, stride)
+    return [(x, y) for y in range(0, height - tile + 1, stride) for x in columns]
 
 
 def safe_name(text: str) -> str:
@@ -59,7 +67,8 @@ def safe_name(text: str) -> str:
 
 def cut(source: Source, rules: Rules, folder: Path) -> tuple[list[dict], Counter[str]]:
     """Write the tiles and an overview. Gives a row for each tile, and why others were dropped."""
-    with open_scene(source.path, rules.source_microns_per_pixel) as scene:
+    stated = rules.source_microns_per_pixel or source.microns_per_pixel
+    with open_scene(source.path, stated) as scene:
         side, stride = _source_pixels(scene, source, rules)
         scale = scene.microns_per_pixel
         mask = source.mask and read_mask(source.mask, scene.size)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.groups import apply_grouping, join_families
+from oscc_tl.data.groups import apply_grouping, grouping_advice, join_families
 from oscc_tl.data.images import resize
 from oscc_tl.data.labels import match_classes, natural_order
 from oscc_tl.data.leaks import describe_leaks, under_two_labels
@@ -177,13 +177,11 @@ def _grouping_warnings(listing: Listing, settings: Settings) -> list[str]:
     leak = "Tiles of one patient or slide may be in both training and test, which inflates scores."
     if settings.ignore_groups:
         return [f"--ignore-groups was given. {leak}"]
+    cure = grouping_advice(listing.table)
     if listing.grouping is None:
-        return [
-            f"The data has no groups. {leak} Add a manifest column named group, or give "
-            "--group-pattern or --group-blocks."
-        ]
+        return [f"The data has no groups. {leak} {cure}"]
     ungrouped = (listing.table["group"] == "").sum()
-    return [f"{ungrouped} images have no group. {leak}"] if ungrouped else []
+    return [f"{ungrouped} images have no group. {leak} {cure}"] if ungrouped else []
 
 
 def _scale_in(table: pd.DataFrame, warnings: list[str]) -> float | None:

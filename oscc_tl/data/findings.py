@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.data.groups import join_families
+from oscc_tl.data.groups import grouping_advice, join_families
 from oscc_tl.data.leaks import crossing_groups, under_two_labels
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.overlaps import OverlapSearch
@@ -180,7 +180,7 @@ def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
     if listing.grouping is None:
         warnings.append(
             "The set has no groups. The audit links images that share tissue, but cannot tell "
-            "which other images come from one patient."
+            f"which other images come from one patient. {grouping_advice(listing.table)}"
         )
     counts = findings.problems["problem"].value_counts()
     poor = [

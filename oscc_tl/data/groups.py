@@ -25,6 +25,13 @@ def apply_grouping(listing: Listing, pattern: str | None, blocks: int | None) ->
         listing.grouping = f"runs of {blocks} consecutive file numbers"
 
 
+def grouping_advice(table: pd.DataFrame) -> str:
+    for name in table:
+        if re.search("patient|slide|case|subject|specimen", name, re.IGNORECASE):
+            return f"If the manifest's column {name} says what belongs together, name it group."
+    return "Add a manifest column named group, or give --group-pattern or --group-blocks."
+
+
 def _by_pattern(names: list[str], pattern: str) -> list[str]:
     try:
         expression = re.compile(pattern)
@@ -35,7 +42,8 @@ def _by_pattern(names: list[str], pattern: str) -> list[str]:
     if missed := [name for name, group in zip(names, groups, strict=True) if not group]:
         raise UserError(
             f"--group-pattern {pattern} finds nothing in {some_of(missed, 3)}. "
-            "Change it so that it finds the patient or slide in every path."
+            "Change it so that it finds the patient or slide in every path. "
+            "To ignore upper and lower case, start it with (?i)."
         )
     return groups
 

@@ -26,7 +26,7 @@ SPLIT_NAMES = {
 # The path as the user knows it, below the folder or as the manifest gives it.
 NAME = "_name"
 # Columns that runs write themselves.
-_RESERVED = re.compile(f"predicted|confidence|p_.*|{NAME}", re.DOTALL)
+_RESERVED = re.compile(f"predicted|confidence|conformal_set|p_.*|{NAME}", re.DOTALL)
 
 
 @dataclass

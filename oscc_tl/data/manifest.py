@@ -38,7 +38,8 @@ def read_manifest(path: Path, required: Sequence[str] = ("path", "label")) -> pd
             first_rows.append([name for name in header if name])
     seen = max(first_rows, key=lambda names: ("path" in names, len(names)), default=[])
     raise UserError(
-        f"{path} needs a header row with the columns {' and '.join(required)}. "
+        f"{path} needs a header row with the columns {' and '.join(required)}, and for each "
+        "patient or slide a column group. "
         + (f"Found: {some_of([n[:40] for n in seen], 8)}. Rename them." if seen else "It is empty.")
     )
 

@@ -57,9 +57,19 @@ def pair_with_regions(
     keys = [safe_name(path.stem) for path in paths]
     uses = Counter(key.casefold() for key in keys)
     keys = [key if uses[key.casefold()] == 1 else f"{key}+{n}" for n, key in enumerate(keys, 1)]
-    return [
-        Source(*parts) for parts in zip(paths, table["label"], keys, drawn, masked, strict=True)
-    ]
+    columns = paths, table["label"], keys, drawn, masked, _stated_scales(table)
+    return [Source(*parts) for parts in zip(*columns, strict=True)]
+
+
+def _stated_scales(table: pd.DataFrame) -> list[float | None]:
+    cells = table.get("microns_per_pixel", pd.Series("", table.index))
+    scales = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+    if (wrong := (cells != "") & ~scales.between(0.01, 100)).any():
+        raise UserError(
+            f"The microns_per_pixel of {table[NAME][wrong].iloc[0]} is '{cells[wrong].iloc[0]}'. "
+            "Give a number from 0.01 to 100, or leave the cell empty."
+        )
+    return [scale if cell else None for cell, scale in zip(cells, scales, strict=True)]
 
 
 def _geojson_beside(image: Path) -> Path | None:
@@ -92,6 +102,12 @@ def write_patch_set(
     """`table` has a row for each source, whose columns pass to its tiles."""
     rows: list[dict] = []
     dropped: Counter[str] = Counter()
+    manifest_file = out / "manifest.csv"
+    if (out / "tiles").exists() != manifest_file.exists():
+        raise UserError(
+            f"{out} holds a folder tiles or a manifest.csv that patches did not write. "
+            "Choose another --out."
+        )
     with atomic(out / "tiles") as folder:
         for source, given in zip(sources, table.to_dict("records"), strict=True):
             try:
@@ -111,7 +127,7 @@ def write_patch_set(
                 "--min-sharpness or --min-inside."
             )
     manifest = pd.DataFrame(rows).drop(columns=NAME)
-    write_table(out / "manifest.csv", manifest)
+    write_table(manifest_file, manifest)
     cut_count = manifest["source"].nunique()
     say(f"Kept {len(rows):,} tiles from {cut_count} of {len(sources)} images{_reasons(dropped)}.")
     if unlabelled := (manifest["label"] == "").sum():

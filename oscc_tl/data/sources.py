@@ -30,6 +30,6 @@ def list_data(data: str | Path, root: str | Path | None = None, labelled: bool =
     if path.is_file():
         return list_manifest(path, root_folder, labelled)
     raise UserError(
-        f"{data} is not a folder, a manifest or the name of a set. "
-        + suggestion(str(data), NAMED_SETS)
+        f"{data} is not a folder or a manifest: there is nothing at {path}. Did you want a named "
+        f"set? {suggestion(str(data), NAMED_SETS)}"
     )

@@ -15,6 +15,8 @@ from oscc_tl.data.parallel import usable_cores
 from oscc_tl.errors import UserError
 
 CGROUP = Path("/sys/fs/cgroup")
+# Assumed free where the driver does not say, as on a partitioned GPU.
+SMALL_GPU_BYTES = 4 << 30
 # Limit, use and the key of reclaimable file pages, in cgroup versions 2 and 1.
 _CGROUP_FILES = (
     ("", "memory.max", "memory.current", "inactive_file"),
@@ -114,7 +116,7 @@ def free_device_bytes() -> int:
     first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     # The driver knows what other programs hold, which the backends do not.
     mebibytes = [m for m in _ask_nvidia("memory.free", "--id", first) if m.strip().isdigit()]
-    free = int(mebibytes[0]) << 20 if mebibytes else 0
+    free = int(mebibytes[0]) << 20 if mebibytes else SMALL_GPU_BYTES
     if not on_jax():
         import tensorflow as tf
 

@@ -44,7 +44,8 @@ class Scale:
         if trained is None:
             raise UserError(
                 f"The run does not know the scale of its training images, which {path.name} "
-                "needs. Pass --training-microns-per-pixel, or --tile-size."
+                "needs. Pass --training-microns-per-pixel, or --tile-size: how many of its pixels "
+                "span the width of one training image."
             )
         return trained / scene.microns_per_pixel
 

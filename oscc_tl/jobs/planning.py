@@ -66,7 +66,9 @@ def plan_job(
 ) -> Job:
     check_columns(dataset, settings.by)
     table = dataset.table.assign(split=split)
-    plan = make_plan(settings, network, (split == "train").sum(), (split == "val").sum())
+    # Every fold's resident set is padded to the size of the whole.
+    sizes = (len(split), 0) if settings.folds else (sum(split == "train"), sum(split == "val"))
+    plan = make_plan(settings, network, *sizes)
     warnings = list(dataset.warnings)
     if network.record.frozen_depth and network.record.weights.source == "none":
         warnings.append(

@@ -137,7 +137,7 @@ class Prediction:
         )
         write_geojson(self._details / f"{name}.geojson", record.classes, boxes, probabilities)
         heatmap = self._details / f"{name}.heatmap.png"
-        write_heatmap(heatmap, record, thumbnail, boxes * shrink, probabilities)
+        write_heatmap(heatmap, record, thumbnail, boxes * shrink, probabilities, sum(novelty > 1))
         # Conformal sets were fitted on single tiles and say nothing of their mean.
         pooled = self._table(
             probabilities.mean(0, keepdims=True), np.median(novelty, keepdims=True)

@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import keras
@@ -13,6 +13,7 @@ from oscc_tl.backend import process_index
 from oscc_tl.console import say
 from oscc_tl.data.dataset import load_dataset
 from oscc_tl.data.splits import split_for_final, split_for_fold
+from oscc_tl.errors import UserError
 from oscc_tl.jobs.one_model import finish, train_model
 from oscc_tl.jobs.planning import Job, class_counts, plan_job, print_plan, write_plan
 from oscc_tl.models.network import build_network, complete_settings
@@ -62,9 +63,16 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
     """Make the locked folder this job's, and say whether work is left to do in it."""
     stored = runs.stored_record(folder) if keep else None
     if stored:
+        if request.dry_run:
+            raise UserError(f"{folder} already holds a run. Give the dry run another --out.")
         runs.refuse_changes(folder, stored, job.record, job.table)
+        # Never "planned" again, even for a moment: a plan may be cleared without asking.
+        job.record.status = "running"
         if stored.status == "finished":
             return False
+        # A checkpoint made in float16 holds the loss scale too, so it fits no other precision.
+        job.record.training.precision = stored.training.precision
+        job.plan = replace(job.plan, precision=stored.training.precision)
     if process_index() == 0:
         if not stored:
             if not request.overwrite:

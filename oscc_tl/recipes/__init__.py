@@ -49,7 +49,8 @@ def resolve_settings(
 
 
 def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    displaced = {name for names in ALTERNATIVES if changes.keys() & set(names) for name in names}
+    chosen = {key for key, value in changes.items() if value is not False}
+    displaced = {name for names in ALTERNATIVES if chosen & set(names) for name in names}
     return {key: value for key, value in base.items() if key not in displaced} | dict(changes)
 
 

@@ -23,7 +23,12 @@ def _class_colours(count: int) -> np.ndarray:
 
 
 def write_heatmap(
-    path: Path, record: RunRecord, thumbnail: np.ndarray, boxes: np.ndarray, scores: np.ndarray
+    path: Path,
+    record: RunRecord,
+    thumbnail: np.ndarray,
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    unfamiliar: int,
 ) -> None:
     """`boxes` are in the thumbnail's pixels. Two classes show a probability, more the call."""
     names, positive = figure_names(record.classes), record.positive_class
@@ -34,17 +39,25 @@ def write_heatmap(
     colours[:, 3] = OPACITY
     layer = Image.new("RGBA", thumbnail.shape[1::-1])
     pen = ImageDraw.Draw(layer)
-    for (x, y, width, height), colour in zip(boxes, (255 * colours).astype(int), strict=True):
+    # Backwards, so that a tile that stepped back from the edge covers only the strip it adds.
+    for (x, y, width, height), colour in zip(
+        boxes[::-1], (255 * colours[::-1]).astype(int), strict=True
+    ):
         pen.rectangle((x, y, x + width, y + height), tuple(colour))
 
     panel_height = np.clip(5 * thumbnail.shape[0] / thumbnail.shape[1], 2.5, 10)
-    figure = Figure((11.5, panel_height + 0.2), layout="constrained")
+    figure = Figure((11.5, panel_height + 0.4), layout="constrained")
     plain, mapped = figure.subplots(1, 2)
     plain.imshow(thumbnail)
     mapped.imshow(Image.fromarray(thumbnail).convert("L").convert("RGB"))
     mapped.imshow(layer)
     for axes in (plain, mapped):
         axes.set_axis_off()
+    mapped.set_title(
+        f"Tiles unlike the training data: {unfamiliar:,} of {len(boxes):,}",
+        fontsize=10,
+        color="firebrick" if unfamiliar > len(boxes) / 2 else "black",
+    )
     if positive:
         bar = figure.colorbar(ScalarMappable(cmap="viridis"), ax=mapped, alpha=OPACITY, shrink=0.8)
         bar.set_label(f"Probability of {names[record.classes.index(positive)]}", parse_math=False)

@@ -136,7 +136,9 @@ def _training(record: RunRecord) -> list[str]:
         f"β = {settings.cpls_beta:g}, {counted(settings.cpls_warmup, 'warm-up epoch')}, "
         "confusion matrix from the validation split)",
     }[settings.loss]
-    weighted = ", with classes weighted equally," if settings.class_weights == "balanced" else ""
+    weighted = (
+        ", weighted by inverse class frequency," if settings.class_weights == "balanced" else ""
+    )
     sentences = [
         f"We minimised the cross-entropy against {targets}{weighted} using Adam with a decoupled "
         f"weight decay of {settings.weight_decay:g} and batches of {settings.batch_size} (seed "

@@ -16,6 +16,7 @@ from oscc_tl.report.pages import data_uri, render
 from oscc_tl.report.style import STYLE, figure_names, save_figure
 from oscc_tl.runs import verdict
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.folder import fold_folder
 from oscc_tl.runs.metrics import Metrics, main_split, positive_number, read_metrics
 from oscc_tl.runs.predictions import Predictions, read_feature_sample, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
@@ -32,7 +33,7 @@ def write_report(folder: Path) -> Path:
     # The folders that each hold one model's files: the run's own, or its folds'.
     members = [folder]
     if record.kind == "cross-validation":
-        members = [folder / f"fold-{number}" for number in range(record.settings.folds or 0)]
+        members = [fold_folder(folder, number) for number in range(record.settings.folds or 0)]
     records = [read_record(member) for member in members]
     names = figure_names(record.classes)
     with matplotlib.rc_context(STYLE):
@@ -91,7 +92,7 @@ def _training_figures(
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
-    """Files of pictures are optional, so that a run can be shared without patients' tissue."""
+    """A report needs no pictures, so a run can be shared without patients' tissue."""
     return read_arrays(path) if path.exists() else {}
 
 

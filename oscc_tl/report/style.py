@@ -63,7 +63,7 @@ def figure_names(classes: Sequence[str]) -> list[str]:
 def save_figure(figure: Figure, folder: Path, name: str) -> dict[str, Any]:
     """Write NAME.png and NAME.pdf, and return the attributes of an <img> that shows the figure."""
     # Laid out once: left to savefig, each format would draw the figure twice.
-    ConstrainedLayoutEngine().execute(figure)
+    ConstrainedLayoutEngine(w_pad=0.08).execute(figure)
     with rc_context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
     png = io.BytesIO()

@@ -14,7 +14,6 @@ from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.tables import read_table, write_table
 
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
-_CLASH_PREFIX = "manifest_"
 
 
 @dataclass
@@ -90,9 +89,8 @@ def write_predictions(
         *probabilities.T,
         set_names(conformal_sets(probabilities, predictions.conformal_quantile), classes),
     ]
-    # A manifest may have a `confidence` of its own, which must not be lost.
-    rows = predictions.rows.rename(columns={name: _CLASH_PREFIX + name for name in own})
-    table = pd.concat([rows, pd.DataFrame(dict(zip(own, values, strict=True)))], axis=1)
+    scores = pd.DataFrame(dict(zip(own, values, strict=True)))
+    table = pd.concat([predictions.rows, scores], axis=1)
     first = [*_FIRST_COLUMNS, *own[:-1], "digest", own[-1]]
     write_table(folder / "predictions.csv", table[first + [c for c in table if c not in first]])
     write_arrays(folder / "details.npz", predictions.arrays() | vars(sample))
@@ -116,8 +114,7 @@ def read_predictions(folder: Path, classes: list[str]) -> Predictions:
         raise UserError(
             f"{folder / 'predictions.csv'} was changed after the run. Restore the original."
         )
-    rows = table.drop(columns=own).rename(columns={_CLASH_PREFIX + name: name for name in own})
-    return Predictions(rows, **arrays)
+    return Predictions(table.drop(columns=own), **arrays)
 
 
 def read_feature_sample(folder: Path) -> FeatureSample:

@@ -121,8 +121,6 @@ def result_warnings(record: RunRecord, metrics: Metrics) -> list[str]:
             f"Confidence is off by {shown(scores['ece'])} on average (ECE) on the {name} split. "
             "Do not read the probabilities as risks."
         )
-    if missing := [column for column in record.settings.by if column not in scores["by"]]:
-        warnings.append(f"The data has no column {some_of(missing)}, so --by left it out.")
     return warnings
 
 

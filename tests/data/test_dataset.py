@@ -160,3 +160,9 @@ def test_unusable_folders(tmp_path):
     ):
         with pytest.raises(UserError, match=message):
             load(data)
+
+
+def test_a_patient_column_is_pointed_out(tmp_path):
+    lines = [f"{path},{label},p{n}" for n, (path, label) in enumerate(write_set(tmp_path))]
+    (tmp_path / "m.csv").write_text("\n".join(["path,label,Patient ID", *lines]))
+    assert "column Patient ID says" in " ".join(load(tmp_path / "m.csv").warnings)

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from oscc_tl.data import slides
+from oscc_tl.data.cutting import grid
 from oscc_tl.data.slides import open_scene
-from oscc_tl.data.tiling import grid
 from oscc_tl.errors import UserError
 from tests.data.pictures import save, texture, write_pyramid
 

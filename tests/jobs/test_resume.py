@@ -102,3 +102,16 @@ def test_a_cross_validation_resumes_without_redoing_a_fold(tiny_set, tmp_path, m
     assert (tmp_path / "fold-0" / "model.keras").stat().st_mtime_ns == written
     assert (tmp_path / "fold-1" / "predictions.csv").read_bytes() == before
     assert train_tiny(tiny_set, tmp_path, folds=2, resume=True) == metrics
+
+
+def test_begun_work_never_passes_for_a_plan(tiny_set, tmp_path, monkeypatch):
+    def full_disk(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    train_tiny(tiny_set, tmp_path, folds=2, fold=0)
+    with pytest.raises(UserError, match="dry run another --out"):
+        train_tiny(tiny_set, tmp_path, folds=2, fold=1, dry_run=True)
+    monkeypatch.setattr("oscc_tl.jobs.planning.write_split", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        train_tiny(tiny_set, tmp_path, folds=2, resume=True)
+    assert record_of(tmp_path)["status"] == "running"

@@ -1,6 +1,7 @@
 """`train` from the outside: the command, the run folder, and what it refuses."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -138,3 +139,10 @@ def test_evaluate_scores_all_and_warns_of_training_images(tiny_set, tiny_run, ti
     assert "groups of the same names" in record_of(tmp_path / "c")["warnings"][1]
     with pytest.raises(UserError, match="holds a trained run"):
         oscc_tl.evaluate(tiny_run, data=tiny_set, out=tiny_run, overwrite=True)
+
+
+def test_a_file_name_that_is_not_utf8(tiny_set, tiny_run, tmp_path):
+    odd = os.fsdecode(os.fsencode(tmp_path) + b"/caf\xe9.png")
+    shutil.copy(tiny_set / "normal" / "patient0_0.png", odd)
+    oscc_tl.predict(tiny_run, odd, out=tmp_path / "p.csv")
+    assert list(pd.read_csv(tmp_path / "p.csv")["predicted"]) == ["normal"]

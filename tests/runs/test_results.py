@@ -119,12 +119,12 @@ def test_users_text_and_columns_survive(tmp_path):
     classes = ["NA", "=cmd()"]
     held_out = make_held_out(classes, images=20)
     held_out.rows.loc[0, "path"] = "=1+1.png"
-    held_out.rows["confidence"] = "007"
+    held_out.rows["site"] = "007"
     held_out.features *= 1e6
     write_run(tmp_path, make_record(classes), held_out)
     cells = pd.read_csv(tmp_path / "predictions.csv", dtype=str, keep_default_na=False)
     assert not any(cell.startswith("=") for cell in cells.to_numpy().flat)
-    assert set(cells["manifest_confidence"]) == {"007"}
+    assert set(cells["site"]) == {"007"}
     pd.testing.assert_frame_equal(read_predictions(tmp_path, classes).rows, held_out.rows)
     assert np.isfinite(read_feature_sample(tmp_path).features).all()
 
