@@ -60,7 +60,7 @@ class Settings(BaseModel):
     final_fit: bool = Field(False, description="after the folds, train one model on all the data")
 
     # Model
-    model: ModelName = Field("resnet50", description="the network")
+    model: ModelName = Field("dinov2", description="the network")
     weights: str | None = Field(
         None, description="imagenet, none, keras or a file; imagenet unless the model has none"
     )
@@ -98,7 +98,9 @@ class Settings(BaseModel):
     )
     epochs: int = Field(15, ge=1, le=10_000, description="most epochs")
     batch_size: int = Field(32, ge=1, le=65_536, description="images a step, over all devices")
-    learning_rate: float = Field(1e-3, ge=0, description="Adam's highest rate")
+    learning_rate: float = Field(
+        1e-3, ge=0, description="Adam's highest rate; 3e-5 for dinov2, 1e-4 for VGG"
+    )
     schedule: Literal["cosine", "halving", "constant"] = Field(
         "cosine", description="warm-up then cosine decay, halving every 5 epochs, or constant"
     )
