@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
 
 import oscc_tl
@@ -135,7 +136,7 @@ def plot(
         axes.set(xlabel=x.replace("_", " "), title=title)
         axes.grid(alpha=0.3)
         if not numeric:
-            axes.tick_params("x", rotation=45, labelrotation_mode="xtick")
+            setp(axes.get_xticklabels(), rotation=45, ha="right", rotation_mode="anchor")
     if lines:
         all_axes[0].legend()
     figure.savefig(path, dpi=130)

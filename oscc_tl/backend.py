@@ -3,6 +3,7 @@
 import importlib.util
 import logging
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +18,9 @@ _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
+if platform.machine() in ("x86_64", "AMD64"):
+    # TensorFlow leaves oneDNN off on CPUs with only AVX2, where it is far faster too.
+    _ENVIRONMENT["TF_ENABLE_ONEDNN_OPTS"] = "1"
 
 
 def backend_name(asked: str | None) -> str:

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from oscc_tl.engine.cpu_kernels import fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, gradient, to_numpy
-from oscc_tl.engine.fusion import fused_normalisation
 from oscc_tl.engine.hardware import on_gpu
 from oscc_tl.models.classifier import EightViews, MeanOfViews, through
 from oscc_tl.models.depth import all_layers
@@ -51,7 +51,7 @@ class Scorer:
 
     def _forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = through(self._before, images)
-        with fused_normalisation(all_layers(self._backbone)):
+        with fast_kernels(all_layers(self._backbone)):
             feature_map = self._backbone(self._views[0](x) if self._views else x)
         logits, features = self._head(feature_map), ops.mean(feature_map, axis=(1, 2))
         if self._views:

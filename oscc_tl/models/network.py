@@ -9,7 +9,7 @@ from pathlib import Path
 import keras
 from keras import layers
 
-from oscc_tl.engine.fusion import fused_normalisation
+from oscc_tl.engine.cpu_kernels import fast_kernels
 from oscc_tl.errors import UserError
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.table import BACKBONES, Backbone
@@ -34,7 +34,7 @@ class Network:
         try:
             for layer in switched:
                 layer.dtype_policy = "float32" if precision == "float32" else f"mixed_{precision}"
-            with fused_normalisation(switched):
+            with fast_kernels(switched):
                 yield
         finally:
             for layer in switched:
