@@ -1,7 +1,9 @@
 """One model on a grouped split, on a random one, and with copies made before the split."""
 
 import argparse
+import io
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import cv2
@@ -33,7 +35,9 @@ def _manifest_with_copies(options: argparse.Namespace) -> Path:
     manifest = folder / "manifest.csv"
     if not manifest.exists():
         given = {name: getattr(options, name) for name in ("data", "root", "config", "backend")}
-        oscc_tl.train(out=folder / "listing", dry_run=True, **given)
+        # Only the list of usable images is wanted, so the plan is hidden and needs no weights.
+        with redirect_stdout(io.StringIO()):
+            oscc_tl.train(out=folder / "listing", dry_run=True, model="baseline", **given)
         table = pd.read_csv(folder / "listing" / "split.csv", dtype=str, keep_default_na=False)
         with ThreadPoolExecutor() as pool:
             paths = list(pool.map(_with_copies, [folder] * len(table), table.index, table.path))
