@@ -23,7 +23,10 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    for name, value in re.findall(r'^(\w+)="(.*)"$', script, re.M):
+        script = script.replace(f"${name}", value)
+    lines = script.splitlines()
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("oscc-tl ")]
 
 
