@@ -26,6 +26,8 @@ def measure(scratch: Path) -> None:
     flags.add_argument("--kills", type=int, default=20)
     flags.add_argument("--jobs", type=int, default=1)
     options, for_train = flags.parse_known_args()
+    # A background job ignores Ctrl-C, and so would every run that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(run: Path) -> subprocess.Popen[bytes]:
         """Returns once the run has begun to write, since a kill before that tests nothing."""
