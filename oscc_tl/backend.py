@@ -18,9 +18,16 @@ _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
-if platform.machine() in ("x86_64", "AMD64"):
-    # TensorFlow leaves oneDNN off on CPUs with only AVX2, where it is far faster too.
-    _ENVIRONMENT["TF_ENABLE_ONEDNN_OPTS"] = "1"
+
+
+def prefer_onednn() -> None:
+    """Turn on oneDNN, which TensorFlow leaves off on CPUs with only AVX2.
+
+    There it is faster on batches, but convolves a single image over 100 times more slowly. It
+    cannot be turned off again, so this is only for commands, which own their process.
+    """
+    if platform.machine() in ("x86_64", "AMD64") and "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def backend_name(asked: str | None) -> str:

@@ -19,8 +19,10 @@ from tests.tiny import TINY, assert_same_run, record_of, tiny_backbone, tissue, 
 
 
 @pytest.mark.both_backends
-def test_three_steps_of_a_half_frozen_resnet50_move_only_the_rest(tiny_set, tmp_path):
-    flags = TINY | {"model": "resnet50", "weights": "none", "freeze": 0.5, "image_size": 32}
+def test_three_steps_of_a_half_frozen_resnet_move_only_the_rest(tiny_set, tmp_path):
+    # JAX needs a minute for ResNet50 on a CPU.
+    model, half = ("resnet18", 9) if keras.backend.backend() == "jax" else ("resnet50", 25)
+    flags = TINY | {"model": model, "weights": "none", "freeze": 0.5, "image_size": 32}
     flags |= {"epochs": 1, "batch_size": 15, "learning_rate": 1e-4, "schedule": "constant"}
     oscc_tl.train(data=tiny_set, out=tmp_path, **flags)
     assert "frozen at random weights" in " ".join(record_of(tmp_path)["warnings"])
@@ -31,8 +33,8 @@ def test_three_steps_of_a_half_frozen_resnet50_move_only_the_rest(tiny_set, tmp_
             before.get_layer(name).weights, after.get_layer(name).weights, strict=True
         ):
             # Normalisation cancels the bias before it, which so has no gradient.
-            if depth <= 25 or old.name != "bias":
-                assert np.array_equal(old, new) == (depth <= 25), old.path
+            if depth <= half or old.name != "bias":
+                assert np.array_equal(old, new) == (depth <= half), old.path
 
 
 @pytest.mark.both_backends
