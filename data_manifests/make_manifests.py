@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.images import find_images
-from oscc_tl.data.leaks import under_two_labels
 from oscc_tl.data.scan import scan_images
+from oscc_tl.images.reading import find_images
+from oscc_tl.leakage.leaks import under_two_labels
 from oscc_tl.tables import write_table
 
 FOLDS = 5

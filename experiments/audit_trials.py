@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from oscc_tl import audit
-from oscc_tl.data.images import find_images
+from oscc_tl.images.reading import find_images
 from oscc_tl.tables import read_table
 
 

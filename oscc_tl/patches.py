@@ -42,10 +42,10 @@ def patches(
 
     Returns the manifest, in which each tile keeps its source, position and group.
     """
-    from oscc_tl.data.cutting import Rules
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.patch_set import list_scenes, pair_with_regions, write_patch_set
-    from oscc_tl.data.tissue import MIN_SHARPNESS
+    from oscc_tl.images.cutting import Rules
+    from oscc_tl.images.tissue import MIN_SHARPNESS
 
     out = Path(out)
     refuse_existing(out, overwrite)

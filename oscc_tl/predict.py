@@ -83,8 +83,8 @@ def predict(
 
 
 def _find(given: Sequence[str | Path], details: Path) -> list[Path]:
-    from oscc_tl.data.images import find_images
     from oscc_tl.data.listing import absolute
+    from oscc_tl.images.reading import find_images
 
     paths: list[Path] = []
     for path in map(absolute, given):

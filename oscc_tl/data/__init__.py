@@ -1,1 +1,1 @@
-"""Images, manifests, splits and duplicates. Nothing here imports Keras."""
+"""A set of images: listing, manifest, labels, groups and splits. Nothing here imports Keras."""

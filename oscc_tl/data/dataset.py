@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.groups import apply_grouping, grouping_advice, join_families
-from oscc_tl.data.images import resize
 from oscc_tl.data.labels import match_classes, natural_order
-from oscc_tl.data.leaks import describe_leaks, under_two_labels
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.scan import Scan, scan_images
 from oscc_tl.data.sources import list_data
 from oscc_tl.data.splits import make_folds, make_split, missing_classes
-from oscc_tl.data.store import RowStore
 from oscc_tl.errors import UserError, some_of
+from oscc_tl.images.reading import resize
+from oscc_tl.leakage.leaks import describe_leaks, under_two_labels
 from oscc_tl.settings import Settings
+from oscc_tl.store import RowStore
 
 MAX_CLASSES = 1000
 TWO_LABELS = "the same picture under two labels"

@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.copies import families_of
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.errors import UserError, some_of
+from oscc_tl.leakage.copies import families_of
 
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9/]*)\.[^./]+", re.DOTALL)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.data.images import find_images
 from oscc_tl.data.labels import unify_spellings
 from oscc_tl.data.manifest import MAX_ROWS, read_manifest
 from oscc_tl.errors import UserError, some_of, suggestion
+from oscc_tl.images.reading import find_images
 
 SPLIT_NAMES = {
     "train": "train",

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.console import say, warn
-from oscc_tl.data.cutting import Rules, Source, cut, safe_name
-from oscc_tl.data.images import find_images
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.sources import list_data
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.files import atomic
+from oscc_tl.images.cutting import Rules, Source, cut, safe_name
+from oscc_tl.images.reading import find_images
 from oscc_tl.tables import write_table
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from oscc_tl.data.download import Archive, unpacked
-from oscc_tl.data.images import find_images
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.errors import UserError, some_of
+from oscc_tl.images.reading import find_images
 from oscc_tl.tables import read_table
 
 MANIFESTS = Path(__file__).parent / "manifests"

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oscc_tl.data.copies import SIGNATURE_LENGTH, find_copies, signature_of
-from oscc_tl.data.images import SlideGiven, decode_image, read_file
-from oscc_tl.data.parallel import map_in_threads
 from oscc_tl.errors import UserError
+from oscc_tl.images.reading import SlideGiven, decode_image, read_file
+from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
+from oscc_tl.parallel import map_in_threads
 
 _POWERS = np.arange(256.0)[:, None] ** np.arange(3)
 

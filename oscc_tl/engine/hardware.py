@@ -11,8 +11,8 @@ from pathlib import Path
 import keras
 import psutil
 
-from oscc_tl.data.parallel import usable_cores
 from oscc_tl.errors import UserError
+from oscc_tl.parallel import usable_cores
 
 CGROUP = Path("/sys/fs/cgroup")
 # Assumed free where the driver does not say, as on a partitioned GPU.

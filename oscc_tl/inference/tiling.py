@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from oscc_tl.data.parallel import map_in_threads
-from oscc_tl.data.slides import Scene, Slide
-from oscc_tl.data.tissue import tissue_fraction
 from oscc_tl.errors import UserError
+from oscc_tl.images.slides import Scene, Slide
+from oscc_tl.images.tissue import tissue_fraction
+from oscc_tl.parallel import map_in_threads
 from oscc_tl.runs.record import DataRecord
 
 LEAST_TISSUE = 0.25

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.console import progress, warn
-from oscc_tl.data.copies import find_copies
 from oscc_tl.data.dataset import Dataset, load_external
 from oscc_tl.errors import some_of
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.one_model import finish
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.planning import check_columns, data_record, write_split
+from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.record import write_record

@@ -10,9 +10,9 @@ import pandas as pd
 import oscc_tl
 from oscc_tl.console import say, warn
 from oscc_tl.data.dataset import Dataset
-from oscc_tl.data.images import RESIZE_FILTER
 from oscc_tl.engine.hardware import unused_gpu_advice
 from oscc_tl.errors import UserError, suggestion
+from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.models.network import Network
 from oscc_tl.runs.record import DataRecord, RunRecord, TrainingRecord, write_record
 from oscc_tl.runs.results import choose_positive_class

@@ -9,14 +9,14 @@ import pandas as pd
 from PIL import Image
 
 from oscc_tl.console import warn
-from oscc_tl.data.images import is_slide
-from oscc_tl.data.parallel import map_in_threads
-from oscc_tl.data.slides import open_scene
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.files import atomic
+from oscc_tl.images.reading import is_slide
+from oscc_tl.images.slides import open_scene
 from oscc_tl.inference.overlays import attention_overlay
 from oscc_tl.inference.tiling import Scale, tissue_tiles
 from oscc_tl.inference.trained_run import Scores, TrainedRun
+from oscc_tl.parallel import map_in_threads
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.predictions import set_names
 from oscc_tl.stats.conformal import conformal_sets

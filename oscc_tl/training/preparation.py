@@ -9,13 +9,13 @@ from keras import ops
 
 from oscc_tl.console import progress
 from oscc_tl.data.dataset import Dataset
-from oscc_tl.data.store import RowStore
 from oscc_tl.engine.functions import compiled, full_batches, to_numpy
 from oscc_tl.engine.hardware import on_gpu
 from oscc_tl.models.classifier import fixed_transforms, through
 from oscc_tl.models.depth import cut
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
+from oscc_tl.store import RowStore
 from oscc_tl.training.plan import Plan
 from oscc_tl.transforms.augmentation import DRAW_COLUMNS, VIEWS, Augmentation
 from oscc_tl.transforms.base import Tensor

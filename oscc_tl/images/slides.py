@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from oscc_tl.data.images import is_slide, on_white, read_image
-from oscc_tl.data.parallel import map_in_threads
 from oscc_tl.errors import UserError, import_extra
+from oscc_tl.images.reading import is_slide, on_white, read_image
+from oscc_tl.parallel import map_in_threads
 
 # No single read from a slide is much wider than this.
 _PIECE = 2048

@@ -7,14 +7,14 @@ import pandas as pd
 from PIL import Image
 
 from oscc_tl.data.groups import grouping_advice, join_families
-from oscc_tl.data.leaks import crossing_groups, under_two_labels
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.overlaps import OverlapSearch
 from oscc_tl.data.scan import Scan, scan_images
-from oscc_tl.data.shortcuts import shortcut_scores
 from oscc_tl.data.splits import missing_classes
-from oscc_tl.data.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
 from oscc_tl.errors import UserError, some_of
+from oscc_tl.images.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
+from oscc_tl.leakage.leaks import crossing_groups, under_two_labels
+from oscc_tl.leakage.overlaps import OverlapSearch
+from oscc_tl.leakage.shortcuts import shortcut_scores
 
 KINDS = {
     "identical": "the same bytes",

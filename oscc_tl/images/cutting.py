@@ -8,11 +8,11 @@ from pathlib import Path
 import cv2
 from PIL import Image
 
-from oscc_tl.data.parallel import map_in_threads
-from oscc_tl.data.regions import Regions, read_annotations, read_mask
-from oscc_tl.data.slides import Scene, open_scene
-from oscc_tl.data.tissue import sharpness, tissue_fraction
 from oscc_tl.errors import UserError
+from oscc_tl.images.regions import Regions, read_annotations, read_mask
+from oscc_tl.images.slides import Scene, open_scene
+from oscc_tl.images.tissue import sharpness, tissue_fraction
+from oscc_tl.parallel import map_in_threads
 
 MAX_TILE_SIDE = 4096
 MAX_POSITIONS = 5_000_000

@@ -10,9 +10,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from oscc_tl.data.images import read_image
 from oscc_tl.data.labels import tidy
 from oscc_tl.errors import UserError
+from oscc_tl.images.reading import read_image
 
 MAX_GEOJSON_BYTES = 256_000_000
 _CELLS_PER_TILE = 32

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from oscc_tl.data.images import read_image
-from oscc_tl.data.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
+from oscc_tl.images.reading import read_image
+from oscc_tl.images.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
 from tests.data.pictures import texture
 
 

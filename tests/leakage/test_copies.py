@@ -3,7 +3,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from oscc_tl.data.copies import families_of, find_copies, signature_of
+from oscc_tl.leakage.copies import families_of, find_copies, signature_of
 from tests.data.pictures import texture
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from oscc_tl.data.keypoints import FEATURES, MIRROR, Match, features_of, match
-from oscc_tl.data.parallel import map_in_threads
-from oscc_tl.data.store import RowStore
+from oscc_tl.leakage.keypoints import FEATURES, MIRROR, Match, features_of, match
+from oscc_tl.parallel import map_in_threads
+from oscc_tl.store import RowStore
 
 _INDEXED = 100
 _NEIGHBOURS = 2

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.copies import families_of
+from oscc_tl.leakage.copies import families_of
 
 
 def under_two_labels(labels: pd.Series, copies: np.ndarray) -> np.ndarray:

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oscc_tl.data import slides
-from oscc_tl.data.cutting import grid
-from oscc_tl.data.slides import open_scene
 from oscc_tl.errors import UserError
+from oscc_tl.images import slides
+from oscc_tl.images.cutting import grid
+from oscc_tl.images.slides import open_scene
 from tests.data.pictures import save, texture, write_pyramid
 
 

@@ -1,0 +1,1 @@
+"""One file's pixels: readers, slides, tissue, regions and the tiler."""

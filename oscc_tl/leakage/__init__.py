@@ -1,0 +1,1 @@
+"""Copies, overlapping fields and shortcuts: what can inflate a score."""
