@@ -2,25 +2,10 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-ModelName = Literal[
-    "vgg16",
-    "vgg19",
-    "resnet18",
-    "resnet50",
-    "resnet101",
-    "resnet152",
-    "inceptionv3",
-    "mobilenet",
-    "densenet121",
-    "googlenet",
-    "efficientnetv2b0",
-    "dinov2",
-    "baseline",
-    "residual-baseline",
-    "custom",
-]
+from oscc_tl.model_names import MODEL_HELP, checked_model
+
 Backend = Literal["tensorflow", "jax"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 
@@ -40,6 +25,12 @@ class Settings(BaseModel):
     microns_per_pixel: float | None = Field(
         None, gt=0, description="scale of the images as stored; needed to predict on slides"
     )
+    labels: str | None = Field(None, description="a sheet with one row a patient, joined by group")
+    label_column: str | None = Field(None, description="the sheet's column of classes")
+    id_column: str | None = Field(None, description="the sheet's column of patients")
+    relabel: tuple[str, ...] = Field(
+        (), description="OLD=NEW renames or merges classes, and OLD= leaves one out"
+    )
 
     # Split
     seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")
@@ -54,15 +45,18 @@ class Settings(BaseModel):
     group_blocks: int | None = Field(
         None, ge=2, description="group runs of N consecutive file numbers"
     )
+    split_by: str | None = Field(
+        None, description="keep each value of this column, such as site, on one side of the split"
+    )
     ignore_groups: bool = Field(False, description="split at random, as the papers do")
     allow_leaks: bool = Field(False, description="accept a given split that leaks")
     folds: int | None = Field(None, ge=2, le=100, description="cross-validate with N folds")
     final_fit: bool = Field(False, description="after the folds, train one model on all the data")
 
     # Model
-    model: ModelName = Field("dinov2", description="the network")
+    model: str = Field("dinov2", description=MODEL_HELP)
     weights: str | None = Field(
-        None, description="imagenet, none, keras or a file; imagenet unless the model has none"
+        None, description="imagenet, timm, keras, none or a file; by default the published ones"
     )
     freeze: float | None = Field(
         None, ge=0, le=1, description="share of the depth to freeze; 0.5, or 0 without weights"
@@ -71,13 +65,19 @@ class Settings(BaseModel):
     head: Literal["pool", "paper"] = Field(
         "pool", description="average pool, dropout and one dense layer, or the oral paper's head"
     )
+    pooling: Literal["last", "depths"] = Field(
+        "last", description="the head reads the last layer, or several depths as a probe does"
+    )
+    head_start: Literal["probe", "random"] = Field(
+        "random", description="fit the head to frozen features first, where there are weights"
+    )
     dropout: float = Field(0.2, ge=0, lt=1, description="dropout rate in the head")
     image_size: int | None = Field(
         None, ge=16, le=1024, description="input side in pixels; by default the model's own"
     )
 
     # Transforms
-    stain: Literal["reinhard", "reinhard-plain", "none"] = Field(
+    stain: Literal["reinhard", "reinhard-plain", "macenko", "none"] = Field(
         "none", description="stain normalisation"
     )
     median: bool = Field(False, description="apply the 3×3 median filter")
@@ -96,7 +96,7 @@ class Settings(BaseModel):
     class_weights: Literal["balanced", "none"] = Field(
         "balanced", description="balanced: every class weighs the same in the loss"
     )
-    epochs: int = Field(15, ge=1, le=10_000, description="most epochs")
+    epochs: int = Field(15, ge=0, le=10_000, description="most epochs; 0 stops at the probe")
     batch_size: int = Field(32, ge=1, le=65_536, description="images a step, over all devices")
     learning_rate: float = Field(
         1e-3, ge=0, description="Adam's highest rate; 3e-5 for dinov2, 1e-4 for VGG"
@@ -120,10 +120,17 @@ class Settings(BaseModel):
     positive_class: str | None = Field(
         None, description="of two classes, the one that counts as disease"
     )
+    aggregate: Literal["mean", "top", "attention"] = Field(
+        "mean", description="how a group's images make its verdict"
+    )
+    group_name: str = Field(
+        "group", min_length=1, max_length=40, description="your word for a group, such as patient"
+    )
     sensitivity: float = Field(0.95, gt=0, le=1, description="sensitivity to fit a threshold for")
     coverage: float = Field(0.9, gt=0, lt=1, description="wanted coverage of conformal sets")
     by: tuple[str, ...] = Field((), description="also score each value of these manifest columns")
     report: bool = Field(True, description="write report.html and its figures")
+    dpi: int = Field(300, ge=50, le=1200, description="resolution of the figures' PNG files")
 
     # Hardware
     backend: Backend | None = Field(
@@ -133,10 +140,13 @@ class Settings(BaseModel):
         "auto", description="keep the images on the device, or stream them from a disk cache"
     )
     trunk_cache: bool = Field(True, description="run the frozen layers once for each view")
+    feature_cache: bool = Field(True, description="keep frozen features on disk for later runs")
     precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         "auto", description="arithmetic of training; the saved model is always float32"
     )
     devices: int = Field(1, ge=1, description="devices that share each batch, over all hosts")
+
+    _check_model = field_validator("model")(checked_model)
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

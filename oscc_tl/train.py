@@ -40,8 +40,8 @@ def train(
         raise UserError("--resume cannot go with --overwrite or --dry-run. Leave one out.")
     if backbone is not None:
         settings["model"] = "custom"
-    begun = runs.stored_record(out) if resume and not (recipe or config) else None
-    stored = begun if "data" not in settings else None
+    # Defaults may have changed since the run began, so its own settings take their place.
+    stored = runs.stored_record(out) if resume else None
     name, resolved = resolve_settings(recipe, Path(config) if config else None, settings, stored)
     resolved = resolved.model_copy(update={"backend": backend_name(resolved.backend)})
     if fold is not None and not 0 <= fold < (resolved.folds or 0):

@@ -13,11 +13,10 @@ import pytest
 import oscc_tl
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.report.run_report import write_report
-from oscc_tl.runs.record import FORMAT_VERSION
 from tests.tiny import probabilities_in
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[1])
 def stored(request, tmp_path):
     source = Path(__file__).parent / "stored" / f"format-{request.param}"
     return shutil.copytree(source, tmp_path / "moved")

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 SIZE, PATCH = 32, 10
 TINY = {
     "epochs": 2,
+    "head_start": "random",
     "batch_size": 8,
     "learning_rate": 0.01,
     "precision": "float32",

@@ -11,7 +11,10 @@ from keras import layers
 
 from oscc_tl.engine.cpu_kernels import fast_kernels
 from oscc_tl.errors import UserError
+from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
+from oscc_tl.models.heads import build_head
+from oscc_tl.models.pooling import pooled_as_asked
 from oscc_tl.models.table import BACKBONES, Backbone
 from oscc_tl.models.weights import KerasWeights, load_weights
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
@@ -116,22 +119,8 @@ def complete_settings(settings: Settings, own: keras.Model | None = None) -> Set
             )
     elif weights != "none" and not Path(weights).is_file():
         raise UserError(f"--weights takes imagenet, none, keras or a file; {weights} is no file.")
-    changes: dict[str, object] = {"weights": weights, "image_size": size}
-    if settings.freeze is None and settings.freeze_depth is None:
-        changes["freeze"] = 0.0 if weights == "none" and own is None else 0.5
-    return settings.model_copy(update=changes)
-
-
-def _head(row: Backbone, settings: Settings, backbone: keras.Model, classes: int) -> keras.Model:
-    flatten, hidden = row.paper_head if settings.head == "paper" else (False, row.hidden)
-    feature_map = keras.Input(backbone.output.shape[1:])
-    x = (layers.Flatten() if flatten else layers.GlobalAveragePooling2D())(feature_map)
-    if settings.dropout and (settings.head == "pool" or row.hidden):
-        x = layers.Dropout(settings.dropout)(x)
-    for number, width in enumerate(hidden, 1):
-        x = layers.Dense(width, "relu", name=f"fc{number}")(x)
-    logits = layers.Dense(classes, kernel_initializer=row.logits_initializer, name="logits")
-    return keras.Model(feature_map, logits(x), name="head")
+    chosen = settings.model_copy(update={"weights": weights, "image_size": size})
+    return training_defaults(chosen, row, pretrained=weights != "none" or own is not None)
 
 
 def _load(
@@ -167,11 +156,12 @@ def build_network(
     assert settings.image_size is not None
     keras.utils.set_random_seed(settings.seed)
     row = _choose(settings, own)
-    backbone = row.build(settings.image_size)
+    stock = row.build(settings.image_size)
+    backbone = pooled_as_asked(stock, settings)
     backbone.name = "backbone"
-    head = _head(row, settings, backbone, classes)
+    head = build_head(row, settings, backbone, classes)
     if load or settings.weights not in ("imagenet", "keras") or row.weights is None:
-        weights = _load(row, settings, backbone, head)
+        weights = _load(row, settings, stock, head)
     else:
         weights = WeightsRecord(source=row.weights.address, licence=row.weights.licence)
 

@@ -33,6 +33,11 @@ class Backbone:
     # The whole stock network and its weights, where the paper's head starts from those.
     with_top: tuple[Callable[..., keras.Model], KerasWeights] | None = None
     smallest_size: int = 32
+    learning_rate: float = 1e-3
+    # Too large to fine-tune unless that is asked for, so it defaults to the probe.
+    large: bool = False
+    # Its makers name the vector to use, so a probe reads that and no earlier depths.
+    own_vector: bool = False
     # On long feature vectors, random logits start so wrong that they wreck the first epoch.
     logits_initializer: str = "glorot_uniform"
 
@@ -52,6 +57,7 @@ def _vgg(name: str, md5: str, md5_with_top: str) -> Backbone:
         "caffe",
         KerasWeights(f"{stem}_notop.h5", md5, "CC BY 4.0"),
         top_depth=3,
+        learning_rate=1e-4,
         paper_head=(True, (4096, 4096)),
         with_top=(whole, KerasWeights(f"{stem}.h5", md5_with_top, "CC BY 4.0")),
     )
@@ -142,6 +148,7 @@ BACKBONES = {
         dinov2.load_tensors,
         top_depth=0,
         smallest_size=28,
+        learning_rate=3e-5,
         logits_initializer="zeros",
     ),
     "baseline": _scratch(baseline.build),

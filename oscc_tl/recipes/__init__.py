@@ -10,12 +10,15 @@ from typing import Any, Literal, get_args
 from pydantic import ValidationError
 
 from oscc_tl.errors import UserError, suggestion
+from oscc_tl.model_names import MODEL_NAMES, checked_model
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, ModelName, Settings, flag_of
+from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
 
 RecipeName = Literal["default", "oral-paper", "cpls-paper", "demo"]
 MAX_CONFIG_BYTES = 100_000
-NAMED_WEIGHTS = ("imagenet", "none", "keras")
+NAMED_WEIGHTS = ("imagenet", "none", "keras", "timm")
+# The settings that are paths, unless they are one of these names.
+_PATHS = {"data": NAMED_SETS, "root": (), "labels": (), "weights": NAMED_WEIGHTS}
 
 
 def resolve_settings(
@@ -24,26 +27,28 @@ def resolve_settings(
     flags: Mapping[str, Any],
     stored: RunRecord | None = None,
 ) -> tuple[str, Settings]:
-    """Return the recipe's name and the settings. A `stored` run takes the recipe's place.
+    """Return the recipe's name and the settings. A `stored` run gives what nothing else does.
 
     A TOML source may hold a table `[models.NAME]`, which applies when that model is chosen.
     """
     from_file = _read_config(config) if config else {}
     given = _anchored(_known(flags, "setting"), Path.cwd())
-    if stored:
+    if stored and not (recipe or config):
         return stored.recipe, _validated(_overlay(stored.settings.model_dump(), given))
     named_in_file = from_file.pop("recipe", None)
     is_demo = (from_file | given).get("data") == "demo"
-    name = str(recipe or named_in_file or ("demo" if is_demo else "default"))
+    usual = stored.recipe if stored else "demo" if is_demo else "default"
+    name = str(recipe or named_in_file or usual)
     if name not in get_args(RecipeName):
         raise UserError(f"There is no recipe '{name}'. {suggestion(name, get_args(RecipeName))}")
     from_recipe = tomllib.loads(resources.files(__name__).joinpath(f"{name}.toml").read_text())
 
     sources = [from_recipe, from_file, given]
-    model = (from_recipe | from_file | given).get("model", Settings.model_fields["model"].default)
-    merged: dict[str, Any] = {}
+    merged: dict[str, Any] = stored.settings.model_dump() if stored else {}
+    unsaid = {"model": Settings.model_fields["model"].default} | merged
+    model = checked_model(str((unsaid | from_recipe | from_file | given)["model"]))
     for source in sources:
-        for_model = source.pop("models", {}).get(str(model), {})
+        for_model = source.pop("models", {}).get(model, {})
         merged = _overlay(_overlay(merged, source), for_model)
     return name, _validated(merged)
 
@@ -87,13 +92,13 @@ def _known(values: Mapping[str, Any], what: str) -> dict[str, Any]:
         if isinstance(value, bool) and Settings.model_fields[name].annotation is not bool:
             raise UserError(f"The {what} '{name}' cannot be true or false. See --help.")
         if value is not None:
-            known[name] = [value] if name == "by" and isinstance(value, str) else value
+            known[name] = [value] if name in ("by", "relabel") and isinstance(value, str) else value
     return known
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that the stored settings mean the same from anywhere."""
-    for key, names in (("data", NAMED_SETS), ("root", ()), ("weights", NAMED_WEIGHTS)):
+    for key, names in _PATHS.items():
         value = values.get(key)
         if isinstance(value, str | Path) and value not in names:
             if "\0" in str(value):
@@ -119,8 +124,8 @@ def _read_config(path: Path) -> dict[str, Any]:
     if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
         raise UserError(f"In {path}, 'models' must hold tables such as [models.resnet50].")
     for model, table in tables.items():
-        if model not in get_args(ModelName):
-            hint = suggestion(model, get_args(ModelName))
+        if model not in MODEL_NAMES:
+            hint = suggestion(model, MODEL_NAMES)
             raise UserError(f"{path} has a table for the unknown model '{model}'. {hint}")
         tables[model] = _anchored(_known(table, f"key in {path}"), path.parent)
     return _anchored(_known(content, f"key in {path}"), path.parent) | special

@@ -30,7 +30,7 @@ _OWN_FILES = (
     *("targets.npy", "report.html", "figures", "run.json"),
 )
 # Where files lie may change between sittings; their contents are compared instead.
-_MAY_CHANGE = {"data", "root", "weights", "feed", "report"}
+_MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "feature_cache", "report", "dpi"}
 
 
 def fold_folder(run: Path, fold: int) -> Path:

@@ -8,9 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from oscc_tl.errors import UserError
 from oscc_tl.files import write_json
+from oscc_tl.runs.upgrades import FORMAT_VERSION, upgraded
 from oscc_tl.settings import Settings
-
-FORMAT_VERSION = 1
 
 
 class WeightsRecord(BaseModel):
@@ -104,7 +103,7 @@ def read_record(folder: Path) -> RunRecord:
                 f"{folder} is in run format {content['format_version']}, and this oscc_tl reads "
                 f"up to {FORMAT_VERSION}. Upgrade oscc_tl."
             )
-        return RunRecord.model_validate(content)
+        return RunRecord.model_validate(upgraded(content))
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Restore it from a copy. ({error})") from error
 

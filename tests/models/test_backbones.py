@@ -1,19 +1,18 @@
 """The test that every backbone must pass, and the figures from the papers and references."""
 
-from typing import get_args
-
 import keras
 import numpy as np
 import pytest
 
 from oscc_tl import UserError
 from oscc_tl.inference.scorer import Scorer
+from oscc_tl.model_names import MODEL_NAMES
 from oscc_tl.models.classifier import assemble, fixed_transforms
 from oscc_tl.models.depth import cut
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.recipes import resolve_settings
-from oscc_tl.settings import ModelName, Settings
+from oscc_tl.settings import Settings
 
 DEPTHS = {"vgg16": 16, "vgg19": 19, "inceptionv3": 48, "resnet50": 50, "mobilenet": 28}
 DEPTHS |= {"baseline": 12, "residual-baseline": 12, "resnet18": 18, "resnet101": 101}
@@ -23,7 +22,7 @@ DEPTHS |= {"efficientnetv2b0": 92}
 
 
 def test_the_flag_offers_the_table():
-    assert set(get_args(ModelName)) == {*BACKBONES, "custom"}
+    assert set(MODEL_NAMES) == {*BACKBONES, "custom"}
 
 
 @pytest.mark.parametrize("name", BACKBONES)
