@@ -18,12 +18,12 @@ def render(template_name: str, **context: object) -> str:
     return _ENVIRONMENT.get_template(template_name).render(**context)
 
 
-def png_uri(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode("ascii")
+def uri(picture: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode('ascii')}"
 
 
 def data_uri(image: np.ndarray) -> str:
     """A uint8 RGB image as the `src` of an <img>. PNG, since JPEG would hide a filter's effect."""
     buffer = io.BytesIO()
     Image.fromarray(image).save(buffer, "PNG", compress_level=3)
-    return png_uri(buffer.getvalue())
+    return uri(buffer.getvalue(), "png")

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -13,7 +12,7 @@ from oscc_tl.files import write_text
 from oscc_tl.report import score_figures, training_figures
 from oscc_tl.report.methods import calibration_source, methods_paragraph, model_title
 from oscc_tl.report.pages import data_uri, render
-from oscc_tl.report.style import STYLE, figure_names, save_figure
+from oscc_tl.report.style import figure_names, figure_style, save_figure
 from oscc_tl.runs import verdict
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.folder import fold_folder
@@ -36,12 +35,12 @@ def write_report(folder: Path) -> Path:
         members = [fold_folder(folder, number) for number in range(record.settings.folds or 0)]
     records = [read_record(member) for member in members]
     names = figure_names(record.classes)
-    with matplotlib.rc_context(STYLE):
+    with figure_style():
         drawn = dict(_score_figures(folder, record, part, metrics[split], names))
         if record.kind != "evaluation":
             drawn |= _training_figures(members, records, names)
         figures = {
-            name: save_figure(figure, folder / "figures", name)
+            name: save_figure(figure, folder / "figures", name, record.settings.dpi)
             for name, figure in drawn.items()
             if figure is not None
         }

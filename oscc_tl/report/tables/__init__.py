@@ -1,0 +1,1 @@
+"""Tables for people: one `Table`, and a writer for each format."""
