@@ -115,13 +115,13 @@ class Prediction:
         return None
 
     def _score_tiles(self, path: Path, tile: tuple[int, int]) -> None:
-        from oscc_tl.report.maps import write_geojson, write_heatmap
+        from oscc_tl.report.maps import Overview, write_geojson, write_heatmap
 
         record, name = self._run.record, self._names[path]
         parts, features = [], []
-        with open_scene(path) as scene:
+        with open_scene(path, self._microns_per_pixel) as scene:
             thumbnail = scene.thumbnail(THUMBNAIL_PX)
-            shrink = thumbnail.shape[1] / scene.size[0]
+            overview = Overview(thumbnail, scene.size[0], scene.microns_per_pixel)
             tiles = tissue_tiles(scene, tile, thumbnail, record.model.image_size, name)
             for found, images, scores in self._run.score_stream(tiles):
                 parts.append((np.array(found), scores.probabilities, scores.novelty))
@@ -137,7 +137,7 @@ class Prediction:
         )
         write_geojson(self._details / f"{name}.geojson", record.classes, boxes, probabilities)
         heatmap = self._details / f"{name}.heatmap.png"
-        write_heatmap(heatmap, record, thumbnail, boxes * shrink, probabilities, sum(novelty > 1))
+        write_heatmap(heatmap, record, overview, boxes, probabilities, sum(novelty > 1))
         # Conformal sets were fitted on single tiles and say nothing of their mean.
         pooled = self._table(
             probabilities.mean(0, keepdims=True), np.median(novelty, keepdims=True)
