@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import platform
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -18,14 +19,12 @@ _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
+# Waits for its input to close, which only a crash does, and then shows the log that is its output.
+_WATCHER = "import os; os.read(0, 1); os.lseek(1, 0, 0); os.write(2, os.read(1, 1 << 20))"
 
 
 def prefer_onednn() -> None:
-    """Turn on oneDNN, which TensorFlow leaves off on CPUs with only AVX2.
-
-    There it is faster on batches, but convolves a single image over 100 times more slowly. It
-    cannot be turned off again, so this is only for commands, which own their process.
-    """
+    """Turn on oneDNN, which TensorFlow leaves off on CPUs with only AVX2, and reads only once."""
     if platform.machine() in ("x86_64", "AMD64") and "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
@@ -64,6 +63,7 @@ def start_backend(asked: str | None) -> None:
         if name == "jax":
             _start_jax()
         else:
+            prefer_onednn()
             tf = importlib.import_module("tensorflow")
             tf.get_logger().setLevel(logging.ERROR)
             # Half precision is asked for where it is wanted; float32 must be the same everywhere.
@@ -74,7 +74,9 @@ def start_backend(asked: str | None) -> None:
 
 def _start_jax() -> None:
     jax = import_extra("jax", "jax")
-    logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)
+    # One switch quietens both backends, and `doctor` turns it off.
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "0":
+        logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)
     if process_count() > 1 and not jax.distributed.is_initialized():
         importlib.import_module("keras").distribution.initialize()
     if importlib.util.find_spec("tensorflow"):
@@ -88,14 +90,32 @@ def _start_jax() -> None:
 
 @contextmanager
 def native_logs_hidden() -> Iterator[None]:
-    """Hold back what C++ libraries write to standard error; no setting silences all of it."""
+    """Hold back what C++ libraries write to standard error; no setting silences all of it.
+
+    It is shown after a crash, and in an error's traceback. TF_CPP_MIN_LOG_LEVEL=0 shows it always.
+    """
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
+        yield
+        return
     sys.stderr.flush()
     original = os.dup(2)
-    with tempfile.TemporaryFile() as sink:
-        os.dup2(sink.fileno(), 2)
+    watch = [sys.executable, "-I", "-S", "-c", _WATCHER]
+    with (
+        tempfile.TemporaryFile(buffering=0) as log,
+        subprocess.Popen(
+            watch, stdin=subprocess.PIPE, stdout=log, start_new_session=True
+        ) as watcher,
+    ):
+        os.dup2(log.fileno(), 2)
         try:
             yield
+        except Exception as error:
+            log.seek(0)
+            if held := log.read().decode(errors="replace").strip():
+                error.add_note(held)
+            raise
         finally:
+            watcher.kill()
             sys.stderr.flush()
             os.dup2(original, 2)
             os.close(original)

@@ -1,73 +1,110 @@
-"""Steers TensorFlow on a CPU to oneDNN's fast kernels.
+"""Layers that steer TensorFlow on a CPU to oneDNN's fast kernels.
 
-Keras spells batch normalisation out as a dozen float32 passes over the tensor. XLA fuses those,
-but on a CPU its convolutions lose more than that gains.
+They stand in for a model's own layers and share their weights, so no saved model names them.
 """
 
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import keras
 from keras import layers, ops
 
-from oscc_tl.engine.hardware import on_gpu, on_jax
+from oscc_tl.engine.hardware import current_hardware
 
 
-def _normalise(layer: Any, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-    import tensorflow as tf
+class _StandIn(layers.Layer):
+    def __init__(self, layer: Any) -> None:
+        super().__init__(autocast=False, dtype="float32")
+        self.layer = layer
+        self.built = True
 
-    if len(inputs.shape) != 4 or not inputs.shape.is_fully_defined():
-        return type(layer).call(layer, inputs, training, mask)
-    mean, variance = layer.moving_mean.value, layer.moving_variance.value
-    normalise = partial(
-        tf.compat.v1.nn.fused_batch_norm,
-        tf.cast(inputs, layer.compute_dtype),
-        layer.gamma.value if layer.scale else tf.ones_like(mean),
-        layer.beta.value if layer.center else tf.zeros_like(mean),
-        epsilon=layer.epsilon,
-    )
-    if not (training and layer.trainable):
-        return normalise(mean, variance, is_training=False)[0]
-    outputs, batch_mean, batch_variance = normalise()
-    # The kernel's variance has Bessel's correction, and Keras's has not.
-    batch_variance *= 1 - 1 / math.prod(inputs.shape[:3])
-    layer.moving_mean.assign(mean * layer.momentum + batch_mean * (1 - layer.momentum))
-    layer.moving_variance.assign(variance * layer.momentum + batch_variance * (1 - layer.momentum))
-    return outputs
+    def compute_output_spec(self, inputs: Any, training: bool | None = None) -> Any:
+        return self.layer.compute_output_spec(inputs)
 
 
-def _convolve(layer: Any, inputs: Any, kernel: Any) -> Any:
+class FusedNormalisation(_StandIn):
+    """Keras spells batch normalisation out as a dozen float32 passes over the tensor.
+
+    XLA fuses those, but on a CPU its convolutions lose more than that gains.
+    """
+
+    @staticmethod
+    def suits(layer: Any, shape: tuple[int, ...]) -> bool:
+        plain = type(layer) is layers.BatchNormalization and layer.axis in (-1, 3)
+        return plain and not (layer.synchronized or getattr(layer, "renorm", False))
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        import tensorflow as tf
+
+        layer = self.layer
+        mean, variance = layer.moving_mean.value, layer.moving_variance.value
+        normalise = partial(
+            tf.compat.v1.nn.fused_batch_norm,
+            tf.cast(inputs, layer.compute_dtype),
+            layer.gamma.value if layer.scale else tf.ones_like(mean),
+            layer.beta.value if layer.center else tf.zeros_like(mean),
+            epsilon=layer.epsilon,
+        )
+        if not (training and layer.trainable):
+            return normalise(mean, variance, is_training=False)[0]
+        outputs, batch_mean, batch_variance = normalise()
+        # The kernel's variance has Bessel's correction, and Keras's has not.
+        batch_variance *= 1 - 1 / tf.cast(math.prod(ops.shape(inputs)[:3]), "float32")
+        kept = layer.momentum
+        layer.moving_mean.assign(mean * kept + batch_mean * (1 - kept))
+        layer.moving_variance.assign(variance * kept + batch_variance * (1 - kept))
+        return outputs
+
+
+class PaddedConvolution(_StandIn):
     """With AVX2, the gradient is 20 times slower where the map is smaller than the kernel."""
-    import tensorflow as tf
 
-    sides = zip(inputs.shape[1:3], layer.kernel_size, strict=True)
-    if all(side is None or side >= size for side, size in sides):
-        return type(layer).convolution_op(layer, inputs, kernel)
-    margins = [((size - 1) // 2, size // 2) for size in layer.kernel_size]
-    return ops.conv(tf.pad(inputs, [(0, 0), *margins, (0, 0)]), kernel)
-
-
-def _faster_methods(layer: layers.Layer) -> dict[str, Any]:
-    if type(layer) is layers.BatchNormalization:
-        plain = layer.axis in (-1, 3) and not (layer.synchronized or layer.renorm)
-        return {"call": partial(_normalise, layer)} if plain else {}
-    if type(layer) is layers.Conv2D and layer.data_format == "channels_last":
+    @staticmethod
+    def suits(layer: Any, shape: tuple[int, ...]) -> bool:
+        if type(layer) is not layers.Conv2D or layer.data_format != "channels_last":
+            return False
         plain = layer.padding == "same" and layer.strides == layer.dilation_rate == (1, 1)
-        return {"convolution_op": partial(_convolve, layer)} if plain and layer.groups == 1 else {}
-    return {}
+        sides = zip(shape[1:3], layer.kernel_size, strict=True)
+        return plain and layer.groups == 1 and any(side < size for side, size in sides)
+
+    def call(self, inputs: Any) -> Any:
+        layer = self.layer
+        cast = partial(ops.cast, dtype=layer.compute_dtype)
+        margins = [((size - 1) // 2, size // 2) for size in layer.kernel_size]
+        outputs = ops.conv(ops.pad(cast(inputs), [(0, 0), *margins, (0, 0)]), cast(layer.kernel))
+        return layer.activation(outputs + cast(layer.bias) if layer.use_bias else outputs)
 
 
-@contextmanager
-def fast_kernels(candidates: Iterable[layers.Layer]) -> Iterator[None]:
-    """What is traced inside gets the fast kernels. Saved models never do."""
-    changes = [] if on_jax() or on_gpu() else [(c, _faster_methods(c)) for c in candidates]
-    try:
-        for layer, methods in changes:
-            vars(layer).update(methods)
-        yield
-    finally:
-        for layer, methods in changes:
-            for name in methods:
-                vars(layer).pop(name, None)
+def _call_fastest(layer: Any, *arguments: Any, **options: Any) -> Any:
+    shape = getattr(arguments[0], "shape", ()) if len(arguments) == 1 else ()
+    # A layer called with `training=False` must stay so, whatever the model is called with.
+    if len(shape) == 4 and None not in shape[1:] and all(v is None for v in options.values()):
+        for stand_in in (FusedNormalisation, PaddedConvolution):
+            if stand_in.suits(layer, shape):
+                return stand_in(layer)(arguments[0])
+    return layer(*arguments, **options)
+
+
+class CpuModel(_StandIn):
+    """Runs a functional model through the stand-ins, and never on a single image."""
+
+    def __init__(self, model: keras.Model) -> None:
+        # First, so that the variables keep the model's order, which checkpoints rely on.
+        super().__init__(model)
+        self.twin = keras.models.clone_model(
+            model, clone_function=lambda layer: layer, call_function=_call_fastest
+        )
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        if keras.tree.flatten(inputs)[0].shape[0] != 1:
+            return self.twin(inputs, training=training)
+        # With AVX2, oneDNN convolves one image over 100 times more slowly than two. A second
+        # copy changes neither the batch's statistics nor the gradient.
+        pair = keras.tree.map_structure(lambda x: ops.concatenate([x, x]), inputs)
+        return keras.tree.map_structure(lambda x: x[:1], self.twin(pair, training=training))
+
+
+def with_fast_kernels(model: keras.Model) -> layers.Layer:
+    """What to call in place of a functional model. It has the same variables and results."""
+    return CpuModel(model) if current_hardware().onednn else model

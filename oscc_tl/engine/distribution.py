@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from oscc_tl.backend import process_count
-from oscc_tl.engine.hardware import on_gpu, on_jax
+from oscc_tl.engine.hardware import on_jax
 from oscc_tl.errors import UserError
 
 
@@ -18,7 +18,7 @@ def pick_devices(count: int) -> list[Any]:
     else:
         import tensorflow as tf
 
-        devices = tf.config.list_logical_devices("GPU" if on_gpu() else "CPU")
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if count > len(devices) or (process_count() > 1 and count != len(devices)):
         raise UserError(
             f"--devices is {count}, but there are {len(devices)}. Pass --devices {len(devices)}."

@@ -1,32 +1,41 @@
-"""Compilation and gradients: the two things that keras.ops leaves to the backend."""
+"""Compilation, gradients and whole tables: what keras.ops leaves to the backend."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import keras
 import numpy as np
 
-from oscc_tl.engine.hardware import on_gpu, on_jax
+from oscc_tl.engine.hardware import current_hardware, on_jax
+
+
+def true_float32() -> AbstractContextManager[Any]:
+    """Stop JAX from rounding a GPU's products to TF32, as `start_backend` stops TensorFlow."""
+    if not on_jax():
+        return nullcontext()
+
+    import jax
+
+    return jax.default_matmul_precision("highest")
 
 
 def compiled(
     function: Callable[..., Any], variables: Sequence[Any] = (), *, elementwise: bool = False
 ) -> Callable[..., Any]:
-    """Compile a function that reads `variables`, with float32 products at full precision.
-
-    On a CPU, XLA is slower than oneDNN at convolutions, so only `elementwise` work gets it.
-    """
+    """Compile a function that reads `variables`. `elementwise` work has no convolutions."""
     if not on_jax():
         import tensorflow as tf
 
-        return tf.function(function, jit_compile=elementwise or on_gpu(), autograph=False)
+        xla = current_hardware().uses_xla(elementwise=elementwise)
+        return tf.function(function, jit_compile=xla, autograph=False)
 
     import jax
 
     @jax.jit
     def stateless(values: list[Any], *arguments: Any) -> Any:
         state = list(zip(variables, values, strict=True))
-        with keras.StatelessScope(state), jax.default_matmul_precision("highest"):
+        with keras.StatelessScope(state), true_float32():
             return function(*arguments)
 
     return lambda *arguments: stateless([v.value for v in variables], *arguments)
@@ -58,6 +67,38 @@ def to_numpy(tensors: Any) -> Any:
         # A copy, since on a CPU the array would share a buffer that training goes on to reuse.
         return keras.tree.map_structure(np.array, jax.device_get(values))
     return keras.tree.map_structure(lambda t: t.numpy(), values)
+
+
+def stacked(blocks: Iterable[list[Any]], count: int) -> list[Any]:
+    """Join each column of equal blocks into a table on the device, with room for `count` blocks."""
+    if not on_jax():
+        columns = [list(column) for column in zip(*blocks, strict=True)]
+        tables = []
+        while columns:
+            spare = columns[0][:1] * (count - len(columns[0]))
+            tables.append(keras.ops.concatenate(columns.pop(0) + spare, axis=0))
+        return tables
+
+    import jax
+
+    # JAX concatenates in rounds of 16, and so would hold the set three times. This holds it once.
+    write = jax.jit(jax.lax.dynamic_update_slice_in_dim, static_argnums=3, donate_argnums=0)
+    tables = []
+    for number, block in enumerate(blocks):
+        tables = tables or [jax.numpy.zeros((count * len(p), *p.shape[1:]), p.dtype) for p in block]
+        tables = [write(t, p, number * len(p), 0) for t, p in zip(tables, block, strict=True)]
+    return tables
+
+
+def take_rows(table: keras.Variable, rows: Any) -> Any:
+    if on_jax():
+        return keras.ops.take(table, keras.ops.cast(rows, "int32"), axis=0)
+
+    import tensorflow as tf
+
+    # A GPU can gather uint8 from a variable, but not from the tensor that keras.ops would read.
+    # Its kernel computes offsets in the rows' type, and a table may hold over 2³¹ numbers.
+    return tf.gather(table.value, tf.cast(rows, "int64"))
 
 
 def full_batches(rows: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, int]]:

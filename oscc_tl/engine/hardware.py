@@ -1,133 +1,137 @@
-"""What the machine offers: device, fast number formats and free memory."""
+"""The one record of the hardware, and every choice that depends on it."""
 
-import os
-import shutil
-import subprocess
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
+from typing import Literal
 
 import keras
-import psutil
 
+from oscc_tl.engine.machine import cpu_flags
+from oscc_tl.engine.memory import free_gpu_bytes, free_host_bytes
 from oscc_tl.errors import UserError
 from oscc_tl.parallel import usable_cores
 
-CGROUP = Path("/sys/fs/cgroup")
-# Assumed free where the driver does not say, as on a partitioned GPU.
-SMALL_GPU_BYTES = 4 << 30
-# Limit, use and the key of reclaimable file pages, in cgroup versions 2 and 1.
-_CGROUP_FILES = (
-    ("", "memory.max", "memory.current", "inactive_file"),
-    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-)
+Kind = Literal["cpu", "nvidia", "amd", "apple", "tpu"]
+# A larger batch only overflows a CPU's caches.
+LARGEST_CPU_BATCH = 16
+# Instinct cards from the MI100 on, and Radeons from the 7000 series on.
+_AMD_WITH_BFLOAT16 = r"gfx(908|90a|9[45]\w|1[1-9]\w\w)"
 
 
 def on_jax() -> bool:
     return keras.backend.backend() == "jax"
 
 
+@dataclass(frozen=True)
+class Hardware:
+    kind: Kind
+    name: str
+    # NVIDIA's compute capability ("7.5"), AMD's target ("gfx942"), or a CPU's instruction sets.
+    architecture: str = ""
+    # The bytes free on the fullest of the first N devices, at the moment of asking.
+    free_bytes: Callable[[int], int] = field(default=lambda _: free_host_bytes(), repr=False)
+
+    @property
+    def accelerated(self) -> bool:
+        return self.kind != "cpu"
+
+    @property
+    def precision(self) -> str:
+        """The fastest arithmetic for training."""
+        if self.kind == "nvidia":
+            major = int(self.architecture.partition(".")[0])
+            return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
+        halved = {
+            "cpu": re.search("avx512_bf16|amx_bf16", self.architecture) and not on_jax(),
+            "amd": re.match(_AMD_WITH_BFLOAT16, self.architecture),
+            "apple": False,
+            "tpu": True,
+        }
+        return "bfloat16" if halved[self.kind] else "float32"
+
+    @property
+    def onednn(self) -> bool:
+        """Whether networks run on the kernels of TensorFlow's CPU library."""
+        return self.kind == "cpu" and not on_jax()
+
+    def uses_xla(self, *, elementwise: bool = False, devices: int = 1) -> bool:
+        """On a CPU, XLA is slower than oneDNN at convolutions, so only `elementwise` work gets it.
+
+        TensorFlow has no XLA for Apple's Metal, nor for a step that `MirroredStrategy` shares.
+        """
+        if on_jax():
+            return True
+        return self.kind != "apple" and devices == 1 and (self.accelerated or elementwise)
+
+    def loops_steps(self, feed: str, devices: int) -> bool:
+        """Whether many steps run as one loop. On a GPU the host's dispatch costs more than one."""
+        if on_jax():
+            # Keras stacks a loop's batches in memory, which only row numbers can afford.
+            return self.accelerated and feed == "resident"
+        # `MirroredStrategy` cannot merge gradients inside a loop.
+        return self.accelerated and devices == 1
+
+    def augments_in_pipeline(self, feed: str) -> bool:
+        """tf.data runs on the host, and cannot run Keras's layers on JAX."""
+        return feed == "stream" and not self.accelerated and not on_jax()
+
+    def inference_batch(self, batch_size: int, views: int = 1) -> int:
+        """Images at once for scoring and frozen layers, where each image makes `views` inputs."""
+        most = batch_size if self.accelerated else min(batch_size, LARGEST_CPU_BATCH)
+        # oneDNN has a slow kernel for a single input: see `CpuModel`.
+        return max(most // views, 2 if self.onednn and views == 1 else 1)
+
+
+def gpu_record(name: str, architecture: str) -> Hardware:
+    """The record of a GPU, from the name and the architecture that its backend reports."""
+    kind: Kind = "amd"
+    if re.fullmatch(r"\d+\.\d+", architecture):
+        kind = "nvidia"
+    elif re.search("metal|apple", name, re.IGNORECASE):
+        # Its memory is the host's.
+        return Hardware("apple", name)
+    elif "TPU" in name:
+        kind = "tpu"
+    return Hardware(kind, name, architecture, free_gpu_bytes)
+
+
 @cache
-def _gpu() -> tuple[str, float] | None:
-    """The first GPU's name and compute capability."""
+def _found() -> Hardware:
     if on_jax():
         import jax
 
         device = jax.local_devices()[0]
-        if device.platform == "cpu":
-            return None
-        return device.device_kind, float(getattr(device, "compute_capability", 8))
-
-    import tensorflow as tf
-
-    for device in tf.config.list_physical_devices("GPU"):
-        details = tf.config.experimental.get_device_details(device)
-        return details.get("device_name", "GPU"), details.get("compute_capability", (0,))[0]
-    return None
-
-
-def on_gpu() -> bool:
-    return _gpu() is not None
-
-
-def device_name() -> str:
-    gpu = _gpu()
-    cores = usable_cores()
-    return gpu[0] if gpu else f"CPU, {cores} core{'s' * (cores > 1)}"
-
-
-def cpu_has_bfloat16() -> bool:
-    description = Path("/proc/cpuinfo")
-    flags = description.read_text() if description.exists() else ""
-    return "avx512_bf16" in flags or "amx_bf16" in flags
-
-
-def fastest_precision() -> str:
-    gpu = _gpu()
-    if gpu:
-        return "bfloat16" if gpu[1] >= 8 else "float16" if gpu[1] >= 7 else "float32"
-    return "bfloat16" if cpu_has_bfloat16() and not on_jax() else "float32"
-
-
-def _ask_nvidia(field: str, *options: str) -> list[str]:
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits", *options]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    return answer.stdout.splitlines() if answer.returncode == 0 else []
-
-
-def unused_gpu_advice() -> str | None:
-    """Why a GPU in this machine is idle, if one is."""
-    names = [] if on_gpu() else _ask_nvidia("name")
-    if not names:
-        return None
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return f"The {names[0]} is unused because CUDA_VISIBLE_DEVICES hides it."
-    if os.environ.get("JAX_PLATFORMS") == "cpu" and on_jax():
-        return f"The {names[0]} is unused because JAX_PLATFORMS is cpu."
-    return (
-        f"The {names[0]} is unused because {keras.backend.backend()} cannot load CUDA. In the "
-        f'oscc_tl checkout, run: pip install ".[{"jax-cuda" if on_jax() else "cuda"}]"'
-    )
-
-
-def free_host_bytes() -> int:
-    """Free memory, within the limit of this process's container or cluster job."""
-    free = psutil.virtual_memory().available
-    membership = Path("/proc/self/cgroup")
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    own = dict(line.split(":", 2)[1:] for line in lines)
-    for controller, limit_file, use_file, reclaimable in _CGROUP_FILES:
-        group = Path(own.get(controller, "/").lstrip("/"))
-        for folder in (CGROUP / controller / level for level in (group, *group.parents)):
-            limit = (folder / limit_file).read_text() if (folder / limit_file).exists() else "max"
-            if limit.strip() != "max":
-                lines = (folder / "memory.stat").read_text().splitlines()
-                cached = int(dict(map(str.split, lines)).get(reclaimable, 0))
-                free = min(free, int(limit) - int((folder / use_file).read_text()) + cached)
-    return free
-
-
-def free_device_bytes() -> int:
-    if not on_gpu():
-        return free_host_bytes()
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    # The driver knows what other programs hold, which the backends do not.
-    mebibytes = [m for m in _ask_nvidia("memory.free", "--id", first) if m.strip().isdigit()]
-    free = int(mebibytes[0]) << 20 if mebibytes else SMALL_GPU_BYTES
-    if not on_jax():
+        if device.platform != "cpu":
+            return gpu_record(device.device_kind, getattr(device, "compute_capability", ""))
+    else:
         import tensorflow as tf
 
-        use = tf.config.experimental.get_memory_info("GPU:0")
-        return free + use["peak"] - use["current"]
+        for device in tf.config.get_visible_devices("GPU"):
+            details = tf.config.experimental.get_device_details(device)
+            capability = ".".join(map(str, details.get("compute_capability", ())))
+            return gpu_record(details.get("device_name", "GPU"), capability)
+    cores = usable_cores()
+    return Hardware("cpu", f"CPU, {cores} core{'s' * (cores > 1)}", cpu_flags())
 
-    import jax
 
-    use = jax.local_devices()[0].memory_stats()
-    reachable = free + use.get("pool_bytes", 0) if mebibytes else use["bytes_limit"]
-    return min(reachable, use["bytes_limit"]) - use["bytes_in_use"]
+_handed_in: list[Hardware] = []
+
+
+def current_hardware() -> Hardware:
+    return _handed_in[-1] if _handed_in else _found()
+
+
+@contextmanager
+def planning_for(hardware: Hardware) -> Iterator[None]:
+    """Make the choices that `hardware` calls for, and run them on the devices that are here."""
+    _handed_in.append(hardware)
+    try:
+        yield
+    finally:
+        _handed_in.pop()
 
 
 @contextmanager
@@ -140,5 +144,5 @@ def memory_advice(cure: str) -> Iterator[None]:
             "RESOURCE_EXHAUSTED" in str(error) or "ResourceExhausted" in type(error).__name__
         )
         if exhausted or isinstance(error, MemoryError):
-            raise UserError(f"The {device_name()} ran out of memory. {cure}") from error
+            raise UserError(f"The {current_hardware().name} ran out of memory. {cure}") from error
         raise

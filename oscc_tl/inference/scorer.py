@@ -7,11 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from oscc_tl.engine.cpu_kernels import fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, gradient, to_numpy
-from oscc_tl.engine.hardware import on_gpu
+from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.classifier import EightViews, MeanOfViews, through
-from oscc_tl.models.depth import all_layers
 from oscc_tl.transforms.base import Tensor
 
 # A multiple of every batch size, so that only the last batch of a long list is padded.
@@ -41,7 +39,7 @@ class Scorer:
         self._before = classifier.layers[1 : names.index("scaling") + 1]
         self._backbone, self._head = map(classifier.get_layer, ("backbone", "head"))
         self._views = (EightViews(), MeanOfViews()) if eight_views or "views" in names else None
-        self.batch_size = (64 if on_gpu() else 16) // (4 if self._views else 1)
+        self.batch_size = current_hardware().inference_batch(32, 8 if self._views else 1)
         self._run = compiled(self._forward, classifier.variables)
 
     @property
@@ -51,8 +49,7 @@ class Scorer:
 
     def _forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = through(self._before, images)
-        with fast_kernels(all_layers(self._backbone)):
-            feature_map = self._backbone(self._views[0](x) if self._views else x)
+        feature_map = self._backbone(self._views[0](x) if self._views else x)
         logits, features = self._head(feature_map), ops.mean(feature_map, axis=(1, 2))
         if self._views:
             logits, features = self._views[1](logits), self._views[1](features)

@@ -10,7 +10,7 @@ import pandas as pd
 import oscc_tl
 from oscc_tl.console import say, warn
 from oscc_tl.data.dataset import Dataset
-from oscc_tl.engine.hardware import unused_gpu_advice
+from oscc_tl.engine.advice import hardware_warnings
 from oscc_tl.errors import UserError, suggestion
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.models.network import Network
@@ -143,5 +143,5 @@ def print_plan(job: Job) -> None:
     }
     for heading, text in lines.items():
         say(f"{heading:8} {text}")
-    for warning in [*record.warnings, *filter(None, [unused_gpu_advice()])]:
+    for warning in [*record.warnings, *hardware_warnings()]:
         warn(warning)

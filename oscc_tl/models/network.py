@@ -9,7 +9,6 @@ from pathlib import Path
 import keras
 from keras import layers
 
-from oscc_tl.engine.cpu_kernels import fast_kernels
 from oscc_tl.errors import UserError
 from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
@@ -37,8 +36,7 @@ class Network:
         try:
             for layer in switched:
                 layer.dtype_policy = "float32" if precision == "float32" else f"mixed_{precision}"
-            with fast_kernels(switched):
-                yield
+            yield
         finally:
             for layer in switched:
                 layer.dtype_policy = "float32"

@@ -32,7 +32,7 @@ class Batches(keras.utils.PyDataset):
         self._settings, self._prepared = settings, prepared
         self._labels, self._class_weights = labels, class_weights
         self._training = class_weights is not None
-        self._rows = np.repeat(rows, views_per_epoch(settings) if self._training else 1)
+        self._rows = np.repeat(rows, views_per_epoch(settings.views) if self._training else 1)
         self.views = len(self._rows)
         self.start_epoch(0)
 
@@ -47,7 +47,7 @@ class Batches(keras.utils.PyDataset):
     def start_epoch(self, epoch: int) -> None:
         random = np.random.default_rng([self._settings.seed, epoch])
         draws = draw_augmentation(self._settings, self.views, random)
-        if views_per_epoch(self._settings) > 1:
+        if views_per_epoch(self._settings.views) > 1:
             draws[:, 0] = np.resize(VIEWS[self._settings.views], self.views)
         order = random.permutation(self.views) if self._training else np.arange(self.views)
         order = np.resize(order, len(self) * self._settings.batch_size)

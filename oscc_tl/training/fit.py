@@ -7,7 +7,8 @@ import numpy as np
 
 from oscc_tl.console import progress
 from oscc_tl.engine.distribution import spread_over
-from oscc_tl.engine.hardware import on_gpu, on_jax
+from oscc_tl.engine.functions import true_float32
+from oscc_tl.engine.hardware import current_hardware, on_jax
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.runs.checkpoint import FitState
@@ -25,12 +26,9 @@ LONGEST_LOOP = 1024
 SHARED_LOOP = 16
 
 
-def steps_per_execution(settings: Settings, plan: Plan, steps: int) -> int:
-    """Steps in one compiled loop. On a GPU the host's dispatch costs more than a step."""
-    if not on_gpu() or (on_jax() and plan.feed == "stream"):
-        return 1
-    # A whole epoch needs one compilation; a fixed length needs two, which all folds share.
-    return SHARED_LOOP if settings.folds or steps > LONGEST_LOOP else steps
+def _loop_length(steps: int, folds: int | None) -> int:
+    """A whole epoch needs one compilation; a fixed length needs two, which all folds share."""
+    return SHARED_LOOP if folds or steps > LONGEST_LOOP else steps
 
 
 def fit(
@@ -53,10 +51,11 @@ def fit(
     )
     val = Batches(settings, prepared, rows[1], labels, None)
     augmentation = None if plan.trunk_cache else Augmentation(settings)
-    # Keras layers cannot run inside tf.data on JAX, so there they run on the device.
-    in_pipeline = plan.feed == "stream" and not on_jax()
+    hardware = current_hardware()
+    in_pipeline = hardware.augments_in_pipeline(plan.feed)
+    loops = hardware.loops_steps(plan.feed, settings.devices)
 
-    with spread_over(settings.devices):
+    with spread_over(settings.devices), true_float32():
         trained = network if settings.devices == 1 else _replica(network)
         resident = ResidentRows(prepared.tensors) if plan.feed == "resident" else None
         learner = Learner(
@@ -67,7 +66,8 @@ def fit(
             optimizer=ScheduledAdam(settings, len(train), trained),
             loss=targets.loss,
             metrics=[targets.loss.targets],
-            steps_per_execution=steps_per_execution(settings, plan, len(train)),
+            steps_per_execution=_loop_length(len(train), settings.folds) if loops else 1,
+            jit_compile=hardware.uses_xla(devices=settings.devices),
             auto_scale_loss=False,
         )
         if plan.precision == "float16":

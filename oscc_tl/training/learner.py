@@ -3,8 +3,9 @@
 from typing import Any
 
 import keras
-from keras import ops
 
+from oscc_tl.engine.cpu_kernels import with_fast_kernels
+from oscc_tl.engine.functions import take_rows
 from oscc_tl.models.depth import cut
 from oscc_tl.models.network import Network
 from oscc_tl.transforms.augmentation import Augmentation
@@ -31,7 +32,7 @@ class ResidentRows(keras.layers.Layer):
             del tensors[0]
 
     def call(self, slots: Tensor) -> list[Tensor]:
-        return [ops.take(table, ops.cast(slots, "int32"), axis=0) for table in self.tables]
+        return [take_rows(table, slots) for table in self.tables]
 
 
 class Learner(keras.Model):
@@ -45,10 +46,11 @@ class Learner(keras.Model):
         trunk_cached: bool,
     ) -> None:
         super().__init__(autocast=False)
-        trunk, self.rest = cut(network.backbone, network.record.frozen_depth)
+        trunk, rest = cut(network.backbone, network.record.frozen_depth)
+        self.rest = None if rest is None else with_fast_kernels(rest)
         self.head, self.resident, self.augmentation = network.head, resident, augmentation
         self.scaling = None if trunk_cached else Scaling(network.record.scaling)
-        self.trunk = None if trunk_cached else trunk
+        self.trunk = None if trunk_cached or trunk is None else with_fast_kernels(trunk)
         self.built = True
 
     def call(self, inputs: tuple[Tensor, ...], training: bool = False) -> Tensor:

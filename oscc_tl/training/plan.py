@@ -4,8 +4,8 @@ import math
 import shutil
 from dataclasses import dataclass
 
-from oscc_tl.engine import hardware
 from oscc_tl.engine.distribution import pick_devices
+from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.errors import UserError
 from oscc_tl.files import cache_folder
 from oscc_tl.models.depth import cut
@@ -13,7 +13,7 @@ from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.augmentation import VIEWS
 
-# The resident set is briefly held twice, and training needs room of its own.
+# TensorFlow briefly holds the resident set twice, and training needs room of its own.
 RESIDENT_SHARE = 0.3
 DISK_SHARE = 0.5
 
@@ -32,31 +32,32 @@ class Plan:
         return self.no_cache_because is None
 
 
-def views_per_epoch(settings: Settings) -> int:
-    return len(VIEWS["paper"]) if settings.views == "paper" else 1
+def views_per_epoch(views: str) -> int:
+    return len(VIEWS[views]) if views == "paper" else 1
 
 
-def _cache_obstacle(settings: Settings, network: Network) -> str | None:
+def _cache_obstacle(settings: Settings, frozen_depth: int) -> str | None:
     if not settings.trunk_cache:
         return "--no-trunk-cache"
-    if network.record.frozen_depth == 0:
+    if frozen_depth == 0:
         return "nothing is frozen"
     if settings.zoom or settings.stain_jitter:
         return "random zoom and stain jitter never repeat a view"
-    if settings.epochs * views_per_epoch(settings) <= len(VIEWS[settings.views]):
+    if settings.epochs * views_per_epoch(settings.views) <= len(VIEWS[settings.views]):
         return "too few epochs to repay it"
     return None
 
 
 def make_plan(settings: Settings, network: Network, train_images: int, val_images: int) -> Plan:
     pick_devices(settings.devices)
-    precision = hardware.fastest_precision() if settings.precision == "auto" else settings.precision
-    memory = RESIDENT_SHARE * hardware.free_device_bytes()
+    hardware = current_hardware()
+    precision = hardware.precision if settings.precision == "auto" else settings.precision
+    memory = RESIDENT_SHARE * hardware.free_bytes(settings.devices)
     scratch = cache_folder("scratch")
     disk = shutil.disk_usage(scratch).free
 
     stored = (train_images + val_images) * network.record.image_size**2 * 3
-    obstacle = _cache_obstacle(settings, network)
+    obstacle = _cache_obstacle(settings, network.record.frozen_depth)
     if obstacle is None:
         trunk, _ = cut(network.backbone, network.record.frozen_depth)
         assert trunk is not None
@@ -65,7 +66,7 @@ def make_plan(settings: Settings, network: Network, train_images: int, val_image
         cached = views * numbers * (4 if precision == "float32" else 2)
         # A GPU runs the trunk faster than a disk can deliver its output.
         may_use_disk = settings.feed == "stream" or (
-            settings.feed == "auto" and not hardware.on_gpu()
+            settings.feed == "auto" and not hardware.accelerated
         )
         fits_memory = settings.feed != "stream" and cached <= memory
         if fits_memory or (may_use_disk and cached <= DISK_SHARE * disk):
@@ -81,7 +82,7 @@ def make_plan(settings: Settings, network: Network, train_images: int, val_image
             f"Streaming needs {stored / 1e9:.1f} GB in {scratch}, which has {disk / 1e9:.1f} GB "
             "free. Set OSCC_TL_CACHE to a folder on a larger disk, or lower --image-size."
         )
-    device = hardware.device_name()
+    device = hardware.name
     if settings.devices > 1:
         device = f"{settings.devices} × {device}"
     return Plan(device, precision, feed, obstacle, stored)

@@ -1,5 +1,6 @@
 """Work done once for each image: the fixed transforms and, with the cache, the frozen trunk."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +10,9 @@ from keras import ops
 
 from oscc_tl.console import progress
 from oscc_tl.data.dataset import Dataset
-from oscc_tl.engine.functions import compiled, full_batches, to_numpy
-from oscc_tl.engine.hardware import on_gpu
+from oscc_tl.engine.cpu_kernels import with_fast_kernels
+from oscc_tl.engine.functions import compiled, full_batches, stacked, to_numpy
+from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.classifier import fixed_transforms, through
 from oscc_tl.models.depth import cut
 from oscc_tl.models.network import Network
@@ -29,8 +31,8 @@ def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
 
 
-def _block_size() -> int:
-    return 64 if on_gpu() else 16
+def _block_size(settings: Settings) -> int:
+    return current_hardware().inference_batch(settings.batch_size // settings.devices)
 
 
 def fit_fixed_transforms(settings: Settings, dataset: Dataset, train: np.ndarray) -> list[Any]:
@@ -38,7 +40,7 @@ def fit_fixed_transforms(settings: Settings, dataset: Dataset, train: np.ndarray
     steps = fixed_transforms(settings)
     for step in steps:
         if isinstance(step, Reinhard):
-            sample, size = evenly_spaced(train, REFERENCE_TILES), _block_size()
+            sample, size = evenly_spaced(train, REFERENCE_TILES), _block_size(settings)
             step.fit(dataset.images(sample[i : i + size]) for i in range(0, len(sample), size))
     return steps
 
@@ -64,7 +66,7 @@ class Prepared:
         self.slots = np.zeros((len(dataset.table), views.stop), "int32")
         self.tensors: list[Tensor] = []
         self.stores: list[RowStore] = []
-        self._dataset, self._size = dataset, _block_size()
+        self._dataset, self._size = dataset, _block_size(settings)
         self._filled = 0
         self._fix = _fixing(fixed)
         self._trunk = _trunk_function(settings, plan, network) if plan.trunk_cache else None
@@ -73,14 +75,12 @@ class Prepared:
         if plan.feed == "stream":
             self._write(blocks)
             return
-        columns = [list(column) for column in zip(*blocks, strict=True)]
+        copies = len(views) if plan.trunk_cache else 1
+        count = copies * math.ceil(len(train) / self._size) + math.ceil(len(val) / self._size)
         if settings.folds:
             # The same shape in every fold lets them share one compiled program.
-            blocks_a_view = len(dataset.table) // self._size + 2
-            total = blocks_a_view * (len(views) if plan.trunk_cache else 1)
-            columns = [column + column[:1] * (total - len(column)) for column in columns]
-        while columns:
-            self.tensors.append(ops.concatenate(columns.pop(0), axis=0))
+            count = copies * (len(dataset.table) // self._size + 2)
+        self.tensors = stacked(blocks, count)
 
     def _blocks(self, parts: list[tuple[np.ndarray, range]]) -> Iterator[list[Tensor]]:
         with progress("Preparing images", sum(len(rows) for rows, _ in parts)) as advance:
@@ -119,6 +119,7 @@ def _fixing(fixed: list[Any]) -> Any:
 def _trunk_function(settings: Settings, plan: Plan, network: Network) -> Any:
     trunk, _ = cut(network.backbone, network.record.frozen_depth)
     assert trunk is not None
+    trunk = with_fast_kernels(trunk)
     augmentation, scaling = Augmentation(settings), Scaling(network.record.scaling)
 
     def run(images: Tensor, draws: Tensor) -> list[Tensor]:

@@ -1,0 +1,69 @@
+"""The memory that is free, on the host and on GPUs."""
+
+import os
+from pathlib import Path
+
+import keras
+import psutil
+
+from oscc_tl.engine.machine import ask_nvidia
+
+CGROUP = Path("/sys/fs/cgroup")
+# Assumed free where the driver does not say, as on a partitioned GPU.
+SMALL_GPU_BYTES = 4 << 30
+# Limit, use and the key of reclaimable file pages, in cgroup versions 2 and 1.
+_CGROUP_FILES = (
+    ("", "memory.max", "memory.current", "inactive_file"),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+)
+
+
+def free_host_bytes() -> int:
+    """Free memory, within the limit of this process's container or cluster job."""
+    free = psutil.virtual_memory().available
+    membership = Path("/proc/self/cgroup")
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    own = dict(line.split(":", 2)[1:] for line in lines)
+    for controller, limit_file, use_file, reclaimable in _CGROUP_FILES:
+        group = Path(own.get(controller, "/").lstrip("/"))
+        for folder in (CGROUP / controller / level for level in (group, *group.parents)):
+            limit = (folder / limit_file).read_text() if (folder / limit_file).exists() else "max"
+            if limit.strip() != "max":
+                lines = (folder / "memory.stat").read_text().splitlines()
+                cached = int(dict(map(str.split, lines)).get(reclaimable, 0))
+                free = min(free, int(limit) - int((folder / use_file).read_text()) + cached)
+    return free
+
+
+def free_gpu_bytes(devices: int) -> int:
+    """What is free on the fullest of the first `devices` GPUs of this host."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return min(
+            _free_to_jax(device.memory_stats() or {}, _unclaimed(device.local_hardware_id))
+            for device in jax.local_devices()[:devices]
+        )
+
+    import tensorflow as tf
+
+    free = []
+    for number, device in enumerate(tf.config.get_visible_devices("GPU")[:devices]):
+        unclaimed = _unclaimed(int(device.name.rpartition(":")[2]))
+        use = tf.config.experimental.get_memory_info(f"GPU:{number}")
+        free.append(use["peak"] - use["current"] + (unclaimed or SMALL_GPU_BYTES))
+    return min(free)
+
+
+def _unclaimed(number: int) -> int | None:
+    """The driver knows what other programs hold, which the backends do not."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    card = visible.split(",")[number].strip() if visible else str(number)
+    mebibytes = [m for m in ask_nvidia("memory.free", "--id", card) if m.isdigit()]
+    return max(int(mebibytes[0]) << 20, 1) if mebibytes else None
+
+
+def _free_to_jax(use: dict[str, int], unclaimed: int | None) -> int:
+    limit = use.get("bytes_limit", unclaimed or SMALL_GPU_BYTES)
+    reachable = limit if unclaimed is None else unclaimed + use.get("pool_bytes", 0)
+    return min(reachable, limit) - use.get("bytes_in_use", 0)
