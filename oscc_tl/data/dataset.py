@@ -1,4 +1,4 @@
-"""A checked, split and resized set of images, ready for training or evaluation."""
+"""A checked and split set of images or of bags, ready for training or evaluation."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,179 +9,220 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.groups import apply_grouping, grouping_advice, join_families
-from oscc_tl.data.labels import match_classes, natural_order
-from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.scan import Scan, scan_images
-from oscc_tl.data.sources import list_data
-from oscc_tl.data.splits import make_folds, make_split, missing_classes
+from oscc_tl.data.bags import Attributes, is_bag, read_bag, shared_attributes, summarise_bags
+from oscc_tl.data.division import divide
+from oscc_tl.data.groups import join_families
+from oscc_tl.data.labels import check_classes, column_named, match_classes, natural_order
+from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.scan import identical_pairs, scan_images
+from oscc_tl.data.sources import list_labelled
+from oscc_tl.data.splits import SplitSettings, inner_folds
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import resize
-from oscc_tl.leakage.leaks import describe_leaks, under_two_labels
+from oscc_tl.leakage.leaks import under_two_labels
 from oscc_tl.settings import Settings
 from oscc_tl.store import RowStore
 
-MAX_CLASSES = 1000
 TWO_LABELS = "the same picture under two labels"
 _LEADING_COLUMNS = ("path", "label", "group", "digest", "split", "fold")
 
 
 @dataclass
 class Dataset:
-    """`colour`, `signatures` and `images` follow the rows of `table`."""
+    """What sets of images and of bags have in common. Arrays follow the rows of `table`."""
 
     table: pd.DataFrame
     classes: list[str]
-    # The means of red, green and blue, then their standard deviations.
-    colour: np.ndarray
-    signatures: np.ndarray
+    # path, label, reason and group. A patient without files has no path.
     left_out: pd.DataFrame
     warnings: list[str]
     fingerprint: str
     grouping: str | None
     synthetic: bool
     credit: str | None
-    field_px: tuple[int, int]
-    largest_px: tuple[int, int]
     microns_per_pixel: float | None
-    _store: RowStore
-    _stored_rows: np.ndarray
+    # The manifest's own folds, whether or not the run follows them.
+    given_folds: pd.Series | None
 
     @cached_property
     def labels(self) -> np.ndarray:
         """Each row's position in `classes`."""
         return pd.Index(self.classes).get_indexer(self.table["label"])
 
+    def inner_folds(
+        self, rows: np.ndarray, settings: SplitSettings
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Positions in `rows` to fit on and to score, for tuning inside a training split."""
+        given = None if self.given_folds is None else self.given_folds.iloc[rows]
+        return inner_folds(self.table.iloc[rows], given, settings.seed, settings.split_by)
+
+
+@dataclass
+class ImageSet(Dataset):
+    # The means of red, green and blue, then their standard deviations.
+    colour: np.ndarray
+    signatures: np.ndarray
+    field_px: tuple[int, int]
+    largest_px: tuple[int, int]
+    _store: RowStore
+    _stored_rows: np.ndarray
+
     def images(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         return self._store.take(self._stored_rows[np.asarray(rows, np.intp)])
 
 
-def load_dataset(settings: Settings, image_size: int) -> Dataset:
-    """Read every image once, guard against copies, and make the split or the folds."""
-    listing = _list(settings)
-    _check_classes(listing)
-    scan, store = _read(listing, image_size, settings.skip_broken)
-    copies = _drop_conflicts(listing, scan)
-    _check_classes(listing)
-    _divide(listing, copies, settings)
-    classes = natural_order(listing.table["label"].unique())
-    return _finish(listing, scan, store, classes, settings)
+@dataclass
+class BagSet(Dataset):
+    means: np.ndarray
+    tile_counts: np.ndarray
+    # Those on which all the bags agree.
+    attributes: Attributes
+
+    @property
+    def width(self) -> int:
+        return self.means.shape[1]
+
+    def bag(self, row: int) -> np.ndarray:
+        """Tiles × width, read from the file now."""
+        return read_bag(self.table["path"].iloc[row]).features
 
 
-def load_external(settings: Settings, image_size: int, classes: Sequence[str]) -> Dataset:
+def load_dataset(
+    settings: Settings, image_size: int | None, frame: pd.DataFrame | None = None
+) -> ImageSet | BagSet:
+    """Read every file once, guard against copies, and make the split or the folds.
+
+    A `frame` stands for `settings.data`. Bags need no `image_size`.
+    """
+    listing = list_labelled(settings, frame)
+    check_classes(listing.table["label"])
+    if settings.split_by:
+        column_named(listing.table, settings.split_by, "--split-by")
+    return _load(listing, settings, image_size, None)
+
+
+def load_external(
+    settings: Settings,
+    image_size: int | None,
+    classes: Sequence[str],
+    frame: pd.DataFrame | None = None,
+) -> ImageSet | BagSet:
     """A set to score a finished run on. All of it is `test`."""
-    listing = _list(settings)
+    listing = list_labelled(settings, frame)
     listing.table["label"] = match_classes(listing.table["label"], classes)
-    scan, store = _read(listing, image_size, settings.skip_broken)
-    copies = _drop_conflicts(listing, scan)
-    table = listing.table.drop(columns="fold", errors="ignore").assign(split="test")
-    listing.table = table.assign(group=join_families(table, copies)[0])
-    present = set(table["label"])
-    if absent := [name for name in classes if name not in present]:
-        listing.warnings.append(f"This set has no images of {some_of(absent)}.")
-    return _finish(listing, scan, store, list(classes), settings)
+    return _load(listing, settings, image_size, list(classes))
 
 
-def _list(settings: Settings) -> Listing:
-    listing = list_data(settings.data, settings.root)
-    apply_grouping(listing, settings.group_pattern, settings.group_blocks)
-    if settings.ignore_groups:
-        listing.table = listing.table.drop(columns="fold", errors="ignore").assign(group="")
-        listing.grouping = None
-    return listing
+def _load(
+    listing: Listing, settings: Settings, image_size: int | None, classes: list[str] | None
+) -> ImageSet | BagSet:
+    # From here on the table's index is the row in the scan and in the store.
+    listing.table = listing.table.reset_index(drop=True)
+    if is_bag(listing.table["path"][0]):
+        return _load_bags(listing, settings, classes)
+    if image_size is None:
+        raise UserError(f"{settings.data} holds images, and this needs bags. Run oscc-tl embed.")
+    return _load_images(listing, settings, image_size, classes)
 
 
-def _check_classes(listing: Listing) -> None:
-    classes = listing.table["label"].unique()
-    if len(classes) < 2:
-        raise UserError(
-            f"Training needs two classes or more, and the data has only '{classes[0]}'. Give the "
-            "folder that directly holds the class folders, or a manifest, such as the "
-            "manifest.csv that patches writes."
-        )
-    if len(classes) > MAX_CLASSES:
-        raise UserError(
-            f"The data has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "Check that the labels are classes, not patients or files."
-        )
-
-
-def _leave_out(listing: Listing, which: np.ndarray, reason: str) -> None:
-    gone = listing.table[which]
-    listing.left_out += list(zip(gone["path"], gone["label"], [reason] * len(gone), strict=True))
-    listing.table = listing.table[~which]
-    if listing.table.empty:
-        raise UserError(f"No image is left: all are {reason}. Run oscc-tl audit to see them.")
-
-
-def _read(listing: Listing, size: int, skip_broken: bool) -> tuple[Scan, RowStore]:
-    """From here on the table's index is the row in the scan and in the store."""
+def _load_images(
+    listing: Listing, settings: Settings, size: int, classes: list[str] | None
+) -> ImageSet:
     store = RowStore((size, size, 3))
     paths = listing.table["path"].tolist()
     scan = scan_images(paths, lambda row, image: store.put(row, resize(image, size)))
-    if scan.problems and not skip_broken:
-        named = some_of(list(scan.problems.values()), 20, "\n  ")
+    listing.table["digest"] = scan.digests.astype(str)
+    _leave_out_broken(listing, scan.problems, "images", settings.skip_broken)
+    common = _settle(listing, scan.copies_among(listing.table.index.to_numpy()), settings, classes)
+    rows = listing.table.index.to_numpy()
+    width, height = np.median(scan.sizes[rows], axis=0).round().astype(int).tolist()
+    return ImageSet(
+        **vars(common),
+        colour=scan.colour[rows],
+        signatures=scan.signatures[rows],
+        field_px=(width, height),
+        largest_px=tuple(np.sort(scan.sizes[rows]).max(axis=0).tolist()),
+        _store=store,
+        _stored_rows=rows,
+    )
+
+
+def _load_bags(listing: Listing, settings: Settings, classes: list[str] | None) -> BagSet:
+    paths = listing.table["path"].tolist()
+    bags, problems = summarise_bags(paths)
+    _leave_out_broken(listing, problems, "bags", settings.skip_broken)
+    attributes, differences = shared_attributes({paths[row]: bag for row, bag in bags.items()})
+    listing.warnings += differences
+    if isinstance(scale := attributes.get("microns_per_pixel"), int | float):
+        listing.microns_per_pixel = scale
+    listing.table["digest"] = [bag.digest for bag in bags.values()]
+    copies = identical_pairs(listing.table["digest"].to_numpy(str))
+    if len(copies):
+        pairs = [" and ".join(listing.table[NAME].iloc[pair]) for pair in copies]
+        listing.warnings.append(f"Some bags hold the same vectors: {some_of(pairs, 5, '; ')}.")
+    common = _settle(listing, copies, settings, classes)
+    kept = [bags[row] for row in listing.table.index]
+    return BagSet(
+        **vars(common),
+        means=np.stack([bag.mean for bag in kept]),
+        tile_counts=np.array([bag.tiles for bag in kept]),
+        attributes=attributes,
+    )
+
+
+def _leave_out_broken(listing: Listing, problems: dict[int, str], what: str, skip: bool) -> None:
+    if problems and not skip:
+        named = some_of(list(problems.values()), 20, "\n  ")
         raise UserError(
-            f"{len(scan.problems)} of {len(paths)} images cannot be read:\n  {named}\n"
+            f"{len(problems)} of {len(listing.table)} {what} cannot be read:\n  {named}\n"
             "Mend or remove them, or pass --skip-broken to leave them out."
         )
-    listing.table["digest"] = scan.digests.astype(str)
-    _leave_out(listing, scan.digests == "", "unreadable")
-    return scan, store
+    listing.leave_out(listing.table.index.isin(problems), "unreadable")
 
 
-def _drop_conflicts(listing: Listing, scan: Scan) -> np.ndarray:
-    """Leave out pictures with two labels. Gives the other copies, as positions in the table."""
-    copies = scan.copies_among(listing.table.index.to_numpy())
+def _settle(
+    listing: Listing, copies: np.ndarray, settings: Settings, classes: list[str] | None
+) -> Dataset:
+    """Drop copies with two labels, and divide the rest; with a run's `classes`, all is test."""
     conflict = under_two_labels(listing.table["label"], copies)
-    _leave_out(listing, conflict, TWO_LABELS)
-    return (np.cumsum(~conflict) - 1)[copies[~conflict[copies[:, 0]]]]
-
-
-def _divide(listing: Listing, copies: np.ndarray, settings: Settings) -> None:
-    column, unused = ("fold", "split") if settings.folds else ("split", "fold")
-    if settings.folds and "split" in listing.table and "fold" not in listing.table:
-        listing.warnings.append("--folds pools the given splits, so the test images also train.")
-    table = listing.table = listing.table.drop(columns=unused, errors="ignore")
-    listing.warnings += _grouping_warnings(listing, settings)
-    if column in table and (leaks := describe_leaks(table, copies, column)):
-        if not settings.allow_leaks:
-            named = some_of(leaks, 10, "\n  ")
-            raise UserError(
-                f"The given {column} leaks:\n  {named}\nMend it (oscc-tl audit lists every pair), "
-                "or pass --allow-leaks to accept scores that are too high."
-            )
-        listing.warnings.append(
-            f"The given {column} leaks in {len(leaks)} places, which --allow-leaks accepted, so "
-            f"the scores are too high. For example, {leaks[0]}."
-        )
-    table["group"], merged = join_families(table, copies)
-    if merged:
-        listing.warnings.append(f"Groups that share a picture were joined: {some_of(merged)}.")
-    if settings.folds:
-        table["fold"] = make_folds(table, settings.folds, settings.seed)
+    listing.leave_out(conflict, TWO_LABELS)
+    copies = (np.cumsum(~conflict) - 1)[copies[~conflict[copies[:, 0]]]]
+    given_folds = listing.table["fold"].reset_index(drop=True) if "fold" in listing.table else None
+    if classes is None:
+        check_classes(listing.table["label"])
+        divide(listing, copies, settings)
+        classes = natural_order(listing.table["label"].unique())
     else:
-        table["split"] = make_split(table, settings)
-    missing = missing_classes(table, column)
-    if "train" in missing:
-        raise UserError(
-            f"The train split has no images of {some_of(missing['train'])}. "
-            "Add some, or remove that class from the other splits."
-        )
-    if missing:
-        gaps = [f"{column} {place} lacks {some_of(names)}" for place, names in missing.items()]
-        listing.warnings.append(f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}.")
+        table = listing.table.drop(columns="fold", errors="ignore").assign(split="test")
+        listing.table = table.assign(group=join_families(table, copies)[0])
+        present = set(table["label"])
+        if absent := [name for name in classes if name not in present]:
+            listing.warnings.append(f"This set has no images of {some_of(absent)}.")
+    leading = [name for name in _LEADING_COLUMNS if name in listing.table]
+    further = [name for name in listing.table if name not in (*leading, NAME)]
+    table = listing.table[leading + further].reset_index(drop=True)
+    left_out = pd.DataFrame(listing.left_out, columns=LeftOut._fields, dtype=str)
+    for reason, paths in left_out.groupby("reason")["path"]:
+        names = some_of([Path(path).name for path in paths], 3)
+        listing.warnings.append(f"Left out {len(paths)} of the files ({reason}): {names}.")
+    scale = settings.microns_per_pixel or listing.microns_per_pixel
+    return Dataset(
+        table=table,
+        classes=classes,
+        left_out=left_out,
+        warnings=listing.warnings,
+        fingerprint=_fingerprint(table[leading[1:]]),
+        grouping=listing.grouping,
+        synthetic=listing.synthetic,
+        credit=listing.credit,
+        microns_per_pixel=scale or _scale_in(table, listing.warnings),
+        given_folds=given_folds,
+    )
 
 
-def _grouping_warnings(listing: Listing, settings: Settings) -> list[str]:
-    leak = "Tiles of one patient or slide may be in both training and test, which inflates scores."
-    if settings.ignore_groups:
-        return [f"--ignore-groups was given. {leak}"]
-    cure = grouping_advice(listing.table)
-    if listing.grouping is None:
-        return [f"The data has no groups. {leak} {cure}"]
-    ungrouped = (listing.table["group"] == "").sum()
-    return [f"{ungrouped} images have no group. {leak} {cure}"] if ungrouped else []
+def _fingerprint(table: pd.DataFrame) -> str:
+    content = table.sort_values(list(table)).to_csv(index=False, lineterminator="\n")
+    return hashlib.sha256(content.encode()).hexdigest()
 
 
 def _scale_in(table: pd.DataFrame, warnings: list[str]) -> float | None:
@@ -193,36 +234,3 @@ def _scale_in(table: pd.DataFrame, warnings: list[str]) -> float | None:
         return float(scales.median())
     warnings.append("The column microns_per_pixel does not give one scale, so the run has none.")
     return None
-
-
-def _finish(
-    listing: Listing, scan: Scan, store: RowStore, classes: list[str], settings: Settings
-) -> Dataset:
-    rows = listing.table.index.to_numpy()
-    leading = [name for name in _LEADING_COLUMNS if name in listing.table]
-    further = [name for name in listing.table if name not in (*leading, NAME)]
-    table = listing.table[leading + further].reset_index(drop=True)
-    left_out = pd.DataFrame(listing.left_out, columns=["path", "label", "reason"], dtype=str)
-    for reason, paths in left_out.groupby("reason")["path"]:
-        names = some_of([Path(path).name for path in paths], 3)
-        listing.warnings.append(f"Left out {len(paths)} of the files ({reason}): {names}.")
-    content = table[leading[1:]].sort_values(leading[1:]).to_csv(index=False, lineterminator="\n")
-    width, height = np.median(scan.sizes[rows], axis=0).round().astype(int).tolist()
-    scale = settings.microns_per_pixel or listing.microns_per_pixel
-    return Dataset(
-        table=table,
-        classes=classes,
-        colour=scan.colour[rows],
-        signatures=scan.signatures[rows],
-        left_out=left_out,
-        warnings=listing.warnings,
-        fingerprint=hashlib.sha256(content.encode()).hexdigest(),
-        grouping=listing.grouping,
-        synthetic=listing.synthetic,
-        credit=listing.credit,
-        field_px=(width, height),
-        largest_px=tuple(np.sort(scan.sizes[rows]).max(axis=0).tolist()),
-        microns_per_pixel=scale or _scale_in(table, listing.warnings),
-        _store=store,
-        _stored_rows=rows,
-    )

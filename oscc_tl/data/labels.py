@@ -8,6 +8,8 @@ import pandas as pd
 
 from oscc_tl.errors import UserError, suggestion
 
+MAX_CLASSES = 1000
+
 
 def natural_order(names: Iterable[str]) -> list[str]:
     """The distinct names, with 2 before 10 and regardless of case."""
@@ -24,7 +26,8 @@ def tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _identity(name: str) -> str:
+def identity(name: str) -> str:
+    """What two spellings of one name have in common."""
     plain = unicodedata.normalize("NFKC", tidy(name)).casefold().rstrip(".")
     # A spreadsheet or pandas may write the class 1 as 1.0.
     return re.sub(r"^(\d+)\.0+$", r"\1", plain)
@@ -36,8 +39,8 @@ def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
     counts = names.value_counts()
     chosen: dict[str, str] = {}
     for name in sorted(counts.index, key=lambda name: (-counts[name], name)):
-        chosen.setdefault(_identity(name), name)
-    spelling = {name: chosen[_identity(name)] for name in counts.index}
+        chosen.setdefault(identity(name), name)
+    spelling = {name: chosen[identity(name)] for name in counts.index}
     changed = [f"'{old}' as '{new}'" for old, new in spelling.items() if old != new]
     notes = [f"Some {what} are spelled in two ways. Read {', '.join(changed[:5])}."]
     return names.map(spelling), notes if changed else []
@@ -45,10 +48,39 @@ def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
 
 def match_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
     """Labels in a run's own spelling."""
-    known = {_identity(name): name for name in classes}
+    known = {identity(name): name for name in classes}
     for label in labels.unique():
-        if _identity(label) not in known:
+        if identity(label) not in known:
             raise UserError(
                 f"The run has no class '{label}'. Rename or remove it. {suggestion(label, classes)}"
             )
-    return labels.map({label: known[_identity(label)] for label in labels.unique()})
+    return labels.map({label: known[identity(label)] for label in labels.unique()})
+
+
+def check_classes(labels: pd.Series, fewest: int = 2) -> None:
+    classes = labels.unique()
+    if len(classes) < fewest:
+        raise UserError(
+            f"Training needs two classes or more, and the data has only '{classes[0]}'. Give the "
+            "folder that directly holds the class folders, or a manifest, such as the "
+            "manifest.csv that patches writes."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise UserError(
+            f"The data has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
+            "Check that the labels are classes, not patients or files."
+        )
+
+
+def column_identity(name: str) -> str:
+    """Headers are the same whatever their case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_-]+", "", identity(name))
+
+
+def column_named(table: pd.DataFrame, name: str, flag: str) -> str:
+    """The table's own spelling of the column that a flag names."""
+    for column in sorted(table, key=lambda column: column != name):
+        if column_identity(column) == column_identity(name):
+            return column
+    hint = suggestion(name, [column for column in table if not column.startswith("_")])
+    raise UserError(f"{flag} names the column '{name}', which the data lacks. {hint}")

@@ -5,11 +5,15 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from oscc_tl.data.bags import is_bag
 from oscc_tl.data.labels import unify_spellings
-from oscc_tl.data.manifest import MAX_ROWS, read_manifest
+from oscc_tl.data.manifest import FRAME, MAX_ROWS, read_manifest
+from oscc_tl.data.walk import walk
 from oscc_tl.errors import UserError, some_of, suggestion
 from oscc_tl.images.reading import find_images
 
@@ -29,18 +33,34 @@ NAME = "_name"
 _RESERVED = re.compile(f"predicted|confidence|conformal_set|p_.*|{NAME}", re.DOTALL)
 
 
+class LeftOut(NamedTuple):
+    """A file that is not used or, without a path, a patient who has no files."""
+
+    path: str
+    label: str
+    reason: str
+    group: str = ""
+
+
 @dataclass
 class Listing:
     """`table` has path, label, group and NAME; split, fold and more where they were given."""
 
     table: pd.DataFrame
-    # A path, a label and a reason for each file that is not in the table.
-    left_out: list[tuple[str, str, str]] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     grouping: str | None = None
     synthetic: bool = False
     credit: str | None = None
     microns_per_pixel: float | None = None
+
+    def leave_out(self, which: np.ndarray | pd.Series, reason: str) -> None:
+        """Move rows from the table, which keeps its index, to `left_out`."""
+        gone = self.table.loc[which, ["path", "label", "group"]].to_numpy()
+        self.left_out += [LeftOut(path, label, reason, group) for path, label, group in gone]
+        self.table = self.table[~which]
+        if self.table.empty:
+            raise UserError(f"No file is left. The last {len(gone):,} were left out as: {reason}.")
 
 
 def absolute(path: str | Path) -> Path:
@@ -50,7 +70,9 @@ def absolute(path: str | Path) -> Path:
 
 def list_folder(folder: Path, labelled: bool = True) -> Listing:
     """Class folders, or split folders of such. Unless `labelled`, loose files get no label."""
-    files = find_images(folder, include_slides=True)
+    files, manifest = find_images(folder, include_slides=True), folder / "manifest.csv"
+    if not files and (files := list(filter(is_bag, walk(folder)))) and manifest.is_file():
+        return list_manifest(manifest, labelled=labelled)
     if not files:
         raise UserError(f"{folder} holds no images. Give a folder with one subfolder a class.")
     if len(files) > MAX_ROWS:
@@ -82,17 +104,21 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
             "class, or give a manifest with the columns path and label."
         )
     if labelled:
-        listing.left_out = [(path, "", "not in a class folder") for path in table["path"][loose]]
-        listing.table = table[~loose].reset_index(drop=True)
-    if (folder / "manifest.csv").is_file():
+        listing.leave_out(loose, "not in a class folder")
+        listing.table = listing.table.reset_index(drop=True)
+    if manifest.is_file():
         listing.warnings.append(
-            f"{folder} was read as class folders. For its groups, give {folder / 'manifest.csv'}."
+            f"{folder} was read as class folders. For its groups, give {manifest}."
         )
     return _with_one_spelling(listing)
 
 
-def list_manifest(manifest: Path, root: Path | None = None, labelled: bool = True) -> Listing:
-    table = read_manifest(manifest, ("path", "label") if labelled else ("path",))
+def list_manifest(
+    source: Path | pd.DataFrame, root: Path | None = None, labelled: bool = True
+) -> Listing:
+    """The paths of a DataFrame start from the working folder."""
+    manifest, base = (source, source.parent) if isinstance(source, Path) else (FRAME, Path.cwd())
+    table = read_manifest(source, ("path", "label") if labelled else ("path",))
     table = table.drop(columns="digest", errors="ignore")
     for name in [name for name in table.columns if _RESERVED.fullmatch(name)]:
         renamed = f"given_{name}"
@@ -106,8 +132,7 @@ def list_manifest(manifest: Path, root: Path | None = None, labelled: bool = Tru
         if name not in table:
             table[name] = ""
     table[NAME] = table["path"].str.replace("\\", "/")
-    base = root or manifest.parent
-    table["path"] = [_locate(base, name) for name in table[NAME]]
+    table["path"] = [_locate(root or base, name) for name in table[NAME]]
     if (repeats := table["path"].duplicated()).any():
         line = repeats.idxmax()
         raise UserError(f"{manifest}, line {line} lists {table[NAME][line]} again. Keep one row.")
@@ -117,6 +142,12 @@ def list_manifest(manifest: Path, root: Path | None = None, labelled: bool = Tru
         raise UserError(
             f"None of the files in {manifest} exists; the first would be {table['path'].iloc[0]}. "
             "Paths start from the manifest's folder. Give --root if they start elsewhere."
+        )
+    bags = table["path"].map(is_bag)
+    if bags.any() and not bags.all():
+        raise UserError(
+            f"{manifest} mixes bags (line {bags.idxmax()}) with images (line {bags.idxmin()}). "
+            "Keep one kind."
         )
     grouping = "the manifest's groups" if (table["group"] != "").any() else None
     return _with_one_spelling(Listing(table.reset_index(drop=True), grouping=grouping))
@@ -131,7 +162,7 @@ def _locate(base: Path, name: str) -> str:
     return next(filter(os.path.exists, forms), path)
 
 
-def _splits(given: pd.Series, manifest: Path) -> pd.Series:
+def _splits(given: pd.Series, manifest: Path | str) -> pd.Series:
     splits = given.str.lower().map(SPLIT_NAMES)
     if splits.isna().any():
         line = splits.isna().idxmax()

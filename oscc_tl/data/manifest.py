@@ -16,6 +16,7 @@ from oscc_tl.tables import unguard
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 200
 MAX_BYTES = 256_000_000
+FRAME = "The DataFrame"
 KNOWN_COLUMNS = ("path", "label", "group", "split", "fold", "microns_per_pixel")
 # Titles and notes may stand above the header.
 _HEADER_SEARCH_ROWS = 30
@@ -24,8 +25,16 @@ _HEADER_SEARCH_ROWS = 30
 Row = tuple[int, list[str]]
 
 
-def read_manifest(path: Path, required: Sequence[str] = ("path", "label")) -> pd.DataFrame:
+def read_manifest(
+    path: Path | pd.DataFrame, required: Sequence[str] = ("path", "label")
+) -> pd.DataFrame:
     """Every cell as trimmed text, indexed by line number. Known columns are in lower case."""
+    if isinstance(path, pd.DataFrame):
+        header = [_column_name(str(name)) for name in path]
+        if not set(required) <= set(header):
+            raise UserError(f"{FRAME} needs the columns {' and '.join(required)}.")
+        values = path.astype(object).where(path.notna(), "").map(str).to_numpy().tolist()
+        return _table(Path(FRAME), header, enumerate(values, 1), required)
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a manifest. Divide it.")
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")

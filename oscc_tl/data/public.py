@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from oscc_tl.data.download import Archive, unpacked
-from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import find_images
 from oscc_tl.tables import read_table
@@ -63,7 +63,7 @@ def list_public_set(name: str, root: Path | None) -> Listing:
     excluded = excluded[excluded["set"] == name]
     return Listing(
         table,
-        left_out=[(find(row.path), row.label, row.reason) for row in excluded.itertuples()],
+        left_out=[LeftOut(find(r.path), r.label, r.reason) for r in excluded.itertuples()],
         grouping=public.grouping,
         credit=public.credit,
         microns_per_pixel=public.microns_per_pixel,

@@ -31,11 +31,15 @@ class Scan:
         """Pairs i < j of positions in `rows` that show one picture."""
         # Equal bytes prove a copy even of a near-blank tile. Only flat tiles are equal by chance.
         textured = np.flatnonzero(self.colour[rows, 3:].max(1) >= 0.5)
-        digests = self.digests[rows[textured]].astype(str)
-        _, first, which = np.unique(digests, return_index=True, return_inverse=True)
-        identical = np.column_stack([textured[first[which]], textured])
-        identical = identical[identical[:, 0] != identical[:, 1]]
+        identical = textured[identical_pairs(self.digests[rows[textured]].astype(str))]
         return np.unique(np.vstack([identical, find_copies(self.signatures[rows])]), axis=0)
+
+
+def identical_pairs(digests: np.ndarray) -> np.ndarray:
+    """The first position of each repeated digest, paired with each later one."""
+    _, first, which = np.unique(digests, return_index=True, return_inverse=True)
+    pairs = np.column_stack([first[which], np.arange(len(digests))])
+    return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
 def _colour_of(image: Image.Image) -> np.ndarray:

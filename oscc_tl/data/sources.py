@@ -1,19 +1,42 @@
 """Turning what the user gives as data into a listing."""
 
 from pathlib import Path
+from typing import Protocol
 
+import pandas as pd
+
+from oscc_tl.data.bags import is_bag
+from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.errors import UserError, suggestion
 from oscc_tl.settings import NAMED_SETS
 
 
-def list_data(data: str | Path, root: str | Path | None = None, labelled: bool = True) -> Listing:
+class SourceSettings(Protocol):
+    """The settings that say which files there are, and their labels and groups."""
+
+    data: str
+    root: str | None
+    labels: str | None
+    label_column: str | None
+    id_column: str | None
+    relabel: tuple[str, ...]
+    group_pattern: str | None
+    group_blocks: int | None
+    ignore_groups: bool
+
+
+def list_data(
+    data: str | Path | pd.DataFrame, root: str | Path | None = None, labelled: bool = True
+) -> Listing:
     """As text, a set's name always means that set. As a Path, a folder of that name wins."""
     if isinstance(data, Path) and (root or not data.exists()):
         data = str(data)
     root_folder = None if root is None else absolute(root)
     if root_folder and not root_folder.is_dir():
         raise UserError(f"--root {root} is not a folder. Give the folder that holds the images.")
+    if isinstance(data, pd.DataFrame):
+        return list_manifest(data, root_folder, labelled)
     if data == "demo":
         from oscc_tl.data.demo import list_demo
 
@@ -33,3 +56,21 @@ def list_data(data: str | Path, root: str | Path | None = None, labelled: bool =
         f"{data} is not a folder or a manifest: there is nothing at {path}. Did you want a named "
         f"set? {suggestion(str(data), NAMED_SETS)}"
     )
+
+
+def list_labelled(settings: SourceSettings, frame: pd.DataFrame | None = None) -> Listing:
+    """The files of a run, each with its label and group. A `frame` stands for `settings.data`."""
+    listing = list_data(settings.data if frame is None else frame, settings.root)
+    apply_grouping(listing, settings.group_pattern, settings.group_blocks)
+    if settings.ignore_groups:
+        listing.table = listing.table.drop(columns="fold", errors="ignore").assign(group="")
+        listing.grouping = None
+    return listing
+
+
+def holds_bags(settings: SourceSettings, frame: pd.DataFrame | None = None) -> bool:
+    """Told by the files' names: none is opened."""
+    if frame is None and settings.data in NAMED_SETS:
+        return False
+    listing = list_data(settings.data if frame is None else frame, settings.root, labelled=False)
+    return is_bag(listing.table["path"].iloc[0])

@@ -3,56 +3,114 @@
 They depend on the images' contents, labels and groups, never on paths or the order of rows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.labels import natural_order
+from oscc_tl.data.labels import column_named, identity, natural_order
 from oscc_tl.data.partition import partition
 from oscc_tl.errors import UserError, some_of
-from oscc_tl.settings import Settings
+from oscc_tl.leakage.copies import families_of
+
+INNER_FOLDS = 5
 
 
-def _deal(
-    table: pd.DataFrame, fractions: list[float], seed: list[int], first_trains: bool
-) -> np.ndarray:
-    """The part, counted from 0, of each row."""
+class SplitSettings(Protocol):
+    """The settings that decide a split."""
+
+    seed: int
+    val_fraction: float
+    test_fraction: float
+    calibration_fraction: float
+    folds: int | None
+    split_by: str | None
+    ignore_groups: bool
+    allow_leaks: bool
+
+
+def kept_together(table: pd.DataFrame, split_by: str | None) -> pd.Series:
+    """A name shared by the rows that a split must not part; empty for a row on its own."""
+    if not split_by:
+        return table["group"]
+    values = table[column_named(table, split_by, "--split-by")]
+    values = values.map({value: identity(value) for value in values.unique()})
+    # A patient seen at two sites ties those sites together.
+    sides = [
+        (kind + names).where(names != "", "")
+        for kind, names in (("value ", values), ("~group ", table["group"]))
+    ]
+    either = [sides[0].where(sides[0] != "", sides[1]), sides[1].where(sides[1] != "", sides[0])]
+    nodes, names = pd.factorize(pd.concat(either), sort=True)
+    family = families_of(len(names), nodes.reshape(2, -1).T)
+    return pd.Series(names[family[nodes[: len(table)]]], table.index)
+
+
+def _units(table: pd.DataFrame, together: pd.Series) -> np.ndarray:
+    """A number for each row, shared by those that stay together."""
     repeat = table.groupby(["digest", "label"]).cumcount().astype(str)
     own = "image " + table["digest"] + table["label"] + repeat
-    unit, names = pd.factorize(own.where(table["group"] == "", "group " + table["group"]), True)
-    if len(names) < len(fractions):
-        grouped = (table["group"] != "").any()
-        raise UserError(
-            f"Too few {'groups' if grouped else 'images'} to split: {len(names)} cannot fill "
-            f"{len(fractions)} parts. Add more, or ask for fewer folds"
-            + (". --ignore-groups splits at random, which leaks." if grouped else ".")
-        )
-    label, classes = pd.factorize(table["label"], sort=True)
-    units = np.zeros((len(names), len(classes)))
+    return pd.factorize(own.where(together == "", "group " + together), sort=True)[0]
+
+
+def _deal_units(
+    unit: np.ndarray, labels: pd.Series, fractions: list[float], seed: list[int], first_trains: bool
+) -> np.ndarray:
+    label, classes = pd.factorize(labels, sort=True)
+    units = np.zeros((unit.max() + 1, len(classes)))
     np.add.at(units, (unit, label), 1)
     shares = np.array(fractions) / sum(fractions)
     return partition(units, shares, np.random.default_rng(seed), first_trains)[unit]
 
 
+def _deal(
+    table: pd.DataFrame,
+    fractions: list[float],
+    seed: list[int],
+    first_trains: bool,
+    split_by: str | None,
+) -> np.ndarray:
+    """The part, counted from 0, of each row."""
+    unit = _units(table, kept_together(table, split_by))
+    count = len(np.unique(unit))
+    if count >= len(fractions):
+        return _deal_units(unit, table["label"], fractions, seed, first_trains)
+    shortfall = f"to split: {count} cannot fill {len(fractions)} parts."
+    if split_by:
+        raise UserError(
+            f"Too few values of {split_by} {shortfall} Training, validation and test need one "
+            "each, as does every fold. With two, train on one and run evaluate on the other."
+        )
+    grouped = (table["group"] != "").any()
+    raise UserError(
+        f"Too few {'groups' if grouped else 'images'} {shortfall} Add more, or ask for fewer folds"
+        + (". --ignore-groups splits at random, which leaks." if grouped else ".")
+    )
+
+
 def _carve(
-    table: pd.DataFrame, split: pd.Series, wanted: Mapping[str, float], seed: list[int]
+    table: pd.DataFrame,
+    split: pd.Series,
+    wanted: Mapping[str, float],
+    seed: list[int],
+    split_by: str | None,
 ) -> pd.Series:
     """Move whole groups from train into new splits; `wanted` gives their shares of train."""
     wanted = {name: share for name, share in wanted.items() if share > 0}
     split = split.rename("split").copy()
     if wanted:
-        training = split == "train"
-        parts = _deal(table[training], [1 - sum(wanted.values()), *wanted.values()], seed, True)
+        training, fractions = split == "train", [1 - sum(wanted.values()), *wanted.values()]
+        parts = _deal(table[training], fractions, seed, True, split_by)
         split[training] = np.array(["train", *wanted])[parts]
     return split
 
 
-def _tuning_shares(settings: Settings) -> dict[str, float]:
+def _tuning_shares(settings: SplitSettings) -> dict[str, float]:
     return {"val": settings.val_fraction, "calibration": settings.calibration_fraction}
 
 
-def make_split(table: pd.DataFrame, settings: Settings) -> pd.Series:
+def make_split(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     """Keep the table's own split, if any, and take from train the parts that it lacks."""
     given = table["split"] if "split" in table else pd.Series("train", table.index)
     present = set(given)
@@ -61,13 +119,15 @@ def make_split(table: pd.DataFrame, settings: Settings) -> pd.Series:
     shares = _tuning_shares(settings) | {"test": settings.test_fraction}
     left = 1 - sum(share for name, share in shares.items() if name in present)
     wanted = {name: share / left for name, share in shares.items() if name not in present}
-    return _carve(table, given, wanted, [settings.seed])
+    return _carve(table, given, wanted, [settings.seed], settings.split_by)
 
 
-def make_folds(table: pd.DataFrame, folds: int, seed: int) -> pd.Series:
+def make_folds(
+    table: pd.DataFrame, folds: int, seed: int, split_by: str | None = None
+) -> pd.Series:
     """Follow the table's own folds, renumbered from 0 in their order, or make new ones."""
     if "fold" not in table:
-        return pd.Series(_deal(table, [1.0] * folds, [seed], False), table.index)
+        return pd.Series(_deal(table, [1.0] * folds, [seed], False, split_by), table.index)
     numbers = table["fold"].str.extract(r"(?i)^(?:fold[ _-]?)?(\d{1,9})(?:\.0+)?$")[0]
     if numbers.isna().any():
         row = table[numbers.isna()].iloc[0]
@@ -82,16 +142,56 @@ def make_folds(table: pd.DataFrame, folds: int, seed: int) -> pd.Series:
     return given.map({name: number for number, name in enumerate(names)}).astype(int)
 
 
-def split_for_fold(table: pd.DataFrame, fold: int, settings: Settings) -> pd.Series:
+def split_for_fold(table: pd.DataFrame, fold: int, settings: SplitSettings) -> pd.Series:
     """That fold is the test; validation and calibration are whole groups of the other folds."""
     split = pd.Series(np.where(table["fold"] == fold, "test", "train"), table.index)
-    return _carve(table, split, _tuning_shares(settings), [settings.seed, fold + 1])
+    seed = [settings.seed, fold + 1]
+    return _carve(table, split, _tuning_shares(settings), seed, settings.split_by)
 
 
-def split_for_final(table: pd.DataFrame, settings: Settings) -> pd.Series:
+def split_for_final(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     """All the data, with no test split."""
     split = pd.Series("train", table.index)
-    return _carve(table, split, _tuning_shares(settings), [settings.seed])
+    return _carve(table, split, _tuning_shares(settings), [settings.seed], settings.split_by)
+
+
+def inner_folds(
+    table: pd.DataFrame, given: pd.Series | None, seed: int, split_by: str | None = None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Up to five pairs of positions, to fit on and to score. Every fit has every class.
+
+    No row is scored twice, and a group that alone holds a class is never scored. The list is
+    empty only where no division, even of single rows, could score two classes.
+    """
+    labels = table["label"].to_numpy(object)
+    for unit, fold in _inner_divisions(table, given, seed, split_by):
+        pairs = []
+        for number in np.unique(fold):
+            held = fold == number
+            unlearnable = ~table["label"].isin(labels[~held]).to_numpy()
+            held &= ~np.isin(unit, unit[unlearnable])
+            if held.any():
+                pairs.append((np.flatnonzero(~held), np.flatnonzero(held)))
+        if len({label for _, scored in pairs for label in labels[scored]}) > 1:
+            return pairs
+    return []
+
+
+def _inner_divisions(
+    table: pd.DataFrame, given: pd.Series | None, seed: int, split_by: str | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each row's unit and fold, from the strictest division to the loosest."""
+    if given is not None:
+        # The manifest's folds keep neighbouring groups together, which a new deal would part.
+        unit = _units(table, kept_together(table, split_by))
+        order = pd.Index(natural_order(given)).get_indexer(given)
+        fold = order * INNER_FOLDS // (order.max() + 1)
+        if pd.Series(fold).groupby(unit).nunique().max() == 1:
+            yield unit, fold
+    for together in (kept_together(table, split_by), table["group"], pd.Series("", table.index)):
+        unit = _units(table, together)
+        if (count := min(INNER_FOLDS, unit.max() + 1)) > 1:
+            yield unit, _deal_units(unit, table["label"], [1.0] * count, [seed], False)
 
 
 def missing_classes(table: pd.DataFrame, column: str) -> dict[str, list[str]]:

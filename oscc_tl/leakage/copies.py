@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 _THUMBNAIL = 32
 _SIDE = 16
@@ -101,15 +103,6 @@ def find_copies(signatures_a: np.ndarray, signatures_b: np.ndarray | None = None
 
 def families_of(count: int, pairs: np.ndarray) -> np.ndarray:
     """For each row, the lowest row that a chain of pairs connects it to."""
-    parent = list(range(count))
-
-    def root(row: int) -> int:
-        while parent[row] != row:
-            parent[row] = parent[parent[row]]
-            row = parent[row]
-        return row
-
-    for a, b in pairs.tolist():
-        low, high = sorted((root(a), root(b)))
-        parent[high] = low
-    return np.array([root(row) for row in range(count)], np.int64)
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.reshape(-1, 2).T)), (count, count))
+    component = connected_components(graph, directed=False)[1]
+    return np.unique(component, return_index=True)[1][component]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from oscc_tl.data.public import MANIFESTS
-from oscc_tl.data.splits import make_folds, make_split, split_for_final, split_for_fold
+from oscc_tl.data.splits import inner_folds, make_folds, make_split, split_for_final, split_for_fold
 from oscc_tl.errors import UserError
 from oscc_tl.settings import Settings
 from oscc_tl.tables import read_table
@@ -88,3 +88,44 @@ def test_given_folds_are_followed_or_refused():
 def test_too_few_groups():
     with pytest.raises(UserError, match="Too few groups"):
         make_split(table_of(list("aabb"), list("xxyy")), settings())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_split_by_keeps_sites_and_patients_whole(seed):
+    rng = np.random.default_rng(seed)
+    patients = rng.integers(60, size=200)
+    sites = np.where(patients == 7, "", (patients % 14).astype(str))
+    sites[0] = "13"
+    table = table_of(patients % 2, patients.astype(str)).assign(Site=sites)
+    chosen = settings(seed=seed, split_by="site")
+    table["fold"] = make_folds(table, 4, seed, "site")
+    table["single"] = make_split(table, chosen)
+    table["inner"] = split_for_fold(table, 0, chosen)
+    table["tuning"] = -1
+    for number, (_, scored) in enumerate(inner_folds(table, None, seed, "site")):
+        table.loc[scored, "tuning"] = number
+    for unit in ("Site", "group"):
+        places = table[table[unit] != ""].groupby(unit)[["fold", "single", "inner", "tuning"]]
+        assert (places.nunique() == 1).all(axis=None)
+    assert set(table["tuning"]) == set(range(5))
+    with pytest.raises(UserError, match="Too few values of site"):
+        make_split(table.assign(Site=table["label"]), chosen)
+
+
+def test_inner_folds_follow_the_manifests():
+    table = table_of(np.arange(40) % 2, (np.arange(40) // 2).astype(str))
+    given = pd.Series(np.arange(40) // 10 + 8).astype(str)
+    scored = [held.tolist() for _, held in inner_folds(table, given, 0)]
+    assert scored == np.arange(40).reshape(4, 10).tolist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_inner_folds_on_few_groups_and_rare_classes(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.array([0, 0, 1, 1, *rng.choice(4, 12, p=[0.6, 0.3, 0.05, 0.05])])
+    groups = labels if seed % 4 == 0 else rng.integers(1 + seed % 7, size=16)
+    pairs = inner_folds(table_of(labels, groups.astype(str)), None, seed)
+    scored = np.concatenate([held for _, held in pairs])
+    assert len(set(scored)) == len(scored) and len(set(labels[scored])) > 1
+    for fit, held in pairs:
+        assert set(labels[fit]) == set(labels) and sorted([*fit, *held]) == list(range(16))

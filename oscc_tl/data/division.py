@@ -1,0 +1,113 @@
+"""Giving a listing its split or its folds, and saying what is wrong with them."""
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.groups import grouping_advice, join_families
+from oscc_tl.data.labels import column_named
+from oscc_tl.data.listing import Listing
+from oscc_tl.data.splits import (
+    SplitSettings,
+    kept_together,
+    make_folds,
+    make_split,
+    missing_classes,
+    split_for_fold,
+)
+from oscc_tl.errors import UserError, some_of
+from oscc_tl.leakage.leaks import crossing_groups, describe_leaks
+
+_LEAK = "Tiles of one patient or slide may be in both training and test, which inflates scores."
+
+
+def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> None:
+    """Add the column `fold` or `split`. `copies` are pairs of positions in the table."""
+    column, unused = ("fold", "split") if settings.folds else ("split", "fold")
+    if settings.folds and "split" in listing.table and "fold" not in listing.table:
+        listing.warnings.append("--folds pools the given splits, so the test images also train.")
+    listing.table = listing.table.drop(columns=unused, errors="ignore")
+    _warn_of_grouping(listing, settings.ignore_groups)
+    if settings.split_by:
+        _prepare_split_by(listing, settings.split_by, column)
+    table = listing.table
+    if column in table:
+        _check_given(listing, copies, column, settings.allow_leaks)
+    table["group"], merged = join_families(table, copies)
+    if merged:
+        listing.warnings.append(f"Groups that share a picture were joined: {some_of(merged)}.")
+    if settings.folds:
+        table["fold"] = make_folds(table, settings.folds, settings.seed, settings.split_by)
+        _warn_of_untrained_classes(listing, settings)
+    else:
+        table["split"] = make_split(table, settings)
+    missing = missing_classes(table, column)
+    if "train" in missing:
+        raise UserError(
+            f"The train split has no images of {some_of(missing['train'])}. "
+            "Add some, or remove that class from the other splits."
+        )
+    if missing:
+        gaps = [f"{column} {place} lacks {some_of(names)}" for place, names in missing.items()]
+        listing.warnings.append(f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}.")
+
+
+def _warn_of_grouping(listing: Listing, ignored: bool) -> None:
+    cure = grouping_advice(listing.table)
+    if ignored:
+        listing.warnings.append(f"--ignore-groups was given. {_LEAK}")
+    elif listing.grouping is None:
+        listing.warnings.append(f"The data has no groups. {_LEAK} {cure}")
+    elif ungrouped := (listing.table["group"] == "").sum():
+        listing.warnings.append(f"{ungrouped} images have no group. {_LEAK} {cure}")
+
+
+def _prepare_split_by(listing: Listing, split_by: str, column: str) -> None:
+    table = listing.table
+    name = column_named(table, split_by, "--split-by")
+    blank = table[name] == ""
+    if blank.all():
+        raise UserError(f"--split-by names the column {name}, which is empty. Fill it in.")
+    if blank.any():
+        listing.warnings.append(
+            f"{blank.sum():,} rows have no {name}, so only their groups were kept whole."
+        )
+    if shared := list(crossing_groups(table[~blank], name)):
+        listing.warnings.append(
+            f"Groups with more than one {name} tie those values together: {some_of(shared)}."
+        )
+    if column in table and crossing_groups(table.assign(group=kept_together(table, name)), column):
+        listing.table = table.drop(columns=column)
+        listing.warnings.append(
+            f"The given {column} divides values of {name}, so --split-by made a new one."
+        )
+
+
+def _check_given(listing: Listing, copies: np.ndarray, column: str, allow_leaks: bool) -> None:
+    if not (leaks := describe_leaks(listing.table, copies, column)):
+        return
+    if not allow_leaks:
+        named = some_of(leaks, 10, "\n  ")
+        raise UserError(
+            f"The given {column} leaks:\n  {named}\nMend it (oscc-tl audit lists every pair), "
+            "or pass --allow-leaks to accept scores that are too high."
+        )
+    listing.warnings.append(
+        f"The given {column} leaks in {len(leaks)} places, which --allow-leaks accepted, so "
+        f"the scores are too high. For example, {leaks[0]}."
+    )
+
+
+def _warn_of_untrained_classes(listing: Listing, settings: SplitSettings) -> None:
+    table = listing.table
+    gaps = []
+    for fold in sorted(pd.unique(table["fold"])):
+        missing = missing_classes(
+            table.assign(split=split_for_fold(table, fold, settings)), "split"
+        )
+        if "train" in missing:
+            gaps.append(f"fold {fold} trains without {some_of(missing['train'])}")
+    if gaps:
+        listing.warnings.append(
+            f"A model cannot find a class that it never saw: {some_of(gaps, 10, '; ')}. "
+            "Add patients of that class, or merge or drop it with --relabel."
+        )
