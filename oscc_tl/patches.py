@@ -30,6 +30,7 @@ def patches(
     min_sharpness: Annotated[
         float | None, "least sharpness, 0.17 unless given; 0 keeps blur"
     ] = None,
+    keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
     root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
     group_pattern: Annotated[
         str | None, "regular expression that finds each path's patient"
@@ -45,7 +46,7 @@ def patches(
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.patch_set import list_scenes, pair_with_regions, write_patch_set
     from oscc_tl.images.cutting import Rules
-    from oscc_tl.images.tissue import MIN_SHARPNESS
+    from oscc_tl.images.tissue import MIN_SHARPNESS, TissueRule
 
     out = Path(out)
     refuse_existing(out, overwrite)
@@ -54,8 +55,9 @@ def patches(
         stride=size if stride is None else stride,
         microns_per_pixel=microns_per_pixel,
         source_microns_per_pixel=source_microns_per_pixel,
-        min_tissue=min_tissue,
-        min_sharpness=MIN_SHARPNESS if min_sharpness is None else min_sharpness,
+        tissue=TissueRule(
+            min_tissue, MIN_SHARPNESS if min_sharpness is None else min_sharpness, keep_ink, size
+        ),
         min_inside=min_inside,
     )
     mask_folder = Path(masks) if masks else None

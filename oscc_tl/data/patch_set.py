@@ -13,6 +13,7 @@ from oscc_tl.errors import UserError, some_of
 from oscc_tl.files import atomic
 from oscc_tl.images.cutting import Rules, Source, cut, safe_name
 from oscc_tl.images.reading import find_images
+from oscc_tl.images.tiling import reasons
 from oscc_tl.tables import write_table
 
 
@@ -111,32 +112,27 @@ def write_patch_set(
     with atomic(out / "tiles") as folder:
         for source, given in zip(sources, table.to_dict("records"), strict=True):
             try:
-                tiles, reasons = cut(source, rules, folder)
+                tiles, lost = cut(source, rules, folder)
             except UserError as error:
                 if not skip_broken:
                     raise UserError(f"{error} (--skip-broken passes over such images.)") from error
                 warn(f"Skipped: {error}")
                 continue
-            say(f"{given[NAME]}: {len(tiles):,} tiles{_reasons(reasons)}")
+            say(f"{given[NAME]}: {len(tiles):,} tiles{reasons(lost)}")
             given["group"] = given["group"] or given[NAME]
             rows += [given | tile | {"path": f"tiles/{tile['path']}"} for tile in tiles]
-            dropped += reasons
+            dropped += lost
         if not rows:
             raise UserError(
-                f"No tile was kept{_reasons(dropped)}. Lower --size, --min-tissue, "
+                f"No tile was kept{reasons(dropped)}. Lower --size, --min-tissue, "
                 "--min-sharpness or --min-inside."
             )
     manifest = pd.DataFrame(rows).drop(columns=NAME)
     write_table(manifest_file, manifest)
     cut_count = manifest["source"].nunique()
-    say(f"Kept {len(rows):,} tiles from {cut_count} of {len(sources)} images{_reasons(dropped)}.")
+    say(f"Kept {len(rows):,} tiles from {cut_count} of {len(sources)} images{reasons(dropped)}.")
     if unlabelled := (manifest["label"] == "").sum():
         warn(f"{unlabelled:,} tiles have no label. Use class folders or classified annotations.")
     scales = pd.to_numeric(manifest["microns_per_pixel"], errors="coerce")
     if scales.max() > 1.1 * scales.min():
         warn("The slides differ in scale. Give --microns-per-pixel for one field of view.")
-
-
-def _reasons(dropped: Counter[str]) -> str:
-    listed = ", ".join(f"{count:,} {reason}" for reason, count in dropped.most_common())
-    return f" (dropped: {listed})" if listed else ""

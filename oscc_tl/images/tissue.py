@@ -1,32 +1,116 @@
-"""Telling tissue from glass, and sharp tiles from blurred ones."""
+"""Telling tissue from glass and ink, and sharp tiles from blurred ones."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
 
+from oscc_tl.errors import UserError
+
 # Below this a tile counts as out of focus.
 MIN_SHARPNESS = 0.17
 _JUDGED_SIDE = 64
+_RULE = re.compile(
+    r"texture(-without-ink)? tissue>=([\d.e-]+) sharpness>=([\d.e-]+)(?: at (\d{1,4}) px)?"
+)
 
 
-def tissue_mask(tile: np.ndarray) -> np.ndarray:
-    """Which pixels of a 64 × 64 reduction of the tile show tissue.
+@dataclass(frozen=True)
+class TissueRule:
+    """Which tiles are worth keeping. Its text stands in manifests, runs and bags.
 
-    Brightness will not do: a camera's glass may be pink, blue or grey-green. But glass is
-    smooth, and both stains absorb much green and some blue.
+    Stored runs rely on what a text means, so a better detector needs a name of its own.
     """
-    small = cv2.resize(
-        np.ascontiguousarray(tile), (_JUDGED_SIDE, _JUDGED_SIDE), interpolation=cv2.INTER_AREA
-    )
+
+    min_tissue: float = 0.25
+    min_sharpness: float = 0.0
+    keep_ink: bool = False
+    # Sharpness depends on a tile's size in pixels. None judges it at the size that is asked for.
+    judged_px: int | None = None
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.min_tissue <= 1 and 0 <= self.min_sharpness <= 1):
+            raise UserError("--min-tissue and --min-sharpness are fractions, from 0 to 1.")
+
+    def __str__(self) -> str:
+        detector = "texture" if self.keep_ink else "texture-without-ink"
+        size = f" at {self.judged_px} px" if self.judged_px else ""
+        return f"{detector} tissue>={self.min_tissue:g} sharpness>={self.min_sharpness:g}{size}"
+
+    @classmethod
+    def parse(cls, text: str | None) -> Self:
+        """Undo `str`. Tiles that were cut elsewhere have no text, and get the default rule."""
+        if not text:
+            return cls()
+        try:
+            if match := _RULE.fullmatch(text):
+                size = int(match[4] or 0) or None
+                return cls(float(match[2]), float(match[3]), not match[1], size)
+        except (ValueError, UserError):
+            pass
+        raise UserError(f"'{text}' is not a tissue rule such as '{cls()}'. Mend or remove it.")
+
+    @classmethod
+    def commonest(cls, texts: Iterable[str]) -> Self:
+        """The rule behind most of a set's tiles, from its manifest's column."""
+        counts = Counter(texts)
+        return cls.parse(max(counts, key=counts.__getitem__, default=None))
+
+    def judge(self, tile: np.ndarray) -> tuple[float, str | None]:
+        """The tile's share of tissue, and the reason to drop it if there is one."""
+        small = _reduced(tile)
+        covered = _not_glass(small)
+        tissue = float((covered if self.keep_ink else covered & ~_ink(small)).mean())
+        if tissue < self.min_tissue:
+            return tissue, "glass" if covered.mean() < self.min_tissue else "ink"
+        # Glass that was asked for has no detail to judge.
+        if self.min_sharpness and tissue > 0.1 and sharpness(tile) < self.min_sharpness:
+            return tissue, "blurred"
+        return tissue, None
+
+
+def _reduced(tile: np.ndarray) -> np.ndarray:
+    side = (_JUDGED_SIDE, _JUDGED_SIDE)
+    return cv2.resize(np.ascontiguousarray(tile), side, interpolation=cv2.INTER_AREA)
+
+
+def _morphed(image: np.ndarray, operation: int, side: int) -> np.ndarray:
+    return cv2.morphologyEx(image.astype(np.uint8), operation, np.ones((side, side), np.uint8))
+
+
+def _not_glass(small: np.ndarray) -> np.ndarray:
+    """Brightness will not do: a camera's glass may be pink, blue or grey-green.
+
+    But glass is smooth, and both stains absorb much green and some blue.
+    """
     red, green, blue = cv2.split(small)
-    textured = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 12
+    textured = _morphed(green, cv2.MORPH_GRADIENT, 3) > 12
     stained = (np.maximum(red, blue).astype(int) - green > 35) & (green < 165) & (blue < 235)
-    mask = (textured | stained).astype(np.uint8)
-    return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8)) > 0
+    return _morphed(textured | stained, cv2.MORPH_CLOSE, 3) > 0
+
+
+def _ink(small: np.ndarray) -> np.ndarray:
+    """Strokes of a marker: broad areas in a colour that haematoxylin and eosin cannot make."""
+    red, green, blue = cv2.split(small.astype(np.int16))
+    strongest = np.maximum(green, blue)
+    blue_or_green = (green - red > 15) & (strongest - red > 40) & (5 * red < 3 * strongest)
+    brightest = np.maximum(red, strongest)
+    black = (brightest < 70) & (brightest - np.minimum(green, np.minimum(red, blue)) < 15)
+    # Blood can be as red, but it is made of cells.
+    smooth = _morphed(red, cv2.MORPH_GRADIENT, 3) < 24
+    scarlet = (red > 130) & (5 * strongest < 2 * red) & (blue - green < 25) & smooth
+    strokes = _morphed(blue_or_green | black | scarlet, cv2.MORPH_OPEN, 7)
+    # A stroke's edge would pass for texture.
+    return _morphed(strokes, cv2.MORPH_DILATE, 7) > 0
 
 
 def tissue_fraction(tile: np.ndarray) -> float:
-    """The share of a uint8 RGB tile that is not glass."""
-    return float(tissue_mask(tile).mean())
+    """The share of a uint8 RGB tile that is neither glass nor ink."""
+    return TissueRule().judge(tile)[0]
 
 
 def sharpness(tile: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from oscc_tl.data.dataset import Dataset
 from oscc_tl.engine.advice import hardware_warnings
 from oscc_tl.errors import UserError, suggestion
 from oscc_tl.images.reading import RESIZE_FILTER
+from oscc_tl.images.tissue import TissueRule
 from oscc_tl.models.network import Network
 from oscc_tl.runs.record import DataRecord, RunRecord, TrainingRecord, write_record
 from oscc_tl.runs.results import choose_positive_class
@@ -57,6 +58,7 @@ def data_record(dataset: Dataset, table: pd.DataFrame) -> DataRecord:
         field_px=dataset.field_px,
         largest_px=dataset.largest_px,
         resize_filter=RESIZE_FILTER,
+        tissue_rule=str(TissueRule.commonest(table.get("tissue_rule", ()))),
         microns_per_pixel=dataset.microns_per_pixel,
     )
 

@@ -13,16 +13,16 @@ from oscc_tl.errors import UserError, some_of
 from oscc_tl.files import atomic
 from oscc_tl.images.reading import is_slide
 from oscc_tl.images.slides import open_scene
+from oscc_tl.images.tiling import Tiler, covering
+from oscc_tl.images.tissue import TissueRule
 from oscc_tl.inference.overlays import attention_overlay
-from oscc_tl.inference.tiling import Scale, tissue_tiles
+from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import Scores, TrainedRun
 from oscc_tl.parallel import map_in_threads
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.predictions import set_names
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.tables import write_table
-
-THUMBNAIL_PX = 2000
 
 
 def _file_names(paths: Sequence[Path]) -> dict[Path, str]:
@@ -120,15 +120,16 @@ class Prediction:
         record, name = self._run.record, self._names[path]
         parts, features = [], []
         with open_scene(path, self._microns_per_pixel) as scene:
-            thumbnail = scene.thumbnail(THUMBNAIL_PX)
+            tiler = Tiler(scene, TissueRule.parse(record.data.tissue_rule), name)
+            thumbnail = tiler.thumbnail
             overview = Overview(thumbnail, scene.size[0], scene.microns_per_pixel)
-            tiles = tissue_tiles(scene, tile, thumbnail, record.model.image_size, name)
+            tiles = tiler.cut(covering(scene.size, tile), record.model.image_size)
             for found, images, scores in self._run.score_stream(tiles):
                 parts.append((np.array(found), scores.probabilities, scores.novelty))
                 features += [scores.features] if self._embeddings else []
                 self._write_overlays([f"{name}.x{x}_y{y}" for x, y, *_ in found], images, scores)
         if not parts:
-            raise UserError(f"{path} shows only glass.")
+            raise tiler.why_empty(path)
 
         boxes, probabilities, novelty = map(np.concatenate, zip(*parts, strict=True))
         places = pd.DataFrame(boxes, columns=["x", "y", "width", "height"])

@@ -44,6 +44,8 @@ class DataRecord(BaseModel):
     # The greatest short side and long side among them. `predict` tiles what is larger.
     largest_px: tuple[int, int]
     resize_filter: str
+    # Which tiles of a large image count: the text of a TissueRule. None means the default rule.
+    tissue_rule: str | None = None
     microns_per_pixel: float | None = None
 
 

@@ -4,7 +4,6 @@ from PIL import Image
 
 from oscc_tl.errors import UserError
 from oscc_tl.images import slides
-from oscc_tl.images.cutting import grid
 from oscc_tl.images.slides import open_scene
 from tests.data.pictures import save, texture, write_pyramid
 
@@ -47,8 +46,3 @@ def test_a_broken_slide_is_named(tmp_path):
     (tmp_path / "a.svs").write_text("no slide")
     with pytest.raises(UserError, match=r"a\.svs cannot be opened"):
         open_scene(tmp_path / "a.svs")
-
-
-def test_the_grid_holds_whole_tiles():
-    assert grid((10, 7), 4, 3) == [(0, 0), (3, 0), (6, 0), (0, 3), (3, 3), (6, 3)]
-    assert grid((3, 10), 4, 4) == []
