@@ -1,7 +1,6 @@
 """Makes a command of a typed function: flags and --help come from its signature."""
 
 import argparse
-import errno
 import inspect
 import io
 import os
@@ -15,6 +14,7 @@ from typing import Annotated, Any, Literal, NoReturn
 
 from oscc_tl.console import complain
 from oscc_tl.errors import RunFailed, UserError, suggestion
+from oscc_tl.files import NO_ROOM
 
 # A flag's name, type, help and default.
 Flag = tuple[str, Any, str, Any]
@@ -126,11 +126,18 @@ def run_command(
     except RunFailed as error:
         _stop(str(error), 1)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _stop(f"The disk is full ({error}). Finished files are kept. Free some space.", 1)
-        _stop(str(error), 2)
+        _stop(_about_failed_file(error), 2)
     except KeyboardInterrupt as interruption:
         _stop(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]), 130)
+
+
+def _about_failed_file(error: OSError) -> str:
+    if error.errno in NO_ROOM:
+        return (
+            f"{error.filename or 'A file'} could not be written: the disk is full "
+            f"({error.strerror}). Finished files are kept. Free some space, and try again."
+        )
+    return f"{error.filename}: {error.strerror}." if error.filename else str(error)
 
 
 def _stop(message: str, status: int) -> NoReturn:

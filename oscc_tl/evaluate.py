@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from oscc_tl.backend import prefer_onednn, start_backend
 from oscc_tl.command_line import BackendFlag, Overwrite, RunFolder, run_command
 from oscc_tl.errors import UserError
-from oscc_tl.files import refuse_existing
+from oscc_tl.outputs import replacing
 
 
 def evaluate(
@@ -29,16 +29,15 @@ def evaluate(
     """
     from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.recipes import resolve_settings
-    from oscc_tl.runs.folder import stored_record
-    from oscc_tl.runs.record import read_finished_record
+    from oscc_tl.runs.folder import RUN
+    from oscc_tl.runs.names import EVERY_NAME, RECORD
+    from oscc_tl.runs.record import read_finished_record, read_record
 
     run, out = Path(run), Path(out)
     record = read_finished_record(run)
-    earlier = stored_record(out)
-    if earlier and earlier.kind != "evaluation":
-        raise UserError(f"{out} holds a trained run. Choose another --out.")
-    if earlier:
-        refuse_existing(out, overwrite)
+    if (out / RECORD).exists() and (earlier := read_record(out)).kind != "evaluation":
+        held = "the plan of a" if earlier.status == "planned" else "a trained"
+        raise UserError(f"{out} holds {held} run. Choose another --out.")
     # The model's settings stay; those that describe the training data do not.
     unset = dict.fromkeys(("root", "group_pattern", "group_blocks", "microns_per_pixel"))
     base = record.settings.model_copy(update=unset | {"ignore_groups": False})
@@ -52,10 +51,11 @@ def evaluate(
     flags |= {"group_pattern": group_pattern, "group_blocks": group_blocks}
     _, settings = resolve_settings(None, None, flags, record.model_copy(update={"settings": base}))
 
-    start_backend(backend)
-    from oscc_tl.jobs.evaluation import run_evaluation
+    with replacing(out, RUN, EVERY_NAME, overwrite, [data]) as output:
+        start_backend(backend)
+        from oscc_tl.jobs.evaluation import run_evaluation
 
-    run_evaluation(run, settings, out)
+        run_evaluation(run, settings, output.folder)
     return report_outcome(out)
 
 

@@ -11,7 +11,7 @@ from oscc_tl.backend import backend_name, start_backend
 from oscc_tl.command_line import Overwrite, RunFolder, run_command
 from oscc_tl.console import say
 from oscc_tl.errors import RunFailed, UserError, suggestion
-from oscc_tl.files import refuse_existing
+from oscc_tl.outputs import replacing_file
 
 FormatName = Literal["keras", "savedmodel", "onnx", "litert"]
 
@@ -30,37 +30,37 @@ def export(
     from oscc_tl.runs.record import read_finished_record
 
     run, out = Path(run), Path(out).absolute()
-    card = out.with_name(f"{out.name}.md")
+    card = f"{out.name}.md"
     if format not in get_args(FormatName):
         raise UserError(
             f"There is no format '{format}'. {suggestion(format, get_args(FormatName))}"
         )
     if format == "keras" and out.suffix != ".keras":
         raise UserError(f"Keras loads only files named .keras. Use --out {out.stem}.keras.")
-    replaceable = (out / "saved_model.pb").exists() or not any(out.glob("*"))
-    if out.is_dir() and not (format == "savedmodel" and replaceable):
+    if out.is_dir() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
         raise UserError(f"{out} is a folder that holds other things. Choose another --out.")
-    refuse_existing(out, overwrite)
-    refuse_existing(card, overwrite)
+    if out.is_dir() and format != "savedmodel":
+        raise UserError(f"{out} is a folder, and {format} is one file. Choose another --out.")
     read_finished_record(run)
 
     # Only TensorFlow writes portable graphs, and a process cannot change its backend.
     if "keras" in sys.modules and backend_name(None) != "tensorflow":
-        _export_in_new_process(run, format, out)
+        _export_in_new_process(run, format, out, overwrite)
         return out
-    say(f"Converting to {format} and checking the result. This can take a minute or more.")
-    start_backend("tensorflow")
-    from oscc_tl.jobs.exporting import export_run
+    with replacing_file(out, "export", [card], overwrite) as output:
+        say(f"Converting to {format} and checking the result. This can take a minute or more.")
+        start_backend("tensorflow")
+        from oscc_tl.jobs.exporting import export_run
 
-    difference = export_run(run, format, out, card)
-    say(f"Wrote {out}, within {difference:.1e} of the run, and its model card {card.name}")
+        difference = export_run(run, format, output.folder / out.name, output.folder / card)
+    say(f"Wrote {out}, within {difference:.1e} of the run, and its model card {card}")
     return out
 
 
-def _export_in_new_process(run: Path, format: str, out: Path) -> None:
+def _export_in_new_process(run: Path, format: str, out: Path, overwrite: bool) -> None:
     command = [sys.executable, "-m", "oscc_tl.export", str(run.absolute()), "--format", format]
     result = subprocess.run(
-        [*command, "--out", str(out), "--overwrite"],
+        [*command, "--out", str(out), *["--overwrite"] * overwrite],
         env=os.environ | {"KERAS_BACKEND": "tensorflow", "PYTHONIOENCODING": "utf-8"},
         capture_output=True,
         encoding="utf-8",

@@ -1,7 +1,6 @@
 """The command `predict`."""
 
 import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,14 +9,10 @@ from oscc_tl.backend import prefer_onednn, start_backend
 from oscc_tl.command_line import BackendFlag, Overwrite, RunFolder, run_command
 from oscc_tl.console import say, warn
 from oscc_tl.errors import UserError, some_of
-from oscc_tl.files import refuse_existing
+from oscc_tl.outputs import replacing_file, without_own_output
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_OWN_DETAILS = re.compile(
-    r"failed\.csv|embeddings\.npz|.*\.(tiles\.csv|geojson|heatmap\.png|gradcam\.png|embeddings\.npy)"
-)
 
 
 def predict(
@@ -44,33 +39,37 @@ def predict(
     details = out.with_name(f"{out.stem}_files")
     if out.is_dir():
         raise UserError(f"{out} is a folder. Give a file such as predictions.csv as --out.")
-    refuse_existing(out, overwrite)
-    refuse_existing(details, overwrite)
     for size in (microns_per_pixel, training_microns_per_pixel, tile_size):
         if size is not None and not 0 < size < math.inf:
             raise UserError(f"A scale or a tile size must be above 0, and {size} is not.")
     record = read_finished_record(run)
-    paths = _find([images] if isinstance(images, str | Path) else images, details)
+    paths = _find([images] if isinstance(images, str | Path) else images)
 
-    start_backend(backend)
-    from oscc_tl.engine.hardware import memory_advice
-    from oscc_tl.inference.tiling import Scale
-    from oscc_tl.inference.trained_run import TrainedRun
-    from oscc_tl.jobs.prediction import Prediction
+    with replacing_file(out, "predict", [details.name], overwrite, paths) as output:
+        start_backend(backend)
+        from oscc_tl.engine.hardware import memory_advice
+        from oscc_tl.inference.tiling import Scale
+        from oscc_tl.inference.trained_run import TrainedRun
+        from oscc_tl.jobs.prediction import Prediction
 
-    with memory_advice("Close other programs that use it."):
-        trained = TrainedRun(run, eight_views)
-        if explain and not trained.scorers[0].explains:
-            raise UserError(
-                "This model's feature map is one cell, so --explain has nothing to show."
+        with memory_advice("Close other programs that use it."):
+            trained = TrainedRun(run, eight_views)
+            if explain and not trained.scorers[0].explains:
+                raise UserError(
+                    "This model's feature map is one cell, so --explain has nothing to show."
+                )
+            scale = Scale(record.data, training_microns_per_pixel, tile_size)
+            job = Prediction(
+                trained,
+                paths,
+                output.folder / details.name,
+                scale,
+                microns_per_pixel,
+                embeddings,
+                explain,
             )
-        for stale in details.glob("*"):
-            if _OWN_DETAILS.fullmatch(stale.name):
-                stale.unlink()
-        scale = Scale(record.data, training_microns_per_pixel, tile_size)
-        job = Prediction(trained, paths, details, scale, microns_per_pixel, embeddings, explain)
-        job.run()
-    table = job.write(out)
+            job.run()
+        table = job.write(output.folder / out.name)
     if job.failures:
         named = some_of(list(job.failures.values()), 10, "\n  ")
         warn(f"{len(job.failures)} of {len(paths)} files were not scored:\n  {named}")
@@ -82,7 +81,7 @@ def predict(
     return table
 
 
-def _find(given: Sequence[str | Path], details: Path) -> list[Path]:
+def _find(given: Sequence[str | Path]) -> list[Path]:
     from oscc_tl.data.listing import absolute
     from oscc_tl.images.reading import find_images
 
@@ -90,10 +89,11 @@ def _find(given: Sequence[str | Path], details: Path) -> list[Path]:
     for path in map(absolute, given):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give image files or folders.")
-        paths += find_images(path, include_slides=True) if path.is_dir() else [path]
-    # Earlier heatmaps may lie under a folder that is scored again.
-    own = absolute(details)
-    paths = [path for path in dict.fromkeys(paths) if path.parent != own]
+        if path.is_dir():
+            paths += without_own_output(path, find_images(path, include_slides=True))
+        else:
+            paths.append(path)
+    paths = list(dict.fromkeys(paths))
     if not paths:
         raise UserError(f"There are no images in {some_of(given)}.")
     return paths

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oscc_tl.files import cache_folder
+from oscc_tl.files import cache_folder, writing
 
 
 class RowStore:
@@ -21,13 +21,14 @@ class RowStore:
         self.shape = tuple(shape)
         self.dtype = np.dtype(dtype)
         self.row_bytes = math.prod(self.shape) * self.dtype.itemsize
-        self._file = tempfile.TemporaryFile(dir=cache_folder("scratch"))  # noqa: SIM115
+        self._folder = cache_folder("scratch")
+        self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         self._lock = threading.Lock()
 
     def put(self, first_row: int, rows: np.ndarray) -> None:
         """Store one row, or several consecutive ones."""
         content = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8)
-        with self._lock:
+        with self._lock, writing(self._folder):
             self._file.seek(first_row * self.row_bytes)
             self._file.write(content.data)
 

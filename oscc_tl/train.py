@@ -33,7 +33,10 @@ def train(
     or {} while there is none.
     """
     from oscc_tl.jobs.outcome import report_outcome
+    from oscc_tl.jobs.request import Request
     from oscc_tl.runs import folder as runs
+    from oscc_tl.runs.names import RECORD
+    from oscc_tl.runs.record import read_record
 
     out = Path(out)
     if resume and (overwrite or dry_run):
@@ -41,28 +44,27 @@ def train(
     if backbone is not None:
         settings["model"] = "custom"
     # Defaults may have changed since the run began, so its own settings take their place.
-    stored = runs.stored_record(out) if resume else None
+    begun = runs.latest(out) if fold is None else out
+    stored = read_record(begun) if resume and (begun / RECORD).exists() else None
+    stored = stored if stored and stored.status != "planned" else None
     name, resolved = resolve_settings(recipe, Path(config) if config else None, settings, stored)
     resolved = resolved.model_copy(update={"backend": backend_name(resolved.backend)})
     if fold is not None and not 0 <= fold < (resolved.folds or 0):
         raise UserError("--fold I needs --folds K, with I from 0 to K − 1.")
     if fold is not None and resolved.final_fit and process_count() > 1:
         raise UserError("Across hosts, leave out --fold or --final-fit.")
-    if process_index() == 0:
-        target = out if fold is None else runs.fold_folder(out, fold)
-        # A dry run never replaces work: it has nothing to put in its place.
-        (runs.stored_record if resume or (overwrite and not dry_run) else runs.refuse_taken)(target)
 
-    start_backend(resolved.backend)
-    from oscc_tl.jobs.training import Request, run_training
+    inputs = (resolved.data, resolved.labels, resolved.weights, resolved.model, config)
+    with Request(out, fold, resume, overwrite, dry_run, inputs).granted() as request:
+        start_backend(resolved.backend)
+        from oscc_tl.jobs.training import run_training
 
-    try:
-        run_training(name, resolved, Request(out, fold, resume, overwrite, dry_run), backbone)
-    except KeyboardInterrupt as interruption:
-        interruption.add_note("To continue, repeat the command with --resume.")
-        raise
-    if dry_run:
-        (out / runs.LOCK).unlink(missing_ok=True)
+        try:
+            run_training(name, resolved, request, backbone)
+        except KeyboardInterrupt as interruption:
+            instead = " in place of --overwrite" if overwrite else ""
+            interruption.add_note(f"To continue, repeat the command with --resume{instead}.")
+            raise
     return report_outcome(out) if process_index() == 0 else {}
 
 

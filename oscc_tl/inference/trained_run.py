@@ -13,7 +13,8 @@ import numpy as np
 from oscc_tl.errors import UserError
 from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.scorer import IMAGES_AT_ONCE, Scorer
-from oscc_tl.runs.folder import MODEL, model_folders
+from oscc_tl.runs.folder import model_folders
+from oscc_tl.runs.names import MODEL
 from oscc_tl.runs.record import Calibration, read_finished_record
 from oscc_tl.stats.calibration import probabilities_of
 

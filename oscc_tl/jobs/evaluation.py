@@ -13,7 +13,6 @@ from oscc_tl.jobs.one_model import finish
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.planning import check_columns, data_record, write_split
 from oscc_tl.leakage.copies import find_copies
-from oscc_tl.runs import folder as runs
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import HeldOut, write_results
@@ -77,13 +76,9 @@ def run_evaluation(folder: Path, settings: Settings, out: Path) -> None:
             "warnings": warnings,
         }
     )
-    with runs.locked(out):
-        runs.clear(out)
-        write_record(out, record)
-        write_split(out, dataset, dataset.table)
-        baselines = baseline_predictions(seen["colour"], seen["labels"], dataset.colour)
-        write_results(out, record, HeldOut(dataset.table, logits, features, *baselines))
-        save_mistakes(
-            out, dataset, rows, probabilities, attention if run.scorers[0].explains else None
-        )
-        finish(out, record)
+    write_record(out, record)
+    write_split(out, dataset, dataset.table)
+    baselines = baseline_predictions(seen["colour"], seen["labels"], dataset.colour)
+    write_results(out, record, HeldOut(dataset.table, logits, features, *baselines))
+    save_mistakes(out, dataset, rows, probabilities, attention if run.scorers[0].explains else None)
+    finish(out, record)

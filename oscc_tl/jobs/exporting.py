@@ -1,4 +1,4 @@
-"""`export`: writes a model, proves it against the run, and only then gives it its name."""
+"""`export`: writes a model and its card, and proves the model against the run."""
 
 import io
 from contextlib import redirect_stdout
@@ -9,7 +9,7 @@ import numpy as np
 
 from oscc_tl.backend import native_logs_hidden
 from oscc_tl.errors import RunFailed, import_extra
-from oscc_tl.files import atomic, write_text
+from oscc_tl.files import write_text, writing
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.report.model_card import model_card
@@ -43,23 +43,22 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
     run = TrainedRun(folder)
     tiles = _check_tiles(run.folders[0])
     expected = run.score(tiles).probabilities
-    with atomic(out) as partial:
-        with native_logs_hidden(), redirect_stdout(io.StringIO()):
-            kind.write(_one_model(run), partial)
-            runtime = kind.load(partial)
-            # Two batch sizes, so that one frozen into the file shows.
-            found = np.concatenate([runtime(tiles[:1]), runtime(tiles[1:])])
-        difference = float(np.abs(found - expected).max())
-        if not difference <= TOLERANCE:
-            raise RunFailed(
-                f"The {format_name} export differs from the run by {difference:.2g} in "
-                f"probability, over the limit of {TOLERANCE}. Nothing was written. "
-                "Try another --format."
-            )
-        usage = kind.usage.format(file=repr(out.name))
-        about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
-        page = model_card(
-            folder, run.record, usage=usage, difference=difference, tiles=len(tiles), **about
+    with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
+        kind.write(_one_model(run), out)
+        runtime = kind.load(out)
+        # Two batch sizes, so that one frozen into the file shows.
+        found = np.concatenate([runtime(tiles[:1]), runtime(tiles[1:])])
+    difference = float(np.abs(found - expected).max())
+    if not difference <= TOLERANCE:
+        raise RunFailed(
+            f"The {format_name} export differs from the run by {difference:.2g} in "
+            f"probability, over the limit of {TOLERANCE}. Nothing was written. "
+            "Try another --format."
         )
+    usage = kind.usage.format(file=repr(out.name))
+    about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
+    page = model_card(
+        folder, run.record, usage=usage, difference=difference, tiles=len(tiles), **about
+    )
     write_text(card, page)
     return difference

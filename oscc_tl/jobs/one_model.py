@@ -20,7 +20,7 @@ from oscc_tl.jobs.planning import Job
 from oscc_tl.models.classifier import assemble
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.checkpoint import CHECKPOINT, FitState, read_checkpoint, write_checkpoint
-from oscc_tl.runs.folder import MODEL
+from oscc_tl.runs.names import MODEL
 from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.runs.results import HeldOut, fit_calibration, write_results
 from oscc_tl.stats.baselines import baseline_predictions

@@ -2,8 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -13,23 +12,15 @@ from oscc_tl.backend import process_index
 from oscc_tl.console import say
 from oscc_tl.data.dataset import load_dataset
 from oscc_tl.data.splits import split_for_final, split_for_fold
-from oscc_tl.errors import UserError
 from oscc_tl.jobs.one_model import finish, train_model
 from oscc_tl.jobs.planning import Job, class_counts, plan_job, print_plan, write_plan
+from oscc_tl.jobs.request import Request
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.runs import folder as runs
-from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.names import FINAL, RECORD
+from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
-
-
-@dataclass(frozen=True)
-class Request:
-    out: Path
-    fold: int | None
-    resume: bool
-    overwrite: bool
-    dry_run: bool
 
 
 def run_training(
@@ -55,16 +46,10 @@ def run_training(
     _train(request.out, job, request)
 
 
-def _writing(folder: Path, wait: bool = False) -> AbstractContextManager[None]:
-    return runs.locked(folder, wait) if process_index() == 0 else nullcontext()
-
-
 def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
     """Make the locked folder this job's, and say whether work is left to do in it."""
     stored = runs.stored_record(folder) if keep else None
     if stored:
-        if request.dry_run:
-            raise UserError(f"{folder} already holds a run. Give the dry run another --out.")
         runs.refuse_changes(folder, stored, job.record, job.table)
         # Never "planned" again, even for a moment: a plan may be cleared without asking.
         job.record.status = "running"
@@ -74,22 +59,18 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
         job.record.training.precision = stored.training.precision
         job.plan = replace(job.plan, precision=stored.training.precision)
     if process_index() == 0:
-        if not stored:
-            if not request.overwrite:
-                runs.refuse_taken(folder)
-            runs.clear(folder)
         write_plan(folder, job, request.dry_run)
     return not request.dry_run
 
 
 def _train(folder: Path, job: Job, request: Request) -> None:
-    with _writing(folder):
-        if _claim(folder, job, request, keep=request.resume):
-            train_model(folder, job, request.resume)
+    if _claim(folder, job, request, keep=request.resume):
+        train_model(folder, job, request.resume)
 
 
 def _is_finished(folder: Path) -> bool:
-    return (folder / "run.json").exists() and read_record(folder).status == "finished"
+    whole = runs.latest(folder) == folder and (folder / RECORD).exists()
+    return whole and read_record(folder).status == "finished"
 
 
 def _cross_validate(
@@ -104,28 +85,33 @@ def _cross_validate(
     record = first.record.model_copy(update={"kind": "cross-validation"}, deep=True)
     record.data.counts = class_counts(pooled_table, record.classes)
 
-    # Jobs of an array share the top folder, so they hold its lock only in passing.
-    with _writing(out, wait=True):
+    with request.turn():
         whole = Job(first.dataset, pooled_table, first.network, first.plan, record)
         _claim(out, whole, request, keep=request.resume or not alone)
     if request.dry_run:
         return
 
-    for fold in mine:
-        if not (request.resume and _is_finished(folders[fold])):
-            say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
+    left = [fold for fold in mine if not (request.resume and _is_finished(folders[fold]))]
+    for fold in left:
+        say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
+        with request.member(folders[fold]) as folder:
             job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
-            _train(folders[fold], job, request)
+            _train(folder, job, request)
 
-    with _writing(out, wait=True):
+    with request.turn():
+        if not left and _is_finished(out):
+            return
+        if process_index() == 0:
+            # What was pooled before a fold was replaced no longer holds.
+            write_record(out, record)
         # Other hosts finish their steps before the first has written the last fold.
         if not alone and (process_index() > 0 or not all(map(_is_finished, folders))):
             return
-        if request.resume and _is_finished(out):
-            return
-        if settings.final_fit and not _is_finished(out / runs.FINAL):
+        kept = (request.resume or not alone) and _is_finished(out / FINAL)
+        if settings.final_fit and not kept:
             say("\nFinal fit on all the data")
-            _train(out / runs.FINAL, job_for(split_for_final(table, settings)), request)
+            with request.member(out / FINAL) as folder:
+                _train(folder, job_for(split_for_final(table, settings)), request)
         if process_index() == 0:
             _pool(out, record, folders)
 

@@ -1,34 +1,22 @@
 """Who may write a run folder, and whether what it holds may be kept, resumed or replaced."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import filelock
 import pandas as pd
 
 from oscc_tl.errors import UserError, some_of
-from oscc_tl.files import PARTIAL_PREFIX, remove
+from oscc_tl.outputs import Output, reserved
+from oscc_tl.outputs.place import Place
+from oscc_tl.outputs.swap import stage_of
+from oscc_tl.runs.names import EVERY_NAME, FINAL, RECORD, SPLIT
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.settings import Settings, flag_of
 from oscc_tl.tables import read_table
 
-LOCK = ".lock"
-MODEL = "model.keras"
-FINAL = "final"
-# run.json is last, so that a folder cleared half way is still known as a run.
-_OWN_FILES = (
-    *("split.csv", "left_out.csv", "history.csv", "predictions.csv", "metrics.json", MODEL),
-    *(
-        "checkpoint.npz",
-        "details.npz",
-        "familiar.npz",
-        "seen.npz",
-        "mistakes.npz",
-        "transforms.npz",
-    ),
-    *("targets.npy", "report.html", "figures", "run.json"),
-)
+# `train`, `evaluate` and `report` write the same kind of folder, so they keep one record.
+RUN = "run"
 # Where files lie may change between sittings; their contents are compared instead.
 _MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "feature_cache", "report", "dpi"}
 
@@ -48,28 +36,9 @@ def model_folders(run: Path, record: RunRecord) -> list[Path]:
     return [fold_folder(run, fold) for fold in range(record.settings.folds or 0)]
 
 
-@contextmanager
-def locked(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Be the folder's one writer. The system frees the lock of a killed process."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / LOCK)
-    try:
-        lock.acquire(blocking=wait)
-    except filelock.Timeout:
-        raise UserError(
-            f"Another process is writing {folder}. Wait for it, or choose another --out."
-        ) from None
-    try:
-        for leftover in folder.glob(f"{PARTIAL_PREFIX}*"):
-            remove(leftover)
-        yield
-    finally:
-        lock.release()
-
-
 def stored_record(folder: Path) -> RunRecord | None:
     """The record of work begun in the folder. Other people's files there are refused."""
-    if (folder / "run.json").exists():
+    if (folder / RECORD).exists():
         record = read_record(folder)
         return None if record.status == "planned" else record
     if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
@@ -85,19 +54,55 @@ def refuse_taken(folder: Path) -> None:
         )
 
 
-def clear(folder: Path) -> None:
-    """Remove a run's own files, and leave whatever else its user keeps there."""
-    inner = [path for path in (*folder.glob("fold-*"), folder / FINAL) if path.is_dir()]
-    for path in inner:
-        with locked(path):
-            pass
-    for path in inner:
-        clear(path)
-        remove(path / LOCK)
-        if not any(path.iterdir()):
-            path.rmdir()
-    for name in _OWN_FILES:
-        remove(folder / name)
+def latest(folder: Path) -> Path:
+    """The run itself, or the one that is unfinished and will replace it."""
+    stage = stage_of(Place(folder, RUN))
+    return stage if (stage / RECORD).exists() else folder
+
+
+@contextmanager
+def writing_run(
+    folder: Path, resume: bool, overwrite: bool, inputs: Sequence[str | Path | None] = ()
+) -> Iterator[Output]:
+    """Hold a run folder alone. A run that replaces another grows hidden inside it."""
+    with ExitStack() as stack:
+        output = stack.enter_context(reserved(folder, RUN))
+        stored = stored_record(folder)
+        if not (resume or overwrite):
+            refuse_taken(folder)
+        if not (resume and stored and stored.status == "finished"):
+            output.check_names(EVERY_NAME)
+        if latest(folder) != folder if resume else stored:
+            output.protect(inputs)
+            output.check_unchanged()
+            stage = stack.enter_context(output.staged(resumable=True, resume=resume))
+            output = stack.enter_context(reserved(stage, RUN))
+        stack.enter_context(output.in_place())
+        yield output
+
+
+@contextmanager
+def sharing_run(folder: Path, fold: int, may_exist: bool) -> Iterator[Output]:
+    """Hold a cross-validation's folder together with the jobs that train its other folds."""
+    with reserved(folder, RUN, shared=True) as output:
+        with output.turn():
+            stored_record(folder)
+            if not may_exist:
+                refuse_taken(fold_folder(folder, fold))
+        with output.in_place():
+            yield output
+
+
+@contextmanager
+def writing_plan(folder: Path) -> Iterator[Output]:
+    """A dry run never replaces work: it has nothing to put in its place."""
+    with reserved(folder, RUN) as output:
+        if stored_record(folder):
+            raise UserError(f"{folder} already holds a run. Give the dry run another --out.")
+        with output.staged():
+            yield output
+        # Its two files are known by the status in run.json.
+        output.place.record.unlink()
 
 
 def refuse_changed_settings(folder: Path, stored: Settings, wanted: Settings) -> None:
@@ -118,7 +123,7 @@ def refuse_changes(folder: Path, stored: RunRecord, wanted: RunRecord, table: pd
     if old.sha256 != new.sha256:
         _refuse(folder, f"the weights in {new.source} are not those of {old.source}")
     if stored.data.fingerprint != wanted.data.fingerprint:
-        _refuse(folder, _data_change(read_table(folder / "split.csv"), table))
+        _refuse(folder, _data_change(read_table(folder / SPLIT), table))
 
 
 def _data_change(old: pd.DataFrame, new: pd.DataFrame) -> str:

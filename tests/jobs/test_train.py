@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, f1_score
 
 import oscc_tl
 from oscc_tl import UserError
-from oscc_tl.runs.folder import locked
+from oscc_tl.outputs import reserved
 from tests.tiny import command, output_of, probabilities_in, record_of, start_python, train_tiny
 
 
@@ -82,7 +82,7 @@ def test_nothing_is_overwritten_unasked(tiny_set, tiny_run, tmp_path):
         train_tiny(tmp_path / "missing", run, overwrite=True)
     with pytest.raises(UserError, match="is not a run"):
         train_tiny(tiny_set, tmp_path, overwrite=True)
-    with locked(run), pytest.raises(UserError, match="Another process"):
+    with reserved(run, "run"), pytest.raises(UserError, match="Another process"):
         train_tiny(tiny_set, run, overwrite=True)
     assert (run / "model.keras").read_bytes() == (tiny_run / "model.keras").read_bytes()
     train_tiny(tiny_set, run, overwrite=True, epochs=1)

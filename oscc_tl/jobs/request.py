@@ -1,0 +1,53 @@
+"""What `train` was asked to do with its folder, and its hold on that folder meanwhile."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from oscc_tl.backend import process_index
+from oscc_tl.outputs import Output
+from oscc_tl.runs import folder as runs
+
+
+@dataclass(frozen=True)
+class Request:
+    out: Path
+    fold: int | None
+    resume: bool
+    overwrite: bool
+    dry_run: bool
+    inputs: tuple[str | Path | None, ...] = ()
+    # None on every host but the first, which alone writes.
+    output: Output | None = None
+
+    @contextmanager
+    def granted(self) -> Iterator["Request"]:
+        """Hold the folder to the end. Yields the request with `out` where the work is done."""
+        if process_index() > 0:
+            yield replace(self, out=self._followed(self.out))
+            return
+        if self.dry_run:
+            holding = runs.writing_plan(self.out)
+        elif self.fold is None:
+            holding = runs.writing_run(self.out, self.resume, self.overwrite, self.inputs)
+        else:
+            holding = runs.sharing_run(self.out, self.fold, self.resume or self.overwrite)
+        with holding as output:
+            yield replace(self, out=output.folder, output=output)
+
+    @contextmanager
+    def member(self, folder: Path) -> Iterator[Path]:
+        """Hold the folder of a fold, or of the final fit, and yield where to train it."""
+        if self.output is None:
+            yield self._followed(folder)
+            return
+        with runs.writing_run(folder, self.resume, self.overwrite, self.inputs) as output:
+            yield output.folder
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Jobs of an array share the top folder, and write in it one at a time."""
+        return self.output.turn() if self.output else nullcontext()
+
+    def _followed(self, folder: Path) -> Path:
+        return runs.latest(folder) if self.resume else folder

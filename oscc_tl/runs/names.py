@@ -1,0 +1,27 @@
+"""The names of a run folder's files. docs/run-folder.md says what each holds."""
+
+RECORD = "run.json"
+SPLIT = "split.csv"
+LEFT_OUT = "left_out.csv"
+HISTORY = "history.csv"
+PREDICTIONS = "predictions.csv"
+GROUPS = "groups.csv"
+METRICS = "metrics.json"
+MODEL = "model.keras"
+FROZEN = "frozen.keras"
+HEAD = "head.keras"
+CHECKPOINT = "checkpoint.npz"
+DETAILS = "details.npz"
+FAMILIAR = "familiar.npz"
+SEEN = "seen.npz"
+MISTAKES = "mistakes.npz"
+TRANSFORMS = "transforms.npz"
+TARGETS = "targets.npy"
+REPORT = "report.html"
+FIGURES = "figures"
+TABLES = "tables"
+PAPER = "paper"
+FINAL = "final"
+
+# So that a user's file of one of these names is found before training, not after it.
+EVERY_NAME = tuple(name for key, name in dict(globals()).items() if key.isupper())
