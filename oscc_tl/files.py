@@ -29,7 +29,7 @@ class Watcher(Protocol):
         """Record that `content` is about to become `path`, or refuse it."""
 
 
-_WATCHERS: dict[Path, Watcher | None] = {}
+_WATCHERS: dict[Path, list[Watcher | None]] = {}
 
 
 def cache_folder(*parts: str) -> Path:
@@ -50,16 +50,16 @@ def remove(path: Path) -> None:
 def watched(folder: Path, watcher: Watcher | None) -> Iterator[None]:
     """Send every atomic write below `folder` past `watcher`. The innermost folder decides."""
     key = folder.resolve()
-    _WATCHERS[key] = watcher
+    _WATCHERS.setdefault(key, []).append(watcher)
     try:
         yield
     finally:
-        del _WATCHERS[key]
+        _WATCHERS[key].pop()
 
 
 def watcher_of(path: Path) -> Watcher | None:
     above = (path.parent.resolve() / path.name).parents
-    return next((_WATCHERS[folder] for folder in above if folder in _WATCHERS), None)
+    return next((_WATCHERS[folder][-1] for folder in above if _WATCHERS.get(folder)), None)
 
 
 @contextmanager

@@ -20,7 +20,8 @@ TARGETS = "targets.npy"
 REPORT = "report.html"
 FIGURES = "figures"
 TABLES = "tables"
-PAPER = "paper"
+METHODS = "methods.md"
+REFERENCES = "references.bib"
 FINAL = "final"
 
 # So that a user's file of one of these names is found before training, not after it.
