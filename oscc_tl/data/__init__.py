@@ -1,1 +1,1 @@
-"""A set of images: listing, manifest, labels, groups and splits. Nothing here imports Keras."""
+"""A set of images or bags: listing, sheet, labels, groups and splits. It needs no Keras."""

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -35,6 +34,9 @@ class Dataset:
     classes: list[str]
     # path, label, reason and group. A patient without files has no path.
     left_out: pd.DataFrame
+    # Before any was left out or joined to another; None without groups.
+    groups_found: int | None
+    groups_left_out: dict[str, int]
     warnings: list[str]
     fingerprint: str
     grouping: str | None
@@ -48,6 +50,14 @@ class Dataset:
     def labels(self) -> np.ndarray:
         """Each row's position in `classes`."""
         return pd.Index(self.classes).get_indexer(self.table["label"])
+
+    @property
+    def files_left_out(self) -> dict[str, int]:
+        return self.left_out["reason"][self.left_out["path"] != ""].value_counts().to_dict()
+
+    @property
+    def files_found(self) -> int:
+        return len(self.table) + sum(self.files_left_out.values())
 
     def inner_folds(
         self, rows: np.ndarray, settings: SplitSettings
@@ -188,6 +198,7 @@ def _settle(
     listing.leave_out(conflict, TWO_LABELS)
     copies = (np.cumsum(~conflict) - 1)[copies[~conflict[copies[:, 0]]]]
     given_folds = listing.table["fold"].reset_index(drop=True) if "fold" in listing.table else None
+    groups = len(set(listing.table["group"].unique()) - {""})
     if classes is None:
         check_classes(listing.table["label"])
         divide(listing, copies, settings)
@@ -201,17 +212,19 @@ def _settle(
     leading = [name for name in _LEADING_COLUMNS if name in listing.table]
     further = [name for name in listing.table if name not in (*leading, NAME)]
     table = listing.table[leading + further].reset_index(drop=True)
-    left_out = pd.DataFrame(listing.left_out, columns=LeftOut._fields, dtype=str)
-    for reason, paths in left_out.groupby("reason")["path"]:
-        names = some_of([Path(path).name for path in paths], 3)
-        listing.warnings.append(f"Left out {len(paths)} of the files ({reason}): {names}.")
+    decisive = leading[1:]
+    if settings.folds and settings.split_by and "fold" in table:
+        # Each fold's validation split follows this column, so a resumed run needs it unchanged.
+        decisive += {column_named(table, settings.split_by, "--split-by")} - set(decisive)
     scale = settings.microns_per_pixel or listing.microns_per_pixel
     return Dataset(
         table=table,
         classes=classes,
-        left_out=left_out,
+        left_out=pd.DataFrame(listing.left_out, columns=LeftOut._fields, dtype=str),
+        groups_found=groups + listing.groups_left_out.total() if listing.grouping else None,
+        groups_left_out=dict(listing.groups_left_out),
         warnings=listing.warnings,
-        fingerprint=_fingerprint(table[leading[1:]]),
+        fingerprint=_fingerprint(table[decisive]),
         grouping=listing.grouping,
         synthetic=listing.synthetic,
         credit=listing.credit,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.groups import grouping_advice, join_families
-from oscc_tl.data.labels import column_named
+from oscc_tl.data.labels import column_named, patients_as_classes
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.splits import (
     SplitSettings,
@@ -15,6 +15,7 @@ from oscc_tl.data.splits import (
     split_for_fold,
 )
 from oscc_tl.errors import UserError, some_of
+from oscc_tl.leakage.giveaways import giveaway_warnings
 from oscc_tl.leakage.leaks import crossing_groups, describe_leaks
 
 _LEAK = "Tiles of one patient or slide may be in both training and test, which inflates scores."
@@ -26,6 +27,8 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     if settings.folds and "split" in listing.table and "fold" not in listing.table:
         listing.warnings.append("--folds pools the given splits, so the test images also train.")
     listing.table = listing.table.drop(columns=unused, errors="ignore")
+    if mistaken := patients_as_classes(listing.table):
+        listing.warnings.append(mistaken)
     _warn_of_grouping(listing, settings.ignore_groups)
     if settings.split_by:
         _prepare_split_by(listing, settings.split_by, column)
@@ -44,11 +47,12 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     if "train" in missing:
         raise UserError(
             f"The train split has no images of {some_of(missing['train'])}. "
-            "Add some, or remove that class from the other splits."
+            + (mistaken or "Add some, or remove that class from the other splits.")
         )
     if missing:
         gaps = [f"{column} {place} lacks {some_of(names)}" for place, names in missing.items()]
         listing.warnings.append(f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}.")
+    listing.warnings += giveaway_warnings(table, table[column])
 
 
 def _warn_of_grouping(listing: Listing, ignored: bool) -> None:

@@ -1,15 +1,18 @@
 """Groups: the images that must stay on one side of a split."""
 
 import re
+import time
 
 import numpy as np
 import pandas as pd
+import regex
 
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.leakage.copies import families_of
 
+PATTERN_SECONDS = 2
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9/]*)\.[^./]+", re.DOTALL)
 
 
@@ -34,10 +37,19 @@ def grouping_advice(table: pd.DataFrame) -> str:
 
 def _by_pattern(names: list[str], pattern: str) -> list[str]:
     try:
-        expression = re.compile(pattern)
-    except re.error as error:
+        expression = regex.compile(pattern)
+    except regex.error as error:
         raise UserError(f"--group-pattern is not a regular expression: {error}.") from error
-    matches = [expression.search(name) for name in names]
+    allowed = PATTERN_SECONDS + len(names) / 10_000
+    deadline, matches = time.process_time() + allowed, []
+    for name in names:
+        try:
+            matches.append(expression.search(name, timeout=max(deadline - time.process_time(), 0)))
+        except TimeoutError:
+            raise UserError(
+                f"--group-pattern {pattern} passed its limit of {allowed:.0f} seconds at {name}. "
+                "Simplify it: a repeat inside a repeat, such as (a+)+, can search for ever."
+            ) from None
     groups = ["-".join(filter(None, m.groups() or [m[0]])) if m else "" for m in matches]
     if missed := [name for name, group in zip(names, groups, strict=True) if not group]:
         raise UserError(

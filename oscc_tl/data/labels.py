@@ -2,13 +2,19 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from oscc_tl.errors import UserError, suggestion
+from oscc_tl.errors import UserError, some_of, suggestion
 
 MAX_CLASSES = 1000
+_PATIENTS_CURE = (
+    "With a folder for each patient, give their diagnoses in a sheet: "
+    "--labels SHEET --label-column NAME."
+)
+_NUMBERED_PATIENT = re.compile(r"(?i)(patient|pat|pt|case|subject|slide|specimen)[\W_]*\d")
 
 
 def natural_order(names: Iterable[str]) -> list[str]:
@@ -52,9 +58,51 @@ def match_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
     for label in labels.unique():
         if identity(label) not in known:
             raise UserError(
-                f"The run has no class '{label}'. Rename or remove it. {suggestion(label, classes)}"
+                f"The run has no class '{label}'. {suggestion(label, classes)} "
+                f"Rename it with --relabel '{label}=NEW', or leave it out with '{label}='."
             )
     return labels.map({label: known[identity(label)] for label in labels.unique()})
+
+
+def renaming(rules: Sequence[str], classes: Sequence[str], complete: bool = True) -> dict[str, str]:
+    """Each class's name after all the rules OLD=NEW at once; empty if it is dropped.
+
+    Where `classes` is `complete`, an OLD that is not among them is refused.
+    """
+    known = {identity(name): name for name in classes if name}
+    new_names: dict[str, str] = {}
+    for rule in rules:
+        # A class may be called >=5, so the sign that counts is the one after a known name.
+        cuts = [(rule[:at], rule[at + 1 :]) for at, sign in enumerate(rule) if sign == "="]
+        if not cuts:
+            raise UserError(f"--relabel '{rule}' needs the form OLD=NEW, or OLD= to drop a class.")
+        old, new = next((cut for cut in cuts if identity(cut[0]) in known), cuts[0])
+        if complete and identity(old) not in known:
+            hint = suggestion(old, known.values())
+            raise UserError(f"--relabel names the class '{old}', which the data lacks. {hint}")
+        if identity(new_names.setdefault(identity(old), tidy(new))) != identity(new):
+            raise UserError(f"--relabel gives the class '{old}' two new names. Keep one.")
+    spelling = {key: name for key, name in known.items() if key not in new_names}
+    for old, new in new_names.items():
+        new_names[old] = spelling.setdefault(identity(new), new)
+    return {name: new_names.get(identity(name), name) for name in classes}
+
+
+def patients_as_classes(table: pd.DataFrame) -> str | None:
+    """A warning, if the classes look like patients."""
+    classes = natural_order(set(table["label"].unique()) - {""})
+    shapes = Counter(re.sub(r"\d+", "0", name.casefold()) for name in classes)
+    groups = table.loc[table["group"] != "", ["label", "group"]].drop_duplicates()
+    signs = (
+        len(classes) > 1 and all(map(_NUMBERED_PATIENT.match, classes)),
+        # Grades and scores are numbered too, but are fewer.
+        max(shapes.values(), default=0) > 10,
+        len(classes) > 2 and len(groups) == groups["group"].nunique() == len(classes),
+        len(classes) >= 30,
+    )
+    if not any(signs):
+        return None
+    return f"The {len(classes):,} classes ({some_of(classes, 3)}) may be patients. {_PATIENTS_CURE}"
 
 
 def check_classes(labels: pd.Series, fewest: int = 2) -> None:
@@ -63,12 +111,12 @@ def check_classes(labels: pd.Series, fewest: int = 2) -> None:
         raise UserError(
             f"Training needs two classes or more, and the data has only '{classes[0]}'. Give the "
             "folder that directly holds the class folders, or a manifest, such as the "
-            "manifest.csv that patches writes."
+            "manifest.csv that patches writes. With a sheet, check --label-column and --relabel."
         )
     if len(classes) > MAX_CLASSES:
         raise UserError(
             f"The data has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "Check that the labels are classes, not patients or files."
+            f"Check that the labels are classes, not patients or files. {_PATIENTS_CURE}"
         )
 
 

@@ -1,8 +1,8 @@
 """What a folder or a manifest says: the files, with their labels, groups and splits."""
 
 import os
-import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,26 +11,15 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.data.labels import unify_spellings
-from oscc_tl.data.manifest import FRAME, MAX_ROWS, read_manifest
+from oscc_tl.data.labels import natural_order, unify_spellings
+from oscc_tl.data.manifest import SPLIT_NAMES, fit_columns, read_manifest
+from oscc_tl.data.spreadsheet import MAX_ROWS, Source, title_of
 from oscc_tl.data.walk import walk
-from oscc_tl.errors import UserError, some_of, suggestion
+from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import find_images
 
-SPLIT_NAMES = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-    "calibration": "calibration",
-}
 # The path as the user knows it, below the folder or as the manifest gives it.
 NAME = "_name"
-# Columns that runs write themselves.
-_RESERVED = re.compile(f"predicted|confidence|conformal_set|p_.*|{NAME}", re.DOTALL)
 
 
 class LeftOut(NamedTuple):
@@ -48,19 +37,38 @@ class Listing:
 
     table: pd.DataFrame
     left_out: list[LeftOut] = field(default_factory=list)
+    # How many groups lost their last file, or never had one, for each reason.
+    groups_left_out: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
     grouping: str | None = None
     synthetic: bool = False
     credit: str | None = None
     microns_per_pixel: float | None = None
 
-    def leave_out(self, which: np.ndarray | pd.Series, reason: str) -> None:
+    def leave_out(self, which: np.ndarray | pd.Series, reason: str, by_group: bool = False) -> None:
         """Move rows from the table, which keeps its index, to `left_out`."""
         gone = self.table.loc[which, ["path", "label", "group"]].to_numpy()
-        self.left_out += [LeftOut(path, label, reason, group) for path, label, group in gone]
         self.table = self.table[~which]
         if self.table.empty:
             raise UserError(f"No file is left. The last {len(gone):,} were left out as: {reason}.")
+        rows = [LeftOut(path, label, reason, group) for path, label, group in gone]
+        self.note_left_out(rows, by_group)
+
+    def note_left_out(self, rows: list[LeftOut], by_group: bool = False) -> None:
+        """Count and announce rows of one reason. The warning names the files, or their groups."""
+        if not rows:
+            return
+        reason = rows[0].reason
+        self.left_out += rows
+        lost = natural_order({row.group for row in rows} - {"", *self.table["group"].unique()})
+        self.groups_left_out += Counter({reason: len(lost)})
+        files = [Path(row.path).name for row in rows if row.path]
+        if by_group and lost:
+            theirs = f" and {len(files):,} of the files" if files else ""
+            text = f"{len(lost):,} of the patients{theirs} ({reason}): {some_of(lost, 10)}"
+        else:
+            text = f"{len(files)} of the files ({reason}): {some_of(files, 3)}"
+        self.warnings.append(f"Left out {text}.")
 
 
 def absolute(path: str | Path) -> Path:
@@ -101,7 +109,7 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
     if loose.all() and labelled:
         raise UserError(
             f"The images in {folder} are not in class folders. Put them in one subfolder a "
-            "class, or give a manifest with the columns path and label."
+            "class, or give a manifest with the columns path and label, or a sheet as --labels."
         )
     if labelled:
         listing.leave_out(loose, "not in a class folder")
@@ -113,21 +121,11 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
     return _with_one_spelling(listing)
 
 
-def list_manifest(
-    source: Path | pd.DataFrame, root: Path | None = None, labelled: bool = True
-) -> Listing:
+def list_manifest(source: Source, root: Path | None = None, labelled: bool = True) -> Listing:
     """The paths of a DataFrame start from the working folder."""
-    manifest, base = (source, source.parent) if isinstance(source, Path) else (FRAME, Path.cwd())
+    manifest, base = title_of(source), source.parent if isinstance(source, Path) else Path.cwd()
     table = read_manifest(source, ("path", "label") if labelled else ("path",))
-    table = table.drop(columns="digest", errors="ignore")
-    for name in [name for name in table.columns if _RESERVED.fullmatch(name)]:
-        renamed = f"given_{name}"
-        while renamed in table:
-            renamed = f"given_{renamed}"
-        table = table.rename(columns={name: renamed})
-    for name in ("split", "fold"):
-        if name in table and (table[name] == "").all():
-            del table[name]
+    table = fit_columns(table, manifest)
     for name in ("label", "group"):
         if name not in table:
             table[name] = ""
@@ -136,8 +134,9 @@ def list_manifest(
     if (repeats := table["path"].duplicated()).any():
         line = repeats.idxmax()
         raise UserError(f"{manifest}, line {line} lists {table[NAME][line]} again. Keep one row.")
-    if "split" in table:
-        table["split"] = _splits(table["split"], manifest)
+    bags = table["path"] + ".h5"  # Older tables of STAMP leave the suffix out.
+    if not any(map(os.path.exists, table["path"])) and any(map(os.path.exists, bags)):
+        table["path"] = bags
     if not any(map(os.path.exists, table["path"])):
         raise UserError(
             f"None of the files in {manifest} exists; the first would be {table['path'].iloc[0]}. "
@@ -160,15 +159,6 @@ def _locate(base: Path, name: str) -> str:
     # A file that came from macOS may spell its accents differently from the manifest.
     forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
     return next(filter(os.path.exists, forms), path)
-
-
-def _splits(given: pd.Series, manifest: Path | str) -> pd.Series:
-    splits = given.str.lower().map(SPLIT_NAMES)
-    if splits.isna().any():
-        line = splits.isna().idxmax()
-        hint = suggestion(given[line], dict.fromkeys(SPLIT_NAMES.values()))
-        raise UserError(f"{manifest}, line {line}: '{given[line]}' is not a split. {hint}")
-    return splits
 
 
 def _with_one_spelling(listing: Listing) -> Listing:

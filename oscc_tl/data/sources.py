@@ -8,6 +8,7 @@ import pandas as pd
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
+from oscc_tl.data.sheet import apply_labels
 from oscc_tl.errors import UserError, suggestion
 from oscc_tl.settings import NAMED_SETS
 
@@ -38,11 +39,11 @@ def list_data(
     if isinstance(data, pd.DataFrame):
         return list_manifest(data, root_folder, labelled)
     if data == "demo":
-        from oscc_tl.data.demo import list_demo
+        from oscc_tl.data.named.demo import list_demo
 
         return list_demo()
     if data in NAMED_SETS:
-        from oscc_tl.data.public import list_public_set
+        from oscc_tl.data.named.public import list_public_set
 
         return list_public_set(str(data), root_folder)
     path = absolute(data)
@@ -60,8 +61,12 @@ def list_data(
 
 def list_labelled(settings: SourceSettings, frame: pd.DataFrame | None = None) -> Listing:
     """The files of a run, each with its label and group. A `frame` stands for `settings.data`."""
-    listing = list_data(settings.data if frame is None else frame, settings.root)
+    data = settings.data if frame is None else frame
+    listing = list_data(data, settings.root, labelled=settings.labels is None)
     apply_grouping(listing, settings.group_pattern, settings.group_blocks)
+    apply_labels(
+        listing, settings.labels, settings.label_column, settings.id_column, settings.relabel
+    )
     if settings.ignore_groups:
         listing.table = listing.table.drop(columns="fold", errors="ignore").assign(group="")
         listing.grouping = None

@@ -39,6 +39,11 @@ class DataRecord(BaseModel):
     counts: dict[str, dict[str, int]]
     # Images left out, by reason. left_out.csv names them.
     left_out: dict[str, int] = {}
+    # Files, and groups, before any was left out. None in older runs, and without groups.
+    found: int | None = None
+    groups_found: int | None = None
+    # Groups that lost their last file, or never had one, by reason.
+    groups_left_out: dict[str, int] = {}
     # Median width and height of the files before resizing.
     field_px: tuple[int, int]
     # The greatest short side and long side among them. `predict` tiles what is larger.

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from oscc_tl.data import groups
 from oscc_tl.data.dataset import load_external
+from oscc_tl.data.walk import walk
 from oscc_tl.errors import UserError
 from oscc_tl.settings import Settings
 from oscc_tl.tables import write_table
@@ -166,3 +168,39 @@ def test_a_patient_column_is_pointed_out(tmp_path):
     lines = [f"{path},{label},p{n}" for n, (path, label) in enumerate(write_set(tmp_path))]
     (tmp_path / "m.csv").write_text("\n".join(["path,label,Patient ID", *lines]))
     assert "column Patient ID says" in " ".join(load(tmp_path / "m.csv").warnings)
+
+
+@pytest.mark.parametrize(
+    ("classes", "suspect"),
+    [
+        ([f"S21-{n:04}" for n in range(12)], True),
+        (["Patient 1", "Patient 2"], True),
+        ([f"ISUP {n}" for n in range(6)], False),
+        (["01_TUMOR", "02_STROMA", "03_COMPLEX"], False),
+    ],
+)
+def test_classes_that_look_like_patients(tmp_path, classes, suspect):
+    write_set(tmp_path, classes, each=4, size=16)
+    assert ("--labels SHEET" in " ".join(load(tmp_path).warnings)) == suspect
+
+
+def test_a_fold_that_trains_without_a_class_is_named(tmp_path):
+    rows = write_set(tmp_path, size=16) + write_set(tmp_path, ["rare"], 1, 50, 16)
+    lines = [f"{path},{label},{n % 3}" for n, (path, label) in enumerate(rows)]
+    (tmp_path / "m.csv").write_text("\n".join(["path,label,fold", *lines]))
+    assert "saw: fold 2 trains without rare." in " ".join(
+        load(tmp_path / "m.csv", folds=3).warnings
+    )
+
+
+def test_folders_nested_too_deep(tmp_path):
+    save(tmp_path.joinpath(*"d" * 40, "a.png"), texture(0))
+    with pytest.raises(UserError, match="nested over 32 deep"):
+        list(walk(tmp_path))
+
+
+def test_a_pattern_that_never_returns(tmp_path, monkeypatch):
+    monkeypatch.setattr(groups, "PATTERN_SECONDS", 0.05)
+    save(tmp_path / "Normal" / f"{'a' * 80}.png", texture(0))
+    with pytest.raises(UserError, match="passed its limit"):
+        load(tmp_path, group_pattern=r"(a|aa)+\1\d")

@@ -3,7 +3,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from oscc_tl.data.demo import write_demo
+from oscc_tl.data.named.demo import write_demo
 from tests.data.pictures import load
 
 

@@ -3,7 +3,7 @@ import random
 import openpyxl
 import pytest
 
-from oscc_tl.data import manifest
+from oscc_tl.data import spreadsheet
 from oscc_tl.data.listing import list_manifest
 from oscc_tl.data.manifest import read_manifest
 from oscc_tl.errors import UserError
@@ -90,7 +90,7 @@ def test_another_spelling_makes_no_extra_class(listed, typed):
 
 
 def test_the_row_limit(listed, monkeypatch):
-    monkeypatch.setattr(manifest, "MAX_ROWS", 10)
+    monkeypatch.setattr(spreadsheet, "MAX_ROWS", 10)
     with pytest.raises(UserError, match="over 10 rows"):
         listed(CLEAN + "".join(f"{n}.png,x,y\n" for n in range(50)))
 

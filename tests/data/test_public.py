@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from oscc_tl.data import public
-from oscc_tl.data.download import Archive, unpacked
+from oscc_tl.data.named import public
+from oscc_tl.data.named.download import Archive, unpacked
 from oscc_tl.data.sources import list_data
 from oscc_tl.errors import UserError
 from oscc_tl.tables import read_table

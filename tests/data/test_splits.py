@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oscc_tl.data.public import MANIFESTS
+from oscc_tl.data.named.public import MANIFESTS
 from oscc_tl.data.splits import inner_folds, make_folds, make_split, split_for_final, split_for_fold
 from oscc_tl.errors import UserError
 from oscc_tl.settings import Settings

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from oscc_tl.data.download import Archive, unpacked
 from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.named.download import Archive, unpacked
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import find_images
 from oscc_tl.tables import read_table
 
-MANIFESTS = Path(__file__).parent / "manifests"
+# Beside the package, in a checkout and once installed.
+MANIFESTS = Path(__file__).parents[3] / "data_manifests"
 
 
 class PublicSet(BaseModel):
@@ -61,10 +62,12 @@ def list_public_set(name: str, root: Path | None) -> Listing:
     table["path"] = table["path"].map(find)
     excluded = read_table(MANIFESTS / "left_out.csv")
     excluded = excluded[excluded["set"] == name]
-    return Listing(
+    listing = Listing(
         table,
-        left_out=[LeftOut(find(r.path), r.label, r.reason) for r in excluded.itertuples()],
         grouping=public.grouping,
         credit=public.credit,
         microns_per_pixel=public.microns_per_pixel,
     )
+    for _, rows in excluded.groupby("reason"):
+        listing.note_left_out([LeftOut(find(r.path), r.label, r.reason) for r in rows.itertuples()])
+    return listing
