@@ -17,6 +17,7 @@ from oscc_tl.data.spreadsheet import MAX_ROWS, Source, title_of
 from oscc_tl.data.walk import walk
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import find_images
+from oscc_tl.outputs import without_own_output
 
 # The path as the user knows it, below the folder or as the manifest gives it.
 NAME = "_name"
@@ -78,11 +79,17 @@ def absolute(path: str | Path) -> Path:
 
 def list_folder(folder: Path, labelled: bool = True) -> Listing:
     """Class folders, or split folders of such. Unless `labelled`, loose files get no label."""
-    files, manifest = find_images(folder, include_slides=True), folder / "manifest.csv"
-    if not files and (files := list(filter(is_bag, walk(folder)))) and manifest.is_file():
-        return list_manifest(manifest, labelled=labelled)
+    manifest = folder / "manifest.csv"
+    files = without_own_output(folder, find_images(folder, include_slides=True))
     if not files:
-        raise UserError(f"{folder} holds no images. Give a folder with one subfolder a class.")
+        files = without_own_output(folder, filter(is_bag, walk(folder)))
+        if files and manifest.is_file():
+            return list_manifest(manifest, labelled=labelled)
+    if not files:
+        raise UserError(
+            f"{folder} holds no images or bags, apart from what oscc_tl itself wrote. "
+            "Give a folder with one subfolder a class, or a manifest."
+        )
     if len(files) > MAX_ROWS:
         raise UserError(f"{folder} holds over {MAX_ROWS:,} images, the limit. Divide it.")
     below = [file.parts[len(folder.parts) :] for file in files]
