@@ -49,7 +49,7 @@ def test_a_run_against_itself(tmp_path):
     run = write(tmp_path / "a", range(9))
     pair = compare([run, run], out=tmp_path / "out").iloc[0]
     assert pair["mcnemar_exact_p"] == pair["sign_flip_p"] == 1
-    assert pair["auroc_difference_low"] == pair["auroc_difference_high"] == 0
+    assert pair["auroc_difference_low"] < 0 < pair["auroc_difference_high"]
 
 
 def test_three_runs_get_holm_and_cochran(tmp_path, capsys):

@@ -15,7 +15,8 @@ from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.scorer import IMAGES_AT_ONCE, Scorer
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.names import MODEL
-from oscc_tl.runs.record import Calibration, read_finished_record
+from oscc_tl.runs.record import read_finished_record
+from oscc_tl.runs.results import run_calibration
 from oscc_tl.stats.calibration import probabilities_of
 
 Key = TypeVar("Key")
@@ -52,9 +53,7 @@ class TrainedRun:
         self._familiar = [Familiar.load(member) for member in self.folders]
         stored = [read_finished_record(member).calibration for member in self.folders]
         self._calibrations = [calibration for calibration in stored if calibration]
-        # No image is held out from all the folds, so nothing can be fitted for their mean.
-        mean = Calibration(split="none", temperature=1.0)
-        self.calibration = self._calibrations[0] if len(self.folders) == 1 else mean
+        self.calibration = run_calibration(folder)
 
     def score(self, images: np.ndarray) -> Scores:
         outputs = [scorer(images) for scorer in self.scorers]

@@ -15,8 +15,9 @@ from oscc_tl.errors import UserError, suggestion
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.models.network import Network
+from oscc_tl.runs.groups import check_aggregate
+from oscc_tl.runs.positive_class import choose_positive_class, guess_warning
 from oscc_tl.runs.record import DataRecord, RunRecord, TrainingRecord, write_record
-from oscc_tl.runs.results import choose_positive_class
 from oscc_tl.settings import Settings
 from oscc_tl.tables import write_table
 from oscc_tl.training.plan import Plan, make_plan
@@ -80,6 +81,8 @@ def plan_job(
             f"Layers up to depth {network.record.frozen_depth} are frozen at random weights. "
             "Pass --freeze 0 to train them."
         )
+    if guess := guess_warning(dataset.classes, settings.positive_class):
+        warnings.append(guess)
     libraries = ("keras", str(settings.backend), "numpy", "pillow", "scikit-learn")
     record = RunRecord(
         recipe=recipe,
@@ -98,6 +101,7 @@ def plan_job(
         versions={"oscc_tl": oscc_tl.__version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in libraries},
     )
+    check_aggregate(settings.aggregate, bool(record.data.bags))
     return Job(dataset, table, network, plan, record)
 
 

@@ -168,7 +168,7 @@ def calibration_source(record: RunRecord) -> str | None:
     if record.calibration is None:
         split = "calibration" if record.settings.calibration_fraction else "validation"
         return f"each fold's {split} split"
-    if record.calibration.split == "none":
+    if record.calibration.split in ("none", "folds"):
         return None
     whose = "the training run's" if record.kind == "evaluation" else "the"
     return f"{whose} {SPLIT_NAMES[record.calibration.split]} split"
@@ -190,8 +190,8 @@ def _statistics(record: RunRecord, metrics: Metrics) -> list[str]:
         averaged = f"given for the positive class, {record.positive_class}"
     versions = [f"{name} {version}" for name, version in record.versions.items()]
     return [
-        f"Scores were computed on {sample_phrase(scores, split)}; precision, recall and F1 are "
-        f"{averaged}. The 95% intervals are Korn–Graubard intervals with the variance from "
+        f"Scores were computed on {sample_phrase(record, scores, split)}; precision, recall and "
+        f"F1 are {averaged}. The 95% intervals come from "
         f"{RESAMPLES:,} bootstrap resamples of {'groups' if scores['grouped'] else 'images'}.",
         f"Expected calibration error used the top label and {BINS} bins of equal width.",
         f"Software: {', '.join(versions)}.",

@@ -16,7 +16,7 @@ from oscc_tl.report.style import figure_names, figure_style, save_figure
 from oscc_tl.runs import verdict
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.folder import fold_folder
-from oscc_tl.runs.metrics import Metrics, main_split, positive_number, read_metrics
+from oscc_tl.runs.metrics import Metrics, main_split, read_metrics
 from oscc_tl.runs.predictions import Predictions, read_feature_sample, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.tables import read_table
@@ -72,7 +72,7 @@ def _score_figures(
     folder: Path, record: RunRecord, part: Predictions, scores: Metrics, names: list[str]
 ) -> Iterator[tuple[str, Figure | None]]:
     yield "confusion", score_figures.confusion_figure(np.array(scores["confusion_matrix"]), names)
-    yield "roc_pr", score_figures.curves_figure(part, names, positive_number(record))
+    yield "roc_pr", score_figures.curves_figure(part, names, record.positive_number)
     yield "reliability", score_figures.reliability_figure(part, scores)
     yield "referral", score_figures.referral_figure(part)
     yield "tsne", score_figures.tsne_figure(read_feature_sample(folder), names)

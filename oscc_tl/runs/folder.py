@@ -10,19 +10,15 @@ from oscc_tl.errors import UserError, some_of
 from oscc_tl.outputs import Output, reserved
 from oscc_tl.outputs.place import Place
 from oscc_tl.outputs.swap import stage_of
-from oscc_tl.runs.names import EVERY_NAME, FINAL, RECORD, SPLIT
+from oscc_tl.runs.names import EVERY_NAME, FINAL, RECORD, fold_folder
+from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.settings import Settings, flag_of
-from oscc_tl.tables import read_table
 
 # `train`, `evaluate` and `report` write the same kind of folder, so they keep one record.
 RUN = "run"
 # Where files lie may change between sittings; their contents are compared instead.
 _MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "feature_cache", "report", "dpi"}
-
-
-def fold_folder(run: Path, fold: int) -> Path:
-    return run / f"fold-{fold}"
 
 
 def model_folders(run: Path, record: RunRecord) -> list[Path]:
@@ -123,7 +119,7 @@ def refuse_changes(folder: Path, stored: RunRecord, wanted: RunRecord, table: pd
     if old.sha256 != new.sha256:
         _refuse(folder, f"the weights in {new.source} are not those of {old.source}")
     if stored.data.fingerprint != wanted.data.fingerprint:
-        _refuse(folder, _data_change(read_table(folder / SPLIT), table))
+        _refuse(folder, _data_change(read_split(folder), table))
 
 
 def _data_change(old: pd.DataFrame, new: pd.DataFrame) -> str:

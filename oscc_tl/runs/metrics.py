@@ -2,37 +2,62 @@
 
 import json
 import math
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from oscc_tl.runs.predictions import Predictions
-from oscc_tl.runs.record import RunRecord
-from oscc_tl.stats.bootstrap import Bootstrap, bootstrap
+from oscc_tl.errors import some_of
+from oscc_tl.runs.groups import calls_at_threshold, group_predictions
+from oscc_tl.runs.names import METRICS
+from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
+from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.stats.binning import subgroup_names
+from oscc_tl.stats.bootstrap import Bootstrap, bootstrap, bootstrap_shares
 from oscc_tl.stats.calibration import calibration_scores, ece_floor
 from oscc_tl.stats.conformal import conformal_sets, set_scores
 from oscc_tl.stats.decisions import referral_curve
 from oscc_tl.stats.mcnemar import mcnemar_one_model
-from oscc_tl.stats.scores import CLASS_SCORES, OVERALL_SCORES, Scorer, unit_numbers
+from oscc_tl.stats.risk import decision_curve, recalibration, risk_curve
+from oscc_tl.stats.scores import CLASS_SCORES, OVERALL_SCORES, Tally
 
 Metrics = dict[str, Any]
+# For each column, the subgroup of each of its cells.
+_Subgroups = dict[str, dict[str, str]]
 SPLITS = ("val", "calibration", "test")
 # A column with more values than this, such as an identifier, is scored without intervals.
 _MOST_VALUES_WITH_INTERVALS = 30
 
 
-def main_split(metrics: Metrics) -> str:
+def main_split(splits: Container[str]) -> str:
     """The split that a run is judged by. A final fit has no test."""
-    return "test" if "test" in metrics else "val"
+    return "test" if "test" in splits else "val"
 
 
-def positive_number(record: RunRecord) -> int | None:
-    return None if record.positive_class is None else record.classes.index(record.positive_class)
+def row_kind(record: RunRecord) -> str:
+    """What a row of predictions.csv is."""
+    return "bag" if record.data.bags else "image"
 
 
 def read_metrics(folder: Path) -> Metrics:
-    return json.loads((folder / "metrics.json").read_bytes())
+    path = folder / METRICS
+    try:
+        metrics = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise damaged(path) from error
+    if not isinstance(metrics, dict) or main_split(metrics) not in metrics:
+        raise damaged(path)
+    return metrics
+
+
+def current_metrics(folder: Path) -> Metrics:
+    """The stored metrics or, if they lack today's keys, the same predictions scored again."""
+    metrics = read_metrics(folder)
+    if "row" in metrics[main_split(metrics)]:
+        return metrics
+    record = read_record(folder)
+    return compute_metrics(record, read_predictions(folder, record.classes))
 
 
 def strict(value: Any) -> Any:
@@ -47,62 +72,98 @@ def strict(value: Any) -> Any:
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
-def scorer_of(record: RunRecord, part: Predictions, calls: np.ndarray | None = None) -> Scorer:
-    """Scores the model's probabilities, or else the given class numbers, on the same images."""
-    probabilities = part.probabilities if calls is None else np.eye(len(record.classes))[calls]
-    units = unit_numbers(part.column("group"))
-    return Scorer(part.labels, probabilities, units, positive_number(record))
+def tally_of(record: RunRecord, part: Predictions, output: np.ndarray | None = None) -> Tally:
+    """Of the model, or else of the given class numbers or probabilities for the same rows."""
+    output = part.probabilities if output is None else output
+    probabilities = output if output.ndim == 2 else np.eye(len(record.classes))[output]
+    return Tally(part.labels, probabilities, part.units, record.positive_number)
 
 
 def compute_metrics(record: RunRecord, predictions: Predictions) -> Metrics:
+    columns = [*record.settings.by, *(["fold"] if record.kind == "cross-validation" else [])]
+    subgroups = {
+        # Folds and groups may be numbered, but they measure nothing.
+        name: subgroup_names(
+            predictions.column(name), None if name in ("fold", "group") else predictions.units
+        )
+        for name in columns
+        if name in predictions.rows
+    }
     splits = [split for split in SPLITS if split in set(predictions.rows["split"])]
-    return strict({split: _of_split(record, predictions.of_split(split)) for split in splits})
+    return strict({s: _of_split(record, predictions.of_split(s), subgroups) for s in splits})
 
 
-def _of_split(record: RunRecord, part: Predictions) -> Metrics:
-    scorer = scorer_of(record, part)
-    result, confusion = bootstrap(scorer), _confusion(scorer)
+def _of_split(record: RunRecord, part: Predictions, subgroups: _Subgroups) -> Metrics:
+    members = {column: _members(part, column, names) for column, names in subgroups.items()}
+    scores = _all_scores(record, part) | {
+        "row": row_kind(record),
+        "grouped": bool((part.rows["group"] != "").any()),
+        "by": {column: _by(record, parts) for column, parts in members.items()},
+        "per_group": None,
+    }
+    groups = group_predictions(record, part)
+    if groups is not None and len(groups.labels) > 1:
+        scores["per_group"] = _all_scores(record, groups) | {
+            "row": "group",
+            "grouped": True,
+            "images": groups.rows["images"].sum(),
+            "aggregate": record.settings.aggregate,
+            "mixed_groups": scores["groups"] - len(groups.labels),
+            "by": {column: _by_groups(record, parts) for column, parts in members.items()},
+        }
+    return scores
+
+
+def _all_scores(record: RunRecord, part: Predictions) -> Metrics:
+    """The same for images and for groups."""
+    tally = tally_of(record, part)
+    result, confusion = bootstrap(tally), _confusion(tally)
     confidence = part.probabilities.max(axis=1)
     before = calibration_scores(part.logits, part.labels)
     floor, *floor_range = ece_floor(confidence)
     kept, accuracy = referral_curve(confidence, part.right)
     steps = np.unique(np.searchsorted(kept, np.arange(5, 11) / 10))
-    pooled = ["fold"] if record.kind == "cross-validation" else []
-    columns = [name for name in (*record.settings.by, *pooled) if name in part.rows]
-    return _overall(scorer, result) | {
+    rules = {
+        "majority": part.majority_baseline,
+        "probe" if part.baseline.ndim == 2 else "colour": part.baseline,
+    }
+    return _overall(record, tally, result) | {
         "positive_class": record.positive_class,
-        "grouped": bool((part.rows["group"] != "").any()),
         "ece_before_temperature": before["ece"],
         "ece_floor": floor,
         "ece_floor_range": floor_range,
         "confusion_matrix": confusion,
-        "mcnemar_one_model": _one_model_test(confusion, scorer.positive),
         "per_class": _per_class(record, result, confusion),
-        "per_group": _per_group(record, part, scorer),
-        "by": {column: _by(record, part, column) for column in columns},
-        "baselines": {
-            "majority": _baseline(scorer_of(record, part, part.majority_baseline), result),
-            "colour": _baseline(scorer_of(record, part, part.colour_baseline), result),
-        },
+        "baselines": {name: _baseline(record, part, rule, result) for name, rule in rules.items()},
         "before_temperature": before,
         "after_temperature": calibration_scores(part.logits, part.labels, part.temperature),
         "at_threshold": _at_threshold(record, part),
         "conformal": _conformal(record, part),
         "referral": [{"kept": kept[step], "accuracy": accuracy[step]} for step in steps],
+        **_of_two_classes(part, confusion, tally.positive),
     }
 
 
-def _confusion(scorer: Scorer) -> np.ndarray:
-    cells = np.bincount(scorer.labels * scorer.classes + scorer.predicted, None, scorer.classes**2)
-    return cells.reshape(scorer.classes, scorer.classes)
+def _confusion(tally: Tally) -> np.ndarray:
+    cells = np.bincount(tally.labels * tally.classes + tally.predicted, None, tally.classes**2)
+    return cells.reshape(tally.classes, tally.classes)
 
 
-def _overall(scorer: Scorer, result: Bootstrap | None) -> Metrics:
-    observed = result.observed if result else scorer.observed()
+def _overall(record: RunRecord, tally: Tally, result: Bootstrap | None) -> Metrics:
+    observed = result.observed if result else tally.observed()
+    absent, unused = (
+        [name for number, name in enumerate(record.classes) if number not in numbers]
+        for numbers in (tally.labels, tally.predicted)
+    )
+    reason = f"the model never predicts {some_of(unused)}"
+    if absent:
+        reason = f"there is no case of {some_of(absent)}"
     return {name: observed[name] for name in OVERALL_SCORES} | {
-        "images": len(scorer.labels),
-        "groups": scorer.unit_count,
+        "images": len(tally.labels),
+        "groups": tally.unit_count,
         "intervals": {name: result.interval(name) if result else None for name in OVERALL_SCORES},
+        "absent_classes": absent,
+        "undefined": {name: reason for name in OVERALL_SCORES if np.isnan(observed[name])},
     }
 
 
@@ -118,59 +179,62 @@ def _per_class(record: RunRecord, result: Bootstrap, confusion: np.ndarray) -> M
     }
 
 
-def _one_model_test(confusion: np.ndarray, positive: int | None) -> Metrics | None:
-    if positive is None:
-        return None
-    negative = 1 - positive
-    return mcnemar_one_model(int(confusion[negative, positive]), int(confusion[positive, negative]))
-
-
-def _per_group(record: RunRecord, part: Predictions, images: Scorer) -> Metrics | None:
-    """One verdict for each group that has one label, from the mean of its probabilities."""
-    if images.unit_count == len(part.labels):
-        return None
-    counts, sums = np.zeros((2, images.unit_count, images.classes))
-    np.add.at(counts, (images.units, part.labels), 1)
-    np.add.at(sums, images.units, part.probabilities)
-    pure = (counts > 0).sum(axis=1) == 1
-    if pure.sum() < 2:
-        return None
-    means = sums[pure] / counts[pure].sum(axis=1, keepdims=True)
-    scorer = Scorer(counts[pure].argmax(axis=1), means, np.arange(len(means)), images.positive)
-    return _overall(scorer, bootstrap(scorer)) | {
-        "images": int(counts[pure].sum()),
-        "mixed_groups": int(np.sum(~pure)),
-        "confusion_matrix": _confusion(scorer),
+def _of_two_classes(part: Predictions, confusion: np.ndarray, positive: int | None) -> Metrics:
+    if positive is None or not confusion.any(axis=1).all():
+        return dict.fromkeys(("mcnemar_one_model", "risk", "decision_curve"))
+    negative, sick, risk = 1 - positive, part.labels == positive, part.probabilities[:, positive]
+    errors = int(confusion[negative, positive]), int(confusion[positive, negative])
+    log_odds = (part.logits[:, positive] - part.logits[:, negative]) / part.temperature
+    return {
+        "mcnemar_one_model": mcnemar_one_model(*errors),
+        "risk": recalibration(sick, log_odds, part.units)
+        | {"curve": risk_curve(sick, risk, part.units)},
+        "decision_curve": decision_curve(sick, risk),
     }
 
 
-def _by(record: RunRecord, part: Predictions, column: str) -> Metrics:
-    members = part.rows.groupby(column).indices
-    scores = {}
-    # Shorter first, so that 40x precedes 100x and fold 2 precedes fold 10.
-    for value in sorted(members, key=lambda text: (len(text) * text[:1].isdigit(), text)):
-        scorer = scorer_of(record, part.take(members[value]))
-        few = len(members) <= _MOST_VALUES_WITH_INTERVALS
-        scores[value] = _overall(scorer, bootstrap(scorer) if few else None)
-    return scores
+def _members(part: Predictions, column: str, names: dict[str, str]) -> dict[str, Predictions]:
+    rows = part.rows.groupby(part.rows[column].map(names)).indices
+    return {name: part.take(rows[name]) for name in dict.fromkeys(names.values()) if name in rows}
 
 
-def _baseline(scorer: Scorer, model: Bootstrap) -> Metrics:
-    result = bootstrap(scorer)
-    gain, *interval = model.difference(result, "balanced_accuracy")
-    # Ranking and calibration scores mean nothing for a rule that gives no probabilities.
+def _by(record: RunRecord, parts: dict[str, Predictions]) -> Metrics:
+    few = len(parts) <= _MOST_VALUES_WITH_INTERVALS
+    tallies = ((name, tally_of(record, part)) for name, part in parts.items())
+    return {name: _overall(record, t, bootstrap(t) if few else None) for name, t in tallies}
+
+
+def _by_groups(record: RunRecord, parts: dict[str, Predictions]) -> Metrics:
+    """A group whose images fall in several subgroups gets a verdict in each."""
+    found = ((name, group_predictions(record, part)) for name, part in parts.items())
+    groups = {name: part for name, part in found if part is not None}
+    return {
+        name: scores | {"images": groups[name].rows["images"].sum()}
+        for name, scores in _by(record, groups).items()
+    }
+
+
+def _baseline(record: RunRecord, part: Predictions, rule: np.ndarray, model: Bootstrap) -> Metrics:
+    result = bootstrap(tally_of(record, part, rule))
     names = ("accuracy", "balanced_accuracy", "precision", "recall", "specificity", "f1", "mcc")
-    scores = {name: result.observed[name] for name in names}
-    return scores | {"model_gain": gain, "intervals": {"model_gain": interval}}
+    scores: Metrics = {name: result.observed[name] for name in names}
+    gains, intervals = {"model_gain": "balanced_accuracy"}, {}
+    # Ranking means nothing for a rule that gives no probabilities.
+    if rule.ndim == 2:
+        scores["auroc"], intervals["auroc"] = result.observed["auroc"], result.interval("auroc")
+        gains["auroc_gain"] = "auroc"
+    for key, name in gains.items():
+        scores[key], *ends = model.difference(result, name)
+        intervals[key] = np.array(ends)
+    return scores | {"intervals": intervals}
 
 
 def _at_threshold(record: RunRecord, part: Predictions) -> Metrics | None:
-    positive = positive_number(record)
-    if positive is None or np.isnan(part.threshold).any():
+    if record.positive_class is None or np.isnan(part.threshold).any():
         return None
-    calls = np.where(part.probabilities[:, positive] >= part.threshold, positive, 1 - positive)
-    names = {"sensitivity": "recall", "specificity": "specificity", "precision": "precision"}
-    result = bootstrap(scorer_of(record, part, calls))
+    calls = calls_at_threshold(record, part.probabilities, part.threshold)
+    result = bootstrap(tally_of(record, part, (calls == record.classes[1]).astype(int)))
+    names = {"sensitivity": "recall"} | {key: key for key in ("specificity", "precision", "npv")}
     return {key: result.observed[name] for key, name in names.items()} | {
         "intervals": {key: result.interval(name) for key, name in names.items()},
         "wanted_sensitivity": record.settings.sensitivity,
@@ -182,10 +246,8 @@ def _conformal(record: RunRecord, part: Predictions) -> Metrics | None:
     if np.isnan(part.conformal_quantile).all():
         return None
     sets = conformal_sets(part.probabilities, part.conformal_quantile)
-    # Coverage is the accuracy of a rule that is right exactly where the set holds the label.
     covered = sets[np.arange(len(sets)), part.labels]
-    calls = np.where(covered, part.labels, (part.labels + 1) % len(record.classes))
-    result = bootstrap(scorer_of(record, part, calls))
+    result = bootstrap_shares(part.labels, covered, part.units, len(record.classes))
     return set_scores(sets, part.labels) | {
         "wanted_coverage": record.settings.coverage,
         "coverage_by_class": dict(

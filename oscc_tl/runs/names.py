@@ -1,5 +1,7 @@
 """The names of a run folder's files. docs/run-folder.md says what each holds."""
 
+from pathlib import Path
+
 RECORD = "run.json"
 SPLIT = "split.csv"
 LEFT_OUT = "left_out.csv"
@@ -26,3 +28,7 @@ FINAL = "final"
 
 # So that a user's file of one of these names is found before training, not after it.
 EVERY_NAME = tuple(name for key, name in dict(globals()).items() if key.isupper())
+
+
+def fold_folder(run: Path, fold: int) -> Path:
+    return run / f"fold-{fold}"

@@ -1,4 +1,4 @@
-"""predictions.csv and details.npz: every held-out image, with what is needed to score it again."""
+"""A run's images: split.csv, and the held-out ones in predictions.csv and details.npz."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -9,11 +9,16 @@ import pandas as pd
 
 from oscc_tl.errors import UserError
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.group_fit import refitted, repeated_fit
+from oscc_tl.runs.names import DETAILS, PREDICTIONS, SPLIT, fold_folder
+from oscc_tl.runs.record import read_record
 from oscc_tl.stats.calibration import probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
+from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.tables import read_table, write_table
 
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
+_STORED_BASELINE = "colour_baseline"
 
 
 @dataclass
@@ -27,12 +32,19 @@ class Predictions:
     # NaN where none was fitted.
     threshold: np.ndarray
     conformal_quantile: np.ndarray
-    colour_baseline: np.ndarray
+    # Class numbers from colour alone or, for bags, the probe's probabilities.
+    baseline: np.ndarray
     majority_baseline: np.ndarray
+    # Records of the calibration of each image's group.
+    group_fit: np.ndarray
 
     @cached_property
     def probabilities(self) -> np.ndarray:
         return probabilities_of(self.logits, self.temperature)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        return unit_numbers(self.column("group"))
 
     @property
     def right(self) -> np.ndarray:
@@ -79,43 +91,86 @@ def _own_columns(classes: list[str]) -> list[str]:
     return ["predicted", "confidence", *(f"p_{name}" for name in classes), "conformal_set"]
 
 
-def write_predictions(
-    folder: Path, classes: list[str], predictions: Predictions, sample: FeatureSample
-) -> None:
-    probabilities, own = predictions.probabilities, _own_columns(classes)
+def verdict_columns(
+    classes: list[str], probabilities: np.ndarray, quantile: np.ndarray
+) -> dict[str, np.ndarray | list[str]]:
     values = [
         np.array(classes)[probabilities.argmax(axis=1)],
         probabilities.max(axis=1),
         *probabilities.T,
-        set_names(conformal_sets(probabilities, predictions.conformal_quantile), classes),
+        set_names(conformal_sets(probabilities, quantile), classes),
     ]
-    scores = pd.DataFrame(dict(zip(own, values, strict=True)))
-    table = pd.concat([predictions.rows, scores], axis=1)
-    first = [*_FIRST_COLUMNS, *own[:-1], "digest", own[-1]]
-    write_table(folder / "predictions.csv", table[first + [c for c in table if c not in first]])
-    write_arrays(folder / "details.npz", predictions.arrays() | vars(sample))
+    return dict(zip(_own_columns(classes), values, strict=True))
 
 
-def _read_details(folder: Path, names: list[str]) -> dict[str, np.ndarray]:
-    details = read_arrays(folder / "details.npz")
-    return {name: details[name] for name in names}
+def write_predictions(
+    folder: Path, classes: list[str], predictions: Predictions, sample: FeatureSample
+) -> None:
+    own = verdict_columns(classes, predictions.probabilities, predictions.conformal_quantile)
+    table = pd.concat([predictions.rows, pd.DataFrame(own)], axis=1)
+    *scores, sets = own
+    first = [*_FIRST_COLUMNS, *scores, "digest", sets]
+    write_table(folder / PREDICTIONS, table[first + [c for c in table if c not in first]])
+    arrays = predictions.arrays() | vars(sample)
+    arrays[_STORED_BASELINE] = arrays.pop("baseline")
+    write_arrays(folder / DETAILS, arrays)
+
+
+def damaged(path: Path) -> UserError:
+    return UserError(f"{path} is missing, empty or cut short. Restore it from a copy.")
+
+
+def _read_whole(path: Path) -> pd.DataFrame:
+    """A table that lacks no column and does not end inside a line."""
+    try:
+        table = read_table(path)
+    except (OSError, ValueError, TypeError) as error:
+        raise damaged(path) from error
+    if not path.read_bytes().endswith(b"\n") or not set(_FIRST_COLUMNS) <= set(table):
+        raise damaged(path)
+    return table
+
+
+def read_split(folder: Path) -> pd.DataFrame:
+    table, counts = _read_whole(folder / SPLIT), read_record(folder).data.counts
+    if table["split"].isin(counts).sum() < sum(sum(sizes.values()) for sizes in counts.values()):
+        raise damaged(folder / SPLIT)
+    return table
 
 
 def read_predictions(folder: Path, classes: list[str]) -> Predictions:
-    arrays, own = _read_details(folder, _ARRAYS), _own_columns(classes)
-    table = read_table(folder / "predictions.csv")
-    # The two files are matched by row, so a table that was sorted or cut must not pass.
-    expected = probabilities_of(arrays["logits"], arrays["temperature"]).max(axis=1)
+    path, own = folder / PREDICTIONS, _own_columns(classes)
+    table, arrays = _read_whole(path), read_arrays(folder / DETAILS)
+    if len(table) < len(arrays["labels"]):
+        raise damaged(path)
+    # The two files are matched by row, so a table that was sorted must not pass.
+    probabilities = probabilities_of(arrays["logits"], arrays["temperature"])
+    expected = probabilities.max(axis=1)
     if not (
-        {*_FIRST_COLUMNS, *own, "digest"} <= set(table)
+        {*own, "digest"} <= set(table)
         and np.array_equal(table["label"], np.array(classes)[arrays["labels"]])
         and np.allclose(pd.to_numeric(table["confidence"], errors="coerce"), expected, atol=1e-6)
     ):
-        raise UserError(
-            f"{folder / 'predictions.csv'} was changed after the run. Restore the original."
-        )
-    return Predictions(table.drop(columns=own), **arrays)
+        raise UserError(f"{path} was changed after the run. Restore the original.")
+    arrays["baseline"] = arrays[_STORED_BASELINE]
+    if "group_fit" not in arrays:
+        arrays["group_fit"] = _fit_of_format_1(folder, table, probabilities)
+    return Predictions(table.drop(columns=own), **{name: arrays[name] for name in _ARRAYS})
+
+
+def _fit_of_format_1(folder: Path, rows: pd.DataFrame, probabilities: np.ndarray) -> np.ndarray:
+    """Format 1 fitted nothing for groups, but kept the predictions that it can be fitted on."""
+    record = read_record(folder)
+    if record.kind != "cross-validation":
+        return repeated_fit(refitted(record, rows, probabilities), len(rows))
+    folds = [fold_folder(folder, number) for number in range(record.settings.folds or 0)]
+    if not all(fold.is_dir() for fold in folds):
+        return repeated_fit(None, len(rows))
+    return np.concatenate(
+        [read_predictions(fold, record.classes).of_split("test").group_fit for fold in folds]
+    )
 
 
 def read_feature_sample(folder: Path) -> FeatureSample:
-    return FeatureSample(**_read_details(folder, [field.name for field in fields(FeatureSample)]))
+    details = read_arrays(folder / DETAILS)
+    return FeatureSample(*(details[field.name] for field in fields(FeatureSample)))

@@ -52,6 +52,8 @@ class DataRecord(BaseModel):
     # Which tiles of a large image count: the text of a TissueRule. None means the default rule.
     tissue_rule: str | None = None
     microns_per_pixel: float | None = None
+    # Each row is a bag of one slide's features, not an image.
+    bags: bool = False
 
 
 class TrainingRecord(BaseModel):
@@ -67,8 +69,19 @@ class TrainingRecord(BaseModel):
     prediction_seconds: float = 0.0
 
 
+class GroupCalibration(BaseModel):
+    """As `Calibration`, for a group's verdict, and fitted on this many groups."""
+
+    count: int
+    temperature: float = 1.0
+    # Added to the healthy class's logit before the temperature. Only `--aggregate top` has one.
+    offset: float = 0.0
+    threshold: float | None = None
+    conformal_quantile: float | None = None
+
+
 class Calibration(BaseModel):
-    """What was fitted after training, on the images of `split`."""
+    """What was fitted after training, on the images of `split`, or on all the "folds"."""
 
     split: str
     temperature: float
@@ -76,6 +89,7 @@ class Calibration(BaseModel):
     threshold: float | None = None
     # A class is in the conformal set if 1 − p is at most this. None with too few images.
     conformal_quantile: float | None = None
+    groups: GroupCalibration | None = None
 
 
 class RunRecord(BaseModel):
@@ -93,6 +107,10 @@ class RunRecord(BaseModel):
     # Anything that undermines the result, a sentence or two each. The report opens with them.
     warnings: list[str] = []
     versions: dict[str, str]
+
+    @property
+    def positive_number(self) -> int | None:
+        return None if self.positive_class is None else self.classes.index(self.positive_class)
 
 
 def write_record(folder: Path, record: RunRecord) -> None:

@@ -1,6 +1,5 @@
 """From a model's logits to a run's result files: what training and evaluation call."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.errors import RunFailed, UserError, some_of, suggestion
+from oscc_tl.console import warn
+from oscc_tl.errors import RunFailed, UserError, some_of
 from oscc_tl.files import write_json
-from oscc_tl.runs.metrics import Metrics, compute_metrics, main_split, positive_number
+from oscc_tl.runs.folder import model_folders
+from oscc_tl.runs.group_fit import fit_for_groups, refitted, repeated_fit
+from oscc_tl.runs.groups import write_groups
+from oscc_tl.runs.metrics import Metrics, compute_metrics, main_split
+from oscc_tl.runs.names import METRICS
 from oscc_tl.runs.predictions import (
     FeatureSample,
     Predictions,
@@ -19,16 +23,11 @@ from oscc_tl.runs.predictions import (
     read_predictions,
     write_predictions,
 )
-from oscc_tl.runs.record import Calibration, RunRecord
+from oscc_tl.runs.record import Calibration, RunRecord, read_finished_record
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_quantile
 from oscc_tl.stats.decisions import threshold_for_sensitivity
 
-_DISEASE = re.compile(
-    r"scc|carcinom|cancer|malign|tumou?r|dysplas|neoplas|metasta|lesion|disease|abnormal"
-    r"|positive|\bpos\b|\byes\b|\btrue\b"
-)
-_HEALTH = re.compile(r"\bnormal|benign|negative|healthy|control|\b(neg|no|not|false|free)\b|\bnon")
 # t-SNE of this many images takes a second or two.
 _FEATURE_IMAGES = 600
 
@@ -42,31 +41,11 @@ class HeldOut:
     # Images × classes, before the temperature.
     logits: np.ndarray
     features: np.ndarray
-    # Class numbers, from stats.baselines.
-    colour_baseline: np.ndarray
+    # Class numbers, from stats.baselines. For bags, the first is the probe's probabilities.
+    baseline: np.ndarray
     majority_baseline: np.ndarray
-
-
-def choose_positive_class(classes: Sequence[str], asked: str | None) -> str | None:
-    """Of two classes, the one asked for, else the one that reads as disease, else the last."""
-    if len(classes) != 2:
-        if asked is not None:
-            raise UserError(
-                f"--positive-class is for two classes, and this data has {len(classes)}. "
-                "Leave it out: every class is scored against the rest."
-            )
-        return None
-    if asked is not None:
-        if asked not in classes:
-            raise UserError(f"--positive-class {asked} is no class. {suggestion(asked, classes)}")
-        return asked
-
-    def reads_as_disease(name: str) -> int:
-        words = re.sub(r"[\W\d_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).casefold()
-        # Health is looked for first, since "non-tumour" holds both.
-        return -1 if _HEALTH.search(words) else int(bool(_DISEASE.search(words)))
-
-    return max(reversed(classes), key=reads_as_disease)
+    # Training rows and their out-of-fold logits. They help to fit the groups' calibration.
+    rehearsed: tuple[pd.DataFrame, np.ndarray] | None = None
 
 
 def _require_finite(logits: np.ndarray) -> None:
@@ -80,8 +59,13 @@ def fit_calibration(
     """Fit the temperature, then the threshold and conformal quantile. Labels are class numbers."""
     _require_finite(logits)
     temperature = fit_temperature(logits, labels)
-    probabilities = probabilities_of(logits, temperature)
-    positive, threshold = positive_number(record), None
+    return _decisions(probabilities_of(logits, temperature), labels, record, split, temperature)
+
+
+def _decisions(
+    probabilities: np.ndarray, labels: np.ndarray, record: RunRecord, split: str, temperature: float
+) -> Calibration:
+    positive, threshold = record.positive_number, None
     if positive is not None:
         positives = probabilities[labels == positive, positive]
         threshold = threshold_for_sensitivity(positives, record.settings.sensitivity)
@@ -93,11 +77,56 @@ def fit_calibration(
     )
 
 
-def write_results(folder: Path, record: RunRecord, held_out: HeldOut) -> Metrics:
-    """Write predictions.csv, details.npz and metrics.json, and return the metrics."""
+def _calibration_of_folds(record: RunRecord, pooled: Predictions) -> Calibration:
+    """For the mean of the folds' models on new data. The folds' own scores never use it."""
+    calibration = _decisions(pooled.probabilities, pooled.labels, record, "folds", 1.0)
+    calibration.groups = fit_for_groups(record, pooled.rows, pooled.probabilities)
+    return calibration
+
+
+def run_calibration(folder: Path) -> Calibration:
+    """What turns a finished run's output on new data into verdicts."""
+    record = read_finished_record(folder)
+    if record.kind == "cross-validation" and record.settings.final_fit:
+        return run_calibration(*model_folders(folder, record))
+    stored = record.calibration
+    if stored and "groups" in stored.model_fields_set:
+        return stored
+    # Format 1 stored nothing for groups or for the folds as a whole, and predicts without it.
+    try:
+        predictions = read_predictions(folder, record.classes)
+    except UserError as error:
+        warn(f"Nothing can be fitted for groups, or for the folds as a whole: {error}")
+        return stored or Calibration(split="none", temperature=1.0)
+    if stored:
+        return refitted(record, predictions.rows, predictions.probabilities)
+    return _calibration_of_folds(record, predictions)
+
+
+def _as_text(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.reset_index(drop=True).fillna("").astype(str)
+
+
+def _with_groups(record: RunRecord, held_out: HeldOut) -> Calibration:
     assert record.calibration is not None
+    rows, logits = held_out.rows, held_out.logits
+    if held_out.rehearsed:
+        more_rows, more_logits = held_out.rehearsed
+        rows = pd.concat([rows, more_rows.assign(split=record.calibration.split)])
+        logits = np.concatenate([logits, more_logits])
+    probabilities = probabilities_of(logits.astype(np.float32), record.calibration.temperature)
+    return refitted(record, _as_text(rows), probabilities)
+
+
+def write_results(folder: Path, record: RunRecord, held_out: HeldOut) -> Metrics:
+    """Write predictions.csv, groups.csv, details.npz and metrics.json, and return the metrics.
+
+    A trained model's record gains the groups' calibration, so write the record afterwards.
+    """
     _require_finite(held_out.logits)
-    rows = held_out.rows.reset_index(drop=True).fillna("").astype(str)
+    if record.kind == "single":
+        record.calibration = _with_groups(record, held_out)
+    rows = _as_text(held_out.rows)
     fitted = {
         name: np.full(len(rows), getattr(record.calibration, name), dtype=np.float64)
         for name in ("temperature", "threshold", "conformal_quantile")
@@ -106,15 +135,23 @@ def write_results(folder: Path, record: RunRecord, held_out: HeldOut) -> Metrics
         rows=rows,
         labels=np.array([record.classes.index(label) for label in rows["label"]]),
         logits=held_out.logits.astype(np.float32),
-        colour_baseline=held_out.colour_baseline,
+        baseline=held_out.baseline,
         majority_baseline=held_out.majority_baseline,
+        group_fit=repeated_fit(record.calibration, len(rows)),
         **fitted,
     )
-    metrics = compute_metrics(record, predictions)
-    candidates = np.flatnonzero(rows["split"] == main_split(metrics))
+    candidates = np.flatnonzero(rows["split"] == main_split(set(rows["split"])))
     sample = _sample_features(held_out.features, predictions.labels, candidates)
+    return _write(folder, record, predictions, sample)
+
+
+def _write(
+    folder: Path, record: RunRecord, predictions: Predictions, sample: FeatureSample
+) -> Metrics:
+    metrics = compute_metrics(record, predictions)
     write_predictions(folder, record.classes, predictions, sample)
-    write_json(folder / "metrics.json", metrics)
+    write_groups(folder, record, predictions)
+    write_json(folder / METRICS, metrics)
     return metrics
 
 
@@ -129,7 +166,10 @@ def _sample_features(
 
 
 def pool_folds(folder: Path, record: RunRecord, fold_folders: Sequence[Path]) -> Metrics:
-    """Write the same files from the folds' test images. The folders are in order, from fold 0."""
+    """Write the same files from the folds' test images. The folders are in order, from fold 0.
+
+    The record gains the calibration of the folds as a whole, so write it afterwards.
+    """
     parts = [read_predictions(fold, record.classes).of_split("test") for fold in fold_folders]
     for number, part in enumerate(parts):
         if "fold" not in part.rows:
@@ -140,8 +180,7 @@ def pool_folds(folder: Path, record: RunRecord, fold_folders: Sequence[Path]) ->
             f"More than one fold in {folder} tested {some_of(repeated)}, so the folds come from "
             "different splits. Train them again with the same settings."
         )
-    metrics = compute_metrics(record, pooled)
+    if not record.settings.final_fit:
+        record.calibration = _calibration_of_folds(record, pooled)
     # Each fold's network has its own feature space, so only one can be drawn.
-    write_predictions(folder, record.classes, pooled, read_feature_sample(fold_folders[0]))
-    write_json(folder / "metrics.json", metrics)
-    return metrics
+    return _write(folder, record, pooled, read_feature_sample(fold_folders[0]))

@@ -60,11 +60,10 @@ def classwise_ece(probabilities: np.ndarray, labels: np.ndarray) -> float:
 
 def ece_floor(confidence: np.ndarray, seed: int = 0) -> tuple[float, float, float]:
     """The mean ECE, and its 95% range, of a perfectly calibrated model with these confidences."""
-    random, bin_numbers = np.random.default_rng(seed), bin_of(confidence)
-    simulated = [
-        _weighted_gap(bin_numbers, confidence, random.random(len(confidence)) < confidence)
-        for _ in range(400)
-    ]
+    random, in_bin = np.random.default_rng(seed), np.eye(BINS)[bin_of(confidence)]
+    # In several goes, which bounds the memory.
+    right = [(random.random((40, len(confidence))) < confidence) @ in_bin for _ in range(10)]
+    simulated = np.abs(np.vstack(right) - confidence @ in_bin).sum(axis=1) / len(confidence)
     low, high = np.quantile(simulated, [0.025, 0.975])
     return float(np.mean(simulated)), float(low), float(high)
 

@@ -1,19 +1,26 @@
 """Classification scores for many weightings of the groups at once.
 
 scikit-learn takes one weighting a call, which is too slow for a bootstrap. Here each score is a
-function of sums over groups, so a thousand resamples are a few sparse products. The tests hold
+function of sums over groups, so a thousand weightings are a few matrix products. The tests hold
 these scores equal to scikit-learn's. An undefined score is NaN.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from oscc_tl.stats.calibration import BINS, bin_of
 
-CLASS_SCORES = ("precision", "recall", "specificity", "f1", "mcc", "auroc", "average_precision")
+CLASS_SCORES = (
+    *("precision", "recall", "specificity", "npv", "f1", "mcc"),
+    *("auroc", "average_precision"),
+)
 OVERALL_SCORES = ("accuracy", "balanced_accuracy", *CLASS_SCORES, "ece")
 # An overall score has one value for each weighting; "class_" + name has a row for each class.
-Scores = dict[str, np.ndarray]
+ScoreArrays = dict[str, np.ndarray]
+# Up to this many units, a dense product is quicker than a sparse one.
+_MOST_UNITS_WHEN_DENSE = 64
 
 
 def unit_numbers(groups: np.ndarray) -> np.ndarray:
@@ -33,11 +40,44 @@ def defined_mean(values: np.ndarray, axis: int) -> np.ndarray:
     return ratio(np.nansum(values, axis), np.isfinite(values).sum(axis))
 
 
-class Scorer:
-    """Scores one set of predictions.
+def effective_count(sizes: np.ndarray) -> np.ndarray:
+    """How many units of equal size these are worth (Kish's formula). Units are the last axis."""
+    return ratio(sizes.sum(axis=-1) ** 2, (sizes**2).sum(axis=-1))
+
+
+class Counts(NamedTuple):
+    """Each class against the rest. Classes are the first axis."""
+
+    hits: np.ndarray
+    misses: np.ndarray
+    false_alarms: np.ndarray
+    rejections: np.ndarray
+
+    def scores(self) -> ScoreArrays:
+        """Each class's scores, and the MCC of the whole confusion matrix."""
+        hits, misses, false_alarms, rejections = self
+        true, others = hits + misses, false_alarms + rejections
+        called, cleared = hits + false_alarms, misses + rejections
+        covariance = hits * rejections - misses * false_alarms
+        spread = (true * others).sum(axis=0) * (called * cleared).sum(axis=0)
+        # Without both sides these would be 0 or 1, whatever the model.
+        both = true * others > 0
+        return {
+            "class_precision": ratio(hits, called * both),
+            "class_recall": ratio(hits, true),
+            "class_specificity": ratio(rejections, others),
+            "class_npv": ratio(rejections, cleared * both),
+            "class_f1": ratio(2 * hits, (true + called) * both),
+            "class_mcc": ratio(covariance, np.sqrt(true * others * called * cleared)),
+            "mcc": ratio(covariance.sum(axis=0), np.sqrt(spread)),
+        }
+
+
+class Tally:
+    """One set of predictions, summed over each unit.
 
     With a positive class, precision and its kin are that class's. Otherwise they are the mean
-    over the classes that occur and have that score.
+    over the classes that have that score. No mean over classes is defined if a class is absent.
     """
 
     def __init__(
@@ -47,102 +87,83 @@ class Scorer:
         self.predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         self.classes, self.unit_count = probabilities.shape[1], int(units.max()) + 1
         right = self.predicted == labels
-        self._true = self._sums(labels, self.classes)
-        self._called = self._sums(self.predicted, self.classes)
-        self._hits = self._sums(labels, self.classes, right)
-        self._gaps = self._sums(bin_of(confidence), BINS, right - confidence.astype(np.float64))
+        # Classes × units.
+        self.true = self._sums(labels, self.classes)
+        self.others = self.true.sum(axis=0) - self.true
+        hits = self._sums(labels, self.classes, right)
+        false_alarms = self._sums(self.predicted, self.classes, ~right)
+        self.counts = Counts(hits, self.true - hits, false_alarms, self.others - false_alarms)
+        # Bins × units: how many more images are right than their confidence promises.
+        self.gaps = self._sums(bin_of(confidence), BINS, right - confidence.astype(np.float64))
         self._rankings = [self._ranking(p, labels == c) for c, p in enumerate(probabilities.T)]
 
-    def _sums(
-        self, cells: np.ndarray, size: int, values: np.ndarray | None = None
-    ) -> sparse.csr_array:
+    def _sums(self, cells: np.ndarray, size: int, values: np.ndarray | None = None) -> np.ndarray:
         """Cells × units: the sum of the images' values, or their count."""
-        values = np.ones(len(cells)) if values is None else values.astype(np.float64)
-        sums = sparse.csr_array((values, (cells, self.units)), shape=(size, self.unit_count))
-        sums.eliminate_zeros()
-        return sums
+        sums = np.bincount(cells * self.unit_count + self.units, values, size * self.unit_count)
+        return sums.reshape(size, self.unit_count).astype(np.float64)
 
-    def _ranking(self, scores: np.ndarray, member: np.ndarray) -> list[sparse.csr_array]:
-        """At each of the members' scores, falling: members, others passed, and others tied."""
+    def _ranking(self, scores: np.ndarray, member: np.ndarray) -> np.ndarray | sparse.csr_array:
+        """Units' counts at each of the members' scores, falling: members, others passed, tied."""
         # The last level collects the others that score below every member.
         levels = np.append(np.unique(-scores[member]), np.inf)
         level = np.searchsorted(levels, -scores)
         tied = ~member & (levels[level] == -scores)
-        return [self._sums(level, len(levels), kind) for kind in (member, ~member, tied)]
+        cells = np.append(level + len(levels) * ~member, level[tied] + 2 * len(levels))
+        places = cells, np.append(self.units, self.units[tied])
+        shape = 3 * len(levels), self.unit_count
+        table = sparse.coo_array((np.ones(len(cells), np.float32), places), shape=shape)
+        return table.toarray() if self.unit_count <= _MOST_UNITS_WHEN_DENSE else table.tocsr()
 
-    def _areas(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _areas(self, weights: np.ndarray) -> ScoreArrays:
         aurocs, average_precisions = [], []
         for ranking in self._rankings:
-            members, others, tied = (sums @ weights for sums in ranking)
+            members, others, tied = (ranking @ weights).reshape(3, -1, weights.shape[1])
             found, false_alarms = members.cumsum(axis=0), others.cumsum(axis=0)
-            lost_pairs = (members * (false_alarms - tied / 2)).sum(axis=0)
+            lost_pairs = np.einsum("lw,lw->w", members, false_alarms - tied / 2)
             aurocs.append(1 - ratio(lost_pairs, found[-1] * false_alarms[-1]))
-            precision = found / np.maximum(found + false_alarms, 1)
-            average = ratio((members * precision).sum(axis=0), found[-1])
-            average_precisions.append(np.where(false_alarms[-1] > 0, average, np.nan))
-        return np.array(aurocs), np.array(average_precisions)
+            false_share = false_alarms / np.maximum(found + false_alarms, 1e-30)
+            lost = np.einsum("lw,lw->w", members, false_share)
+            average_precisions.append(1 - ratio(lost, found[-1] * (false_alarms[-1] > 0)))
+        return {
+            "class_auroc": np.array(aurocs, np.float64),
+            "class_average_precision": np.array(average_precisions, np.float64),
+        }
 
-    def weighted(self, weights: np.ndarray) -> Scores:
+    def weighted_counts(self, weights: np.ndarray) -> Counts:
+        return Counts(*(table @ weights for table in self.counts))
+
+    def weighted(self, weights: np.ndarray) -> ScoreArrays:
         """`weights` is units × weightings: how many times each unit counts."""
-        true, called, hits = self._true @ weights, self._called @ weights, self._hits @ weights
-        images = true.sum(axis=0)
-        auroc, average_precision = self._areas(weights)
-        covariance = images * hits - true * called
-        true_spread, called_spread = true * (images - true), called * (images - called)
-        by_class = {
-            "precision": ratio(hits, called),
-            "recall": ratio(hits, true),
-            "specificity": 1 - ratio(called - hits, images - true),
-            "f1": ratio(2 * hits, true + called),
-            "mcc": ratio(covariance, np.sqrt(true_spread * called_spread)),
-            "auroc": auroc,
-            "average_precision": average_precision,
-        }
-        means = {
-            name: defined_mean(np.where(true > 0, values, np.nan), axis=0)
-            for name, values in by_class.items()
-        }
-        scores = {
-            name: means[name] if self.positive is None else values[self.positive]
-            for name, values in by_class.items()
-        }
-        spread = np.sqrt(true_spread.sum(axis=0) * called_spread.sum(axis=0))
-        scores["mcc"] = ratio(covariance.sum(axis=0), spread)
-        scores["accuracy"] = hits.sum(axis=0) / images
-        scores["balanced_accuracy"] = means["recall"]
-        scores["ece"] = np.abs(self._gaps @ weights).sum(axis=0) / images
-        return scores | {f"class_{name}": values for name, values in by_class.items()}
+        counts = self.weighted_counts(weights)
+        images = (counts.hits + counts.misses).sum(axis=0)
+        scores = counts.scores() | self._areas(weights)
+        scores["accuracy"] = counts.hits.sum(axis=0) / images
+        scores["balanced_accuracy"] = scores["class_recall"].mean(axis=0)
+        scores["ece"] = np.abs(self.gaps @ weights).sum(axis=0) / images
+        for name in set(CLASS_SCORES) - {"mcc"}:
+            values = scores[f"class_{name}"]
+            mean = np.where(self.true.any(axis=1).all(), defined_mean(values, axis=0), np.nan)
+            scores[name] = mean if self.positive is None else values[self.positive]
+        return scores
 
-    def observed(self) -> Scores:
+    def observed(self) -> ScoreArrays:
         """The scores of the sample itself."""
         scores = self.weighted(np.ones((self.unit_count, 1)))
         return {name: values[..., 0] for name, values in scores.items()}
 
-    def strata(self) -> np.ndarray:
-        """Each unit's class, if all have just one and no class rests on one unit; else zeros."""
-        held = self._true.toarray() > 0
-        stratified = (held.sum(axis=0) == 1).all() and (held.sum(axis=1) != 1).all()
-        return held.argmax(axis=0) * stratified
-
-    def effective_units(self) -> Scores:
-        """For each score, how many units of equal size it rests on (Kish's formula)."""
-
-        def kish(shares: np.ndarray) -> np.ndarray:
-            return ratio(shares.sum(axis=-1) ** 2, (shares**2).sum(axis=-1))
-
-        true, called = self._true.toarray(), self._called.toarray()
-        sizes = true.sum(axis=0)
-        others = sizes - true
+    def effective_units(self) -> ScoreArrays:
+        """For each score, how many units of equal size it rests on."""
+        true, others, counts = self.true, self.others, self.counts
         own, rest = (part / np.maximum(part.sum(1, keepdims=True), 1) for part in (true, others))
-        by_class = dict.fromkeys(CLASS_SCORES, kish(own + rest)) | {
-            "precision": kish(called),
-            "recall": kish(true),
-            "specificity": kish(others),
-            "f1": kish(true + called),
-            "average_precision": kish(true),
+        by_class = dict.fromkeys(CLASS_SCORES, effective_count(own + rest)) | {
+            "precision": effective_count(counts.hits + counts.false_alarms),
+            "recall": effective_count(true),
+            "specificity": effective_count(others),
+            "npv": effective_count(counts.misses + counts.rejections),
+            "average_precision": effective_count(true),
         }
-        counts = dict.fromkeys(OVERALL_SCORES, kish(own.sum(axis=0)))
-        counts["accuracy"] = counts["ece"] = kish(sizes)
+        units = dict.fromkeys(OVERALL_SCORES, effective_count(own.sum(axis=0)))
+        units["accuracy"] = units["ece"] = effective_count(true.sum(axis=0))
         if self.positive is not None:
-            counts |= {name: values[self.positive] for name, values in by_class.items()}
-        return counts | {f"class_{name}": values for name, values in by_class.items()}
+            units |= {name: values[self.positive] for name, values in by_class.items()}
+        return units | {f"class_{name}": values for name, values in by_class.items()}

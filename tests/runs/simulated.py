@@ -3,20 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from oscc_tl.runs.positive_class import choose_positive_class
+from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import RunRecord, write_record
-from oscc_tl.runs.results import (
-    HeldOut,
-    choose_positive_class,
-    fit_calibration,
-    pool_folds,
-    write_results,
-)
+from oscc_tl.runs.results import HeldOut, fit_calibration, pool_folds, write_results
 from oscc_tl.tables import write_table
 
 TWO = ["Normal", "OSCC"]
 
 
-def make_record(classes=TWO, kind="single", **settings):
+def make_record(classes=TWO, kind="single", bags=False, **settings):
     return RunRecord(
         kind=kind,
         status="finished",
@@ -42,6 +38,7 @@ def make_record(classes=TWO, kind="single", **settings):
             "field_px": (150, 150),
             "largest_px": (150, 150),
             "resize_filter": "area",
+            "bags": bags,
         },
         training={
             "device": "CPU",
@@ -92,9 +89,16 @@ def write_run(folder, record, held_out):
         val = (held_out.rows["split"] == "val").to_numpy()
         labels = np.array([record.classes.index(name) for name in held_out.rows["label"]])
         record.calibration = fit_calibration(held_out.logits[val], labels[val], record, "val")
+    write_split(folder, record, held_out.rows)
+    metrics = write_results(folder, record, held_out)
     write_record(folder, record)
-    write_table(folder / "split.csv", held_out.rows[["path", "label", "group", "split"]])
-    return write_results(folder, record, held_out)
+    return metrics
+
+
+def write_split(folder, record, rows):
+    counts = pd.crosstab(rows["split"], rows["label"]).reindex(columns=record.classes, fill_value=0)
+    record.data.counts = counts.to_dict("index")
+    write_table(folder / "split.csv", rows.drop(columns="digest"))
 
 
 def write_training_files(folder, record, held_out):
@@ -130,5 +134,7 @@ def write_cross_validation(folder, classes=TWO, folds=3, seed=0, **settings):
         held_out = make_held_out(classes, 100, 8, seed=seed, prefix=fold.name)
         write_trained_run(fold, make_record(classes, folds=folds, **settings), held_out)
     record = make_record(classes, "cross-validation", folds=folds, **settings)
+    metrics = pool_folds(folder, record, fold_folders)
+    write_split(folder, record, read_predictions(folder, classes).rows)
     write_record(folder, record)
-    return pool_folds(folder, record, fold_folders)
+    return metrics

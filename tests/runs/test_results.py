@@ -5,41 +5,16 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
+from sklearn.linear_model import LogisticRegression
 
 from oscc_tl.errors import RunFailed, UserError
-from oscc_tl.runs.predictions import read_feature_sample, read_predictions
+from oscc_tl.runs.metrics import read_metrics
+from oscc_tl.runs.predictions import read_feature_sample, read_predictions, read_split
 from oscc_tl.runs.record import Calibration, read_record
-from oscc_tl.runs.results import choose_positive_class, pool_folds
+from oscc_tl.runs.results import pool_folds
 from oscc_tl.runs.verdict import result_warnings, summary_lines
 from oscc_tl.tables import read_table, write_table
 from tests.runs.simulated import TWO, make_held_out, make_record, write_cross_validation, write_run
-
-
-@pytest.mark.parametrize(
-    ("positive", "other"),
-    [
-        ("OSCC", "Normal"),
-        ("cancer", "normal"),
-        ("abnormal", "normal"),
-        ("Tumor", "no_tumor"),
-        ("Tumour", "NonTumour"),
-        ("carcinoma", "stroma"),
-        ("leukoplakia", "2_healthy"),
-    ],
-)
-def test_the_positive_class_is_the_disease_in_either_order(positive, other):
-    assert choose_positive_class([positive, other], None) == positive
-    assert choose_positive_class([other, positive], None) == positive
-
-
-def test_the_positive_class_can_be_asked_for():
-    assert choose_positive_class(TWO, "Normal") == "Normal"
-    assert choose_positive_class(["a", "b"], None) == "b"
-    assert choose_positive_class(["a", "b", "c"], None) is None
-    with pytest.raises(UserError, match="Did you mean 'OSCC'"):
-        choose_positive_class(TWO, "osc")
-    with pytest.raises(UserError, match="two classes"):
-        choose_positive_class(["a", "b", "c"], "a")
 
 
 def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
@@ -69,10 +44,16 @@ def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
     sets = test["conformal_set"].fillna("").str.split("|")
     covered = [label in names for label, names in zip(test["label"], sets, strict=True)]
     assert scores["conformal"]["coverage"] == pytest.approx(np.mean(covered))
-    colour = reference.balanced_accuracy_score(sick, held_out.colour_baseline[test.index])
+    colour = reference.balanced_accuracy_score(sick, held_out.baseline[test.index])
     assert scores["baselines"]["colour"]["balanced_accuracy"] == pytest.approx(colour)
     assert metrics["val"]["at_threshold"]["sensitivity"] >= 0.95
-    assert f"{scores['accuracy']:.1%}" in summary_lines(record, metrics)[1]
+    assert scores["npv"] == pytest.approx(reference.precision_score(~sick, ~called))
+    assert scores["at_threshold"]["npv"] == pytest.approx(
+        reference.precision_score(~sick, test["p_OSCC"] < record.calibration.threshold)
+    )
+    odds = np.log(test["p_OSCC"] / test["p_Normal"]).to_frame()
+    fitted = LogisticRegression(C=1e9, tol=1e-8).fit(odds, sick)
+    assert scores["risk"]["slope"] == pytest.approx(fitted.coef_.item(), rel=1e-3)
 
 
 def test_an_evaluation_that_lacks_a_class_has_undefined_scores(tmp_path):
@@ -95,9 +76,66 @@ def test_an_evaluation_that_lacks_a_class_has_undefined_scores(tmp_path):
     ],
 )
 def test_warnings(tmp_path, changes, warning):
-    record = make_record()
-    warnings = result_warnings(record, write_run(tmp_path, record, make_held_out(**changes)))
+    record, held_out = make_record(), make_held_out(**changes)
+    if not warning:
+        held_out.baseline[:] = 1
+    warnings = result_warnings(record, write_run(tmp_path, record, held_out))
     assert warning in " ".join(warnings) if warning else warnings == []
+
+
+def test_no_score_comes_from_a_class_that_is_absent(tmp_path):
+    record, held_out = make_record(), make_held_out(images=48, skill=9)
+    tested = (held_out.rows["split"] == "test").to_numpy()
+    held_out.rows.loc[tested, "label"], held_out.logits[tested] = "Normal", [4, 0]
+    metrics = write_run(tmp_path, record, held_out)
+    for scores in (metrics["test"], metrics["test"]["per_group"]):
+        for name in ("balanced_accuracy", "npv", "precision", "f1", "mcc"):
+            assert scores[name] is scores["intervals"][name] is None
+            assert "OSCC" in scores["undefined"][name]
+        assert scores["accuracy"] == scores["specificity"] == 1
+        assert scores["baselines"]["colour"]["model_gain"] is scores["risk"] is None
+    line = " ".join(summary_lines(record, metrics)[2].split())
+    assert line == "Balanced accuracy undefined there is no case of OSCC"
+
+
+@pytest.mark.parametrize("images", [10, 30, 300])
+def test_an_ece_far_above_its_floor_is_a_warning(tmp_path, images):
+    record = make_record(kind="evaluation")
+    record.calibration = Calibration(split="val", temperature=1)
+    held_out = make_held_out(images=images, groups=0, splits=["test"])
+    # Nine in ten are right, each with a confidence of 0.55.
+    called = (held_out.rows["label"] == "OSCC") ^ (np.arange(images) % 10 == 0)
+    held_out.logits = 0.2 * np.eye(2)[called.to_numpy(int)]
+    warnings = result_warnings(record, write_run(tmp_path, record, held_out))
+    assert "off by 35.0% on average (ECE)" in " ".join(warnings)
+
+
+def test_a_numeric_column_is_cut_into_ranges(tmp_path):
+    held_out = make_held_out(images=48, splits=["val", "test"])
+    held_out.rows["age"] = (40 + held_out.rows.index % 24).astype(str)
+    scores = write_run(tmp_path, make_record(by=["age"]), held_out)["test"]
+    for level in (scores, scores["per_group"]):
+        sizes = {name: (s["groups"], s["images"]) for name, s in level["by"]["age"].items()}
+        assert sizes == dict.fromkeys(["40 to 45", "46 to 51", "52 to 57", "58 to 63"], (6, 12))
+
+
+def test_a_file_that_is_cut_anywhere_is_named(tmp_path):
+    write_run(tmp_path, make_record(), make_held_out(images=6, groups=0))
+    for name, read in {
+        "metrics.json": read_metrics,
+        "split.csv": read_split,
+        "predictions.csv": lambda folder: read_predictions(folder, TWO),
+    }.items():
+        assert read(tmp_path) is not None
+        whole = (tmp_path / name).read_bytes()
+        line_ends = whole.index(b"\n") + 1, whole.rindex(b"\n", 0, -1) + 1
+        for length in (0, 7, *line_ends, len(whole) // 2, len(whole) - 2):
+            (tmp_path / name).write_bytes(whole[:length])
+            with pytest.raises(UserError, match=name):
+                read(tmp_path)
+        (tmp_path / name).unlink()
+        with pytest.raises(UserError, match=name):
+            read(tmp_path)
 
 
 def test_pooling_keeps_each_folds_own_probabilities_and_sets(tmp_path):

@@ -4,18 +4,20 @@ from sklearn import metrics
 
 from oscc_tl.stats.baselines import baseline_predictions
 from oscc_tl.stats.calibration import ece
-from oscc_tl.stats.scores import Scorer, unit_numbers
+from oscc_tl.stats.scores import OVERALL_SCORES, Tally, unit_numbers
 
 
-@pytest.mark.parametrize(("classes", "positive"), [(2, 0), (2, 1), (3, None), (8, None)])
-def test_weighted_scores_equal_scikit_learn_on_the_repeated_rows(classes, positive):
+@pytest.mark.parametrize(
+    ("classes", "positive", "groups"), [(2, 0, 23), (2, 1, 99), (3, None, 99), (8, None, 23)]
+)
+def test_weighted_scores_equal_scikit_learn_on_the_repeated_rows(classes, positive, groups):
     random = np.random.default_rng(classes)
-    labels, units = random.integers(classes, size=400), np.arange(400) % 23
+    labels, units = random.integers(classes, size=400), np.arange(400) % groups
     # Small whole numbers, so that many probabilities tie.
     votes = random.integers(1, 5, (400, classes)) + 2 * np.eye(classes)[labels]
     probabilities = votes / votes.sum(axis=1, keepdims=True)
-    weights = random.integers(0, 4, (23, 2))
-    scores = Scorer(labels, probabilities, units, positive).weighted(weights.astype(float))
+    weights = random.integers(0, 4, (groups, 2))
+    scores = Tally(labels, probabilities, units, positive).weighted(weights.astype(float))
 
     rows = np.repeat(np.arange(400), weights[units, 1])
     y, p = labels[rows], probabilities[rows]
@@ -26,6 +28,7 @@ def test_weighted_scores_equal_scikit_learn_on_the_repeated_rows(classes, positi
         "recall": recall,
         "f1": f1,
         "specificity": [metrics.recall_score(y != c, called != c) for c in range(classes)],
+        "npv": [metrics.precision_score(y != c, called != c) for c in range(classes)],
         "auroc": metrics.roc_auc_score(members, p, average=None),
         "average_precision": metrics.average_precision_score(members, p, average=None),
     }
@@ -45,10 +48,17 @@ def test_weighted_scores_equal_scikit_learn_on_the_repeated_rows(classes, positi
 
 
 def test_an_undefined_score_is_not_zero():
-    scores = Scorer(np.zeros(4, int), np.tile([0.8, 0.2], (4, 1)), np.arange(4), 1).observed()
+    scores = Tally(np.zeros(4, int), np.tile([0.8, 0.2], (4, 1)), np.arange(4), 1).observed()
     undefined = {name for name, value in scores.items() if value.ndim == 0 and np.isnan(value)}
-    assert undefined == {"precision", "recall", "f1", "mcc", "auroc", "average_precision"}
+    assert undefined == set(OVERALL_SCORES) - {"accuracy", "specificity", "ece"}
     assert scores["accuracy"] == scores["specificity"] == 1
+
+
+def test_no_mean_over_classes_leaves_out_an_absent_one():
+    labels = np.array([0, 0, 1, 1])
+    scores = Tally(labels, np.eye(3)[labels], np.arange(4), None).observed()
+    assert np.isnan([scores[name] for name in ("balanced_accuracy", "f1", "auroc")]).all()
+    assert scores["class_recall"][:2].tolist() == [1, 1]
 
 
 def test_an_image_without_a_group_is_its_own_unit():

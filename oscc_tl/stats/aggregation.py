@@ -1,0 +1,65 @@
+"""From a group's images to its verdict, and fitting that verdict on few groups."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from oscc_tl.stats.calibration import fit_temperature
+
+# `top` listens to this share of a group's images, and to one at least.
+TOP_SHARE = 0.05
+# With this many groups, a fitted temperature is trusted half way.
+_HALF_TRUST = 10
+# The standard deviation, in log-odds, that an offset is expected to have.
+_OFFSET_SCALE = 3
+
+
+def group_means(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Units × columns."""
+    sums = np.column_stack([np.bincount(units, column) for column in values.T])
+    return sums / np.bincount(units)[:, None]
+
+
+def _highest(scores: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """The rows of each unit's top share."""
+    order, sizes = np.lexsort((-scores, units)), np.bincount(units)
+    rank = np.arange(len(units)) - (np.cumsum(sizes) - sizes)[units[order]]
+    return order[rank < np.ceil(np.round(sizes * TOP_SHARE, 9))[units[order]]]
+
+
+def top_means(probabilities: np.ndarray, units: np.ndarray, healthy: int | None) -> np.ndarray:
+    """Units × classes: the mean of each unit's images that are least likely to be healthy.
+
+    Without a healthy class, each class speaks through its own best images.
+    """
+    if healthy is not None:
+        rows = _highest(np.delete(probabilities, healthy, axis=1).sum(axis=1), units)
+        return group_means(probabilities[rows], units[rows])
+    best = [(p, _highest(p, units)) for p in probabilities.T]
+    means = np.hstack([group_means(p[rows, None], units[rows]) for p, rows in best])
+    return means / means.sum(axis=1, keepdims=True)
+
+
+def fit_offset(logits: np.ndarray, labels: np.ndarray, healthy: int) -> float:
+    """What to add to the healthy class's logit, since even a healthy group's worst images look ill.
+
+    It has the least log loss when healthy and ill groups weigh the same.
+    """
+    well = labels == healthy
+    if well.all() or not well.any():
+        return 0.0
+    weights = len(labels) / (2 * np.where(well, well.sum(), (~well).sum()))
+    moved = np.arange(logits.shape[1]) == healthy
+
+    def loss(offset: float) -> float:
+        logs = log_softmax(logits + offset * moved, axis=1)[np.arange(len(labels)), labels]
+        return (offset / _OFFSET_SCALE) ** 2 / 2 - weights @ logs
+
+    return float(minimize_scalar(loss, bounds=(-20, 20), method="bounded").x)
+
+
+def cautious_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The fitted temperature, drawn towards 1 where there are few cases."""
+    if len(np.unique(labels)) < 2:
+        return 1.0
+    return float(fit_temperature(logits, labels) ** (len(labels) / (len(labels) + _HALF_TRUST)))

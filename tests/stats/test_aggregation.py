@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from oscc_tl.stats.aggregation import top_means
+from oscc_tl.stats.binning import subgroup_names
+from oscc_tl.stats.decisions import cautious_threshold
+
+
+def test_top_is_the_mean_of_the_most_suspicious_twentieth():
+    random = np.random.default_rng(0)
+    units = random.permutation(np.repeat([0, 1, 2], [1, 20, 61]))
+    probabilities = random.dirichlet([1, 1, 1], len(units))
+    for unit, top in enumerate([1, 1, 4]):
+        own = probabilities[units == unit]
+        expected = own[np.argsort(own[:, 1])[:top]].mean(axis=0)
+        assert top_means(probabilities, units, 1)[unit] == pytest.approx(expected)
+        best = np.sort(own, axis=0)[-top:].mean(axis=0)
+        assert top_means(probabilities, units, None)[unit] == pytest.approx(best / best.sum())
+
+
+@pytest.mark.parametrize(("positives", "least"), [(3, 0.88), (19, 0.94), (50, 0.95)])
+def test_a_threshold_keeps_its_sensitivity_on_new_patients(positives, least):
+    random, sick = np.random.default_rng(0), np.arange(2 * positives) < positives
+
+    def draw(kinds):
+        return np.where(kinds, random.beta(6, 2, len(kinds)), random.beta(2, 6, len(kinds)))
+
+    thresholds = np.array([cautious_threshold(draw(sick), sick, 0.95) for _ in range(300)])
+    assert least < np.mean(draw(np.ones(2000))[:, None] >= thresholds) < 0.98
+
+
+def subgroups(cells):
+    return list(dict.fromkeys(subgroup_names(np.array(cells), np.arange(len(cells))).values()))
+
+
+def test_measurements_are_cut_and_categories_are_not():
+    ages = [str(age) for age in range(5, 17)]
+    quarters = ["5 to 7", "8 to 10", "11 to 13", "14 to 16"]
+    assert subgroups(ages) == subgroups([f"{age}.0" for age in ages]) == quarters
+    assert subgroups([*ages, "", "unknown"]) == [*quarters, "", "unknown"]
+    assert subgroups([f"{age},5" for age in ages])[0] == "5.5 to 7.5"
+    assert subgroups(ages[:8]) == ["5 to 6", "7 to 8", "9 to 10", "11 to 12"]
+    assert subgroups(["10", "2", "1"] * 9) == ["1", "2", "10"]
+    assert subgroups(["100x", "40x", "400x"]) == ["40x", "100x", "400x"]
+    assert len(subgroups([f"{number:03}" for number in range(12)])) == 12
