@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Union
 
 from oscc_tl.command_line import Overwrite, run_command
 from oscc_tl.console import say, warn
-from oscc_tl.errors import UserError
-from oscc_tl.files import refuse_existing, write_text
+from oscc_tl.files import write_text
+from oscc_tl.outputs import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FILES = ("audit.html", "duplicates.csv", "problems.csv", "manifest.csv")
 
 
 def audit(
-    data: Annotated[str | Path, "a folder, a manifest, or demo, kather2016 or oral-rahman"],
+    data: Annotated[
+        Union[str, Path, "pd.DataFrame"], "a folder, a manifest, or demo, kather2016 or oral-rahman"
+    ],
     *,
     out: Annotated[str | Path, "the folder to write"],
     root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
@@ -19,6 +26,12 @@ def audit(
         str | None, "regular expression that finds each path's patient"
     ] = None,
     group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
+    labels: Annotated[str | Path | None, "a sheet with one row a patient, joined by group"] = None,
+    label_column: Annotated[str | None, "the sheet's column of classes"] = None,
+    id_column: Annotated[str | None, "the sheet's column of patients"] = None,
+    relabel: Annotated[
+        Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"
+    ] = (),
     overwrite: Overwrite = False,
 ) -> Path:
     """Find copies, overlapping fields, leaks, poor images and shortcuts in a set.
@@ -26,24 +39,26 @@ def audit(
     Writes audit.html, duplicates.csv, problems.csv and manifest.csv, and returns their folder.
     """
     from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.data.sheet import apply_labels
     from oscc_tl.data.sources import list_data
     from oscc_tl.leakage.findings import KINDS, examine
     from oscc_tl.report.audit_page import audit_page
     from oscc_tl.tables import write_table
 
-    out = Path(out)
-    refuse_existing(out, overwrite)
-    if out.is_file() or (out / "manifest.csv").resolve() == Path(data).resolve():
-        raise UserError(f"Writing to {out} would replace a file of yours. Choose another --out.")
-    listing = list_data(data, root, labelled=False)
-    apply_grouping(listing, group_pattern, group_blocks)
-    findings = examine(listing)
-    write_table(out / "duplicates.csv", findings.pairs)
-    write_table(out / "problems.csv", findings.problems)
-    write_table(out / "manifest.csv", findings.manifest)
-    write_text(out / "audit.html", audit_page(findings, Path(data).name, listing.credit))
+    out, place = Path(out), data if isinstance(data, str | Path) else None
+    with replacing(out, "audit", _FILES, overwrite, inputs=[place, labels]) as output:
+        listing = list_data(data, root, labelled=False)
+        apply_grouping(listing, group_pattern, group_blocks)
+        apply_labels(listing, labels, label_column, id_column, relabel)
+        findings = examine(listing)
+        name = Path(place).name if place else "a DataFrame"
+        write_table(output.folder / "duplicates.csv", findings.pairs)
+        write_table(output.folder / "problems.csv", findings.problems)
+        write_table(output.folder / "manifest.csv", findings.manifest)
+        write_text(output.folder / "audit.html", audit_page(findings, name, listing.credit))
 
-    say(f"Images: {findings.image_count:,}. Related pairs: {len(findings.pairs):,}.")
+    count = f"{findings.noun.capitalize()}: {findings.file_count:,}"
+    say(f"{count}. Related pairs: {len(findings.pairs):,}.")
     for kind, meaning in KINDS.items():
         say(f"  {(findings.pairs['kind'] == kind).sum():>6,} {kind}: {meaning}")
     for warning in findings.warnings:

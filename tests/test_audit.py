@@ -3,11 +3,15 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 
 from oscc_tl import UserError, audit
+from oscc_tl.data.bags import write_bag
 from oscc_tl.tables import read_table
 from tests.data.pictures import load, save, texture, write_set
+
+MEASURED = ["path_a", "path_b", "kind", "overlap", "inliers"]
 
 
 def kinds_in(out):
@@ -96,6 +100,55 @@ def test_shortcuts_are_measured(tmp_path):
 def test_one_unlabelled_image_has_no_findings(tmp_path):
     save(tmp_path / "set" / "only.png", np.zeros((1, 1, 3), np.uint8))
     assert kinds_in(audit(tmp_path / "set", out=tmp_path / "out")) == {}
+
+
+def test_names_and_order_change_nothing(audited, tmp_path):
+    files = sorted((audited.parent / "set").glob("*/*/*"), reverse=True)
+    for number, file in enumerate(files):
+        shutil.copy(file, tmp_path / f"{number:02}{file.suffix}")
+    frame = pd.DataFrame({"path": sorted(tmp_path.glob("*.*"))}).sample(frac=1, random_state=0)
+
+    def by_content(out):
+        return {
+            (frozenset(Path(path).read_bytes() for path in row[:2]), *row[2:])
+            for row in read_table(out / "duplicates.csv")[MEASURED].to_numpy()
+        }
+
+    assert by_content(audit(frame, out=tmp_path / "out")) == by_content(audited)
+
+
+def test_many_identical_files_are_one_set_of_copies(tmp_path, capsys):
+    first = save(tmp_path / "set" / "a" / "first.png", texture(0, 96))
+    for number in range(99):
+        shutil.copy(first, first.with_stem(str(number)))
+    out = audit(tmp_path / "set", out=tmp_path / "out")
+    assert list(kinds_in(out).values()) == ["identical"] * 99
+    assert "Sets of copies: 1, with 100 files" in capsys.readouterr().err
+
+
+def test_too_many_classes_are_refused_before_any_file_is_read(tmp_path):
+    (tmp_path / "0.png").touch()
+    frame = pd.DataFrame({"path": [f"{n}.png" for n in range(1001)], "label": range(1001)})
+    with pytest.raises(UserError, match="1,001 classes; the limit is 1,000"):
+        audit(frame, root=tmp_path, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_bags_with_a_sheet_whose_sites_tell_the_label(tmp_path):
+    for n in range(22):
+        write_bag(tmp_path / "bags" / f"p{n}.h5", np.full((1, 2), min(n, 20)), np.zeros((1, 2)), {})
+    rows = [f"p{n},{'abcb'[n % 4]},site {n % 4}" for n in range(1, 23)]
+    (tmp_path / "s.csv").write_text("\n".join(["id,grade,Site", *rows]))
+    sheet = {"labels": tmp_path / "s.csv", "label_column": "grade", "relabel": ["c=a"]}
+    out = audit(tmp_path / "bags", out=tmp_path / "bags" / "audit", **sheet)
+    assert "column Site gives the label away" in (out / "audit.html").read_text("utf-8")
+    assert kinds_in(out) == {("p20", "p21"): "identical"}
+    listed = read_table(out / "problems.csv")[["problem", "detail"]].to_numpy().tolist()
+    assert listed == [["two labels", ""]] * 2 + [
+        ["no row in the sheet", "p0"],
+        ["no images", "p22"],
+    ]
+    assert load(out / "manifest.csv").classes == ["a", "b"]
 
 
 def test_real_warped_copies_are_traced(real_data, tmp_path):

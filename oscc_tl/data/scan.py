@@ -28,11 +28,21 @@ class Scan:
     problems: dict[int, str]
 
     def copies_among(self, rows: np.ndarray) -> np.ndarray:
-        """Pairs i < j of positions in `rows` that show one picture."""
+        """Pairs i < j of positions in `rows` that show one picture.
+
+        Of identical files, each is paired with the first, which alone is paired with others.
+        """
+        digests = self.digests[rows].astype(str)
+        identical = identical_pairs(digests)
+        first = np.arange(len(rows))
+        first[identical[:, 1]] = identical[:, 0]
+        # A large family is not listed in full, and what is listed must not depend on names.
+        by_content = np.argsort(digests, kind="stable")
+        alike = np.sort(first[by_content[find_copies(self.signatures[rows[by_content]])]])
         # Equal bytes prove a copy even of a near-blank tile. Only flat tiles are equal by chance.
-        textured = np.flatnonzero(self.colour[rows, 3:].max(1) >= 0.5)
-        identical = textured[identical_pairs(self.digests[rows[textured]].astype(str))]
-        return np.unique(np.vstack([identical, find_copies(self.signatures[rows])]), axis=0)
+        textured = self.colour[rows[identical[:, 0]], 3:].max(1) >= 0.5
+        pairs = np.vstack([identical[textured], alike[alike[:, 0] != alike[:, 1]]])
+        return np.unique(pairs, axis=0)
 
 
 def identical_pairs(digests: np.ndarray) -> np.ndarray:

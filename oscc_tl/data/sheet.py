@@ -38,8 +38,9 @@ def apply_labels(
     elif label_column or id_column:
         raise UserError("--label-column and --id-column name a sheet's columns. Give --labels too.")
     if relabel:
+        rules = [relabel] if isinstance(relabel, str) else relabel
         present = listing.table["label"]
-        new = present.map(renaming(relabel, [*other_classes, *present.unique()]))
+        new = present.map(renaming(rules, [*other_classes, *present.unique()]))
         listing.leave_out((new == "") & (listing.table["label"] != ""), "dropped by --relabel")
         listing.table = listing.table.assign(label=new)
     if labels is not None:

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
+from oscc_tl.data.bags import is_bag
 from oscc_tl.data.groups import grouping_advice, join_families
+from oscc_tl.data.labels import check_classes, patients_as_classes
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.scan import Scan, scan_images
 from oscc_tl.data.splits import missing_classes
-from oscc_tl.errors import UserError, some_of
-from oscc_tl.images.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
+from oscc_tl.errors import some_of
+from oscc_tl.leakage.copies import families_of
+from oscc_tl.leakage.examination import Examination, examine_bags, examine_images
+from oscc_tl.leakage.giveaways import SHORTCUT_GAIN, giveaway_warnings
 from oscc_tl.leakage.leaks import crossing_groups, under_two_labels
-from oscc_tl.leakage.overlaps import OverlapSearch
-from oscc_tl.leakage.shortcuts import shortcut_scores
+from oscc_tl.leakage.shortcuts import shortcut_scores, trial_folds
 
 KINDS = {
     "identical": "the same bytes",
@@ -22,17 +23,16 @@ KINDS = {
     "warped": "rotated, zoomed or sheared",
     "overlap": "overlapping fields",
 }
-_BLANK_BELOW = 0.05
-# Focus is judged at about the size at which a network sees the picture.
-_JUDGED_SIDE = 256
 _UNEVEN_RATIO = 3
-# A shortcut is worth a warning once it has come this share of the way from chance to perfect.
-_SHORTCUT_GAIN = 0.25
 
 
 @dataclass
 class Findings:
-    image_count: int
+    # "images" or "bags"
+    noun: str
+    file_count: int
+    # The number of files in each set of copies, the largest first.
+    copy_sets: list[int]
     # path_a, path_b, kind, label_a, label_b, crosses, overlap, inliers
     pairs: pd.DataFrame
     # path, label, problem, detail
@@ -50,58 +50,45 @@ class Findings:
 
 
 def examine(listing: Listing) -> Findings:
-    everything = listing.table
-    search = OverlapSearch(len(everything))
-    quality = np.full((len(everything), 2), np.nan)
-
-    def look_at(row: int, image: Image.Image) -> None:
-        search.add(row, image)
-        tile = np.asarray(image.reduce(max(1, min(image.size) // _JUDGED_SIDE)))
-        quality[row] = tissue_fraction(tile), sharpness(tile)
-
-    scan = scan_images(everything["path"].tolist(), look_at)
-    if len(scan.problems) == len(everything):
-        raise UserError(f"No image can be read. {scan.problems[0]}")
-    everything = everything.assign(digest=scan.digests.astype(str))
-    links = _links(scan, search)
-    linked_rows = links[["a", "b"]].to_numpy(int)
-    same_picture = linked_rows[links["kind"].isin(["identical", "copy"])]
+    everything = listing.table.sort_values("path", ignore_index=True)
     labelled = (everything["label"] != "").to_numpy()
-    conflict = under_two_labels(everything["label"], same_picture[labelled[same_picture].all(1)])
+    check_classes(everything["label"][labelled], fewest=0)
+    bags = is_bag(everything["path"][0])
+    seen = (examine_bags if bags else examine_images)(everything["path"].tolist())
+    everything["digest"] = seen.digests
+    links = pd.DataFrame(
+        [(*pair, *link) for pair, link in sorted(seen.links.items())],
+        columns=["a", "b", "kind", "overlap", "inliers"],
+    )
+    linked_rows = links[["a", "b"]].to_numpy(int)
+    copies = linked_rows[links["kind"].isin(["identical", "copy"])]
+    set_sizes = np.bincount(families_of(len(everything), copies))
+    conflict = under_two_labels(everything["label"].where(labelled), copies) & labelled
 
     groups, merged = join_families(everything, linked_rows)
-    usable = (scan.digests != "") & ~conflict
+    usable = (seen.digests != "") & ~conflict
     table = everything.assign(group=groups)[usable]
-    leaky = [c for c in ("split", "fold") if c in table and crossing_groups(table, c)]
-    scored = table[labelled[usable]]
-    rows = scored.index.to_numpy()
+    given = [column for column in ("split", "fold") if column in table]
+    leaky = [column for column in given if crossing_groups(table, column)]
+    scored = table[labelled[usable]].sort_values(["digest", "label", "group"])
+    folds = trial_folds(scored)
     findings = Findings(
-        image_count=len(everything),
+        noun="bags" if bags else "images",
+        file_count=len(everything),
+        copy_sets=sorted(set_sizes[set_sizes > 1].tolist(), reverse=True),
         pairs=_describe_pairs(links, everything),
-        problems=_problems(everything, scan, quality, conflict),
+        problems=_problems(everything, seen, conflict, listing),
         manifest=table.drop(columns=[NAME, "digest", *leaky]),
         class_counts=_class_counts(everything),
-        shortcuts=shortcut_scores(
-            scored, scan.colour[rows, :3], scan.sizes[rows], scan.formats[rows]
-        ),
-        warnings=list(listing.warnings),
+        shortcuts=shortcut_scores(scored, seen.properties, folds),
+        warnings=listing.warnings + seen.warnings,
     )
     findings.warnings += _leak_warnings(findings, everything, merged, leaky)
+    if folds is not None:
+        sound = [scored[column] for column in given if column not in leaky]
+        findings.warnings += giveaway_warnings(scored, sound[0] if sound else folds)
     findings.warnings += _set_warnings(findings, listing)
     return findings
-
-
-def _links(scan: Scan, search: OverlapSearch) -> pd.DataFrame:
-    """The pairs of rows that show the same tissue."""
-    links = {
-        pair: ("warped" if found.warped else "overlap", round(found.overlap, 2), found.inliers)
-        for pair, found in search.matches().items()
-    }
-    for a, b in scan.copies_among(np.arange(len(scan.digests))).tolist():
-        kind = "identical" if scan.digests[a] == scan.digests[b] else "copy"
-        links[a, b] = (kind, 1.0, links[a, b][2] if (a, b) in links else 0)
-    rows = [(*pair, *link) for pair, link in sorted(links.items())]
-    return pd.DataFrame(rows, columns=["a", "b", "kind", "overlap", "inliers"])
 
 
 def _describe_pairs(links: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
@@ -125,18 +112,11 @@ def _describe_pairs(links: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _problems(
-    table: pd.DataFrame, scan: Scan, quality: np.ndarray, conflict: np.ndarray
+    table: pd.DataFrame, seen: Examination, conflict: np.ndarray, listing: Listing
 ) -> pd.DataFrame:
-    tissue, focus = quality.T
-    blurred = (tissue >= _BLANK_BELOW) & (focus < MIN_SHARPNESS)
-    found = [
-        *((row, "unreadable", message) for row, message in scan.problems.items()),
-        *((row, "two labels", "") for row in np.flatnonzero(conflict)),
-        *((row, "blurred", f"sharpness {focus[row]:.2f}") for row in np.flatnonzero(blurred)),
-        *((r, "blank", f"{tissue[r]:.0%} tissue") for r in np.flatnonzero(tissue < _BLANK_BELOW)),
-    ]
+    found = [*seen.problems, *((row, "two labels", "") for row in np.flatnonzero(conflict))]
     rows = [(table["path"][row], table["label"][row], *rest) for row, *rest in found]
-    return pd.DataFrame(rows, columns=["path", "label", "problem", "detail"])
+    return pd.DataFrame(rows + listing.left_out, columns=["path", "label", "problem", "detail"])
 
 
 def _class_counts(table: pd.DataFrame) -> pd.DataFrame:
@@ -152,6 +132,11 @@ def _leak_warnings(
     findings: Findings, table: pd.DataFrame, merged: list[str], leaky: list[str]
 ) -> list[str]:
     warnings = []
+    if sets := findings.copy_sets:
+        warnings.append(
+            f"Sets of copies: {len(sets):,}, with {sum(sets):,} files in all and {sets[0]:,} in "
+            "the largest. Each set shows one picture."
+        )
     if len(two_labels := findings.two_label_pairs):
         same = two_labels["kind"].isin(["identical", "copy"]).sum()
         warnings.append(
@@ -176,7 +161,7 @@ def _leak_warnings(
 
 
 def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
-    warnings = []
+    warnings = list(filter(None, [patients_as_classes(listing.table)]))
     if listing.grouping is None:
         warnings.append(
             "The set has no groups. The audit links images that share tissue, but cannot tell "
@@ -187,7 +172,7 @@ def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
         f"{counts[name]} {name}" for name in ("unreadable", "blurred", "blank") if name in counts
     ]
     if poor:
-        warnings.append(f"Poor images: {', '.join(poor)}. problems.csv names them.")
+        warnings.append(f"Poor {findings.noun}: {', '.join(poor)}. problems.csv names them.")
     sizes = findings.class_counts["images"]
     if "" in sizes:
         warnings.append(f"Images without a label: {sizes['']}. train needs one for each.")
@@ -202,6 +187,6 @@ def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
         f"On a random split, {name} alone reaches {score:.0%} balanced accuracy; "
         f"chance is {chance:.0%}."
         for name, score in findings.shortcuts["random"].items()
-        if score > chance + _SHORTCUT_GAIN * (1 - chance)
+        if score > chance + SHORTCUT_GAIN * (1 - chance)
     ]
     return warnings

@@ -4,11 +4,13 @@ Each picture's strongest descriptors are sorted into cells. Near neighbours with
 for a pair of pictures, and only the pairs with most votes get the geometric check.
 """
 
+import functools
 import math
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from oscc_tl.leakage.keypoints import FEATURES, MIRROR, Match, features_of, match
@@ -46,25 +48,33 @@ class OverlapSearch:
         self._angles[place] = features["angles"][:count]
         self._mirrored[place] = mirrored
 
-    def matches(self) -> dict[tuple[int, int], Match]:
-        """The pairs of rows, the lower first, that share tissue."""
+    def matches(self, rows: np.ndarray) -> dict[tuple[int, int], Match]:
+        """The pairs of positions in `rows`, the lower first, that share tissue.
+
+        They depend on the order of the pictures in `rows`, and not on their row numbers.
+        """
+
+        def check(candidate: list[int]) -> Match | None:
+            both = self._features.take(rows[candidate[:2]]).view(FEATURES).ravel()
+            return match(both[0], both[1], bool(candidate[2]))
+
         with threadpool_limits(1):  # Our own threads fill the cores.
-            candidates = self._shortlist()
-            checked = map_in_threads(self._check, candidates, "Checking geometry")
+            candidates = self._shortlist(rows)
+            checked = map_in_threads(check, candidates, "Checking geometry")
             found = [(c, result) for c, result in zip(candidates, checked, strict=True) if result]
         found.sort(key=lambda item: item[1].inliers)
         return {(a, b): result for (a, b, _), result in found}
 
-    def _check(self, candidate: list[int]) -> Match | None:
-        both = self._features.take(candidate[:2]).view(FEATURES).ravel()
-        return match(both[0], both[1], bool(candidate[2]))
-
-    def _shortlist(self) -> list[list[int]]:
-        """Two rows, and whether one is mirrored, for each pair worth checking."""
-        used = np.flatnonzero(np.arange(_INDEXED) < self._counts[:, None])
+    def _shortlist(self, rows: np.ndarray) -> list[list[int]]:
+        """Two positions, and whether one is mirrored, for each pair worth checking."""
+        slots = np.arange(_INDEXED)
+        used = (rows[:, None] * _INDEXED + slots)[slots < self._counts[rows, None]]
         if len(used) < 2:
             return []
-        ballots = np.concatenate(list(map_in_threads(self._votes, self._cells(used), "Voting")))
+        position = np.zeros(len(self._counts), np.int64)
+        position[rows] = np.arange(len(rows))
+        vote = functools.partial(self._votes, position)
+        ballots = np.concatenate(list(map_in_threads(vote, self._cells(used), "Voting")))
         # A vote counts for its bin and the next, so that a turn on a bin's edge is not halved.
         following = ballots - ballots % _TURN_BINS + (ballots + 1) % _TURN_BINS
         keys, votes = np.unique(np.concatenate([ballots, following]), return_counts=True)
@@ -80,11 +90,9 @@ class OverlapSearch:
         count = min(len(used) // _MAX_CELL * 4 + 1, math.isqrt(len(used)))
         rng = np.random.default_rng(0)
         sample = rng.choice(used, min(len(used), 30 * count), replace=False)
-        points = self._descriptors[sample].astype(np.float32)
-        centres = points[:count].copy()
-        for _ in range(6):
-            np.add.at(centres, (points @ _unit(centres).T).argmax(1), points)
-            centres = _unit(centres)
+        k_means = KMeans(count, init="random", n_init=1, max_iter=6, random_state=0)
+        k_means.fit(_unit(self._descriptors[sample].astype(np.float32)))
+        centres = _unit(k_means.cluster_centers_)
 
         def cell_of(start: int) -> np.ndarray:
             block = self._descriptors[used[start : start + 2048]].astype(np.float32)
@@ -98,8 +106,8 @@ class OverlapSearch:
             for start in range(0, len(members), _MAX_CELL)
         ]
 
-    def _votes(self, members: np.ndarray) -> np.ndarray:
-        """A number for each near pair of descriptors: their rows, the mirroring and the turn."""
+    def _votes(self, position: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """A number for each near pair of descriptors: their pictures, mirroring and turn."""
         vectors = _unit(self._descriptors[members].astype(np.float32))
         similarity = vectors @ vectors.T
         owners, everyone = members // _INDEXED, np.arange(len(members))
@@ -115,7 +123,7 @@ class OverlapSearch:
         mirrored = self._mirrored[a] != self._mirrored[b]
         turn = self._angles[b] - np.where(mirrored, -self._angles[a], self._angles[a])
         bins = np.floor(turn / (2 * np.pi) * _TURN_BINS).astype(int) % _TURN_BINS
-        pair = a // _INDEXED * len(self._counts) + b // _INDEXED
+        pair = position[a // _INDEXED] * len(position) + position[b // _INDEXED]
         return (pair * 2 + mirrored) * _TURN_BINS + bins
 
 

@@ -1,5 +1,8 @@
 """How well the label can be guessed without looking at the tissue."""
 
+import warnings
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -12,32 +15,35 @@ _FOLDS = 5
 _MIN_IMAGES = 20
 
 
-def shortcut_scores(
-    table: pd.DataFrame, mean_colour: np.ndarray, sizes: np.ndarray, formats: np.ndarray
-) -> pd.DataFrame:
-    """Pooled balanced accuracy of each shortcut, on random folds and with groups kept whole.
+def trial_folds(table: pd.DataFrame) -> pd.Series | None:
+    """Up to five new folds that keep groups whole; None if there are not two groups or images."""
+    units = (table["group"] == "").sum() + len(set(table["group"]) - {""})
+    plain = table[["label", "digest", "group"]]
+    return make_folds(plain, min(_FOLDS, units), seed=0) if units > 1 else None
 
-    A score is NaN where there are too few images, classes or groups.
+
+def shortcut_scores(
+    table: pd.DataFrame, properties: Mapping[str, np.ndarray], grouped_folds: pd.Series | None
+) -> pd.DataFrame:
+    """Pooled balanced accuracy of each property, on random folds and with groups kept whole.
+
+    The table's index gives the properties' rows. Too few images, classes or groups score NaN.
     """
     labels = table["label"].to_numpy(object)
-    tree = DecisionTreeClassifier(class_weight="balanced", min_samples_leaf=3, random_state=0)
-    shortcuts = {
-        "mean colour": (KNeighborsClassifier(1), mean_colour),
-        "image size": (tree, sizes),
-        "file format": (tree, pd.get_dummies(formats).to_numpy()),
-    }
-    scores = pd.DataFrame(np.nan, list(shortcuts), ["random", "grouped"])
+    scores = pd.DataFrame(np.nan, list(properties), ["random", "grouped"])
     if len(table) < _MIN_IMAGES or len(set(labels)) < 2:
         return scores
-    plain = table[["label", "digest", "group"]]
-    units = (plain["group"] == "").sum() + len(set(plain["group"]) - {""})
-    divisions = {"random": plain.assign(group="")}
-    if 2 <= units < len(table):
-        divisions["grouped"] = plain
-    for column, rows in divisions.items():
-        count = _FOLDS if column == "random" else min(_FOLDS, units)
-        folds = PredefinedSplit(make_folds(rows, count, seed=0))
-        for name, (model, features) in shortcuts.items():
-            right = cross_val_predict(model, features, labels, cv=folds) == labels
-            scores.loc[name, column] = pd.Series(right).groupby(labels).mean().mean()
+    divisions = {"random": trial_folds(table.assign(group=""))}
+    if grouped_folds is not None and table["group"][table["group"] != ""].duplicated().any():
+        divisions["grouped"] = grouped_folds
+    tree = DecisionTreeClassifier(class_weight="balanced", min_samples_leaf=3, random_state=0)
+    for column, folds in divisions.items():
+        for name, values in properties.items():
+            model = KNeighborsClassifier(1) if name == "mean colour" else tree
+            # scikit-learn suspects a regression where classes are many; the audit has its own word.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                guess = cross_val_predict(
+                    model, values[table.index], labels, cv=PredefinedSplit(folds)
+                )
+            scores.loc[name, column] = pd.Series(guess == labels).groupby(labels).mean().mean()
     return scores

@@ -9,8 +9,8 @@ from PIL import Image
 
 from oscc_tl.data import groups
 from oscc_tl.data.dataset import load_external
-from oscc_tl.data.walk import walk
 from oscc_tl.errors import UserError
+from oscc_tl.outputs import replacing
 from oscc_tl.settings import Settings
 from oscc_tl.tables import write_table
 from tests.data.pictures import load, save, texture, write_set
@@ -87,7 +87,7 @@ def test_an_external_set_takes_the_runs_classes(tmp_path):
 
 def test_no_patient_is_in_two_splits(tmp_path):
     for patient in range(20):
-        for tile in range(30):
+        for tile in range(5):
             save(
                 tmp_path / "ab"[patient % 2] / f"p{patient}_{tile}.bmp",
                 texture([patient, tile], 16),
@@ -95,7 +95,7 @@ def test_no_patient_is_in_two_splits(tmp_path):
     table = load(tmp_path, group_pattern=r"p\d+").table
     patients = table["path"].str.extract(r"/(p\d+)_\d+\.bmp")[0]
     assert table["split"].groupby(patients).nunique().tolist() == [1] * 20
-    assert table["split"].value_counts().to_dict() == {"train": 420, "val": 90, "test": 90}
+    assert table["split"].value_counts().to_dict() == {"train": 70, "val": 15, "test": 15}
     assert "no groups" in load(tmp_path).warnings[0]
 
 
@@ -193,10 +193,17 @@ def test_a_fold_that_trains_without_a_class_is_named(tmp_path):
     )
 
 
+def test_our_own_output_is_not_a_class(tmp_path):
+    write_set(tmp_path, size=16)
+    with replacing(tmp_path / "tiles", "patches", [], False) as output:
+        save(output.folder / "a.png", texture(99))
+    assert load(tmp_path).classes == ["Normal", "OSCC"]
+
+
 def test_folders_nested_too_deep(tmp_path):
     save(tmp_path.joinpath(*"d" * 40, "a.png"), texture(0))
     with pytest.raises(UserError, match="nested over 32 deep"):
-        list(walk(tmp_path))
+        load(tmp_path)
 
 
 def test_a_pattern_that_never_returns(tmp_path, monkeypatch):

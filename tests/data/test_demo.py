@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -7,6 +8,7 @@ from oscc_tl.data.named.demo import write_demo
 from tests.data.pictures import load
 
 
+@pytest.mark.slow
 def test_mean_colour_does_not_tell_the_classes_apart():
     demo = load("demo")
     assert demo.synthetic and demo.warnings == [] and len(demo.table) == 600

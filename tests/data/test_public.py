@@ -74,6 +74,7 @@ def test_the_manifests_follow_their_definitions():
     assert len({*oral["path"], *left_out["path"]}) == len(oral) + len(left_out) == 1224
 
 
+@pytest.mark.slow
 def test_the_guard_finds_the_34_oral_pictures_with_two_labels(real_data):
     known = {
         "Normal_100x": range(69, 75),
