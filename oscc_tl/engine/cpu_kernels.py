@@ -12,6 +12,8 @@ from keras import layers, ops
 
 from oscc_tl.engine.hardware import current_hardware
 
+SMALL_MAP = 8
+
 
 class _StandIn(layers.Layer):
     def __init__(self, layer: Any) -> None:
@@ -57,30 +59,45 @@ class FusedNormalisation(_StandIn):
         return outputs
 
 
-class PaddedConvolution(_StandIn):
-    """With AVX2, the gradient is 20 times slower where the map is smaller than the kernel."""
+class ConvolutionAsProduct(_StandIn):
+    """On a small map, or with a 1×1 kernel, one matrix product trains faster than a convolution.
+
+    With AVX2, the convolution's gradient is 20 times slower on a map smaller than the kernel.
+    """
 
     @staticmethod
     def suits(layer: Any, shape: tuple[int, ...]) -> bool:
         if type(layer) is not layers.Conv2D or layer.data_format != "channels_last":
             return False
-        plain = layer.padding == "same" and layer.strides == layer.dilation_rate == (1, 1)
-        sides = zip(shape[1:3], layer.kernel_size, strict=True)
-        return plain and layer.groups == 1 and any(side < size for side, size in sides)
+        plain = layer.strides == layer.dilation_rate == (1, 1) and layer.groups == 1
+        small = layer.padding == "same" and max(shape[1:3]) <= SMALL_MAP
+        return plain and (small or layer.kernel_size == (1, 1))
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        import tensorflow as tf
+
         layer = self.layer
-        cast = partial(ops.cast, dtype=layer.compute_dtype)
-        margins = [((size - 1) // 2, size // 2) for size in layer.kernel_size]
-        outputs = ops.conv(ops.pad(cast(inputs), [(0, 0), *margins, (0, 0)]), cast(layer.kernel))
-        return layer.activation(outputs + cast(layer.bias) if layer.use_bias else outputs)
+        # In inference, oneDNN fuses a convolution with what follows it.
+        if not training or layer.compute_dtype != "float32":
+            return layer(inputs)
+        x, (_, height, width, _), (rows, columns) = inputs, inputs.shape, layer.kernel_size
+        if rows * columns > 1:
+            x = tf.pad(x, [(0, 0), *[((n - 1) // 2, n // 2) for n in (rows, columns)], (0, 0)])
+            # The gradient of `tf.slice` is faster than that of indexing.
+            shifted = [tf.slice(x, (0, 0, n, 0), (-1, -1, width, -1)) for n in range(columns)]
+            x = tf.concat(shifted, -1)
+            shifted = [tf.slice(x, (0, n, 0, 0), (-1, height, -1, -1)) for n in range(rows)]
+            x = tf.concat(shifted, -1)
+        y = tf.reshape(x, (-1, x.shape[-1])) @ tf.reshape(layer.kernel, (-1, layer.filters))
+        y = tf.nn.bias_add(y, layer.bias) if layer.use_bias else y
+        return layer.activation(tf.reshape(y, (-1, height, width, layer.filters)))
 
 
 def _call_fastest(layer: Any, *arguments: Any, **options: Any) -> Any:
     shape = getattr(arguments[0], "shape", ()) if len(arguments) == 1 else ()
     # A layer called with `training=False` must stay so, whatever the model is called with.
     if len(shape) == 4 and None not in shape[1:] and all(v is None for v in options.values()):
-        for stand_in in (FusedNormalisation, PaddedConvolution):
+        for stand_in in (FusedNormalisation, ConvolutionAsProduct):
             if stand_in.suits(layer, shape):
                 return stand_in(layer)(arguments[0])
     return layer(*arguments, **options)
