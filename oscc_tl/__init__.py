@@ -13,6 +13,7 @@ import wrapt
 if TYPE_CHECKING:
     from oscc_tl.audit import audit
     from oscc_tl.compare import compare
+    from oscc_tl.doctor import doctor
     from oscc_tl.errors import UserError
     from oscc_tl.evaluate import evaluate
     from oscc_tl.export import export
@@ -28,6 +29,7 @@ __all__ = [
     "UserError",
     "audit",
     "compare",
+    "doctor",
     "evaluate",
     "export",
     "patches",
@@ -35,7 +37,7 @@ __all__ = [
     "train",
 ]
 
-_COMMANDS = ("train", "predict", "evaluate", "compare", "audit", "patches", "export")
+_COMMANDS = ("train", "predict", "evaluate", "compare", "audit", "patches", "export", "doctor")
 _HOMES = {name: name for name in _COMMANDS} | {
     "CPLSLoss": "training.cpls",
     "ConfusionMatrixCallback": "training.cpls",

@@ -23,12 +23,6 @@ _ENVIRONMENT = {
 _WATCHER = "import os; os.read(0, 1); os.lseek(1, 0, 0); os.write(2, os.read(1, 1 << 20))"
 
 
-def prefer_onednn() -> None:
-    """Turn on oneDNN, which TensorFlow leaves off on CPUs with only AVX2, and reads only once."""
-    if platform.machine() in ("x86_64", "AMD64") and "tensorflow" not in sys.modules:
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
-
 def backend_name(asked: str | None) -> str:
     """The backend that `start_backend` will use."""
     running = sys.modules["keras"].backend.backend() if "keras" in sys.modules else None
@@ -63,13 +57,21 @@ def start_backend(asked: str | None) -> None:
         if name == "jax":
             _start_jax()
         else:
-            prefer_onednn()
-            tf = importlib.import_module("tensorflow")
-            tf.get_logger().setLevel(logging.ERROR)
-            # Half precision is asked for where it is wanted; float32 must be the same everywhere.
-            tf.config.experimental.enable_tensor_float_32_execution(False)
-            tf.config.list_physical_devices()
+            _start_tensorflow()
         importlib.import_module("keras")
+
+
+def _start_tensorflow() -> None:
+    # TensorFlow leaves oneDNN off on CPUs with only AVX2, and reads this once, when imported.
+    if platform.machine() in ("x86_64", "AMD64") and "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if not importlib.util.find_spec("tensorflow"):
+        raise UserError("TensorFlow is not installed. Install it, or pass --backend jax.")
+    tf = importlib.import_module("tensorflow")
+    tf.get_logger().setLevel(logging.ERROR)
+    # Half precision is asked for where it is wanted; float32 must be the same everywhere.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    tf.config.list_physical_devices()
 
 
 def _start_jax() -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from oscc_tl.backend import prefer_onednn, start_backend
+from oscc_tl.backend import start_backend
 from oscc_tl.command_line import BackendFlag, Overwrite, RunFolder, run_command
 from oscc_tl.errors import UserError
 from oscc_tl.outputs import replacing
@@ -60,7 +60,6 @@ def evaluate(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    prefer_onednn()
     run_command(evaluate, arguments)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from oscc_tl.backend import prefer_onednn, start_backend
+from oscc_tl.backend import start_backend
 from oscc_tl.command_line import BackendFlag, Overwrite, RunFolder, run_command
 from oscc_tl.console import say, warn
 from oscc_tl.errors import UserError, some_of
@@ -100,7 +100,6 @@ def _find(given: Sequence[str | Path]) -> list[Path]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    prefer_onednn()
     run_command(predict, arguments)
 
 

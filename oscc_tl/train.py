@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from oscc_tl.backend import backend_name, prefer_onednn, process_count, process_index, start_backend
+from oscc_tl.backend import backend_name, process_count, process_index, start_backend
 from oscc_tl.command_line import Overwrite, run_command
 from oscc_tl.errors import UserError
 from oscc_tl.recipes import RecipeName, resolve_settings
@@ -69,7 +69,6 @@ def train(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    prefer_onednn()
     run_command(train, arguments, setting_flags())
 
 

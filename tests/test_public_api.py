@@ -21,6 +21,7 @@ SIGNATURES = {
     "masks min_inside min_tissue min_sharpness root group_pattern group_blocks skip_broken "
     "overwrite",
     "export": "run * format out overwrite",
+    "doctor": "* train backend",
     "CPLSLoss": "num_classes beta from_logits *",
     "ConfusionMatrixCallback": "loss warmup *",
 }

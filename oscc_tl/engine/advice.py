@@ -9,6 +9,7 @@ from oscc_tl.engine.hardware import Hardware, current_hardware, on_jax
 
 # The first driver for CUDA 12.
 OLDEST_DRIVER = 525
+CUDNN_PACKAGES = ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13")
 # From this version, cuDNN needs a card of this compute capability.
 NARROWER_CUDNN, TURING = (9, 11), (7, 5)
 # With one of these, TensorFlow turns oneDNN on by itself.
@@ -21,7 +22,7 @@ def hardware_warnings() -> list[str]:
     return [text for text in [*found, _onednn_missed(hardware)] if text]
 
 
-def _installed(package: str) -> str | None:
+def installed_version(package: str) -> str | None:
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -44,7 +45,7 @@ def _idle_gpu() -> str | None:
             "An NVIDIA card is unused because no driver answers. Install NVIDIA's driver, "
             f"{OLDEST_DRIVER} or later, and restart; start a container with --gpus all."
         )
-    if machine.AMD_COMPUTE.exists() and _installed("jax-rocm7-plugin") and not on_jax():
+    if machine.AMD_COMPUTE.exists() and installed_version("jax-rocm7-plugin") and not on_jax():
         return "An AMD GPU is unused because only JAX can reach it. Pass --backend jax."
     return None
 
@@ -69,15 +70,20 @@ def _why_no_cuda() -> str:
             return (
                 f"its driver, {driver}, is too old for CUDA 12. Install {OLDEST_DRIVER} or later."
             )
+    if on_jax() and installed_version("jax-cuda13-plugin"):
+        return (
+            "JAX cannot start CUDA 13, which needs driver 580 and a card of 2018 or later. "
+            f"Run: pip uninstall jax-cuda13-plugin jax-cuda13-pjrt. {_install_line()}"
+        )
     backend = "JAX" if on_jax() else "TensorFlow"
-    return f"{backend} cannot load CUDA; oscc-tl doctor shows its log. {_install_line()}"
+    return f"{backend} cannot load CUDA (oscc-tl doctor shows its log). {_install_line()}"
 
 
 def _card_too_old(hardware: Hardware) -> str | None:
     if hardware.kind != "nvidia" or _numbers(hardware.architecture) >= TURING:
         return None
-    for package in ("nvidia-cudnn-cu12", "nvidia-cudnn-cu13"):
-        if (version := _installed(package)) and _numbers(version) >= NARROWER_CUDNN:
+    for package in CUDNN_PACKAGES:
+        if (version := installed_version(package)) and _numbers(version) >= NARROWER_CUDNN:
             return (
                 f"cuDNN {version} no longer supports the {hardware.name}, so convolutions will "
                 f"fail. Run: pip uninstall {package}. {_install_line()}"

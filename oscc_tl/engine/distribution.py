@@ -10,15 +10,19 @@ from oscc_tl.engine.hardware import on_jax
 from oscc_tl.errors import UserError
 
 
-def pick_devices(count: int) -> list[Any]:
+def visible_devices() -> list[Any]:
     if on_jax():
         import jax
 
-        devices = jax.devices()
-    else:
-        import tensorflow as tf
+        return jax.devices()
 
-        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    import tensorflow as tf
+
+    return tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+
+
+def pick_devices(count: int) -> list[Any]:
+    devices = visible_devices()
     if count > len(devices) or (process_count() > 1 and count != len(devices)):
         raise UserError(
             f"--devices is {count}, but there are {len(devices)}. Pass --devices {len(devices)}."
