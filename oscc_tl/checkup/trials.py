@@ -12,9 +12,10 @@ import keras
 import pandas as pd
 from keras import layers
 
-from oscc_tl.data.demo import CLASSES, write_demo
+from oscc_tl.data.named.demo import CLASSES, write_demo
 from oscc_tl.engine.distribution import visible_devices
 from oscc_tl.errors import RunFailed
+from oscc_tl.runs.names import HISTORY, PREDICTIONS
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.train import train
 
@@ -116,11 +117,11 @@ def attempt(trial: Trial, folder: Path) -> dict[str, Any]:
     record = read_finished_record(out)
     assert record.calibration is not None
     # Without the temperature, which on so few images magnifies any difference.
-    calibrated = pd.read_csv(out / "predictions.csv")[[f"p_{name}" for name in CLASSES]]
+    calibrated = pd.read_csv(out / PREDICTIONS)[[f"p_{name}" for name in CLASSES]]
     raw = calibrated**record.calibration.temperature
     return {
         "recipe": trial.recipe,
         "probabilities": raw.div(raw.sum(axis=1), axis=0).to_numpy().ravel().tolist(),
         "tolerance": TOLERANCE[record.training.precision],
-        "images_per_second": pd.read_csv(out / "history.csv")["images_per_second"].iloc[-1],
+        "images_per_second": pd.read_csv(out / HISTORY)["images_per_second"].iloc[-1],
     }
