@@ -132,9 +132,9 @@ def print_plan(job: Job) -> None:
         split = f"{settings.folds} folds of {', '.join(f'{count:,}' for count in folds)} images"
     else:
         split = ", ".join(f"{s} {sum(n.values()):,}" for s, n in record.data.counts.items())
-    source = (
-        "none: training from scratch" if model.weights.source == "none" else model.weights.source
-    )
+    source = f"{model.weights.source} (licence: {model.weights.licence})"
+    if model.weights.source == "none":
+        source = "none: training from scratch"
     cache = "on" if plan.trunk_cache else f"off ({plan.no_cache_because})"
     lines = {
         "Data": f"{len(job.table):,} images"

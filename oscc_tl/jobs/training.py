@@ -27,15 +27,22 @@ def run_training(
     recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
     settings = complete_settings(asked, backbone)
-    if request.resume and (stored := runs.stored_record(request.out)):
+    goes_on = request.resume or request.fold is not None
+    stored = runs.stored_record(request.out) if goes_on else None
+    if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
+    weights = stored.model.weights if stored else None
     assert settings.image_size is not None
     dataset = load_dataset(settings, settings.image_size)
 
     def job_for(split: pd.Series) -> Job:
+        nonlocal weights
         # The last fold's model holds device memory until its cycles are collected.
         gc.collect()
-        network = build_network(settings, len(dataset.classes), backbone, load=not request.dry_run)
+        network = build_network(
+            settings, len(dataset.classes), backbone, load=not request.dry_run, earlier=weights
+        )
+        weights = network.record.weights
         return plan_job(recipe, settings, dataset, split, network)
 
     if settings.folds:

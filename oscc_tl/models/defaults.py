@@ -1,6 +1,6 @@
 """The training settings whose default depends on the model."""
 
-from oscc_tl.models.table import Backbone
+from oscc_tl.models.row import Backbone
 from oscc_tl.settings import Settings
 
 

@@ -3,7 +3,7 @@
 import keras
 from keras import layers
 
-from oscc_tl.models.table import Backbone
+from oscc_tl.models.row import Backbone
 from oscc_tl.settings import Settings
 
 

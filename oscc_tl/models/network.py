@@ -13,9 +13,19 @@ from oscc_tl.errors import UserError
 from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.heads import build_head
+from oscc_tl.models.loading import (
+    PUBLISHED,
+    fetch_weights,
+    load_weights,
+    planned_weights,
+    row_for_weights,
+    unreached_source,
+)
+from oscc_tl.models.memory import check_memory, shapes_only
 from oscc_tl.models.pooling import pooled_as_asked
-from oscc_tl.models.table import BACKBONES, Backbone
-from oscc_tl.models.weights import KerasWeights, load_weights
+from oscc_tl.models.row import Backbone
+from oscc_tl.models.table import BACKBONES
+from oscc_tl.models.unlisted import unlisted_row
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
 from oscc_tl.settings import Settings
 
@@ -92,12 +102,12 @@ def _own_backbone(model: keras.Model) -> Backbone:
 
 def _choose(settings: Settings, own: keras.Model | None) -> Backbone:
     if own is not None:
-        return _own_backbone(own)
-    if settings.model == "custom":
+        row = _own_backbone(own)
+    elif settings.model == "custom":
         raise UserError("The model custom is for Python: oscc_tl.train(..., backbone=your_model).")
-    row = BACKBONES[settings.model]
-    for_keras = settings.weights == "keras" or (settings.weights or "").endswith((".h5", ".keras"))
-    return row.keras_variant if for_keras and row.keras_variant else row
+    else:
+        row = BACKBONES.get(settings.model) or unlisted_row(settings.model)
+    return row_for_weights(row, settings)
 
 
 def complete_settings(settings: Settings, own: keras.Model | None = None) -> Settings:
@@ -107,61 +117,58 @@ def complete_settings(settings: Settings, own: keras.Model | None = None) -> Set
     size = settings.image_size or row.image_size
     if size < row.smallest_size:
         raise UserError(f"{settings.model} needs an --image-size of {row.smallest_size} or more.")
-    if weights in ("imagenet", "keras"):
-        if row.weights is None or (
-            weights == "keras" and not isinstance(row.weights, KerasWeights)
-        ):
-            raise UserError(
-                f"There are no {weights} weights for {settings.model}. Leave --weights out, or "
-                "pass a file."
-            )
-    elif weights != "none" and not Path(weights).is_file():
-        raise UserError(f"--weights takes imagenet, none, keras or a file; {weights} is no file.")
+    loads_top = row.pretrained_top and settings.head == "paper" and weights != "none"
+    if loads_top and size != row.image_size:
+        raise UserError(
+            f"The paper's head for {settings.model} has weights for {row.image_size} px only. "
+            "Leave --image-size out, or pass --head pool."
+        )
     chosen = settings.model_copy(update={"weights": weights, "image_size": size})
     return training_defaults(chosen, row, pretrained=weights != "none" or own is not None)
 
 
-def _load(
-    row: Backbone, settings: Settings, backbone: keras.Model, head: keras.Model
-) -> WeightsRecord:
-    if settings.weights == "none":
-        source = "the user's backbone" if settings.model == "custom" else "none"
-        return WeightsRecord(source=source, licence="not applicable")
-    target, published = backbone, row.weights
-    if row.with_top and settings.head == "paper":
-        if settings.image_size != row.image_size:
-            raise UserError(
-                f"The paper's head for {settings.model} has weights for {row.image_size} px only. "
-                "Leave --image-size out, or pass --head pool."
-            )
-        target, published = row.with_top[0](weights=None), row.with_top[1]
-    if published and settings.weights in ("imagenet", "keras"):
-        file, source, licence = published.fetch(), published.address, published.licence
-    else:
-        file, source, licence = Path(str(settings.weights)), str(settings.weights), "not known"
-    sha256 = load_weights(target, file, row.load_tensors)
-    if target is not backbone:
-        for layer in backbone.layers + head.layers[:-1]:
-            if layer.weights:
-                layer.set_weights(target.get_layer(layer.name).get_weights())
-    return WeightsRecord(source=source, licence=licence, sha256=sha256)
-
-
 def build_network(
-    settings: Settings, classes: int, own: keras.Model | None = None, *, load: bool = True
+    settings: Settings,
+    classes: int,
+    own: keras.Model | None = None,
+    *,
+    load: bool = True,
+    earlier: WeightsRecord | None = None,
 ) -> Network:
-    """Build from completed settings. A plan that will not train needs no `load`."""
+    """Build from completed settings. A plan that will not train needs no `load`.
+
+    A resumed run or a later fold gives the `earlier` weights' record, and keeps to their source.
+    """
+    row = _choose(settings, own)
+    if row.large and row.transformer and not (load and earlier):
+        with shapes_only():
+            planned = _build(row, settings, classes, planned_weights(row, settings))
+        check_memory(row.transformer, planned.record, settings)
+        if not load:
+            return planned
+    if settings.weights == "none" or (settings.weights in PUBLISHED and not load):
+        return _build(row, settings, classes, planned_weights(row, settings))
+    unreached = unreached_source(row, settings, earlier)
+    row, file, weights = fetch_weights(row.other if unreached and row.other else row, settings)
+    weights.instead_of = unreached
+    return _build(row, settings, classes, weights, file)
+
+
+def _build(
+    row: Backbone,
+    settings: Settings,
+    classes: int,
+    weights: WeightsRecord,
+    file: Path | None = None,
+) -> Network:
     assert settings.image_size is not None
     keras.utils.set_random_seed(settings.seed)
-    row = _choose(settings, own)
     stock = row.build(settings.image_size)
     backbone = pooled_as_asked(stock, settings)
     backbone.name = "backbone"
     head = build_head(row, settings, backbone, classes)
-    if load or settings.weights not in ("imagenet", "keras") or row.weights is None:
-        weights = _load(row, settings, stock, head)
-    else:
-        weights = WeightsRecord(source=row.weights.address, licence=row.weights.licence)
+    if file:
+        load_weights(row, settings, file, stock, head)
 
     depth = max(layer_depths(backbone).values()) + row.top_depth
     frozen_depth = settings.freeze_depth

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 from pydantic import ValidationError
 
 from oscc_tl.errors import UserError, suggestion
-from oscc_tl.model_names import MODEL_NAMES, checked_model
+from oscc_tl.model_names import MODEL_NAMES, checked_model, names_a_folder
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
 
@@ -98,7 +98,9 @@ def _known(values: Mapping[str, Any], what: str) -> dict[str, Any]:
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that the stored settings mean the same from anywhere."""
-    for key, names in _PATHS.items():
+    model = values.get("model")
+    is_path = isinstance(model, Path) or (isinstance(model, str) and names_a_folder(model, folder))
+    for key, names in (_PATHS | ({"model": ()} if is_path else {})).items():
         value = values.get(key)
         if isinstance(value, str | Path) and value not in names:
             if "\0" in str(value):

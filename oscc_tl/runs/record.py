@@ -16,6 +16,8 @@ class WeightsRecord(BaseModel):
     source: str
     licence: str
     sha256: str | None = None
+    # The source that was tried first and could not be reached.
+    instead_of: str | None = None
 
 
 class ModelRecord(BaseModel):

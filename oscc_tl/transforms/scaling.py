@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
+from numpy.typing import ArrayLike
 
 from oscc_tl.transforms.base import ImageTransform, Tensor, saved_in_models
 
@@ -14,6 +15,23 @@ SCALINGS = {
     "tf": ((127.5, 127.5, 127.5), (127.5, 127.5, 127.5)),
     "none": ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
 }
+
+
+def scaling_of(mean: ArrayLike, deviation: ArrayLike) -> str:
+    """The mode for a mean and SD on the scale of 0 to 1: its name, or else the six numbers."""
+    numbers = np.array([np.broadcast_to(values, 3) for values in (mean, deviation)], float)
+    if not (np.isfinite(numbers).all() and (numbers[1] > 0).all()):
+        raise ValueError("the SD of its input scaling is not a positive number")
+    for name, levels in SCALINGS.items():
+        if name != "caffe" and np.allclose(255 * numbers, levels):
+            return name
+    return " / ".join(" ".join(map(str, row)) for row in numbers.tolist())
+
+
+def _levels(mode: str) -> np.ndarray:
+    if mode in SCALINGS:
+        return np.array(SCALINGS[mode], "float32")
+    return 255 * np.array([row.split() for row in mode.split("/")], "float32")
 
 
 @saved_in_models
@@ -28,7 +46,7 @@ class Scaling(ImageTransform):
         x = ops.cast(images, "float32")
         if self.mode == "caffe":
             x = ops.flip(x, axis=3)
-        mean, deviation = np.array(SCALINGS[self.mode], "float32")
+        mean, deviation = _levels(self.mode)
         return (x - mean) / deviation
 
     def get_config(self) -> dict[str, Any]:

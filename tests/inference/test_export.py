@@ -13,6 +13,8 @@ from oscc_tl import UserError
 from oscc_tl.errors import RunFailed
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.models.row import transformer_row
+from oscc_tl.models.table import BACKBONES
 from tests.tiny import TINY, planted, probabilities_in
 
 NAMES = {"keras": "m.keras", "savedmodel": "m", "onnx": "m.onnx", "litert": "m.tflite"}
@@ -24,7 +26,9 @@ def real_backbone_run(request, tiny_set, tmp_path_factory):
     flags = {"model": request.param, "weights": "none", "image_size": 28, "freeze": 1, "epochs": 1}
     with pytest.MonkeyPatch.context() as patch:
         # The blocks are all alike, and converting twelve takes over a minute.
-        patch.setattr("oscc_tl.models.dinov2.BLOCKS", 2)
+        row = BACKBONES["dinov2"]
+        short = transformer_row(replace(row.transformer, depth=2), row.weights, row.layout)
+        patch.setitem(BACKBONES, "dinov2", short)
         oscc_tl.train(data=tiny_set, out=out, stain="reinhard", median=True, **TINY | flags)
     return out
 

@@ -1,65 +1,85 @@
-"""The test that every backbone must pass, and the figures from the papers and references."""
+"""The test that every backbone must pass, and the figures from the papers."""
+
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
 
 from oscc_tl import UserError
-from oscc_tl.inference.scorer import Scorer
+from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.model_names import MODEL_NAMES
-from oscc_tl.models.classifier import assemble, fixed_transforms
+from oscc_tl.models.classifier import assemble
 from oscc_tl.models.depth import cut
+from oscc_tl.models.memory import shapes_only
 from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.row import transformer_row
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.recipes import resolve_settings
-from oscc_tl.settings import Settings
+from tests.models.building import build
 
 DEPTHS = {"vgg16": 16, "vgg19": 19, "inceptionv3": 48, "resnet50": 50, "mobilenet": 28}
 DEPTHS |= {"baseline": 12, "residual-baseline": 12, "resnet18": 18, "resnet101": 101}
-DEPTHS |= {"resnet152": 152, "densenet121": 121, "googlenet": 22, "dinov2": 12}
+DEPTHS |= {"resnet152": 152, "densenet121": 121, "googlenet": 22}
 # The stem, 1 + 2 × 4 fused and 5 × 16 inverted-residual convolutions, the last one and the top.
 DEPTHS |= {"efficientnetv2b0": 92}
+# Longer chains of the blocks of a network that does run. Only their graphs are checked.
+LONGER = ("vgg19", "resnet50", "resnet101", "resnet152")
+# Every graph: of each row, and of its other source where that is one of ours.
+GRAPHS = [(name, row) for name, row in BACKBONES.items()]
+GRAPHS += [(name, BACKBONES[name].other) for name in ("inceptionv3", "mobilenet")]
 
 
 def test_the_flag_offers_the_table():
     assert set(MODEL_NAMES) == {*BACKBONES, "custom"}
 
 
-@pytest.mark.parametrize("name", BACKBONES)
-def test_backbone(name, tmp_path):
-    size = {"inceptionv3": 107}.get(name, 64)
-    settings = Settings(
-        data="x", model=name, weights="none", freeze=0.5, image_size=size, median=True
-    )
-    network = build_network(settings, 3)
-    record = network.record
-    assert (record.depth, record.frozen_depth) == (DEPTHS[name], DEPTHS[name] // 2)
-    assert 0 < record.trainable_parameters < record.parameters
+def shrunk(row):
+    small = replace(row.transformer, width=2 * row.transformer.heads, hidden=8, depth=2)
+    return transformer_row(small, row.weights, row.layout, row.scaling)
 
-    images = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
-    scaled = images.astype("float32") / 128 - 1
+
+def halves_of(name, size):
+    network = build(model=name, weights="none", freeze=0.5, image_size=size)
+    record, depth = network.record, DEPTHS.get(name, 2)
+    assert (record.depth, record.frozen_depth) == (depth, depth // 2)
+    assert 0 < record.trainable_parameters < record.parameters
     trunk, rest = cut(network.backbone, record.frozen_depth)
     assert not trunk.trainable_weights
     assert len(trunk.weights) + len(rest.weights) == len(network.backbone.weights)
-    whole = np.array(network.backbone(scaled))
-    np.testing.assert_array_equal(rest(trunk(scaled)), whole)
+    return network, trunk, rest
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "row"), GRAPHS, ids=[f"{n}-{r.layout}" for n, r in GRAPHS])
+def test_backbone(name, row, tmp_path, monkeypatch):
+    monkeypatch.setitem(BACKBONES, name, shrunk(row) if row.transformer else row)
+    size = row.smallest_size
+    if name in LONGER:
+        with shapes_only():
+            halves_of(name, size)
+        return
+    network, trunk, rest = halves_of(name, size)
+    images = np.random.default_rng(0).integers(0, 256, (2, size, size, 3), np.uint8)
+    scaled = images.astype("float32") / 128 - 1
+    whole = np.array(rest(trunk(scaled)))
     with network.computing_in("bfloat16"):
         half = network.backbone(scaled)
         assert keras.backend.standardize_dtype(half.dtype) == "bfloat16"
         assert keras.backend.standardize_dtype(network.head(half).dtype) == "float32"
     assert np.linalg.norm(np.array(half, "float32") - whole) <= 0.1 * np.linalg.norm(whole)
+    if row.weights and row.layout == "keras":
+        # Keras's own networks, which Keras knows how to save.
+        return
 
-    classifier = assemble(network, fixed_transforms(settings), 1)
-    classifier.save(tmp_path / "model.keras")
+    assemble(network, [], 1).save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)
     (tmp_path / "model.keras").unlink()
-    np.testing.assert_allclose(loaded(images), classifier(images), atol=1e-6)
     np.testing.assert_array_equal(loaded.get_layer("backbone")(scaled), whole)
-    scorer = Scorer(loaded)
-    attention = np.array(scorer._forward(images)[2])
-    assert scorer.explains and attention.shape == whole.shape[:3] and np.isfinite(attention).all()
+    assert loaded.get_layer("scaling").mode == row.scaling
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "size", "frozen", "parameters"),
     [
@@ -73,7 +93,8 @@ def test_backbone(name, tmp_path):
 )
 def test_oral_paper_table(name, size, frozen, parameters):
     _, settings = resolve_settings("oral-paper", None, {"data": "x", "model": name})
-    record = build_network(complete_settings(settings), 2, load=False).record
+    with shapes_only():
+        record = build_network(complete_settings(settings), 2, load=False).record
     assert (record.image_size, record.frozen_depth, record.parameters) == (size, frozen, parameters)
 
 
@@ -82,8 +103,8 @@ def test_oral_paper_table(name, size, frozen, parameters):
     [({}, 0), ({"freeze": 1}, 18), ({"freeze": 0.3}, 5), ({"freeze_depth": 3}, 3)],
 )
 def test_freezing_follows_the_flags_and_spares_the_head(flags, frozen):
-    settings = Settings(data="x", model="resnet18", weights="none", image_size=32, **flags)
-    network = build_network(complete_settings(settings), 2)
+    with shapes_only():
+        network = build(model="resnet18", weights="none", image_size=32, **flags)
     assert network.record.frozen_depth == frozen
     assert len(network.head.trainable_weights) == 2
     if frozen == 3:
@@ -94,25 +115,37 @@ def test_freezing_follows_the_flags_and_spares_the_head(flags, frozen):
     assert bool(network.backbone.trainable_weights) == (frozen < 18)
 
 
-# The largest pooled features, and the norm of all, from timm 1.0.32 and transformers 5.27.1.
-@pytest.mark.both_backends
-@pytest.mark.parametrize(
-    ("name", "largest", "norm"),
-    [
-        ("resnet18", {288: 2.80612, 203: 2.58132, 29: 1.67654, 449: 1.61168}, 6.31126),
-        ("resnet50", {341: 3.08168, 125: 1.97793, 1324: 1.56879, 639: 1.49993}, 6.31506),
-        ("dinov2", {452: 11.57471, 138: 8.15575, 321: 7.41218, 61: -7.05926}, 62.43206),
-    ],
-)
-def test_pretrained_features_match_the_reference_implementation(name, largest, norm):
-    try:
-        BACKBONES[name].weights.fetch()
-    except UserError:
-        pytest.skip(f"the weights of {name} cannot be downloaded")
-    network = build_network(complete_settings(Settings(data="x", model=name)), 2)
-    y, x = np.mgrid[:224, :224]
-    waves = np.stack([np.sin(x / 7 + y / 13), np.cos(x / 5 - y / 11), np.sin(x * y / 900)], -1)
-    features = network.backbone.predict_on_batch(waves[None].astype("float32")).mean((0, 1, 2))
-    np.testing.assert_allclose(features[list(largest)], list(largest.values()), atol=2e-4)
-    assert np.linalg.norm(features) == pytest.approx(norm, abs=2e-4)
-    assert network.record.weights.source.startswith("https://huggingface.co/")
+def with_free(gigabytes):
+    return planning_for(Hardware("cpu", "CPU", free_bytes=lambda _: int(gigabytes * 1e9)))
+
+
+def test_a_giant_is_planned_without_a_download_or_its_memory(server):
+    with with_free(100):
+        network = build(model="h-optimus-0", load=False)
+    with keras.StatelessScope():
+        pass
+    assert network.record.parameters == pytest.approx(1.135e9, rel=1e-3)
+    assert all(weight._value is None for weight in network.backbone.weights)
+    assert not server.asked
+
+
+@pytest.mark.parametrize(("free", "cure"), [(0.5, "a smaller --model"), (1.5, "--recipe probe")])
+def test_memory_is_checked_before_the_download(server, free, cure):
+    with with_free(free), pytest.raises(UserError, match=rf"phikon needs about .* GB.*{cure}"):
+        build(model="phikon", epochs=3)
+    assert not server.asked
+
+
+def test_own_backbone_may_be_sequential_nested_and_of_any_size():
+    layers = keras.layers
+    inner = keras.Sequential(
+        [keras.Input((None, None, 4)), layers.Conv2D(4, 3), layers.Conv2D(4, 3)]
+    )
+    steps = [layers.Conv2D(4, 3), inner, layers.Conv2D(5, 3), layers.GlobalMaxPooling2D()]
+    own = keras.Sequential([keras.Input((None, None, 3)), *steps])
+    network = build(own, model="custom", freeze_depth=3, image_size=32)
+    trunk, rest = cut(network.backbone, 3)
+    images = np.random.default_rng(0).normal(size=(1, 32, 32, 3)).astype("float32")
+    np.testing.assert_allclose(rest(trunk(images))[:, 0, 0], own(images), atol=1e-6)
+    assert (network.record.depth, len(rest.trainable_weights)) == (5, 2)
+    assert len(own.trainable_weights) == 8

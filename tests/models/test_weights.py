@@ -1,75 +1,166 @@
+"""Sources of weights, on a local stand-in for them, and files that must be refused."""
+
 import hashlib
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import json
+import socket
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
+import oscc_tl
 from oscc_tl import UserError
-from oscc_tl.models import weights
-from oscc_tl.models.depth import cut
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.pretrained import sources
+from oscc_tl.models.pretrained.sources import HubWeights, KerasWeights
+from oscc_tl.models.row import Backbone
+from oscc_tl.models.table import BACKBONES
+from oscc_tl.recipes import resolve_settings
 from oscc_tl.settings import Settings
+from tests.models.building import REFERENCES, build, tensors_of, vector, write_model
+from tests.models.conftest import COMMIT
+from tests.tiny import TINY, record_of
 
 
-def build(backbone=None, **flags):
-    settings = Settings(**{"data": "x", "image_size": 32} | flags)
-    return build_network(complete_settings(settings, backbone), 2, backbone)
+def one_convolution(size):
+    images = keras.Input((size, size, 3))
+    return keras.Model(images, keras.layers.Conv2D(2, 1, name="only")(images))
 
 
 @pytest.fixture
-def storage(tmp_path, monkeypatch):
-    """A local stand-in for Keras's storage, and an empty Keras cache."""
-    (tmp_path / "served" / "mobilenet").mkdir(parents=True)
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "served")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        monkeypatch.setattr(weights, "KERAS_STORAGE", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(
-            keras.utils, "get_file", partial(keras.utils.get_file, cache_dir=tmp_path)
-        )
-        yield tmp_path / "served"
-        server.shutdown()
+def publish(server, monkeypatch):
+    """Makes vgg16 a tiny network with two sources. `publish(source)` lets one answer."""
+    first = Backbone(one_convolution, 32, "caffe", KerasWeights("one.weights.h5", None, "MIT"))
+    other = replace(
+        first,
+        scaling="torch",
+        weights=HubWeights("timm/one", "main", "BSD"),
+        layout="timm",
+        convert=lambda layers, tensors: tensors.fill(layers["only"], "conv"),
+    )
+    monkeypatch.setitem(BACKBONES, "vgg16", replace(first, other=other))
+
+    def publish(source):
+        file = server.folder / "keras/one.weights.h5"
+        if source == "timm":
+            file = server.folder / "timm/one/resolve/main/model.safetensors"
+        file.parent.mkdir(parents=True)
+        if source == "timm":
+            ones = {"conv.weight": np.ones((2, 3, 1, 1), "f"), "conv.bias": np.ones(2, "f")}
+            save_file(ones, file)
+        else:
+            model = one_convolution(32)
+            model.set_weights([np.full_like(weight, 2) for weight in model.get_weights()])
+            model.save_weights(file)
+        return hashlib.sha256(file.read_bytes()).hexdigest()
+
+    return publish
 
 
-def test_keras_weights_are_downloaded_loaded_and_recorded(storage):
-    with pytest.raises(UserError, match=r"Fetch http.*mobilenet_1_0_224_tf_no_top.h5.*put it in"):
-        build(model="mobilenet")
-    stock = keras.applications.MobileNet((32, 32, 3), include_top=False, weights=None)
-    file = storage / "mobilenet" / "mobilenet_1_0_224_tf_no_top.h5"
-    stock.save(file)
-    network = build(model="mobilenet", seed=5)
-    for ours, theirs in zip(network.backbone.layers, stock.layers, strict=True):
-        for a, b in zip(ours.get_weights(), theirs.get_weights(), strict=True):
-            np.testing.assert_array_equal(a, b)
-    assert network.record.weights.sha256 == hashlib.sha256(file.read_bytes()).hexdigest()
-    assert network.record.frozen_depth == 14
+def loaded(network):
+    weights = network.record.weights
+    return {*network.backbone.get_weights()[0].flat}, network.record.scaling, weights.licence
 
 
-def test_a_keras_file_gets_the_stock_resnet_and_its_scaling(tmp_path):
+def test_imagenet_takes_the_first_source_that_answers(publish, capsys):
+    with pytest.raises(UserError, match=r"Neither source.*one.weights.h5 or .*model.safetensors"):
+        build(model="vgg16")
+    digest = publish("timm")
+    fallen = build(model="vgg16")
+    assert loaded(fallen) == ({1}, "torch", "BSD")
+    weights = fallen.record.weights
+    assert weights.source == f"https://huggingface.co/timm/one/resolve/{COMMIT}/model.safetensors"
+    assert weights.instead_of.endswith("/keras/one.weights.h5") and weights.sha256 == digest
+    assert "cannot be reached, so the weights come from" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"Fetch http.*one.weights.h5.*put it in"):
+        build(model="vgg16", weights="keras")
+    with pytest.raises(UserError, match="could not be downloaded"):
+        build(model="vgg16", earlier=weights.model_copy(update={"instead_of": None}))
+
+    digest = publish("keras")
+    usual = build(model="vgg16")
+    assert loaded(usual) == ({2}, "caffe", "MIT")
+    assert (usual.record.weights.instead_of, usual.record.weights.sha256) == (None, digest)
+    assert loaded(build(model="vgg16", weights="timm")) == loaded(fallen)
+    assert build(model="vgg16", earlier=weights).record.weights == weights
+
+
+def test_a_source_that_stays_silent_is_given_up(publish, monkeypatch):
+    publish("timm")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+        monkeypatch.setattr(sources, "KERAS_STORAGE", address)
+        monkeypatch.setattr(sources, "PATIENCE_SECONDS", 1)
+        monkeypatch.setattr(HubWeights, "reachable", lambda self: True)
+        assert build(model="vgg16").record.weights.instead_of.startswith(address)
+
+
+@pytest.mark.slow
+def test_a_later_fold_keeps_to_the_source_of_the_first(publish, tiny_set, tmp_path):
+    flags = TINY | {"model": "vgg16", "weights": "imagenet", "folds": 2, "epochs": 1}
+    publish("timm")
+    oscc_tl.train(data=tiny_set, out=tmp_path / "run", fold=0, **flags)
+    publish("keras")
+    oscc_tl.train(data=tiny_set, out=tmp_path / "run", fold=1, **flags)
+    first, second = (record_of(tmp_path / f"run/fold-{n}")["model"]["weights"] for n in (0, 1))
+    assert first == second and first["instead_of"]
+
+
+@pytest.mark.slow
+def test_a_keras_file_gets_the_stock_network_and_its_scaling(tmp_path):
     stock = keras.applications.ResNet50(include_top=False, weights=None, input_shape=(32, 32, 3))
-    stock.save_weights(tmp_path / "stock.weights.h5")
-    network = build(model="resnet50", weights=str(tmp_path / "stock.weights.h5"), seed=5)
-    images = np.random.default_rng(0).normal(size=(1, 32, 32, 3)).astype("float32")
+    file = tmp_path / "stock.weights.h5"
+    stock.save_weights(file)
+    network = build(model="resnet50", weights=str(file), seed=5, image_size=32)
+    images = np.random.default_rng(0).normal(size=(2, 32, 32, 3)).astype("float32")
     np.testing.assert_array_equal(network.backbone(images), stock(images))
     assert network.record.scaling == "caffe"
     with pytest.raises(UserError, match="does not hold weights for this model"):
-        build(model="resnet18", weights=str(tmp_path / "stock.weights.h5"))
+        build(model="baseline", weights=str(file))
 
 
-def test_the_papers_vgg_head_starts_from_the_stock_top(tmp_path):
-    stock = keras.applications.VGG16(weights=None)
+def test_the_papers_head_starts_from_the_top_of_keras_whole_network(tmp_path, monkeypatch):
+    def whole(weights):
+        model = one_convolution(32)
+        hidden = keras.layers.Dense(3, name="fc1")(keras.layers.Flatten()(model.output))
+        return keras.Model(model.input, keras.layers.Dense(9)(hidden))
+
+    row = BACKBONES["vgg16"]
+    small = {"image_size": 32, "paper_head": (True, (3,)), "with_top": (whole, row.with_top[1])}
+    monkeypatch.setitem(BACKBONES, "vgg16", replace(row, build=one_convolution, **small))
+    stock = whole(None)
     stock.save_weights(tmp_path / "top.weights.h5")
-    flags = {"model": "vgg16", "head": "paper", "weights": str(tmp_path / "top.weights.h5")}
-    network = build(image_size=224, seed=5, **flags)
-    (tmp_path / "top.weights.h5").unlink()
-    for part, name in ((network.head, "fc2"), (network.backbone, "block3_conv1")):
+    network = build(model="vgg16", head="paper", weights=str(tmp_path / "top.weights.h5"), seed=5)
+    for part, name in ((network.head, "fc1"), (network.backbone, "only")):
         np.testing.assert_array_equal(part.get_layer(name).kernel, stock.get_layer(name).kernel)
 
 
-def test_a_failed_hub_download_says_what_to_fetch(monkeypatch):
+@pytest.mark.parametrize("name", ["hibou-b", "virchow2"])
+def test_a_repository_gives_its_model_and_licence_and_never_its_code(name, server):
+    folder = server.folder / "lab/model/resolve/main"
+    local = build(model=write_model(folder, name))
+    (folder / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\nlicense: no\n")
+    (folder / "modeling.py").write_text("raise SystemExit")
+    assert build(model="hf:lab/model", load=False).record.weights.licence == "cc-by-nc-4.0"
+    assert not any(path.endswith(".safetensors") for path in server.asked)
+    network = build(model="hf:lab/model")
+    np.testing.assert_array_equal(vector(network), vector(local))
+    assert COMMIT in network.record.weights.source
+    assert not any(path.endswith(".py") for path in server.asked)
+    server.asked.clear()
+    build(model="hf:lab/model")
+    assert not server.asked
+
+
+def test_a_gated_repository_gives_the_steps(server):
+    with pytest.raises(UserError, match=r"is gated.*huggingface.co/gated/model.*hf auth login"):
+        build(model="hf:gated/model")
+
+
+def test_a_failed_download_says_what_to_fetch(server, monkeypatch):
     def offline(*args, **kwargs):
         raise ConnectionError
 
@@ -78,32 +169,99 @@ def test_a_failed_hub_download_says_what_to_fetch(monkeypatch):
         build(model="resnet18")
 
 
-@pytest.mark.parametrize("depth", [101, 152])
-def test_deep_resnets_load_a_file_in_timms_layout(depth, tmp_path):
-    from safetensors.numpy import save_file
+def test_a_pytorch_file_asks_for_the_extra_before_its_download(server, monkeypatch):
+    folder = Path(write_model(server.folder / "lab/model/resolve/main", "uni"))
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(UserError, match=r"\[torch\]"):
+        build(model="hf:lab/model")
+    assert not any(path.endswith(".bin") for path in server.asked)
 
-    tensors, blocks = {}, {101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}[depth]
 
-    def add(conv, norm, *shape):
-        tensors[f"{conv}.weight"] = np.full(shape, len(tensors), "float16")
-        for part in ("weight", "bias", "running_mean", "running_var"):
-            tensors[f"{norm}.{part}"] = np.full(shape[0], len(tensors), "float16")
+def test_a_pytorch_file_is_read_as_plain_tensors(tmp_path):
+    torch = pytest.importorskip("torch", reason="PyTorch is an extra")
+    expected = vector(build(model=write_model(tmp_path, "uni")))
+    (tmp_path / "model.safetensors").unlink()
+    tensors = {name: torch.tensor(t) for name, t in tensors_of(REFERENCES["tiny"]["uni"]).items()}
+    torch.save(tensors, tmp_path / "pytorch_model.bin")
+    np.testing.assert_array_equal(vector(build(model=str(tmp_path))), expected)
+    torch.save(torch.nn.Linear(2, 2), tmp_path / "pytorch_model.bin")
+    with pytest.raises(UserError, match="plain tensors"):
+        build(model=str(tmp_path))
 
-    add("conv1", "bn1", 64, 3, 7, 7)
-    channels = 64
-    for stage, count in enumerate(blocks):
-        for block in range(count):
-            at, width = f"layer{stage + 1}.{block}", 64 << stage
-            add(f"{at}.conv1", f"{at}.bn1", width, channels, 1, 1)
-            add(f"{at}.conv2", f"{at}.bn2", width, width, 3, 3)
-            add(f"{at}.conv3", f"{at}.bn3", 4 * width, width, 1, 1)
-            if block == 0:
-                add(f"{at}.downsample.0", f"{at}.downsample.1", 4 * width, channels, 1, 1)
-            channels = 4 * width
-    save_file(tensors, tmp_path / "model.safetensors")
-    backbone = build(model=f"resnet{depth}", weights=str(tmp_path / "model.safetensors")).backbone
-    loaded = {float(np.ravel(w)[0]) for w in backbone.get_weights()}
-    assert loaded == set(range(len(tensors)))
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_file_in_half_precision_loads(dtype, tmp_path):
+    expected = vector(build(model=write_model(tmp_path, "uni")))
+    halved = {n: t.astype(dtype) for n, t in tensors_of(REFERENCES["tiny"]["uni"]).items()}
+    network = build(model=write_model(tmp_path / "half", "uni", halved))
+    np.testing.assert_allclose(vector(network), expected, atol=0.1)
+
+
+@pytest.mark.parametrize("name", ["hibou-b", "h0-mini"])
+def test_every_missing_surplus_or_misshapen_tensor_is_named(name, tmp_path):
+    tensors = tensors_of(REFERENCES["tiny"][name])
+    needed = [n for n in tensors if not n.startswith("head") and "mask" not in n]
+    drawn = np.random.default_rng(0).choice(needed, 3).tolist()
+    cases = [(tensors | {"extra.weight": np.ones(2, "f")}, "surplus tensors: extra.weight")]
+    for key in [*drawn, *(n for n in needed if "reg" in n or "pos" in n)]:
+        cases.append(({n: t for n, t in tensors.items() if n != key}, f"{key} is missing"))
+        cases.append((tensors | {key: tensors[key][..., 1:].copy()}, "has the shape|wide"))
+    for number, (changed, message) in enumerate(cases):
+        with pytest.raises(UserError, match=message):
+            build(model=write_model(tmp_path / str(number), name, changed))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("phikon", {"model_type": "swin"}, "of the kind swin"),
+        ("phikon", {"hidden_act": "relu"}, "activation is relu"),
+        ("phikon", {"num_attention_heads": 5}, "5 heads do not divide"),
+        ("phikon", {"num_hidden_layers": 1}, "surplus tensors: encoder.layer.1"),
+        ("phikon", {"patch_size": "16"}, "whole numbers"),
+        ("uni", {"global_pool": "avg"}, "pools by avg"),
+        ("uni", {"model_args": {"act_layer": "quick_gelu"}}, "act_layer"),
+        # As UNI2-h's own config.json, whose architecture has other heads than its weights.
+        ("uni", {"architecture": "vit_tiny_patch16_224", "model_args": {}}, "num_heads"),
+    ],
+)
+def test_a_config_that_does_not_describe_a_known_network_is_refused(
+    name, changes, message, tmp_path
+):
+    write_model(tmp_path, name)
+    config = REFERENCES["tiny"][name]["files"]["config.json"] | changes
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=message):
+        build(model=str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("config.json", None, "has no config.json"),
+        ("config.json", "{", "config.json is damaged"),
+        ("model.safetensors", None, "has no model.safetensors or pytorch_model.bin"),
+        ("model.safetensors", "version https://git-lfs.github.com/spec/v1", "damaged or cut short"),
+    ],
+)
+def test_an_incomplete_folder_is_explained(file, content, message, tmp_path):
+    write_model(tmp_path, "phikon")
+    (tmp_path / file).write_text(content) if content else (tmp_path / file).unlink()
+    with pytest.raises(UserError, match=message):
+        build(model=str(tmp_path))
+
+
+def test_a_folder_is_recorded_in_full_and_a_run_outlives_it(tmp_path, monkeypatch):
+    for folder in ("Mine", "uni"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "run.toml").write_text('data = "demo"\nmodel = "Mine"')
+    assert resolve_settings(None, tmp_path / "run.toml", {})[1].model == str(tmp_path / "Mine")
+    monkeypatch.chdir(tmp_path)
+    typed = {"UNI": "uni", "./uni": tmp_path / "uni", Path("Mine"): tmp_path / "Mine"}
+    for given, recorded in (typed | {"hf-hub:Lab/Model": "hf:Lab/Model"}).items():
+        assert resolve_settings(None, None, {"data": "x", "model": given})[1].model == str(recorded)
+    assert Settings(data="x", model=str(tmp_path / "gone")).model == str(tmp_path / "gone")
 
 
 @pytest.mark.parametrize(
@@ -111,27 +269,17 @@ def test_deep_resnets_load_a_file_in_timms_layout(depth, tmp_path):
     [
         ({"model": "baseline", "weights": "imagenet"}, "no imagenet weights for baseline"),
         ({"model": "resnet18", "weights": "keras"}, "no keras weights"),
+        ({"model": "efficientnetv2b0", "weights": "timm"}, "no timm weights"),
         ({"weights": "missing.h5"}, "is no file"),
-        ({"model": "inceptionv3"}, "--image-size of 75"),
+        ({"model": "inceptionv3", "image_size": 32}, "--image-size of 75"),
+        ({"model": "vgg16", "head": "paper", "image_size": 64}, "for 224 px only"),
         ({"model": "baseline", "freeze_depth": 13}, "has depth 12"),
         ({"model": "custom"}, "for Python"),
+        ({"model": "owkin/phikon"}, "write hf:OWNER/NAME"),
+        ({"model": "hf:phikon"}, "Write it as hf:OWNER/NAME"),
+        ({"model": "/no/such/folder"}, "does not exist"),
     ],
 )
 def test_impossible_requests_are_explained(flags, message):
     with pytest.raises(UserError, match=message):
         build(**flags)
-
-
-def test_own_backbone_may_be_sequential_nested_and_of_any_size():
-    layers = keras.layers
-    inner = keras.Sequential(
-        [keras.Input((None, None, 4)), layers.Conv2D(4, 3), layers.Conv2D(4, 3)]
-    )
-    steps = [layers.Conv2D(4, 3), inner, layers.Conv2D(5, 3), layers.GlobalMaxPooling2D()]
-    own = keras.Sequential([keras.Input((None, None, 3)), *steps])
-    network = build(own, model="custom", freeze_depth=3)
-    trunk, rest = cut(network.backbone, 3)
-    images = np.random.default_rng(0).normal(size=(1, 32, 32, 3)).astype("float32")
-    np.testing.assert_allclose(rest(trunk(images))[:, 0, 0], own(images), atol=1e-6)
-    assert (network.record.depth, len(rest.trainable_weights)) == (5, 2)
-    assert len(own.trainable_weights) == 8

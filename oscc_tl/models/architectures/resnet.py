@@ -4,14 +4,10 @@ Keras's ResNet50 strides on a block's 1×1 convolution and timm's on the 3×3. T
 so timm's weights would load into the stock graph and silently give other features.
 """
 
-import re
-from collections.abc import Mapping
-
 import keras
-import numpy as np
 from keras import layers
 
-from oscc_tl.models.blocks import conv_norm, relu
+from oscc_tl.models.architectures.blocks import conv_norm, relu
 from oscc_tl.transforms.base import Tensor
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -43,25 +39,3 @@ def build(depth: int, size: int) -> keras.Model:
             stride = 2 if stage > 0 and block == 0 else 1
             x = _block(x, f"conv{stage + 2}_block{block + 1}", 64 << stage, stride, bottleneck)
     return keras.Model(images, x)
-
-
-def _timm_name(layer: str) -> str:
-    if match := re.fullmatch(r"conv(\d)_block(\d+)_(\d)_(conv|bn)", layer):
-        stage, block, step, kind = match.groups()
-        part = f"downsample.{int(kind == 'bn')}" if step == "0" else f"{kind}{step}"
-        return f"layer{int(stage) - 1}.{int(block) - 1}.{part}"
-    return {"conv1_conv": "conv1", "conv1_bn": "bn1"}[layer]
-
-
-def load_tensors(model: keras.Model, tensors: Mapping[str, np.ndarray]) -> None:
-    convolutions = [layer for layer in model.layers if isinstance(layer, layers.Conv2D)]
-    if len(convolutions) != sum(tensor.ndim == 4 for tensor in tensors.values()):
-        raise ValueError("it has another number of convolutions")
-    for layer in convolutions:
-        kernel = tensors[f"{_timm_name(layer.name)}.weight"]
-        layer.kernel.assign(kernel.transpose(2, 3, 1, 0).astype("float32", order="C"))
-    for layer in model.layers:
-        if isinstance(layer, layers.BatchNormalization):
-            parts = ("weight", "bias", "running_mean", "running_var")
-            name = _timm_name(layer.name)
-            layer.set_weights([tensors[f"{name}.{part}"].astype("float32") for part in parts])

@@ -3,7 +3,7 @@
 import keras
 from keras import layers
 
-from oscc_tl.models.blocks import conv_norm, relu
+from oscc_tl.models.architectures.blocks import conv_norm, relu
 from oscc_tl.transforms.base import Tensor
 
 # Widths: 1×1; the reduction and the 3×3; the reduction and the 5×5; the pool's projection.

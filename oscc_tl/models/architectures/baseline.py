@@ -3,7 +3,7 @@
 import keras
 from keras import layers
 
-from oscc_tl.models.blocks import conv_norm, relu
+from oscc_tl.models.architectures.blocks import conv_norm, relu
 
 # The paper gives its widths in a figure alone. These come within 1% of its parameter count.
 WIDTHS = (32, 64, 128, 256, 384)

@@ -1,0 +1,1 @@
+"""One file a network. None knows of weight files."""

@@ -1,0 +1,1 @@
+"""Fetching weights, and one converter for each layout of file."""

@@ -1,0 +1,104 @@
+"""Rows for what the table lacks: hf:OWNER/NAME, and the user's folder of the same files."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from oscc_tl.console import warn
+from oscc_tl.errors import UserError
+from oscc_tl.model_names import HUB_PREFIX
+from oscc_tl.models.architectures.transformer import Transformer
+from oscc_tl.models.pretrained import timm_vit, transformers_vit
+from oscc_tl.models.pretrained.repositories import read_config, read_licence, read_scaling
+from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, Repository
+from oscc_tl.models.pretrained.tensors import Misfit
+from oscc_tl.models.row import Backbone, Layout, transformer_row
+from oscc_tl.models.table import BACKBONES
+
+USUAL_SIZE = 224
+_warn_once = cache(warn)
+_BY_REPOSITORY = {
+    row.weights.repository.lower(): replace(row, other=None)
+    for first in BACKBONES.values()
+    for row in (first, first.other)
+    if row and isinstance(row.weights, HubWeights)
+}
+# timm calls a repository ARCHITECTURE.TAG.
+_BY_TIMM_ARCHITECTURE = {
+    name.removeprefix("timm/").partition(".")[0]: row
+    for name, row in _BY_REPOSITORY.items()
+    if name.startswith("timm/")
+}
+
+
+def unlisted_row(model: str) -> Backbone:
+    """Reads the small files that describe the model, and not its weights."""
+    repository: Repository
+    if model.startswith(HUB_PREFIX):
+        name = model.removeprefix(HUB_PREFIX)
+        if name.lower() in _BY_REPOSITORY:
+            return _BY_REPOSITORY[name.lower()]
+        repository = HubWeights(name, "main", "not known")
+    elif Path(model).is_dir():
+        repository = FolderWeights(Path(model))
+    else:
+        raise UserError(f"--model names the folder {model}, which does not exist. Check the path.")
+    instead = "For a copy of a named model, pass --model NAME --weights FOLDER."
+    config = read_config(repository)
+    if not config:
+        raise UserError(f"{model} has no config.json. Check the name. {instead}")
+    try:
+        return _described(replace(repository, licence=read_licence(repository, config)), config)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"{model} cannot be used: {error}. {instead}") from error
+
+
+def _described(repository: Repository, config: dict[str, Any]) -> Backbone:
+    kind = str(config.get("architecture") or config.get("model_type"))
+    layout: Layout
+    if kind in _BY_TIMM_ARCHITECTURE and not config.get("model_args"):
+        scaling = _scaling(repository, config)
+        return replace(_BY_TIMM_ARCHITECTURE[kind], weights=repository, scaling=scaling)
+    if timm_vit.ARCHITECTURE.fullmatch(kind):
+        layout, transformer = "timm", timm_vit.describe(config)
+        usual = config.get("pretrained_cfg", {}).get("input_size", [USUAL_SIZE])
+        trained_size = config.get("model_args", {}).get("img_size", usual)
+    elif kind in transformers_vit.MODEL_TYPES:
+        layout, transformer = "transformers", transformers_vit.describe(config)
+        trained_size = config.get("image_size", USUAL_SIZE)
+    else:
+        raise Misfit(
+            f"it is of the kind {kind}, and the known ones are Transformers' "
+            f"{', '.join(transformers_vit.MODEL_TYPES)}, and timm's vision transformers, "
+            f"{', '.join(_BY_TIMM_ARCHITECTURE)}"
+        )
+    _check(transformer)
+    size = trained_size[-1] if isinstance(trained_size, list) else trained_size
+    # DINOv2 and its kin hold positions for 518 px, and are used at the usual size.
+    size = USUAL_SIZE if size == 518 else size
+    return transformer_row(transformer, repository, layout, _scaling(repository, config), size)
+
+
+def _check(transformer: Transformer) -> None:
+    sizes = [getattr(transformer, name) for name in ("width", "depth", "heads", "patch", "hidden")]
+    if not all(isinstance(size, int) and size > 0 for size in sizes):
+        raise Misfit("its width, depth, heads and patch are not all positive whole numbers")
+    if transformer.width % transformer.heads:
+        raise Misfit(f"{transformer.heads} heads do not divide its width of {transformer.width}")
+
+
+def _scaling(repository: Repository, config: dict[str, Any]) -> str:
+    if scaling := read_scaling(repository, config):
+        return scaling
+    # What timm and Transformers take where the files do not say.
+    plain_vit = config.get("model_type") == "vit" or str(config.get("architecture")).startswith(
+        ("vit", "inception", "mobilenet")
+    )
+    dinov2 = str(config.get("architecture")).endswith("dinov2")
+    scaling, usual = ("tf", "0.5 and 0.5") if plain_vit and not dinov2 else ("torch", "ImageNet's")
+    _warn_once(
+        f"The model's files do not say how to scale its input, so the mean and SD are taken to be "
+        f"{usual}. For others, give image_mean and image_std in its preprocessor_config.json."
+    )
+    return scaling

@@ -1,0 +1,98 @@
+"""Features against timm's and Transformers', which references/make.py stored."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from oscc_tl import UserError
+from oscc_tl.models.row import transformer_row
+from oscc_tl.models.table import BACKBONES
+from tests.models.building import REFERENCES, build, feature_map, vector, write_model
+from tests.models.references.inputs import waves
+
+TINY = REFERENCES["tiny"]
+PATHOLOGY = [name for name, row in BACKBONES.items() if row.own_vector]
+# Gigabytes of downloads for layouts that the others have shown.
+ON_REQUEST = ("dinov2-base", "dinov2-large", "hf:timm/vit_small_patch14_reg4_dinov2.lvd142m")
+
+
+def assert_agrees(ours, theirs):
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
+
+
+@pytest.mark.both_backends
+@pytest.mark.parametrize("name", TINY)
+def test_a_folder_of_a_known_layout_at_a_size_that_it_was_not_trained_at(name, tmp_path):
+    size, expected = min(TINY[name]["features"].items(), key=lambda item: int(item[0]))
+    network = build(model=write_model(tmp_path, name), image_size=int(size))
+    with_patches = "dinov2" in TINY[name]["files"]["config.json"].get("model_type", "")
+    assert_agrees(vector(network), expected["class"] + expected["patches"] * with_patches)
+
+
+@pytest.mark.parametrize("name", PATHOLOGY)
+def test_a_pathology_row_is_its_makers_network(name, tmp_path, monkeypatch):
+    from oscc_tl.models.memory import shapes_only
+
+    row, reference = BACKBONES[name], TINY[name]
+    whole = row.transformer
+    with shapes_only():
+        block = replace(whole, depth=1).build(64).get_layer("block0")
+    assert reference["full"] == {"heads": whole.heads, "blocks": whole.depth * block.count_params()}
+
+    last = [
+        shape for n, shape in reference["shapes"].items() if len(shape) == 2 and "mask" not in n
+    ]
+    hidden = max(inputs for outputs, inputs in last if outputs == 24)
+    small = replace(whole, width=24, depth=2, heads=3, hidden=hidden)
+    shrunk = transformer_row(small, row.weights, row.layout, row.scaling, own_vector=True)
+    monkeypatch.setitem(BACKBONES, name, shrunk)
+    size, expected = max(reference["features"].items(), key=lambda item: int(item[0]))
+    images = waves(int(size))
+    if name == "gigapath":
+        images = np.pad(images, [(0, 0), (5, 5), (5, 5), (0, 0)])
+    network = build(model=name, weights=write_model(tmp_path, name), image_size=images.shape[1])
+    with_patches = name in ("midnight", "virchow2")
+    assert_agrees(vector(network, images), expected["class"] + expected["patches"] * with_patches)
+    assert network.record.weights.licence == row.weights.licence
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REFERENCES["random"])
+def test_a_convolutional_network_with_random_weights_in_timms_layout(name, tmp_path):
+    reference = REFERENCES["random"][name]
+    network = build(model=name, weights=write_model(tmp_path, reference), image_size=64)
+    (tmp_path / "model.safetensors").unlink()
+    largest = np.abs(reference["vector"]).max()
+    assert_agrees(vector(network) / largest, np.divide(reference["vector"], largest))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.both_backends] * (name in ("dinov2", "resnet18")))
+        for name in REFERENCES["real"]
+    ],
+)
+def test_published_weights(name):
+    if name in ON_REQUEST and not os.environ.get("OSCC_TL_ALL_WEIGHTS"):
+        pytest.skip("a large download, which OSCC_TL_ALL_WEIGHTS=1 asks for")
+    reference = REFERENCES["real"][name]
+    flags = {"weights": "timm"} if name in BACKBONES and BACKBONES[name].other else {}
+    try:
+        network = build(model=name, head="paper" if "fc2" in reference else "pool", **flags)
+    except UserError as error:
+        if "download" in str(error):
+            pytest.skip(f"the weights of {name} cannot be downloaded")
+        raise
+    assert network.record.image_size == reference["size"]
+    assert network.record.weights.source.startswith("https://huggingface.co/")
+    assert "/main/" not in network.record.weights.source
+    x = feature_map(network)
+    assert_agrees(np.array(x).mean((0, 1, 2)), reference["vector"])
+    if "fc2" in reference:
+        for layer in network.head.layers[1:-1]:
+            x = layer(x)
+        assert_agrees(x[0], reference["fc2"])
