@@ -21,6 +21,10 @@ Flag = tuple[str, Any, str, Any]
 RunFolder = Annotated[str | Path, "a finished run: the --out of train"]
 BackendFlag = Annotated[Literal["tensorflow", "jax"] | None, "by default tensorflow"]
 Overwrite = Annotated[bool, "replace earlier output at --out"]
+LabelSheet = Annotated[str | Path | None, "a sheet with one row a patient, joined by group"]
+LabelColumn = Annotated[str | None, "the sheet's column of classes"]
+IdColumn = Annotated[str | None, "the sheet's column of patients"]
+Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
 
 
 class _Parser(argparse.ArgumentParser):

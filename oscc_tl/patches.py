@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from oscc_tl.command_line import Overwrite, run_command
+from oscc_tl.command_line import IdColumn, LabelColumn, LabelSheet, Overwrite, Relabel, run_command
 from oscc_tl.console import say
-from oscc_tl.files import refuse_existing
 
 
 def patches(
@@ -20,13 +19,14 @@ def patches(
     ] = None,
     source_microns_per_pixel: Annotated[float | None, "scale of the sources themselves"] = None,
     annotations: Annotated[
-        str | Path | None, "folder of QuPath GeoJSON, named as the images"
+        str | Path | None, "folder of GeoJSON or XML files, named as the images"
     ] = None,
-    masks: Annotated[
-        str | Path | None, "folder of masks, named as the images; black is out"
-    ] = None,
+    masks: Annotated[str | Path | None, "folder of masks, named as the images; 0 is out"] = None,
+    binary_masks: Annotated[
+        bool, "take all of a mask's values as one region, not as classes"
+    ] = False,
     min_inside: Annotated[float, "least share of a tile inside its region"] = 0.75,
-    min_tissue: Annotated[float, "least share of a tile that is not glass"] = 0.5,
+    min_tissue: Annotated[float, "least share of a tile that is neither glass nor ink"] = 0.5,
     min_sharpness: Annotated[
         float | None, "least sharpness, 0.17 unless given; 0 keeps blur"
     ] = None,
@@ -36,6 +36,10 @@ def patches(
         str | None, "regular expression that finds each path's patient"
     ] = None,
     group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
+    labels: LabelSheet = None,
+    label_column: LabelColumn = None,
+    id_column: IdColumn = None,
+    relabel: Relabel = (),
     skip_broken: Annotated[bool, "pass over images that cannot be cut"] = False,
     overwrite: Overwrite = False,
 ) -> Path:
@@ -44,29 +48,32 @@ def patches(
     Returns the manifest, in which each tile keeps its source, position and group.
     """
     from oscc_tl.data.groups import apply_grouping
-    from oscc_tl.data.patch_set import list_scenes, pair_with_regions, write_patch_set
-    from oscc_tl.images.cutting import Rules
+    from oscc_tl.data.scenes import list_scenes
+    from oscc_tl.data.sheet import apply_labels
+    from oscc_tl.images.tiling import Tiling
     from oscc_tl.images.tissue import MIN_SHARPNESS, TissueRule
+    from oscc_tl.jobs.patch_set import PatchSet, RegionFlags
+    from oscc_tl.outputs import replacing
 
     out = Path(out)
-    refuse_existing(out, overwrite)
-    rules = Rules(
-        size=size,
-        stride=size if stride is None else stride,
-        microns_per_pixel=microns_per_pixel,
-        source_microns_per_pixel=source_microns_per_pixel,
-        tissue=TissueRule(
-            min_tissue, MIN_SHARPNESS if min_sharpness is None else min_sharpness, keep_ink, size
-        ),
+    sharpness = MIN_SHARPNESS if min_sharpness is None else min_sharpness
+    rule = TissueRule(min_tissue, sharpness, keep_ink, size)
+    tiling = Tiling(size, size if stride is None else stride, microns_per_pixel, rule)
+    flags = RegionFlags(
+        annotations=Path(annotations) if annotations else None,
+        masks=Path(masks) if masks else None,
+        binary_masks=binary_masks,
         min_inside=min_inside,
+        relabel=[relabel] if isinstance(relabel, str) else relabel,
     )
-    mask_folder = Path(masks) if masks else None
-    listing = list_scenes(data, root, out, mask_folder)
-    apply_grouping(listing, group_pattern, group_blocks)
-    sources = pair_with_regions(
-        listing.table, Path(annotations) if annotations else None, mask_folder
-    )
-    write_patch_set(listing.table, sources, rules, out, skip_broken)
+    inputs = [data if isinstance(data, str | Path) else None, labels, annotations, masks]
+    names = ["tiles", "manifest.csv", "left_out.csv"]
+    with replacing(out, "patches", names, overwrite, inputs) as output:
+        listing = list_scenes(data, root, flags.masks)
+        output.protect(listing.table["path"])
+        apply_grouping(listing, group_pattern, group_blocks)
+        apply_labels(listing, labels, label_column, id_column)
+        PatchSet(listing, flags, source_microns_per_pixel, skip_broken).write(tiling, output.folder)
     say(f"Check the overviews in {out / 'tiles'}, then train on {out / 'manifest.csv'}.")
     return out / "manifest.csv"
 

@@ -1,4 +1,7 @@
+import errno
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -7,22 +10,7 @@ from PIL import Image
 from oscc_tl import UserError, patches
 from oscc_tl.tables import read_table
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
-
-
-def places(manifest):
-    return {(int(row.x), int(row.y)): row.label for row in read_table(manifest).itertuples()}
-
-
-def box(left, top, right, bottom):
-    return [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
-
-
-def annotation(name, *rings):
-    return {
-        "type": "Feature",
-        "geometry": {"type": "Polygon", "coordinates": rings},
-        "properties": {"objectType": "annotation", "classification": name and {"name": name}},
-    }
+from tests.images.drawing import annotation, box, places
 
 
 def test_glass_and_blur_are_dropped_and_tiles_keep_their_pixels(tmp_path):
@@ -83,7 +71,7 @@ def test_faulty_annotations_are_named(tmp_path, content, message):
     (tmp_path / "a.geojson").write_text(content)
     with pytest.raises(UserError, match=f"a.geojson.* {message}"):
         patches(save(tmp_path / "a.png", texture(0, 64)), out=tmp_path / "out", size=32)
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_small_mask_of_ones(tmp_path):
@@ -133,9 +121,66 @@ def test_a_manifest_states_each_photographs_scale(tmp_path):
         patches(tmp_path / "m.csv", out=tmp_path / "p")
 
 
-def test_overwriting_spares_a_tiles_folder_of_the_users_own(tmp_path):
-    mine = save(tmp_path / "out" / "tiles" / "mine.png", texture(0, 32))
-    source = save(tmp_path / "a.png", texture(1, 64))
-    with pytest.raises(UserError, match="did not write"):
-        patches(source, out=tmp_path / "out", size=32, overwrite=True)
-    assert mine.exists()
+def test_a_sheet_labels_photographs_that_are_named_by_patient(tmp_path):
+    for seed, name in enumerate(["007_a", "007_b", "012_a", "020_a", "031_a"]):
+        save(tmp_path / "photos" / f"{name}.png", texture(seed, 32))
+    (tmp_path / "s.csv").write_text("Patient;Grade;Age\n7;G1;61\n12;G2;54\n20;GX;70\n")
+    sheet = {"labels": tmp_path / "s.csv", "label_column": "grade"}
+    relabel = ["G1=low", "G2=high", "GX="]
+    manifest = patches(tmp_path / "photos", out=tmp_path / "out", size=32, relabel=relabel, **sheet)
+    rows = read_table(manifest)[["label", "group", "Age"]].to_numpy().tolist()
+    assert rows == [["low", "007", "61"], ["low", "007", "61"], ["high", "012", "54"]]
+    left_out = read_table(tmp_path / "out" / "left_out.csv")
+    assert list(left_out["group"]) == ["031", "020"]
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_overwriting_spares_the_users_own_tiles_and_manifest(tmp_path):
+    save(tmp_path / "project" / "tiles" / "mine.png", texture(0, 32))
+    (tmp_path / "project" / "manifest.csv").write_text("path,label\ntiles/mine.png,OSCC\n")
+    source, before = save(tmp_path / "a.png", texture(1, 64)), files_in(tmp_path / "project")
+    with pytest.raises(UserError, match="never replaced"):
+        patches(source, out=tmp_path / "project", size=32, overwrite=True)
+    assert files_in(tmp_path / "project") == before
+
+
+def test_earlier_tiles_are_neither_sources_nor_replaced_while_they_are_the_input(tmp_path):
+    save(tmp_path / "OSCC" / "a.png", texture(0, 64))
+    for _ in range(2):
+        manifest = patches(tmp_path, out=tmp_path / "out", size=32, overwrite=True)
+        assert len(read_table(manifest)) == 4
+    with pytest.raises(UserError, match="would replace the input"):
+        patches(manifest, out=tmp_path / "out", size=16, overwrite=True)
+
+
+def test_a_full_disk_leaves_the_earlier_tiles_whole(tmp_path, monkeypatch):
+    source, out = save(tmp_path / "a.png", texture(0, 64)), tmp_path / "out"
+    patches(source, out=out, size=32)
+    before, real_save = files_in(out), Image.Image.save
+
+    def save_until_full(image, path, **options):
+        if path.name == "a_x16_y32.png":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real_save(image, path, **options)
+
+    monkeypatch.setattr(Image.Image, "save", save_until_full)
+    with pytest.raises(OSError, match=r"a_x16_y32\.png"):
+        patches(source, out=out, size=16, min_sharpness=0, overwrite=True)
+    assert files_in(out) == before
+
+
+@pytest.mark.slow
+def test_a_rerun_clears_what_a_killed_one_left(tmp_path):
+    source, out = save(tmp_path / "a.png", texture(0, 64)), tmp_path / "out"
+    code = """
+import os, sys, oscc_tl, oscc_tl.images.cutting
+oscc_tl.images.cutting._overview = lambda *_: os._exit(9)
+oscc_tl.patches(sys.argv[1], out=sys.argv[2], size=16, min_sharpness=0)
+"""
+    assert subprocess.run([sys.executable, "-c", code, source, out]).returncode == 9
+    assert len(list(out.rglob("*.png"))) == 16
+    patches(source, out=out, size=32)
+    assert len(list(out.rglob("*.png"))) == 4

@@ -1,25 +1,40 @@
 """Finding image files, and reading each as the same 8-bit RGB everywhere."""
 
 import io
-import os
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps
+from PIL import TiffImagePlugin as Tags
 
+from oscc_tl.data.walk import walk
 from oscc_tl.errors import UserError
+from oscc_tl.images.samples import as_rgb, bits_in_use, picture_of, upright
+from oscc_tl.images.scanners import SLIDE_SUFFIXES, scanner_of, spare_dicom_files
+from oscc_tl.images.tiffs import COMMON_COMPRESSIONS, Tiff
 
 RESIZE_FILTER = "Pillow Image.Resampling.BICUBIC"
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 1_000_000_000
+_PILLOWS_TIFFS = (b"II*\0", b"MM\0*", b"II+\0")
+# The last is a big-endian BigTIFF.
+TIFF_STARTS = (*_PILLOWS_TIFFS, b"MM\0+")
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
-# HEIC and AVIF are listed so that they are named as unreadable rather than passed over.
 _IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
-_IMAGE_SUFFIXES |= {".jp2", ".heic", ".heif", ".avif"}
-_SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"}
-_JUNK_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+_IMAGE_SUFFIXES |= {".jp2", ".j2k", ".btf", ".tf2", ".tf8", ".qptiff", ".ptif", ".ptiff"}
+# Listed so that they are named as unreadable rather than passed over.
+_IMAGE_SUFFIXES |= {".heic", ".heif", ".avif"}
+# Tables and vectors need no look inside, and a backup is not a second slide.
+_NEVER_SLIDES = re.compile(
+    r"\.(csv|txt|xml|(geo)?json|h5|hdf5|dat|bak|old|tmp|part|crdownload)|.*~"
+)
+_STATES_SCALE = re.compile(r"PhysicalSizeX|\nunit=")
 
 # MAX_PIXELS is below Pillow's own limit, so its warning would only precede our message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -32,59 +47,56 @@ class SlideGiven(UserError):
         super().__init__(f"{path} is a whole slide. Cut it into tiles with: oscc-tl patches")
 
 
+def start_of(path: Path) -> bytes:
+    """Enough of a file to tell its format, or nothing: whoever reads it next names the fault."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(132)
+    return b""
+
+
+def is_image(path: Path, include_slides: bool = True) -> bool:
+    """By its suffix or, for a slide, by its content. A slide saved as .tif always counts."""
+    suffix = path.suffix.lower()
+    if suffix in _IMAGE_SUFFIXES:
+        return True
+    if not include_slides or _NEVER_SLIDES.fullmatch(suffix):
+        return False
+    return suffix in SLIDE_SUFFIXES or (path.is_file() and scanner_of(path) is not None)
+
+
 def find_images(folder: str | Path, include_slides: bool = False) -> list[Path]:
-    """The images under a folder, sorted, without hidden files and systems' leftovers.
-
-    Files are chosen by suffix, so a slide saved as .tif is always listed.
-    """
-    suffixes = _IMAGE_SUFFIXES | _SLIDE_SUFFIXES if include_slides else _IMAGE_SUFFIXES
-    found: list[Path] = []
-
-    def visit(here: Path, ancestors: frozenset[Path]) -> None:
-        real = here.resolve()
-        if real in ancestors:  # A link that leads back up.
-            return
-        with os.scandir(here) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-        for entry in entries:
-            if entry.name.startswith(".") or entry.name in _JUNK_FOLDERS:
-                continue
-            path = here / entry.name
-            if entry.is_dir():
-                visit(path, ancestors | {real})
-            elif path.suffix.lower() in suffixes:
-                found.append(path)
-
-    visit(Path(folder), frozenset())
-    return found
+    """The images under a folder, sorted."""
+    found = [path for path in walk(folder) if is_image(path, include_slides)]
+    others = (path for path in found if path.suffix.lower() not in _IMAGE_SUFFIXES)
+    spare = spare_dicom_files([path for path in others if start_of(path)[128:] == b"DICM"])
+    return [path for path in found if path not in spare] if spare else found
 
 
 def is_slide(path: str | Path) -> bool:
     """Whether this is a scanner's format, or a tiled TIFF that is a pyramid or very large."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".tif", ".tiff"):
-        return suffix in _SLIDE_SUFFIXES
-    try:
-        with TiffImagePlugin.TiffImageFile(path) as tiff:
-            if TiffImagePlugin.TILEWIDTH not in tiff.tag_v2:
-                return False
-            width, height = tiff.size
-            description = str(tiff.tag_v2.get(TiffImagePlugin.IMAGEDESCRIPTION, ""))
-            if width * height > MAX_PIXELS or description.startswith("Aperio"):
-                return True
-            tiff.seek(1)
-            return tiff.width < width
-    except Exception:  # It has one page, or it is broken and `read_image` will say so.
+    path = Path(path)
+    if path.suffix.lower() in SLIDE_SUFFIXES:
+        return True
+    start = start_of(path)
+    if not start or start.startswith((b"\xff\xd8", b"\x89PNG")):
         return False
+    if scanner_of(path):
+        return True
+    if start.startswith(TIFF_STARTS):
+        with suppress(UserError), Tiff(path) as tiff:  # If it is broken, `read_image` says so.
+            width, height = tiff.sizes[0]
+            large = tiff.page.is_tiled and width * height > MAX_PIXELS
+            return large or tiff.is_pyramid or (tiff.page.is_tiled and tiff.is_from_scanner)
+    return False
 
 
 def read_file(path: Path) -> bytes:
     """The bytes of a file that is small enough to be an image."""
-    if path.suffix.lower() in _SLIDE_SUFFIXES:
-        raise SlideGiven(path)
     try:
         size = path.stat().st_size
-        if size > 2**24 and is_slide(path):
+        if path.suffix.lower() in SLIDE_SUFFIXES or (size > 2**24 and is_slide(path)):
             raise SlideGiven(path)
         if size > MAX_FILE_BYTES:
             raise UserError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Save it smaller.")
@@ -97,54 +109,108 @@ def read_file(path: Path) -> bytes:
         raise UserError(f"{path} cannot be opened ({error}).") from error
 
 
-def decode_image(content: bytes, path: Path) -> Image.Image:
-    """The first page, upright, with transparent areas white. `format` tells the file's type."""
+def check_size(size: tuple[int, int], path: Path) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise _too_large(path)
+
+
+def _too_large(path: Path) -> UserError:
+    return UserError(
+        f"{path} has more than {MAX_PIXELS:,} pixels. Save it as a tiled TIFF, which "
+        "patches and predict read as a slide."
+    )
+
+
+@contextmanager
+def opened(content: bytes, path: Path) -> Iterator[Image.Image]:
+    """Pillow's view of a file, with each failure in the block turned into a message."""
     if not content:
         raise UserError(f"{path} is empty.")
     try:
         image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        if TiffImagePlugin.TILEWIDTH in getattr(image, "tag_v2", ()) and is_slide(path):
-            raise SlideGiven(path)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        image.load()
-        if image.format != "TIFF":  # Loading has already turned a TIFF upright.
-            ImageOps.exif_transpose(image, in_place=True)
-        rgb = _as_rgb(image, path)
+        check_size(image.size, path)
+        yield image
     except UserError:
         raise
     except Image.DecompressionBombError as error:
+        raise _too_large(path) from error
+    except Image.UnidentifiedImageError as error:
         if is_slide(path):
             raise SlideGiven(path) from error
-        raise UserError(
-            f"{path} has more than {MAX_PIXELS:,} pixels. Save it as a tiled TIFF, which "
-            "patches and predict read as a slide."
-        ) from error
-    except Image.UnidentifiedImageError as error:
         raise UserError(f"{path} is not a readable JPEG, PNG, TIFF or BMP image.") from error
     except Exception as error:  # Decoders raise many types on damaged files.
         raise UserError(f"{path} is damaged ({error}).") from error
+
+
+def decode_image(content: bytes, path: Path) -> Image.Image:
+    """The first picture, upright, with transparent areas white.
+
+    `format` tells the file's type, and `info` has its `microns_per_pixel` if it states them.
+    """
+    if content.startswith(TIFF_STARTS):
+        plain = content.startswith(_PILLOWS_TIFFS) and _decode_plain_tiff(content, path)
+        return plain or _decode_any_tiff(content, path)
+    with opened(content, path) as image:
+        if (deep := _sixteen_bits(image, content)) is not None:
+            deep = upright(np.atleast_3d(deep), image.getexif().get(ExifTags.Base.Orientation, 1))
+            rgb = picture_of(deep, bits_in_use(deep, path))
+        else:
+            ImageOps.exif_transpose(image, in_place=True)
+            rgb = as_rgb(image)
     rgb.format = image.format
     return rgb
 
 
-def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
-    if image.mode in ("F", "I"):
-        raise UserError(f"{path} has signed or 32-bit pixels. Save it with 8 or 16 bits a channel.")
-    deep = 16 in getattr(image, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, ())
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    # Microscope cameras often put 12 bits in a 16-bit TIFF, which would read as nearly black.
-    if deep and 0 < np.asarray(image).max() < 16:
-        raise UserError(f"{path} uses only 12 of its 16 bits. Export it as 8-bit RGB.")
-    if image.has_transparency_data:
-        return on_white(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _sixteen_bits(image: Image.Image, content: bytes) -> np.ndarray | None:
+    """Pillow would keep only the upper byte of each colour."""
+    if image.format == "PNG" and content[24] == 16:
+        return imagecodecs.png_decode(content)
+    if image.format == "JPEG2000":
+        samples = imagecodecs.jpeg2k_decode(content)
+        return None if samples.dtype == np.uint8 else samples
+    return None
 
 
-def on_white(image: Image.Image) -> Image.Image:
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+def _decode_plain_tiff(content: bytes, path: Path) -> Image.Image | None:
+    """The quick way, for a tile: one page of 8 bits in strips."""
+    with suppress(UserError), opened(content, path) as image:
+        assert isinstance(image, Tags.TiffImageFile)
+        tags = image.tag_v2
+        if (
+            not image.is_animated
+            and Tags.TILEWIDTH not in tags
+            and max(tags.get(Tags.BITSPERSAMPLE, (1,))) <= 8
+            and tags.get(Tags.PLANAR_CONFIGURATION, 1) == 1
+            and tags.get(Tags.COMPRESSION, 1) in COMMON_COMPRESSIONS
+            and not _STATES_SCALE.search(str(tags.get(Tags.IMAGEDESCRIPTION)))
+            and (image.mode != "L" or tags.get(Tags.SAMPLESPERPIXEL, 1) == 1)
+        ):
+            return _loaded_tiff(image)
+    return None
+
+
+def _loaded_tiff(image: Image.Image) -> Image.Image:
+    image.load()  # This also turns a TIFF upright.
+    rgb = as_rgb(image)
+    rgb.format = "TIFF"
+    return rgb
+
+
+def _decode_any_tiff(content: bytes, path: Path) -> Image.Image:
+    if is_slide(path):
+        raise SlideGiven(path)
+    with Tiff(path) as tiff:
+        check_size(tiff.sizes[0], path)
+        # Pillow knows more ways to store colours.
+        if tiff.is_ordinary and content.startswith(_PILLOWS_TIFFS):
+            with opened(content, path) as image:
+                rgb = _loaded_tiff(image)
+        else:
+            samples = upright(tiff.colours(0, (0, 0, *tiff.sizes[0])), tiff.orientation)
+            bits = bits_in_use(samples, path, tiff.stated_bits)
+            rgb = picture_of(samples, bits, tiff.premultiplied)
+        rgb.format, rgb.info["microns_per_pixel"] = "TIFF", tiff.described_scale
+    return rgb
 
 
 def read_image(path: str | Path) -> Image.Image:

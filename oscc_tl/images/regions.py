@@ -1,110 +1,123 @@
-"""Marked regions of a photograph or slide, from QuPath's GeoJSON or from a mask."""
+"""Which drawn class covers which tile."""
 
-import json
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
+import shapely
 
-from oscc_tl.data.labels import tidy
-from oscc_tl.errors import UserError
-from oscc_tl.images.reading import read_image
+from oscc_tl.errors import UserError, some_of
+from oscc_tl.images.annotations import CURE, Drawn, check_class_count, read_annotations
+from oscc_tl.images.slides import Scene
+from oscc_tl.images.tiling import Box
 
-MAX_GEOJSON_BYTES = 256_000_000
-_CELLS_PER_TILE = 32
-_MAX_RASTER_SIDE = 8192
-_SUBPIXEL_BITS = 4
-
-
-@dataclass
-class Regions:
-    """A coarse raster of the scene for each class. The class "" takes the source's own label."""
-
-    scene_size: tuple[int, int]
-    rasters: dict[str, np.ndarray]
-
-    def shares(self, x: int, y: int, side: int) -> dict[str, float]:
-        """How much of that square each class covers."""
-        shares = {}
-        for name, raster in self.rasters.items():
-            rows = _span(y, side, raster.shape[0] / self.scene_size[1])
-            window = raster[rows, _span(x, side, raster.shape[1] / self.scene_size[0])]
-            shares[name] = int(np.count_nonzero(window)) / window.size
-        return shares
+# A hand that draws one region inside another may stray over the line.
+_NESTED_SHARE = 0.9
+_BOXES_AT_ONCE = 50_000
 
 
-def _span(start: int, length: int, cells_per_pixel: float) -> slice:
-    first = int(start * cells_per_pixel)
-    return slice(first, max(first + 1, round((start + length) * cells_per_pixel)))
+class Outlines:
+    """An image's annotations. Names serve as classes where nothing else could label a tile."""
 
-
-def read_mask(path: Path, scene_size: tuple[int, int]) -> Regions:
-    """Black is outside. A mask may be smaller than its scene, but has the same shape."""
-    image = read_image(path)
-    width, height = scene_size
-    if not math.isclose(image.width / image.height, width / height, rel_tol=0.03):
-        raise UserError(
-            f"The mask {path} is {image.width} × {image.height}, another shape than its image, "
-            f"which is {width} × {height}. Export the mask of the whole image."
+    def __init__(self, path: Path, image_has_label: bool) -> None:
+        self._path, self._found = path, read_annotations(path)
+        regions = self._found.regions
+        # Region* is QuPath's name for an area of interest that has no class.
+        self._names = ["" if r.classification == "Region*" else r.classification for r in regions]
+        by_name = not image_has_label and not any(n and n[-1] != "*" for n in self._names)
+        typed = [
+            "" if name or region.erases else region.name
+            for name, region in zip(self._names, regions, strict=True)
+        ]
+        if by_name:
+            check_class_count(set(typed) - {""}, path)
+            self._names = [name or own for name, own in zip(self._names, typed, strict=True)]
+        self.classes = {name for name in self._names if name and not name.endswith("*")}
+        self._keeps_unclassified = image_has_label or not self.classes
+        unused = [] if by_name else sorted(set(typed) - {""})
+        fate = "take the image's label" if image_has_label else "are not cut"
+        self.notice = bool(unused) and (
+            f"In {path}, regions with a name but no class {fate}; their names were not used: "
+            f"{some_of(unused)}. To use them, give the regions classes."
         )
-    values = np.asarray(image).max(2)
-    # JPEG leaves faint ripples in the black.
-    return Regions(scene_size, {"": values > (127 if image.format == "JPEG" else 0)})
+
+    def covering(
+        self, scene: Scene, boxes: Sequence[Box], least: float, new_names: Mapping[str, str]
+    ) -> list[set[str]]:
+        """For each box, the classes that cover at least that share of it.
+
+        The class "" stands for the image's own label. A class whose new name is empty is dropped.
+        """
+        areas = self._areas(scene, new_names)
+        found: list[set[str]] = [set() for _ in boxes]
+        for start in range(0, len(boxes), _BOXES_AT_ONCE):
+            x, y, width, height = np.array(boxes[start : start + _BOXES_AT_ONCE]).T
+            tree = shapely.STRtree(shapely.box(x, y, x + width, y + height))
+            for name, parts in areas.items():
+                part, box = tree.query(parts, predicate="intersects")
+                covered = (width * height)[box].astype(float)
+                on_edge = ~shapely.covers(parts[part], tree.geometries[box])
+                clipped = shapely.intersection(parts[part[on_edge]], tree.geometries[box[on_edge]])
+                covered[on_edge] = shapely.area(clipped)
+                shares = np.bincount(box, covered, len(x)) / (width * height)
+                for index in np.flatnonzero(shares >= least * (1 - 1e-9)):
+                    found[start + index].add(name)
+        return found
+
+    def _areas(self, scene: Scene, new_names: Mapping[str, str]) -> dict[str, np.ndarray]:
+        """Each class's polygons, which do not overlap each other."""
+        regions = self._found.regions
+        shift = scene.origin if self._found.from_file_corner else (0, 0)
+        shapes = np.array([_polygon(region, shift) for region in regions], object)
+        if not shapely.intersects(shapes, shapely.box(0, 0, *scene.size)).any():
+            others = self._found.passed_over
+            cause = f"Its {others:,} tiles and detections are not annotations. " if others else ""
+            raise UserError(
+                f"{self._path} marks no area inside its image of {scene.size[0]} × "
+                f"{scene.size[1]} pixels. {cause}Check that it belongs to that image. {CURE}"
+            )
+        holes = self._holes(shapes)
+        by_class = defaultdict(list)
+        for index, (region, name) in enumerate(zip(regions, self._names, strict=True)):
+            new = new_names[name] if name in self.classes else ""
+            if not region.erases and (new or (not name and self._keeps_unclassified)):
+                taken = shapely.union_all(shapes[holes[index]])
+                by_class[new].append(shapely.difference(shapes[index], taken))
+        areas = {name: shapely.get_parts(shapely.union_all(own)) for name, own in by_class.items()}
+        for parts in areas.values():
+            shapely.prepare(parts)
+        return areas
+
+    def _holes(self, shapes: np.ndarray) -> dict[int, list[int]]:
+        """What is taken from each region: another class inside it, and what is to be ignored."""
+        regions, names = self._found.regions, np.array(self._names)
+        sizes, tree, holes = shapely.area(shapes), shapely.STRtree(shapes), defaultdict(list)
+        for inner, (region, name) in enumerate(zip(regions, self._names, strict=True)):
+            if not (name or region.erases):
+                continue
+            around = tree.query(shapes[inner])
+            if region.erases:
+                around = [outer for outer in around if regions[outer].layer == region.layer]
+            elif not name.endswith("*"):  # QuPath ignores classes such as Ignore*.
+                around = around[(names[around] != name) & (sizes[around] > sizes[inner])]
+                shared = shapely.area(shapely.intersection(shapes[around], shapes[inner]))
+                around = around[shared >= _NESTED_SHARE * sizes[inner]]
+            for outer in around:
+                holes[outer].append(inner)
+        return holes
 
 
-def read_annotations(path: Path, scene_size: tuple[int, int], tile: int) -> Regions:
-    """Polygons in full-resolution pixels. QuPath's ignored classes, such as Ignore*, cut holes."""
-    if path.stat().st_size > MAX_GEOJSON_BYTES:
-        raise UserError(
-            f"{path} is over {MAX_GEOJSON_BYTES:,} bytes. Export the annotations alone."
-        )
-    cure = "In QuPath, use File > Export objects as GeoJSON."
-    try:
-        polygons = list(_polygons(json.loads(path.read_text("utf-8-sig"))))
-    except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
-        raise UserError(f"{path} is not GeoJSON that can be read ({error!r}). {cure}") from error
-    cell = max(1, tile / _CELLS_PER_TILE, max(scene_size) / _MAX_RASTER_SIDE)
-    cells = np.ceil(np.array(scene_size) / cell).astype(int)
-    rasters: dict[str, np.ndarray] = {}
-    for name, rings in polygons:
-        # OpenCV counts from a cell's centre, GeoJSON from its corner.
-        scaled = [(ring * cells / scene_size - 0.5) * 2**_SUBPIXEL_BITS for ring in rings]
-        if name not in rasters:
-            rasters[name] = np.zeros(cells[::-1], np.uint8)
-        outlines = [ring.round().astype(np.int32) for ring in scaled]
-        cv2.fillPoly(rasters[name], outlines, 1, shift=_SUBPIXEL_BITS)
-    # Region* is QuPath's name for an area of interest that has no class.
-    if (region := rasters.pop("Region*", None)) is not None:
-        rasters[""] = region | rasters.get("", 0)
-    for ignored in [rasters.pop(name) for name in list(rasters) if name.endswith("*")]:
-        for raster in rasters.values():
-            raster[ignored > 0] = 0
-    if not any(raster.any() for raster in rasters.values()):
-        raise UserError(
-            f"{path} marks no area inside its image of {scene_size[0]} × {scene_size[1]} pixels. "
-            f"Check that it belongs to that image. {cure}"
-        )
-    return Regions(scene_size, rasters)
+def _polygon(region: Drawn, origin: tuple[int, int]) -> shapely.Geometry:
+    """A freehand outline often crosses itself, and is mended."""
 
+    def area_of(ring: np.ndarray) -> shapely.Geometry:
+        if len(ring) < 3:
+            return shapely.Polygon()
+        # Twice, since lines that are left over sit in a collection beside a MultiPolygon.
+        mended = shapely.make_valid(shapely.Polygon(ring - origin))
+        parts = shapely.get_parts(shapely.get_parts(mended))
+        return shapely.multipolygons(parts[shapely.area(parts) > 0]) or shapely.Polygon()
 
-def _polygons(content: Any) -> Iterator[tuple[str, list[np.ndarray]]]:
-    """Each annotated polygon's class and rings. Points, lines and detections have no part."""
-    for feature in content if isinstance(content, list) else content.get("features", [content]):
-        properties = feature.get("properties") or {}
-        if properties.get("objectType", properties.get("object_type")) in ("detection", "cell"):
-            continue
-        given = properties.get("classification") or ""
-        name = given if isinstance(given, str) else given.get("name") or ": ".join(given["names"])
-        geometry = feature.get("geometry", feature)
-        for part in geometry.get("geometries", [geometry]) if geometry else []:
-            if part["type"] in ("Polygon", "MultiPolygon"):
-                points = part["coordinates"]
-                for polygon in [points] if part["type"] == "Polygon" else points:
-                    rings = [np.array(ring, float)[:, :2] for ring in polygon]
-                    if not all(r.shape[1] == 2 and (np.abs(r) < 1e7).all() for r in rings):
-                        raise ValueError("a coordinate is not a position in pixels")
-                    yield tidy(name), rings
+    outline, *holes = map(area_of, region.rings)
+    return shapely.difference(outline, shapely.union_all(holes)) if holes else outline

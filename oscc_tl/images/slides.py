@@ -2,14 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from PIL import Image
 
 from oscc_tl.errors import UserError, import_extra
-from oscc_tl.images.reading import is_slide, on_white, read_image
+from oscc_tl.images.reading import TIFF_STARTS, SlideGiven, read_image, start_of
+from oscc_tl.images.samples import as_rgb, bits_in_use, picture_of
+from oscc_tl.images.scanners import has_openslide, open_slide, refuse_closed_format, scanner_of
+from oscc_tl.images.tiffs import Tiff, check_stored_tiles
 from oscc_tl.parallel import map_in_threads
 
 # No single read from a slide is much wider than this.
@@ -22,7 +27,16 @@ class Scene(ABC):
     """Coordinates are full-resolution pixels. Threads may share a scene."""
 
     size: tuple[int, int]
-    microns_per_pixel: float | None
+    # Where the scene's corner lies in the file.
+    origin = (0, 0)
+    # What the user said, which beats what the file says.
+    given_scale: float | None = None
+    stated_scale: float | None = None
+
+    @property
+    def microns_per_pixel(self) -> float | None:
+        plausible = _PLAUSIBLE_MICRONS[0] <= (self.stated_scale or 0) <= _PLAUSIBLE_MICRONS[1]
+        return self.given_scale or (self.stated_scale if plausible else None)
 
     def read(self, x: int, y: int, width: int, height: int, out_size: int) -> np.ndarray:
         """A region as uint8, out_size × out_size × 3. What lies outside the scene is white."""
@@ -52,7 +66,7 @@ class Photograph(Scene):
     def __init__(self, image: Image.Image, microns_per_pixel: float | None = None) -> None:
         self._image = image
         self.size = image.size
-        self.microns_per_pixel = microns_per_pixel
+        self.given_scale, self.stated_scale = microns_per_pixel, image.info.get("microns_per_pixel")
 
     def _render(self, x: int, y: int, width: int, height: int, out: tuple[int, int]) -> Image.Image:
         region = Image.new("RGB", (width, height), "white")
@@ -64,28 +78,17 @@ class Photograph(Scene):
 
 
 class Slide(Scene):
-    """As in QuPath, the origin is the corner of the scanned area, where a file marks one."""
+    """A scene that is read from its file piece by piece."""
 
-    def __init__(self, path: Path, microns_per_pixel: float | None = None) -> None:
-        self._path = path
-        self._slide = open_slide(path)
-        self._failure = import_extra("openslide", "slides").OpenSlideError
-        stated = self._slide.properties
-        width, height = self._slide.dimensions
-        self._origin = [int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "xy"]
-        self.size = (
-            int(stated.get("openslide.bounds-width", width)),
-            int(stated.get("openslide.bounds-height", height)),
-        )
-        scale = float(stated.get("openslide.mpp-x", 0))
-        plausible = _PLAUSIBLE_MICRONS[0] <= scale <= _PLAUSIBLE_MICRONS[1]
-        self.microns_per_pixel = microns_per_pixel or (scale if plausible else None)
+    _path: Path
+    # How many times smaller than the first each level is.
+    _shrinks: Sequence[float]
 
     def _render(self, x: int, y: int, width: int, height: int, out: tuple[int, int]) -> Image.Image:
         across, down = width / out[0], height / out[1]
         # A level of "4×" is often 4.0003×, which should still serve for 4×.
-        level = self._slide.get_best_level_for_downsample(min(across, down) * 1.01)
-        step = max(1, int(_PIECE * self._slide.level_downsamples[level] / max(across, down)))
+        level = max(0, sum(shrink <= min(across, down) * 1.01 for shrink in self._shrinks) - 1)
+        step = max(1, int(_PIECE * self._shrinks[level] / max(across, down)))
         if step >= max(out):
             return self._piece(x, y, width, height, level, out)
         corners = [(left, top) for top in range(0, out[1], step) for left in range(0, out[0], step)]
@@ -102,37 +105,106 @@ class Slide(Scene):
             whole.paste(piece, corner)
         return whole
 
+    @abstractmethod
     def _piece(
         self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
     ) -> Image.Image:
-        shrink = self._slide.level_downsamples[level]
+        """That region, read from that level."""
+
+
+class ScannerSlide(Slide):
+    """As in QuPath, the origin is the corner of the scanned area, where a file marks one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._slide = open_slide(path)
+        self._shrinks = self._slide.level_downsamples
+        self._failure = import_extra("openslide", "slides").OpenSlideError
+        stated = self._slide.properties
+        width, height = self._slide.dimensions
+        left, top = (int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.origin = (left, top)
+        self.size = (
+            int(stated.get("openslide.bounds-width", width)),
+            int(stated.get("openslide.bounds-height", height)),
+        )
+        self.stated_scale = float(stated.get("openslide.mpp-x", 0))
+
+    def _piece(
+        self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
+    ) -> Image.Image:
+        shrink = self._shrinks[level]
         box = (0, 0, width / shrink, height / shrink)
-        corner = (int(x) + self._origin[0], int(y) + self._origin[1])
+        corner = (int(x) + self.origin[0], int(y) + self.origin[1])
         try:
             region = self._slide.read_region(corner, level, (math.ceil(box[2]), math.ceil(box[3])))
         except self._failure as error:
             raise UserError(f"{self._path} is damaged ({error}). Copy it again.") from error
         opaque = region.getchannel("A").getextrema()[0] == 255
-        rgb = region.convert("RGB") if opaque else on_white(region)
+        rgb = region.convert("RGB") if opaque else as_rgb(region)
         return rgb.resize(out, Image.Resampling.BICUBIC, box)
 
     def close(self) -> None:
         self._slide.close()
 
 
-def open_slide(path: str | Path) -> Any:
-    openslide = import_extra("openslide", "slides")
-    try:
-        return openslide.OpenSlide(path)
-    except openslide.OpenSlideError as error:
-        raise UserError(
-            f"{path} cannot be opened as a slide ({error}). Check that it is complete, or "
-            "convert it to a tiled TIFF."
-        ) from error
+class TiffSlide(Slide):
+    """A pyramid that OpenSlide would misread: OME, 16 bits, channels apart, a rare compression."""
+
+    def __init__(self, tiff: Tiff) -> None:
+        self._path, self._tiff, self.size = tiff.path, tiff, tiff.sizes[0]
+        self._shrinks = [self.size[0] / width for width, _ in tiff.sizes]
+        self.stated_scale = tiff.described_scale or tiff.tagged_scale
+        # One depth for the whole slide, from places all over its smallest level.
+        level, (width, height) = len(tiff.sizes) - 1, tiff.sizes[-1]
+        steps = 1 if tiff.dtype == np.uint8 else 8
+        places = [
+            (width * (n % steps) // steps, height * (n // steps) // steps) for n in range(steps**2)
+        ]
+        boxes = [(x, y, min(x + 128, width), min(y + 128, height)) for x, y in places]
+        spots = [tiff.colours(level, box, blank=0) for box in boxes]
+        seen = np.concatenate([spot.reshape(-1, spot.shape[-1]) for spot in spots])
+        self._bits = bits_in_use(seen, tiff.path, tiff.stated_bits)
+
+    def _piece(
+        self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
+    ) -> Image.Image:
+        exact = np.array([x, y, x + width, y + height]) / self._shrinks[level]
+        left, top = (math.floor(edge) for edge in exact[:2])
+        right, bottom = (math.ceil(edge) for edge in exact[2:])
+        samples = self._tiff.colours(level, (left, top, right, bottom))
+        picture = picture_of(samples, self._bits, self._tiff.premultiplied)
+        return picture.resize(out, Image.Resampling.BICUBIC, tuple(exact - [left, top] * 2))
+
+    def close(self) -> None:
+        self._tiff.close()
+
+
+def _open_as_slide(path: Path) -> Slide:
+    refuse_closed_format(path)
+    if not start_of(path).startswith(TIFF_STARTS):
+        return ScannerSlide(path)
+    check_stored_tiles(path)
+    if scanner_of(path):
+        return ScannerSlide(path)
+    with ExitStack() as closing:
+        tiff = closing.enter_context(Tiff(path))
+        simple = tiff.is_ordinary and not (tiff.page.subifds or tiff.described_scale)
+        # OpenSlide is the faster, unless a stored tile outgrows its cache.
+        quick = has_openslide() and simple and 0 < tiff.page.tilewidth <= _PIECE
+        if quick or tiff.is_from_scanner or not tiff.page.is_tiled:
+            return ScannerSlide(path)
+        slide = TiffSlide(tiff)
+        closing.pop_all()
+        return slide
 
 
 def open_scene(path: str | Path, microns_per_pixel: float | None = None) -> Scene:
     """A given scale overrides the file's own."""
-    if is_slide(path):
-        return Slide(Path(path), microns_per_pixel)
-    return Photograph(read_image(path), microns_per_pixel)
+    try:
+        return Photograph(read_image(path), microns_per_pixel)
+    except SlideGiven:
+        pass
+    slide = _open_as_slide(Path(path))
+    slide.given_scale = microns_per_pixel
+    return slide

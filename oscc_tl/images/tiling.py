@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -17,6 +18,8 @@ from oscc_tl.images.tissue import TissueRule
 from oscc_tl.parallel import map_in_threads
 
 MAX_POSITIONS = 5_000_000
+MAX_TILE_SIDE = 4096
+TOO_SMALL = "from an image smaller than a tile"
 _THUMBNAIL_SIDE = 2000
 # A tile that is brighter than this all over, in the thumbnail, is glass and is not even read.
 _CLEAR_GLASS = 232
@@ -26,6 +29,58 @@ _LEAST_TISSUE_IN_THUMBNAIL = 0.25
 # Left, top, width and height, in full-resolution pixels.
 Box = tuple[int, int, int, int]
 Result = TypeVar("Result")
+
+
+def check_scale(microns_per_pixel: float | None) -> None:
+    if microns_per_pixel is not None and not 0.01 <= microns_per_pixel <= 100:
+        raise UserError(f"{microns_per_pixel} is not a scale. Give 0.01 to 100 microns per pixel.")
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Square tiles of `size` px at a scale or, without one, at each scene's own."""
+
+    size: int
+    stride: int
+    microns_per_pixel: float | None
+    tissue: TissueRule
+
+    def __post_init__(self) -> None:
+        if not 16 <= self.size <= MAX_TILE_SIDE or self.stride < 1:
+            raise UserError(f"--size must be 16 to {MAX_TILE_SIDE}, and --stride at least 1.")
+        check_scale(self.microns_per_pixel)
+
+    def attributes(self) -> dict[str, Any]:
+        """What a bag records, from which `from_attributes` tiles another slide alike."""
+        return {
+            "patch_size": self.size,
+            "stride": self.stride,
+            "microns_per_pixel": self.microns_per_pixel,
+            "tissue_rule": str(self.tissue),
+        }
+
+    @classmethod
+    def from_attributes(cls, attributes: Mapping[str, Any]) -> Self:
+        if missing := [n for n in ("patch_size", "stride", "tissue_rule") if n not in attributes]:
+            raise UserError(
+                f"The run's bags do not all record one {missing[0]}, so a slide cannot be tiled "
+                "as theirs were. Make its bag as you made the others, and give that."
+            )
+        size, stride = int(attributes["patch_size"]), int(attributes["stride"])
+        rule = TissueRule.parse(attributes["tissue_rule"])
+        return cls(size, stride, attributes.get("microns_per_pixel"), rule)
+
+    def in_source(self, scene: Scene, path: Path, flag: str) -> tuple[int, int]:
+        """A tile's side and the stride at full resolution. `flag` gives a scene its scale."""
+        zoom = 1.0
+        if self.microns_per_pixel:
+            if scene.microns_per_pixel is None:
+                raise UserError(f"{path} does not state its scale. Give {flag}.")
+            zoom = self.microns_per_pixel / scene.microns_per_pixel
+        side, stride = (max(1, round(length * zoom)) for length in (self.size, self.stride))
+        if (scene.size[0] // stride) * (scene.size[1] // stride) > MAX_POSITIONS:
+            raise UserError(f"{path} would give over {MAX_POSITIONS:,} tiles. Raise --stride.")
+        return side, stride
 
 
 def grid(size: tuple[int, int], side: int, stride: int) -> list[Box]:

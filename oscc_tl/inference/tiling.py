@@ -21,13 +21,16 @@ class Scale:
     tile_size: int | None
 
     def is_assumed(self, scene: Scene) -> bool:
-        return self.tile_size is None and scene.microns_per_pixel is None
+        """Whether nothing relates the two scales. A photograph is then taken at the run's."""
+        trained = self.training_microns_per_pixel or self.trained.microns_per_pixel
+        unrelated = not (trained or scene.given_scale or isinstance(scene, Slide))
+        return self.tile_size is None and (scene.microns_per_pixel is None or unrelated)
 
     def magnification(self, path: Path, scene: Scene) -> float:
         """The scene's pixels for each pixel of a training image."""
         if self.tile_size:
             return self.tile_size / self.trained.field_px[0]
-        if scene.microns_per_pixel is None:
+        if scene.microns_per_pixel is None or self.is_assumed(scene):
             if isinstance(scene, Slide):
                 raise UserError(f"{path} does not state its scale. Pass --microns-per-pixel.")
             return 1.0

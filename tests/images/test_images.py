@@ -61,12 +61,6 @@ def test_exif_rotation_is_applied_once(tmp_path, suffix):
     np.testing.assert_allclose(np.asarray(read_image(path), int), PIXELS, atol=4)
 
 
-def test_twelve_bits_in_sixteen_are_not_read_as_black(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", PIXELS.astype(np.uint16) * 16)
-    with pytest.raises(UserError, match="only 12 of its 16 bits"):
-        read_image(tmp_path / "a.tif")
-
-
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     content = bytearray(save(tmp_path / "huge.png", PIXELS).read_bytes())

@@ -1,0 +1,63 @@
+"""Listing the photographs and slides that `patches` and `embed` work on."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from oscc_tl.console import warn
+from oscc_tl.data.bags import is_bag
+from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
+from oscc_tl.data.sources import list_data
+from oscc_tl.errors import UserError
+from oscc_tl.images.reading import is_image
+from oscc_tl.images.tiling import check_scale
+from oscc_tl.tables import write_table
+
+
+def list_scenes(
+    data: str | Path | pd.DataFrame, root: str | Path | None, masks: Path | None = None
+) -> Listing:
+    """Like any listing, but one image will do, and masks are not sources."""
+    if not isinstance(data, pd.DataFrame) and absolute(data).is_file() and is_image(absolute(data)):
+        row = {"path": str(absolute(data)), "label": "", "group": "", NAME: Path(data).name}
+        listing = Listing(pd.DataFrame([row]))
+    else:
+        listing = list_data(data, root, labelled=False)
+    paths = listing.table["path"]
+    if is_bag(paths.iloc[0]):
+        raise UserError(f"{paths.iloc[0]} holds vectors. Give the slides or photographs.")
+    if masks:
+        is_mask = paths.map(lambda path: Path(path).is_relative_to(absolute(masks)))
+        if is_mask.all():
+            raise UserError("--masks holds the images too. Put the masks in a folder of their own.")
+        listing.table = listing.table[~is_mask].reset_index(drop=True)
+    return listing
+
+
+def given_scales(listing: Listing, for_all: float | None) -> list[float | None]:
+    """Each source's microns per pixel by the flag or else the manifest. None leaves the file's."""
+    check_scale(for_all)
+    table = listing.table
+    cells = table.get("microns_per_pixel", pd.Series("", table.index))
+    scales = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+    if (wrong := (cells != "") & ~scales.between(0.01, 100)).any():
+        raise UserError(
+            f"The microns_per_pixel of {table[NAME][wrong].iloc[0]} is '{cells[wrong].iloc[0]}'. "
+            "Give a number from 0.01 to 100, or leave the cell empty."
+        )
+    return [for_all or (scale if cell else None) for cell, scale in zip(cells, scales, strict=True)]
+
+
+def report_left_out(listing: Listing, folder: Path) -> None:
+    for warning in listing.warnings:
+        warn(warning)
+    if listing.left_out:
+        write_table(
+            folder / "left_out.csv", pd.DataFrame(listing.left_out, columns=LeftOut._fields)
+        )
+
+
+def warn_of_mixed_scales(manifest: pd.DataFrame) -> None:
+    scales = pd.to_numeric(manifest["microns_per_pixel"], errors="coerce")
+    if scales.max() > 1.1 * scales.min():
+        warn("The slides differ in scale. Give --microns-per-pixel for one field of view.")

@@ -1,0 +1,250 @@
+"""Scientific TIFFs: planar or paged channels, 16 bits, OME, pyramids, BigTIFF."""
+
+import itertools
+import logging
+import math
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from oscc_tl.errors import UserError
+
+MAX_STORED_TILE_SIDE = 8192
+_CACHE_BYTES = 2**25
+_MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, "\\u00B5m": 1, "nm": 1e-3, "mm": 1e3}
+# What every build of libtiff decodes, and so Pillow and OpenSlide too.
+COMMON_COMPRESSIONS = {1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946}
+
+# tifffile would print its own complaints ahead of our one message.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # Parsers and decoders raise many types on damaged files.
+        raise UserError(f"{path} is damaged, or a kind of TIFF not known ({error!r}).") from error
+
+
+def _check_tile(page: Any, path: Path) -> None:
+    if page.tilewidth * page.tilelength * page.tiledepth > MAX_STORED_TILE_SIDE**2:
+        raise UserError(
+            f"{path} is stored in tiles of {page.tilewidth:,} × {page.tilelength:,} px; the limit "
+            f"is {MAX_STORED_TILE_SIDE:,} × {MAX_STORED_TILE_SIDE:,}. Save it with smaller tiles."
+        )
+
+
+def check_stored_tiles(path: Path) -> None:
+    """Ahead of OpenSlide, which ends the process when it cannot allocate a tile."""
+    pages = []
+    with suppress(Exception), tifffile.TiffFile(path) as file:  # OpenSlide names other faults.
+        for page in itertools.islice(file.pages, 64):
+            pages.append(page.aspage())
+    for page in pages:
+        _check_tile(page, path)
+
+
+class Tiff:
+    """A file's first picture or, where a label or thumbnail precedes it, its slide.
+
+    Of a stack in depth or time, that is the first plane. Threads may share it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._lock = path, threading.Lock()
+        with _naming(path):
+            self._file = tifffile.TiffFile(path)
+        try:
+            with _naming(path):
+                self._choose_picture()
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _choose_picture(self) -> None:
+        _check_tile(self._file.pages.first, self.path)
+        first, *others = self._file.series
+        slides = [series for series in others if series.keyframe.is_tiled]
+        series = max([first, *slides], key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
+        self.page: Any = series.keyframe
+        self._is_first = series is first
+        self._levels = [self._planes_of(level) for level in series.levels]
+        keyframes = [planes[0].keyframe for planes in self._levels]
+        self.sizes = [(int(page.imagewidth), int(page.imagelength)) for page in keyframes]
+        self.channels = len(self._levels[0]) * self.page.samplesperpixel
+        self.dtype = np.dtype(self.page.dtype)
+        if self.channels > 4 or len(self._levels[0]) not in (1, 3):
+            raise UserError(
+                f"{self.path} has {self.channels} channels, not red, green and blue. "
+                "Export it as RGB."
+            )
+        for plane in itertools.chain(*self._levels):
+            _check_tile(plane.keyframe, self.path)
+            ends = np.add(plane.dataoffsets, plane.databytecounts)
+            short = len(ends) < math.prod(plane.keyframe.chunked)
+            # Some writers overstate the length of a picture's only strip.
+            if self.page.is_tiled and (short or ends.max() > plane.parent.filehandle.size):
+                raise UserError(f"{self.path} is cut short. Copy it again.")
+        stored_bytes = math.prod(self.page.chunks) * self.dtype.itemsize
+        self._segment = lru_cache(max(1, _CACHE_BYTES // stored_bytes))(self._decode_segment)
+        self._is_reduced_next = any(s.keyframe.imagewidth < self.sizes[0][0] for s in others[:1])
+
+    def _planes_of(self, level: Any) -> list[Any]:
+        """The page of each channel, or the one page that has them all."""
+        counts = {a: n for a, n in zip(level.axes, level.shape, strict=True) if a not in "YXS"}
+        if list(counts.values()) == [3] and set(counts) <= set("QI"):
+            counts = {"C": 3}  # Three grey pages with nothing said about them.
+        if level.keyframe.samplesperpixel > 1 or "C" not in counts:
+            return [level[0]]
+        step = math.prod(list(counts.values())[list(counts).index("C") + 1 :])
+        order = list(range(min(counts["C"], 100)))
+        pixels = self._ome_pixels
+        named = [] if pixels is None else pixels.findall("{*}Channel")
+        initials = [channel.get("Name", "")[:1].lower() for channel in named]
+        if sorted(initials) == ["b", "g", "r"]:
+            order = [initials.index(colour) for colour in "rgb"]
+        return [level[channel * step] for channel in order]
+
+    @cached_property
+    def _ome_pixels(self) -> ElementTree.Element | None:
+        with suppress(ElementTree.ParseError):
+            described = ElementTree.fromstring(self._file.ome_metadata or "")
+            for pixels in described.iterfind(".//{*}Pixels"):
+                if pixels.get("SizeX") == str(self.page.imagewidth):
+                    return pixels
+        return None
+
+    @property
+    def is_pyramid(self) -> bool:
+        stands_out = len(self.sizes) > 1 or self._is_reduced_next or not self._is_first
+        return self.page.is_tiled and stands_out
+
+    @property
+    def is_from_scanner(self) -> bool:
+        """Whether its tiles may overlap or lie apart in ways that only OpenSlide undoes."""
+        ventana = b"iScan" in (self._file.pages.first.tags.valueof("XMP") or b"")
+        return ventana or any(getattr(self._file, f"is_{n}") for n in ("svs", "ndpi", "scn"))
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether a reader that knows only the first page, of 8 bits, gets it right."""
+        page = self.page
+        together = len(self._levels[0]) == 1 and page.planarconfig == 1
+        named = page.photometric != PHOTOMETRIC.MINISBLACK or self.channels < 3
+        simple = page.bitspersample <= 8 and page.compression in COMMON_COMPRESSIONS
+        return self._is_first and together and named and simple
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+
+    @property
+    def orientation(self) -> int:
+        return self.page.tags.valueof("Orientation", 1)
+
+    @property
+    def premultiplied(self) -> bool:
+        return EXTRASAMPLE.ASSOCALPHA in self.page.extrasamples
+
+    @property
+    def stated_bits(self) -> int | None:
+        pixels = self._ome_pixels
+        stated = "" if pixels is None else pixels.get("SignificantBits", "")
+        return int(stated) if stated.isdecimal() else self.page.bitspersample
+
+    @property
+    def described_scale(self) -> float | None:
+        """Microns per pixel by OME or ImageJ. A camera's resolution tags mean nothing."""
+        with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):
+            if (pixels := self._ome_pixels) is not None:
+                unit = pixels.get("PhysicalSizeXUnit", "µm").replace("μ", "µ")
+                return float(pixels.attrib["PhysicalSizeX"]) * _MICRONS[unit]
+            if found := re.search(r"^ImageJ=.*^unit=(\S+)", self.page.description, re.M | re.S):
+                return _MICRONS[found[1]] / self.page.resolution[0]
+        return None
+
+    @property
+    def tagged_scale(self) -> float | None:
+        """Microns per pixel by the resolution tags, which scanners do fill in."""
+        with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):
+            return {2: 25_400, 3: 10_000}[self.page.resolutionunit] / self.page.resolution[0]
+        return None
+
+    def values(self, level: int, box: tuple[int, int, int, int], fill: int = 0) -> np.ndarray:
+        """Left, top, right and bottom at that level, as stored: rows × columns × channels."""
+        left, top, right, bottom = box
+        found = np.full((bottom - top, right - left, self.channels), fill, self.dtype)
+        page, (width, height) = self._levels[level][0].keyframe, self.sizes[level]
+        across, down = (page.tilewidth or width), (page.tilelength or page.rowsperstrip)
+        columns, rows = -(-width // across), -(-height // down)
+        # Channels lie together, apart on one page, or on a page each.
+        apart = page.samplesperpixel if page.planarconfig == 2 else 1
+        right, bottom = min(right, width), min(bottom, height)
+        for plane, sample, row, column in itertools.product(
+            range(len(self._levels[level])),
+            range(apart),
+            range(max(top, 0) // down, -(-bottom // down)),
+            range(max(left, 0) // across, -(-right // across)),
+        ):
+            segment = self._segment(level, plane, (sample * rows + row) * columns + column)
+            x, y, channel = column * across, row * down, plane + sample
+            if segment is None or x >= right or y >= bottom:
+                continue
+            x0, y0 = max(x, left), max(y, top)
+            part = segment[y0 - y : bottom - y, x0 - x : right - x]
+            found[y0 - top :, x0 - left :, channel:][tuple(map(slice, part.shape))] = part
+        return found
+
+    def colours(self, level: int, box: tuple[int, int, int, int], blank: int = 1) -> np.ndarray:
+        """Like `values`, as grey or RGB and perhaps an alpha.
+
+        What was not stored is white, or black if `blank` is 0.
+        """
+        kind, unsigned = self.page.photometric, self.dtype.kind == "u"
+        if kind == PHOTOMETRIC.PALETTE:
+            return self.page.colormap.T[self.values(level, box)[..., 0]]
+        if kind == PHOTOMETRIC.MINISWHITE and unsigned:
+            return 2**self.page.bitspersample - 1 - self.values(level, box)
+        decoded_as_rgb = kind == PHOTOMETRIC.YCBCR and self.page.compression > 1
+        if kind not in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK) and not decoded_as_rgb:
+            name = getattr(kind, "name", kind)
+            raise UserError(f"{self.path} stores its colours as {name}. Export it as RGB.")
+        found = self.values(level, box, blank * np.iinfo(self.dtype).max if unsigned else 0)
+        has_alpha = self.channels % 2 == 0 and any(self.page.extrasamples)
+        return found if has_alpha else found[..., : 3 if self.channels > 2 else 1]
+
+    def _decode_segment(self, level: int, plane: int, index: int) -> np.ndarray | None:
+        with _naming(self.path):
+            page = self._levels[level][plane]
+            if not page.databytecounts[index]:
+                return None
+            with self._lock:
+                file = page.parent.filehandle
+                if file.closed:  # An OME-TIFF may keep each channel in a file of its own.
+                    file.open()
+                file.seek(page.dataoffsets[index])
+                content = file.read(min(page.databytecounts[index], file.size))
+                decode = page.keyframe.decode
+            return decode(content, index, jpegtables=page.jpegtables)[0][0]
+
+    def close(self) -> None:
+        self._segment.cache_clear()
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,125 @@
+"""`patches`: turns photographs and slides into a folder of tiles with a manifest."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from oscc_tl.console import say, warn
+from oscc_tl.data.labels import natural_order, renaming
+from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.scenes import given_scales, report_left_out, warn_of_mixed_scales
+from oscc_tl.errors import UserError, some_of
+from oscc_tl.images.cutting import Labelling, Source, cut, safe_name
+from oscc_tl.images.masks import Mask
+from oscc_tl.images.pairing import annotations_of, masks_of
+from oscc_tl.images.regions import Outlines
+from oscc_tl.images.tiling import Tiling, reasons
+from oscc_tl.tables import write_table
+
+
+@dataclass(frozen=True)
+class RegionFlags:
+    annotations: Path | None
+    masks: Path | None
+    binary_masks: bool
+    min_inside: float
+    relabel: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if not 0 < self.min_inside <= 1:
+            raise UserError("--min-inside is a fraction, above 0 and at most 1.")
+
+
+class PatchSet:
+    """Reads all the regions first, so that a fault in them shows before any slide is cut."""
+
+    def __init__(
+        self, listing: Listing, flags: RegionFlags, source_scale: float | None, skip_broken: bool
+    ) -> None:
+        self._listing, self._skip_broken = listing, skip_broken
+        self._skipped: set[Path] = set()
+        paths = [Path(path) for path in listing.table["path"]]
+        regions = annotations_of(paths, flags.annotations), masks_of(paths, flags.masks)
+        keys = [safe_name(path.stem) for path in paths]
+        uses = Counter(key.casefold() for key in keys)
+        keys = [key if uses[key.casefold()] == 1 else f"{key}+{n}" for n, key in enumerate(keys, 1)]
+        scales = given_scales(listing, source_scale)
+        columns = paths, listing.table["label"], keys, *regions, scales
+        self._sources = [Source(*parts) for parts in zip(*columns, strict=True)]
+
+        labels = set(listing.table["label"])
+        drawn, painted = self._classes_in_regions(flags.binary_masks)
+        values = set().union(*painted)
+        new = renaming(flags.relabel, natural_order(labels | drawn | values))
+        renamed = any(new[value] != value for value in values - labels)
+        several = any(len(own) > 1 for own in painted) or (len(values) > 1 and labels == {""})
+        if several and not any(new[value] != value for value in values):
+            ordered = natural_order(values)
+            warn(
+                f"The masks' values are the tiles' classes: {some_of(ordered)}. Name them with "
+                f"--relabel {shlex.quote(ordered[0] + '=NAME')}, or pass --binary-masks to keep "
+                "the images' labels."
+            )
+        self._labelling = Labelling(flags.min_inside, new, several or renamed)
+        dropped = listing.table["label"].map(lambda label: bool(label) and not new[label])
+        listing.leave_out(dropped, "dropped by --relabel")
+
+    def _classes_in_regions(self, binary_masks: bool) -> tuple[set[str], list[set[str]]]:
+        """Those of all the annotations, and those of each mask."""
+        drawn, painted = set(), []
+        for source in self._sources:
+            with self._skipping(source):
+                if source.annotations:
+                    outlines = Outlines(source.annotations, bool(source.label))
+                    drawn |= outlines.classes
+                    if outlines.notice:
+                        warn(outlines.notice)
+                if source.mask and not binary_masks:
+                    painted.append(Mask(source.mask).classes())
+        return drawn, painted
+
+    @contextmanager
+    def _skipping(self, source: Source) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            if not self._skip_broken:
+                raise UserError(f"{error} (--skip-broken passes over such images.)") from error
+            warn(f"Skipped: {error}")
+            self._skipped.add(source.path)
+
+    def write(self, tiling: Tiling, folder: Path) -> None:
+        """Each source's columns pass to its tiles."""
+        report_left_out(self._listing, folder)
+        rows: list[dict] = []
+        dropped: Counter[str] = Counter()
+        for index, given in self._listing.table.to_dict("index").items():
+            source = self._sources[index]
+            if source.path in self._skipped:
+                continue
+            with self._skipping(source):
+                tiles, lost = cut(source, tiling, self._labelling, folder / "tiles")
+                say(f"{given[NAME]}: {len(tiles):,} tiles{reasons(lost)}")
+                given["group"] = given["group"] or given[NAME]
+                rows += [given | tile | {"path": f"tiles/{tile['path']}"} for tile in tiles]
+                dropped += lost
+        if not rows:
+            raise UserError(
+                f"No tile was kept{reasons(dropped)}. Lower --size, --min-tissue, "
+                "--min-sharpness or --min-inside."
+            )
+        manifest = pd.DataFrame(rows).drop(columns=NAME)
+        write_table(folder / "manifest.csv", manifest)
+        used = f"{manifest['source'].nunique()} of {len(self._sources)} images"
+        say(f"Kept {len(rows):,} tiles from {used}{reasons(dropped)}.")
+        if unlabelled := (manifest["label"] == "").sum():
+            warn(
+                f"{unlabelled:,} tiles have no label. Use class folders, a sheet of --labels, "
+                "or classified annotations."
+            )
+        warn_of_mixed_scales(manifest)
