@@ -6,6 +6,7 @@ from pathlib import Path
 
 from oscc_tl.errors import UserError, suggestion
 
+FOR_BAGS = "attention"
 MODEL_NAMES = (
     "vgg16",
     "vgg19",
@@ -34,6 +35,7 @@ MODEL_NAMES = (
     "gigapath",
     "baseline",
     "residual-baseline",
+    FOR_BAGS,
     "custom",
 )
 HUB_PREFIX = "hf:"

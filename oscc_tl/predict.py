@@ -54,7 +54,7 @@ def predict(
 
         with memory_advice("Close other programs that use it."):
             trained = TrainedRun(run, eight_views)
-            if explain and not trained.scorers[0].explains:
+            if explain and not trained.explains:
                 raise UserError(
                     "This model's feature map is one cell, so --explain has nothing to show."
                 )

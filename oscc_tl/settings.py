@@ -66,10 +66,10 @@ class Settings(BaseModel):
         "pool", description="average pool, dropout and one dense layer, or the oral paper's head"
     )
     pooling: Literal["last", "depths"] = Field(
-        "last", description="the head reads the last layer, or several depths as a probe does"
+        "last", description="what the head reads; by default several depths under a probe"
     )
     head_start: Literal["probe", "random"] = Field(
-        "random", description="fit the head to frozen features first, where there are weights"
+        "probe", description="fit the head to frozen features first; random without weights"
     )
     dropout: float = Field(0.2, ge=0, lt=1, description="dropout rate in the head")
     image_size: int | None = Field(
@@ -141,6 +141,7 @@ class Settings(BaseModel):
     )
     trunk_cache: bool = Field(True, description="run the frozen layers once for each view")
     feature_cache: bool = Field(True, description="keep frozen features on disk for later runs")
+    feature_cache_gb: float = Field(5.0, gt=0, description="most disk that kept features may take")
     precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         "auto", description="arithmetic of training; the saved model is always float32"
     )

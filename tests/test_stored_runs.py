@@ -4,6 +4,7 @@ Each folder in `stored` has a run on generated images, and in `images` its held-
 """
 
 import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 import oscc_tl
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.report.run_report import write_report
-from tests.tiny import probabilities_in
+from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
 
 
 @pytest.fixture(params=[1])
@@ -48,3 +49,46 @@ def test_it_exports_evaluates_compares_and_reports(stored):
     copy = shutil.copytree(run, stored / "copy")
     assert oscc_tl.compare([run, copy], out=stored / "pairs")["mcnemar_exact_p"][0] == 1
     assert "tumour" in write_report(run).read_text("utf-8")
+
+
+@pytest.fixture(scope="module")
+def more(tmp_path_factory):
+    """Format 1: two folds, a DINOv2 of two blocks, and a run both interrupted and unbroken."""
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(Path(__file__).parent / "stored" / "format-1-more.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def predicted_again(more, name, out):
+    table = pd.read_csv(more / name / "predictions.csv")
+    paths = [more.joinpath("images", *Path(path).parts[-2:]) for path in table["path"]]
+    return probabilities_in(oscc_tl.predict(more / name, paths, out=out)), probabilities_in(table)
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_a_dinov2_predicts_as_it_did(more, tmp_path):
+    np.testing.assert_allclose(*predicted_again(more, "dinov2", tmp_path / "p.csv"), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_cross_validation_predicts_as_it_did(more, tmp_path):
+    found, stored = predicted_again(more, "folds/fold-1", tmp_path / "one.csv")
+    np.testing.assert_allclose(found, stored, atol=1e-4)
+    folds = [
+        oscc_tl.predict(more / "folds" / name, more / "images", out=tmp_path / f"{name}p.csv")
+        for name in ("", "fold-0", "fold-1")
+    ]
+    whole, *each = map(probabilities_in, folds)
+    np.testing.assert_allclose(whole, np.mean(each, axis=0), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_an_interrupted_run_resumes_as_it_began(more):
+    flags = {name: value for name, value in TINY.items() if name != "head_start"}
+    flags |= {"epochs": 4, "group_pattern": r"patient\d+", "resume": True}
+    oscc_tl.train(data=more / "images", out=more / "interrupted", backbone=tiny_backbone(), **flags)
+    assert record_of(more / "interrupted")["settings"]["head_start"] == "random"
+    histories = [pd.read_csv(more / name / "history.csv") for name in ("interrupted", "unbroken")]
+    np.testing.assert_allclose(*(h[["loss", "val_loss"]] for h in histories), atol=1e-3)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.names import FAMILIAR
 
-FILE = "familiar.npz"
 REFERENCE_IMAGES = 256
 # Of the validation images, each of the two measures passes this share.
 PASSED_SHARE = 0.99
@@ -45,8 +45,8 @@ class Familiar:
         return (self._distances(features, colour) / self.limits).max(axis=1)
 
     def save(self, folder: Path) -> None:
-        write_arrays(folder / FILE, vars(self))
+        write_arrays(folder / FAMILIAR, vars(self))
 
     @classmethod
     def load(cls, folder: Path) -> "Familiar":
-        return cls(**read_arrays(folder / FILE))
+        return cls(**read_arrays(folder / FAMILIAR))

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
-from zipfile import BadZipFile
 
 import keras
 import numpy as np
 
-from oscc_tl.errors import UserError
+from oscc_tl.inference.loading import load_model, shared_file
 from oscc_tl.inference.novelty import Familiar
-from oscc_tl.inference.scorer import IMAGES_AT_ONCE, Scorer
+from oscc_tl.inference.scorer import IMAGES_AT_ONCE, BagScorer, Scorer
+from oscc_tl.models.classifier import mean_of_heads
 from oscc_tl.runs.folder import model_folders
-from oscc_tl.runs.names import MODEL
+from oscc_tl.runs.names import HEAD, MODEL
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.stats.calibration import probabilities_of
@@ -27,36 +27,50 @@ class Scores:
     # Before the temperature of the run's `calibration`.
     logits: np.ndarray
     probabilities: np.ndarray
-    # The folds' features stand side by side.
+    # The features of folds that have networks of their own stand side by side.
     features: np.ndarray
     attention: np.ndarray
     novelty: np.ndarray
 
 
-def _load(path: Path) -> keras.Model:
-    try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
-    except (ValueError, OSError, KeyError, BadZipFile) as error:
-        raise UserError(f"{path} is missing or damaged. Restore it from a copy.") from error
-    except TypeError as error:
-        raise UserError(
-            f"{path} holds layers that are not known here. Import the module that defines your "
-            "backbone's layers, then call this command from Python."
-        ) from error
-
-
 class TrainedRun:
-    def __init__(self, folder: Path, eight_views: bool = False) -> None:
+    def __init__(
+        self, folder: Path, eight_views: bool = False, batch_size: int | None = None
+    ) -> None:
         self.record = read_finished_record(folder)
         self.folders = model_folders(folder, self.record)
-        self.scorers = [Scorer(_load(member / MODEL), eight_views) for member in self.folders]
+        settings, shared = self.record.settings, shared_file(self.folders[0])
+        files = [shared] if shared else [member / MODEL for member in self.folders]
+        self._models = list(map(load_model, files))
+        self._heads = [load_model(member / HEAD) for member in self.folders if shared]
+        views = eight_views or settings.test_views == 8
+        size = batch_size or settings.batch_size // settings.devices
+        self._scorers = [
+            BagScorer(model) if self.record.data.bags else Scorer(model, views, size, self._heads)
+            for model in self._models
+        ]
+        self.explains = all(scorer.explains for scorer in self._scorers)
         self._familiar = [Familiar.load(member) for member in self.folders]
         stored = [read_finished_record(member).calibration for member in self.folders]
         self._calibrations = [calibration for calibration in stored if calibration]
         self.calibration = run_calibration(folder)
 
+    def one_model(self) -> keras.Model:
+        """From inputs to the probabilities that `score` gives."""
+        first = self._models[0]
+        if self._heads:
+            temperatures = [calibration.temperature for calibration in self._calibrations]
+            return mean_of_heads(first, self._heads, temperatures, self.record.settings.test_views)
+        if len(self._models) == 1:
+            return first
+        inputs = keras.Input(first.input.shape[1:], dtype=first.input.dtype, name=first.input.name)
+        for fold, member in enumerate(self._models):
+            member.name = f"fold_{fold}"
+        return keras.Model(inputs, keras.layers.Average()([m(inputs) for m in self._models]))
+
     def score(self, images: np.ndarray) -> Scores:
-        outputs = [scorer(images) for scorer in self.scorers]
+        """A run on bags takes bags × tiles × width."""
+        outputs = [output for scorer in self._scorers for output in scorer.by_each_head(images)]
         each = [
             probabilities_of(output.logits, calibration.temperature)
             for output, calibration in zip(outputs, self._calibrations, strict=True)
@@ -72,7 +86,7 @@ class TrainedRun:
         return Scores(
             outputs[0].logits if len(outputs) == 1 else np.log(np.maximum(probabilities, 1e-30)),
             probabilities,
-            np.hstack([output.features for output in outputs]),
+            np.hstack([output.features for output in outputs[: len(self._models)]]),
             np.mean(agrees * [output.attention for output in outputs], axis=0),
             np.mean(novelty, axis=0),
         )

@@ -80,5 +80,5 @@ def run_evaluation(folder: Path, settings: Settings, out: Path) -> None:
     write_split(out, dataset, dataset.table)
     baselines = baseline_predictions(seen["colour"], seen["labels"], dataset.colour)
     write_results(out, record, HeldOut(dataset.table, logits, features, *baselines))
-    save_mistakes(out, dataset, rows, probabilities, attention if run.scorers[0].explains else None)
+    save_mistakes(out, dataset, rows, probabilities, attention if run.explains else None)
     finish(out, record)

@@ -4,7 +4,6 @@ import io
 from contextlib import redirect_stdout
 from pathlib import Path
 
-import keras
 import numpy as np
 
 from oscc_tl.backend import native_logs_hidden
@@ -16,16 +15,6 @@ from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
 
 TOLERANCE = 1e-3
-
-
-def _one_model(run: TrainedRun) -> keras.Model:
-    members = [scorer.classifier for scorer in run.scorers]
-    if len(members) == 1:
-        return members[0]
-    images = keras.Input(members[0].input.shape[1:], dtype="uint8", name="image")
-    for fold, member in enumerate(members):
-        member.name = f"fold_{fold}"
-    return keras.Model(images, keras.layers.Average()([member(images) for member in members]))
 
 
 def _check_tiles(folder: Path) -> np.ndarray:
@@ -44,7 +33,7 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
     tiles = _check_tiles(run.folders[0])
     expected = run.score(tiles).probabilities
     with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
-        kind.write(_one_model(run), out)
+        kind.write(run.one_model(), out)
         runtime = kind.load(out)
         # Two batch sizes, so that one frozen into the file shows.
         found = np.concatenate([runtime(tiles[:1]), runtime(tiles[1:])])

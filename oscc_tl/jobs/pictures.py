@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from oscc_tl.data.dataset import Dataset
+from oscc_tl.data.dataset import ImageSet
 from oscc_tl.engine.functions import compiled, to_numpy
 from oscc_tl.inference.overlays import attention_overlay
 from oscc_tl.runs.arrays import write_arrays
+from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 from oscc_tl.settings import Settings
 from oscc_tl.training.preparation import evenly_spaced
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
 from oscc_tl.transforms.base import Tensor
 
 EXAMPLE_TILES = 6
-MISTAKES = 12
+MISTAKES_SHOWN = 12
 
 
 def save_transform_examples(
-    folder: Path, settings: Settings, fixed: list[Any], dataset: Dataset, train: np.ndarray
+    folder: Path, settings: Settings, fixed: list[Any], dataset: ImageSet, train: np.ndarray
 ) -> None:
     images = dataset.images(evenly_spaced(train, EXAMPLE_TILES))
     draws = draw_augmentation(settings, len(images), np.random.default_rng(settings.seed))
@@ -37,21 +38,26 @@ def save_transform_examples(
 
     variables = [variable for step in fixed for variable in step.variables]
     results = to_numpy(compiled(show, variables)(images, draws))
-    write_arrays(folder / "transforms.npz", dict(zip(captions, results, strict=True)))
+    write_arrays(folder / TRANSFORMS, dict(zip(captions, results, strict=True)))
+
+
+def worst_mistakes(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The positions of the most confident ones."""
+    wrong = np.flatnonzero(probabilities.argmax(axis=1) != labels)
+    return wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")][:MISTAKES_SHOWN]
 
 
 def save_mistakes(
     folder: Path,
-    dataset: Dataset,
+    dataset: ImageSet,
     rows: np.ndarray,
     probabilities: np.ndarray,
     attention: np.ndarray | None,
 ) -> None:
     """The most confident mistakes among `rows`, which the two arrays follow."""
-    wrong = np.flatnonzero(probabilities.argmax(axis=1) != dataset.labels[rows])
-    worst = wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")][:MISTAKES]
+    worst = worst_mistakes(dataset.labels[rows], probabilities)
     images = dataset.images(rows[worst])
     arrays = {"paths": dataset.table["path"].to_numpy(str)[rows[worst]], "images": images}
     if attention is not None and len(worst):
         arrays["overlays"] = np.array(list(map(attention_overlay, images, attention[worst])))
-    write_arrays(folder / "mistakes.npz", arrays)
+    write_arrays(folder / MISTAKES, arrays)

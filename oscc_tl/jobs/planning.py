@@ -1,23 +1,25 @@
-"""Everything settled before training starts: the record, the split's file and the printed plan."""
+"""Everything settled before training starts: the job, its record and its split's file."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import oscc_tl
-from oscc_tl.console import say, warn
-from oscc_tl.data.dataset import Dataset
-from oscc_tl.engine.advice import hardware_warnings
+from oscc_tl.data.dataset import BagSet, Dataset, ImageSet
 from oscc_tl.errors import UserError, suggestion
+from oscc_tl.features.probe import Probe
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.images.tissue import TissueRule
+from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.network import Network
 from oscc_tl.runs.groups import check_aggregate
+from oscc_tl.runs.names import LEFT_OUT, SPLIT
 from oscc_tl.runs.positive_class import choose_positive_class, guess_warning
-from oscc_tl.runs.record import DataRecord, RunRecord, TrainingRecord, write_record
+from oscc_tl.runs.record import BagsRecord, DataRecord, RunRecord, TrainingRecord, write_record
 from oscc_tl.settings import Settings
 from oscc_tl.tables import write_table
 from oscc_tl.training.plan import Plan, make_plan
@@ -26,14 +28,28 @@ SPLITS = ("train", "val", "calibration", "test")
 
 
 @dataclass
+class Reused:
+    """What one fold leaves for the next."""
+
+    vectors: np.ndarray | None = None
+    seconds_an_image: float = 0.0
+    scorer: Scorer | None = None
+
+
+@dataclass
 class Job:
     """One model to train. `table` is the data set's, with this model's split."""
 
-    dataset: Dataset
+    dataset: ImageSet | BagSet
     table: pd.DataFrame
     network: Network
     plan: Plan
     record: RunRecord
+    reused: Reused = field(default_factory=Reused)
+    probe: Probe | None = None
+
+    def rows(self, *splits: str) -> np.ndarray:
+        return np.flatnonzero(self.table["split"].isin(splits))
 
 
 def check_columns(dataset: Dataset, wanted: tuple[str, ...]) -> None:
@@ -48,7 +64,18 @@ def class_counts(table: pd.DataFrame, classes: list[str]) -> dict[str, dict[str,
     return {split: counts.loc[split].to_dict() for split in SPLITS if split in counts.index}
 
 
-def data_record(dataset: Dataset, table: pd.DataFrame) -> DataRecord:
+def _bags_record(dataset: BagSet) -> BagsRecord:
+    encoder = dataset.attributes.get("encoder")
+    return BagsRecord(
+        width=dataset.width,
+        encoder=None if encoder is None else str(encoder),
+        tiles=int(np.median(dataset.tile_counts)),
+        attributes=dataset.attributes,
+    )
+
+
+def data_record(dataset: ImageSet | BagSet, table: pd.DataFrame) -> DataRecord:
+    images = dataset if isinstance(dataset, ImageSet) else None
     return DataRecord(
         fingerprint=dataset.fingerprint,
         synthetic=dataset.synthetic,
@@ -59,8 +86,9 @@ def data_record(dataset: Dataset, table: pd.DataFrame) -> DataRecord:
         left_out=dataset.files_left_out,
         groups_found=dataset.groups_found,
         groups_left_out=dataset.groups_left_out,
-        field_px=dataset.field_px,
-        largest_px=dataset.largest_px,
+        field_px=images.field_px if images else (0, 0),
+        largest_px=images.largest_px if images else (0, 0),
+        bags=_bags_record(dataset) if isinstance(dataset, BagSet) else None,
         resize_filter=RESIZE_FILTER,
         tissue_rule=str(TissueRule.commonest(table.get("tissue_rule", ()))),
         microns_per_pixel=dataset.microns_per_pixel,
@@ -68,7 +96,12 @@ def data_record(dataset: Dataset, table: pd.DataFrame) -> DataRecord:
 
 
 def plan_job(
-    recipe: str, settings: Settings, dataset: Dataset, split: pd.Series, network: Network
+    recipe: str,
+    settings: Settings,
+    dataset: ImageSet | BagSet,
+    split: pd.Series,
+    network: Network,
+    reused: Reused,
 ) -> Job:
     check_columns(dataset, settings.by)
     table = dataset.table.assign(split=split)
@@ -102,14 +135,14 @@ def plan_job(
         | {name: metadata.version(name) for name in libraries},
     )
     check_aggregate(settings.aggregate, bool(record.data.bags))
-    return Job(dataset, table, network, plan, record)
+    return Job(dataset, table, network, plan, record, reused)
 
 
 def write_split(folder: Path, dataset: Dataset, table: pd.DataFrame) -> None:
     first = ["path", "label", "group", "split"]
-    write_table(folder / "split.csv", table[first + [c for c in table if c not in first]])
+    write_table(folder / SPLIT, table[first + [c for c in table if c not in first]])
     if len(dataset.left_out):
-        write_table(folder / "left_out.csv", dataset.left_out)
+        write_table(folder / LEFT_OUT, dataset.left_out)
 
 
 def write_plan(folder: Path, job: Job, dry_run: bool) -> None:
@@ -117,40 +150,7 @@ def write_plan(folder: Path, job: Job, dry_run: bool) -> None:
     write_record(folder, job.record)
     write_split(folder, job.dataset, job.table)
     if dry_run:
-        (folder / "left_out.csv").unlink(missing_ok=True)
+        (folder / LEFT_OUT).unlink(missing_ok=True)
     else:
         job.record.status = "running"
         write_record(folder, job.record)
-
-
-def print_plan(job: Job) -> None:
-    record, plan = job.record, job.plan
-    settings, model = record.settings, record.model
-    sizes = job.table["label"].value_counts()
-    if settings.folds:
-        folds = job.table["fold"].value_counts().sort_index()
-        split = f"{settings.folds} folds of {', '.join(f'{count:,}' for count in folds)} images"
-    else:
-        split = ", ".join(f"{s} {sum(n.values()):,}" for s, n in record.data.counts.items())
-    source = f"{model.weights.source} (licence: {model.weights.licence})"
-    if model.weights.source == "none":
-        source = "none: training from scratch"
-    cache = "on" if plan.trunk_cache else f"off ({plan.no_cache_because})"
-    lines = {
-        "Data": f"{len(job.table):,} images"
-        + (", SYNTHETIC: generated, not real tissue" if record.data.synthetic else ""),
-        "Classes": ", ".join(f"{name} {sizes[name]:,}" for name in record.classes)
-        + (f"; positive: {record.positive_class}" if record.positive_class else ""),
-        "Split": f"{split}; groups: {record.data.grouping or 'none'}",
-        "Model": f"{model.name} at {model.image_size} px, frozen depth {model.frozen_depth} of "
-        f"{model.depth}, {model.trainable_parameters:,} of {model.parameters:,} parameters train",
-        "Weights": source,
-        "Recipe": f"{record.recipe}: loss {settings.loss}, up to {settings.epochs} epochs, "
-        f"batch {settings.batch_size}, stain {settings.stain}, views {settings.views}",
-        "Device": f"{plan.device}, {settings.backend}, {plan.precision}",
-        "Feed": f"{plan.feed}, {plan.stored_bytes / 1e6:,.0f} MB; trunk cache {cache}",
-    }
-    for heading, text in lines.items():
-        say(f"{heading:8} {text}")
-    for warning in [*record.warnings, *hardware_warnings()]:
-        warn(warning)

@@ -1,6 +1,5 @@
 """`train`: one model or a cross-validation, begun, resumed or replaced."""
 
-import gc
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,12 @@ import pandas as pd
 
 from oscc_tl.backend import process_index
 from oscc_tl.console import say
-from oscc_tl.data.dataset import load_dataset
 from oscc_tl.data.splits import split_for_final, split_for_fold
+from oscc_tl.jobs.making import JobMaker, completed
 from oscc_tl.jobs.one_model import finish, train_model
-from oscc_tl.jobs.planning import Job, class_counts, plan_job, print_plan, write_plan
+from oscc_tl.jobs.planning import Job, class_counts, write_plan
+from oscc_tl.jobs.printed_plan import print_plan
 from oscc_tl.jobs.request import Request
-from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.names import FINAL, RECORD
 from oscc_tl.runs.record import RunRecord, read_record, write_record
@@ -26,25 +25,14 @@ from oscc_tl.settings import Settings
 def run_training(
     recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
-    settings = complete_settings(asked, backbone)
+    settings = completed(asked, backbone)
     goes_on = request.resume or request.fold is not None
     stored = runs.stored_record(request.out) if goes_on else None
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     weights = stored.model.weights if stored else None
-    assert settings.image_size is not None
-    dataset = load_dataset(settings, settings.image_size)
-
-    def job_for(split: pd.Series) -> Job:
-        nonlocal weights
-        # The last fold's model holds device memory until its cycles are collected.
-        gc.collect()
-        network = build_network(
-            settings, len(dataset.classes), backbone, load=not request.dry_run, earlier=weights
-        )
-        weights = network.record.weights
-        return plan_job(recipe, settings, dataset, split, network)
-
+    job_for = JobMaker(recipe, settings, backbone, request.dry_run, weights)
+    dataset = job_for.dataset
     if settings.folds:
         _cross_validate(request, settings, dataset.table, job_for)
         return
@@ -70,9 +58,9 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
     return not request.dry_run
 
 
-def _train(folder: Path, job: Job, request: Request) -> None:
+def _train(folder: Path, job: Job, request: Request, top: Path | None = None) -> None:
     if _claim(folder, job, request, keep=request.resume):
-        train_model(folder, job, request.resume)
+        train_model(folder, job, request.resume, top)
 
 
 def _is_finished(folder: Path) -> bool:
@@ -103,7 +91,7 @@ def _cross_validate(
         say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
         with request.member(folders[fold]) as folder:
             job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
-            _train(folder, job, request)
+            _train(folder, job, request, out)
 
     with request.turn():
         if not left and _is_finished(out):

@@ -44,6 +44,12 @@ class CalibratedSoftmax(layers.Layer):
         return ops.softmax(logits / self.temperature)
 
 
+def calibrated_softmax(temperature: float, name: str | None = None) -> CalibratedSoftmax:
+    layer = CalibratedSoftmax(name=name)
+    layer.temperature.assign(temperature)
+    return layer
+
+
 def fixed_transforms(settings: Settings) -> list[layers.Layer]:
     """The transforms that every image gets, in training and ever after."""
     steps: list[layers.Layer] = []
@@ -60,7 +66,22 @@ def through(steps: list[layers.Layer], images: Tensor) -> Tensor:
     return images
 
 
-def assemble(network: Network, fixed: list[layers.Layer], test_views: int) -> keras.Model:
+def frozen_part(network: Network, fixed: list[layers.Layer]) -> keras.Model:
+    """All that comes before the head."""
+    size = network.record.image_size
+    images = keras.Input((size, size, 3), dtype="uint8", name="image")
+    steps = [*fixed, Scaling(network.record.scaling, name="scaling"), network.backbone]
+    return keras.Model(images, through(steps, images), name="frozen")
+
+
+def fixed_transforms_in(model: keras.Model) -> list[layers.Layer]:
+    """Those of a classifier, or of its frozen part."""
+    return model.layers[1 : model.layers.index(model.get_layer("scaling"))]
+
+
+def assemble(
+    network: Network, fixed: list[layers.Layer], test_views: int, temperature: float = 1.0
+) -> keras.Model:
     size = network.record.image_size
     images = keras.Input((size, size, 3), dtype="uint8", name="image")
     steps = [*fixed, Scaling(network.record.scaling, name="scaling")]
@@ -68,5 +89,27 @@ def assemble(network: Network, fixed: list[layers.Layer], test_views: int) -> ke
         steps += [EightViews(name="views"), network.backbone, network.head, MeanOfViews()]
     else:
         steps += [network.backbone, network.head]
-    steps.append(CalibratedSoftmax(name="probabilities"))
+    steps.append(calibrated_softmax(temperature, "probabilities"))
     return keras.Model(images, through(steps, images), name="classifier")
+
+
+def assemble_for_bags(network: Network, temperature: float = 1.0) -> keras.Model:
+    bags = keras.Input(network.backbone.input.shape[1:], name="bag")
+    steps = [network.backbone, network.head, calibrated_softmax(temperature, "probabilities")]
+    return keras.Model(bags, through(steps, bags), name="classifier")
+
+
+def mean_of_heads(
+    frozen: keras.Model, heads: list[keras.Model], temperatures: list[float], test_views: int
+) -> keras.Model:
+    """The mean probabilities of several heads, with one pass of the frozen part."""
+    images = keras.Input(frozen.input.shape[1:], dtype="uint8", name="image")
+    *before, backbone = frozen.layers[1:]
+    views = test_views == 8
+    outputs = through([*before, *[EightViews()] * views, backbone], images)
+    each = []
+    for fold, (head, temperature) in enumerate(zip(heads, temperatures, strict=True)):
+        head.name = f"head_{fold}"
+        steps = [head, *[MeanOfViews()] * views, calibrated_softmax(temperature)]
+        each.append(through(steps, outputs))
+    return keras.Model(images, layers.Average()(each) if len(each) > 1 else each[0])

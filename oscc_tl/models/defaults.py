@@ -1,13 +1,57 @@
-"""The training settings whose default depends on the model."""
+"""The training settings whose default depends on the model, or on each other."""
 
+from typing import Any
+
+from oscc_tl.errors import UserError
 from oscc_tl.models.row import Backbone
-from oscc_tl.settings import Settings
+from oscc_tl.settings import Settings, flag_of
+
+# Features that a probe already reads are adjusted, not replaced.
+MOST_RATE_FROM_PROBE = 1e-4
+# To give one of these is to ask for fine-tuning.
+_FINE_TUNING = {
+    *("freeze", "freeze_depth", "loss", "zoom", "stain_jitter", "learning_rate", "schedule"),
+    *("layer_decay", "weight_decay", "weight_averaging", "best_by", "patience"),
+}
+# A probe with one of these changed would be recorded as something that it is not.
+_ONLY_IN_FINE_TUNING = ("loss", "zoom", "stain_jitter")
 
 
 def training_defaults(settings: Settings, row: Backbone, pretrained: bool) -> Settings:
-    changes: dict[str, object] = {}
+    given = settings.model_fields_set
+    linear = settings.head == "pool" or row.paper_head == (False, ())
+    probes = settings.epochs == 0 or (pretrained and settings.head == "pool" and not row.hidden)
+    from_probe = settings.head_start == "probe" if "head_start" in given else probes
+    if from_probe and not linear:
+        raise UserError(
+            f"The probe is one dense layer, and the paper's head for {settings.model} is not. "
+            "Pass --head pool, or --head-start random with one epoch or more."
+        )
+    reads_depths = from_probe and not row.own_vector and settings.model != "custom"
+    usual: dict[str, Any] = {
+        "head_start": "probe" if from_probe else "random",
+        "pooling": "depths" if reads_depths else "last",
+        "learning_rate": min(row.learning_rate, MOST_RATE_FROM_PROBE if from_probe else 1),
+    }
+    if from_probe and row.large and not given & _FINE_TUNING:
+        usual["epochs"] = 0
+    changes = {name: value for name, value in usual.items() if name not in given}
     if settings.freeze is None and settings.freeze_depth is None:
         changes["freeze"] = 0.5 if pretrained else 0.0
-    if "learning_rate" not in settings.model_fields_set:
-        changes["learning_rate"] = row.learning_rate
-    return settings.model_copy(update=changes)
+    settings = settings.model_copy(update=changes)
+    return settings if settings.epochs else probe_alone(settings)
+
+
+def probe_alone(settings: Settings) -> Settings:
+    """The settings of a run with no epochs, saying what it really does."""
+    if settings.head_start != "probe":
+        raise UserError("With --epochs 0, a random head stays random. Pass --head-start probe.")
+    for name in _ONLY_IN_FINE_TUNING:
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            raise UserError(
+                f"{flag_of(name)} acts in fine-tuning, and --epochs 0 stops at the probe. "
+                "Leave it out, or raise --epochs."
+            )
+    precision = "float32" if settings.precision == "auto" else settings.precision
+    frozen = {"freeze": 1.0, "freeze_depth": None, "views": "none", "precision": precision}
+    return settings.model_copy(update=frozen)

@@ -44,6 +44,11 @@ def _calls(model: keras.Model) -> Iterator[tuple[Any, list[Any], list[Any]]]:
         yield operation, nodes[0].input_tensors, outputs
 
 
+def layer_outputs(model: keras.Model) -> list[tuple[Any, Any]]:
+    """Each operation in order, with the first tensor that it gives in this model."""
+    return [(operation, outputs[0]) for operation, _, outputs in _calls(model)]
+
+
 def layer_depths(model: keras.Model) -> dict[str, int]:
     of_tensor = {id(tensor): 0 for tensor in model.inputs}
     depths = {}

@@ -10,6 +10,7 @@ import keras
 from keras import layers
 
 from oscc_tl.errors import UserError
+from oscc_tl.model_names import FOR_BAGS
 from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.heads import build_head
@@ -105,6 +106,8 @@ def _choose(settings: Settings, own: keras.Model | None) -> Backbone:
         row = _own_backbone(own)
     elif settings.model == "custom":
         raise UserError("The model custom is for Python: oscc_tl.train(..., backbone=your_model).")
+    elif settings.model == FOR_BAGS:
+        raise UserError("The model attention trains on bags. Make them with oscc-tl embed.")
     else:
         row = BACKBONES.get(settings.model) or unlisted_row(settings.model)
     return row_for_weights(row, settings)
@@ -166,7 +169,7 @@ def _build(
     stock = row.build(settings.image_size)
     backbone = pooled_as_asked(stock, settings)
     backbone.name = "backbone"
-    head = build_head(row, settings, backbone, classes)
+    head = build_head(settings, backbone, classes, row)
     if file:
         load_weights(row, settings, file, stock, head)
 

@@ -1,9 +1,84 @@
-"""What a backbone shows its head."""
+"""What a backbone shows its head: the last feature map, and perhaps a summary of earlier depths.
+
+Earlier layers hold texture that the last one has lost.
+"""
+
+from typing import Any
 
 import keras
+from keras import layers, ops
 
+from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.settings import Settings
+from oscc_tl.transforms.base import Tensor, saved_in_models
+
+TRANSFORMER_DEPTHS = 6
+CONVOLUTION_STAGES = 4
+_STAGE_ENDS = (layers.Activation, layers.ReLU, layers.Add, layers.Concatenate, layers.Conv2D)
+
+
+@saved_in_models
+class Summary(layers.Layer):
+    """The mean over the positions, after a transformer's class token.
+
+    The last `patches` tokens are the positions. A feature map has no tokens, and gives 0.
+    """
+
+    def __init__(self, patches: int = 0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.patches = patches
+
+    def call(self, x: Tensor) -> Tensor:
+        x = ops.cast(x, "float32")
+        if not self.patches:
+            return ops.mean(x, axis=(1, 2))
+        return ops.concatenate([x[:, 0], ops.mean(x[:, -self.patches :], axis=1)], axis=-1)
+
+    def compute_output_spec(self, x: Tensor) -> Tensor:
+        return keras.KerasTensor((x.shape[0], x.shape[-1] * (2 if self.patches else 1)), "float32")
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"patches": self.patches}
+
+
+@saved_in_models
+class MapAndSummaries(layers.Layer):
+    """Gives both outputs at the full depth, so that a frozen trunk hands the summaries on."""
+
+    def call(self, inputs: list[Tensor]) -> list[Tensor]:
+        return [ops.copy(inputs[0]), ops.concatenate(inputs[1:], axis=-1)]
+
+
+def _depths_to_read(backbone: keras.Model) -> list[Tensor]:
+    """Evenly spaced blocks of a transformer, or the end of each stage of a convolutional net."""
+    depths = layer_depths(backbone)
+    outputs = [(layer, x) for layer, x in layer_outputs(backbone) if depths[layer.name]]
+    blocks = [x for layer, x in outputs if len(x.shape) == 3 and getattr(layer, "depth_added", 0)]
+    if blocks:
+        return blocks[::-1][:: max(len(blocks) // TRANSFORMER_DEPTHS, 1)][::-1]
+    # A stage ends with the last activation at its resolution. Padding has sides of its own.
+    ends = {
+        x.shape[1]: x
+        for layer, x in outputs
+        if len(x.shape) == 4 and x.shape[1] > 1 and isinstance(layer, _STAGE_ENDS)
+    }
+    # The last stage is the feature map itself.
+    return [x for x in list(ends.values())[-CONVOLUTION_STAGES:] if x is not backbone.output]
 
 
 def pooled_as_asked(backbone: keras.Model, settings: Settings) -> keras.Model:
-    return backbone
+    """With --pooling depths, a model of the same layers with the summary as a second output."""
+    read = _depths_to_read(backbone) if settings.pooling == "depths" else []
+    if not read:
+        return backbone
+    patches = backbone.output.shape[1] * backbone.output.shape[2] if len(read[0].shape) == 3 else 0
+    summaries = [Summary(patches, name=f"summary{number}")(x) for number, x in enumerate(read)]
+    return keras.Model(
+        backbone.input, MapAndSummaries(name="pooling")([backbone.output, *summaries])
+    )
+
+
+def vector_of(outputs: list[Tensor]) -> Tensor:
+    """What a probe reads: the feature map's mean, then any summary of the depths."""
+    feature_map, *summary = (ops.cast(x, "float32") for x in outputs)
+    return ops.concatenate([ops.mean(feature_map, axis=(1, 2)), *summary], axis=-1)

@@ -14,7 +14,7 @@ from oscc_tl.model_names import MODEL_NAMES, checked_model, names_a_folder
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
 
-RecipeName = Literal["default", "oral-paper", "cpls-paper", "demo"]
+RecipeName = Literal["default", "probe", "oral-paper", "cpls-paper", "demo"]
 MAX_CONFIG_BYTES = 100_000
 NAMED_WEIGHTS = ("imagenet", "none", "keras", "timm")
 # The settings that are paths, unless they are one of these names.

@@ -7,8 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.names import CHECKPOINT
 
-CHECKPOINT = "checkpoint.npz"
+HISTORY_COLUMNS = (
+    *("epoch", "loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds"),
+    *("images_per_second", "val_balanced_accuracy"),
+)
 _ARRAY_LISTS = ("variables", "best_weights", "matrices")
 
 
@@ -16,6 +20,8 @@ _ARRAY_LISTS = ("variables", "best_weights", "matrices")
 class FitState:
     # A row of history.csv for each finished epoch.
     history: list[dict[str, float]] = field(default_factory=list)
+    # The validation scores of the probe that the fit began from, if that may be kept.
+    start: dict[str, float] | None = None
     best_epoch: int = 0
     seconds: float = 0.0
     # The network's, dropout's and the optimiser's variables.

@@ -18,7 +18,8 @@ from oscc_tl.settings import Settings, flag_of
 # `train`, `evaluate` and `report` write the same kind of folder, so they keep one record.
 RUN = "run"
 # Where files lie may change between sittings; their contents are compared instead.
-_MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "feature_cache", "report", "dpi"}
+_MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "report", "dpi"}
+_MAY_CHANGE |= {"feature_cache", "feature_cache_gb"}
 
 
 def model_folders(run: Path, record: RunRecord) -> list[Path]:

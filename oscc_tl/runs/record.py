@@ -31,6 +31,15 @@ class ModelRecord(BaseModel):
     weights: WeightsRecord
 
 
+class BagsRecord(BaseModel):
+    width: int
+    encoder: str | None = None
+    # The median number in a bag.
+    tiles: int
+    # Those that all the bags share. From `embed`, they say how to make a bag of a new slide.
+    attributes: dict[str, str | int | float] = {}
+
+
 class DataRecord(BaseModel):
     fingerprint: str
     synthetic: bool = False
@@ -54,8 +63,19 @@ class DataRecord(BaseModel):
     # Which tiles of a large image count: the text of a TissueRule. None means the default rule.
     tissue_rule: str | None = None
     microns_per_pixel: float | None = None
-    # Each row is a bag of one slide's features, not an image.
-    bags: bool = False
+    # None in a run on images. A run on bags has sizes of 0.
+    bags: BagsRecord | None = None
+
+
+class ProbeRecord(BaseModel):
+    """The head as first fitted, on frozen vectors. It counts as epoch 0."""
+
+    strength: float
+    # Flips and turns of each image whose vectors were averaged.
+    views: int
+    val_accuracy: float
+    val_balanced_accuracy: float
+    val_loss: float
 
 
 class TrainingRecord(BaseModel):
@@ -63,7 +83,9 @@ class TrainingRecord(BaseModel):
     feed: str
     precision: str
     trunk_cache: bool
+    probe: ProbeRecord | None = None
     epochs_run: int = 0
+    # 0 is the probe.
     best_epoch: int = 0
     # From preparing the images to the last epoch, compilation included.
     seconds: float = 0.0
@@ -86,6 +108,8 @@ class Calibration(BaseModel):
     """What was fitted after training, on the images of `split`, or on all the "folds"."""
 
     split: str
+    # Training images that joined them, each scored by a probe that had not seen its group.
+    rehearsed: int = 0
     temperature: float
     # The positive class is called at or above this probability. Two classes only.
     threshold: float | None = None

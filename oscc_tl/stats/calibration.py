@@ -5,7 +5,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 BINS = 15
-TEMPERATURE_BOUNDS = (0.1, 20.0)
+# After the temperature, the mean distance from the top logit to the lowest lies within these.
+LOGIT_RANGES = (0.05, 200.0)
 
 
 def probabilities_of(logits: np.ndarray, temperature: float | np.ndarray = 1.0) -> np.ndarray:
@@ -17,19 +18,27 @@ def _scaled(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
     return logits.astype(np.float64) / np.reshape(temperature, (-1, 1))
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The temperature with the least log loss.
+def fit_temperature(
+    logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
+) -> float:
+    """The temperature with the least log loss, whatever the size of the logits.
 
-    (ln T)² is added to the summed loss. That is next to nothing on a split with some mistakes,
-    but one with none would otherwise drive the temperature to zero and every confidence to 1.
+    After Platt (1999), a label counts as (n + 1) / (n + 2) sure. That is next to nothing on a
+    split with some mistakes, but one with none would otherwise drive every confidence to 1.
     """
+    images, classes = logits.shape
+    size = float(np.ptp(logits.astype(np.float64), axis=1).mean())
+    if size == 0:
+        return 1.0
+    doubt = 1 / (images + 2)
+    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
 
     def loss(log_temperature: float) -> float:
         logs = log_softmax(_scaled(logits, np.exp(log_temperature)), axis=1)
-        return log_temperature**2 - logs[np.arange(len(labels)), labels].sum()
+        return -np.average((targets * logs).sum(axis=1), weights=weights)
 
-    best = minimize_scalar(loss, bounds=np.log(TEMPERATURE_BOUNDS), method="bounded")
-    return float(np.exp(best.x))
+    bounds = np.log(size / np.array(LOGIT_RANGES[::-1]))
+    return float(np.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x))
 
 
 def bin_of(confidence: np.ndarray, bins: int = BINS) -> np.ndarray:

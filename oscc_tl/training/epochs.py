@@ -13,7 +13,7 @@ import numpy as np
 from oscc_tl.console import say
 from oscc_tl.engine.functions import to_numpy
 from oscc_tl.errors import RunFailed
-from oscc_tl.runs.checkpoint import FitState
+from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState
 from oscc_tl.settings import Settings
 from oscc_tl.training.cpls import TargetCallback
 from oscc_tl.training.feeds import Batches
@@ -22,7 +22,22 @@ from oscc_tl.training.feeds import Batches
 CHECKPOINT_SHARE = 0.02
 
 
-def best_epoch(settings: Settings, history: list[dict[str, float]]) -> int:
+def validation_scores(confusion: np.ndarray, loss: float) -> dict[str, float]:
+    totals = confusion.sum(axis=1)
+    recalls = np.diag(confusion)[totals > 0] / totals[totals > 0]
+    return {
+        "val_loss": loss,
+        "val_accuracy": float(np.trace(confusion)) / float(totals.sum()),
+        "val_balanced_accuracy": float(np.mean(recalls)),
+    }
+
+
+def _eligible(settings: Settings, state: FitState) -> list[dict[str, float]]:
+    start = [state.start | {"epoch": 0}] if state.start and settings.loss != "cpls" else []
+    return start + state.history[settings.first_eligible_epoch - 1 :]
+
+
+def best_epoch(settings: Settings, state: FitState) -> int:
     """The best eligible epoch so far, or 0. The lower validation loss settles a tie."""
 
     def merit(row: dict[str, float]) -> tuple[float, float]:
@@ -30,13 +45,13 @@ def best_epoch(settings: Settings, history: list[dict[str, float]]) -> int:
             return row["epoch"], 0
         return 0 if settings.best_by == "loss" else row[f"val_{settings.best_by}"], -row["val_loss"]
 
-    eligible = history[settings.first_eligible_epoch - 1 :]
+    eligible = _eligible(settings, state)
     return int(max(eligible, key=merit)["epoch"]) if eligible else 0
 
 
 def is_finished(settings: Settings, state: FitState) -> bool:
     done = len(state.history)
-    stale = state.best_epoch > 0 and 0 < settings.patience <= done - state.best_epoch
+    stale = bool(_eligible(settings, state)) and 0 < settings.patience <= done - state.best_epoch
     return stale or done >= settings.epochs
 
 
@@ -87,7 +102,7 @@ class Bookkeeper(keras.callbacks.Callback):
         row, state = self._history_row(epoch + 1, logs), self._state
         state.history.append(row)
         state.seconds += row["seconds"]
-        state.best_epoch = best_epoch(self._settings, state.history)
+        state.best_epoch = best_epoch(self._settings, state)
         state.matrices = [*self._targets.matrices, self._targets.matrix]
         if state.best_epoch == epoch + 1:
             state.best_weights = self._validated_weights()
@@ -103,20 +118,19 @@ class Bookkeeper(keras.callbacks.Callback):
     def _history_row(self, epoch: int, logs: dict[str, float]) -> dict[str, float]:
         trained, validated = self._targets.training_confusion, self._targets.validation_confusion
         assert validated is not None
-        totals = validated.sum(axis=1)
-        return {
-            "epoch": epoch,
-            "loss": logs["loss"] / self._train.real_share,
-            "accuracy": float(np.trace(trained)) / self._train.views,
-            "val_loss": logs["val_loss"] / self._val.real_share,
-            "val_accuracy": float(np.trace(validated)) / self._val.views,
-            "learning_rate": self._rate,
-            "seconds": time.perf_counter() - self._started,
-            "images_per_second": self._train.views / self._training_seconds,
-            "val_balanced_accuracy": float(
-                np.mean(np.diag(validated)[totals > 0] / totals[totals > 0])
-            ),
-        }
+        scores = validation_scores(validated, logs["val_loss"] / self._val.real_share)
+        values = [
+            epoch,
+            logs["loss"] / self._train.real_share,
+            float(np.trace(trained)) / self._train.views,
+            scores["val_loss"],
+            scores["val_accuracy"],
+            self._rate,
+            time.perf_counter() - self._started,
+            self._train.views / self._training_seconds,
+            scores["val_balanced_accuracy"],
+        ]
+        return dict(zip(HISTORY_COLUMNS, values, strict=True))
 
     def _validated_weights(self) -> list[np.ndarray]:
         if self._averaging:

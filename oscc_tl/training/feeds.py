@@ -7,6 +7,7 @@ import numpy as np
 
 from oscc_tl.backend import process_count, process_index
 from oscc_tl.settings import Settings
+from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.plan import views_per_epoch
 from oscc_tl.training.preparation import Prepared
 from oscc_tl.transforms.augmentation import VIEWS, Augmentation, draw_augmentation
@@ -22,7 +23,7 @@ class Batches(keras.utils.PyDataset):
     def __init__(
         self,
         settings: Settings,
-        prepared: Prepared,
+        prepared: Prepared | PreparedBags,
         rows: np.ndarray,
         labels: np.ndarray,
         class_weights: np.ndarray | None,
@@ -57,7 +58,8 @@ class Batches(keras.utils.PyDataset):
         if self._class_weights is not None:
             weights = self._class_weights[labels]
         labels[self.views :] = -1
-        self._epoch = (self._prepared.slots[rows, draws[:, 0].astype(int)], draws, labels, weights)
+        views, draw = draws[:, 0].astype(int), random if self._training else None
+        self._epoch = (self._prepared.slots_of(rows, views, draw), draws, labels, weights)
 
     def __getitem__(self, step: int) -> tuple[Any, np.ndarray, np.ndarray]:
         share = self._settings.batch_size // process_count()

@@ -7,12 +7,13 @@ import numpy as np
 
 from oscc_tl.console import progress
 from oscc_tl.engine.distribution import spread_over
-from oscc_tl.engine.functions import true_float32
+from oscc_tl.engine.functions import to_numpy, true_float32
 from oscc_tl.engine.hardware import current_hardware, on_jax
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
+from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.epochs import Bookkeeper, is_finished
 from oscc_tl.training.feeds import Batches, as_tf_dataset
 from oscc_tl.training.learner import Learner, ResidentRows
@@ -35,7 +36,7 @@ def fit(
     settings: Settings,
     plan: Plan,
     network: Network,
-    prepared: Prepared,
+    prepared: Prepared | PreparedBags,
     rows: tuple[np.ndarray, np.ndarray],
     labels: np.ndarray,
     state: FitState,
@@ -50,7 +51,9 @@ def fit(
         settings, prepared, rows[0], labels, class_weights(settings, labels[rows[0]], classes)
     )
     val = Batches(settings, prepared, rows[1], labels, None)
-    augmentation = None if plan.trunk_cache else Augmentation(settings)
+    # A bag, like a trunk's output, has no pixels left to turn or scale.
+    features = plan.trunk_cache or isinstance(prepared, PreparedBags)
+    augmentation = None if features else Augmentation(settings)
     hardware = current_hardware()
     in_pipeline = hardware.augments_in_pipeline(plan.feed)
     loops = hardware.loops_steps(plan.feed, settings.devices)
@@ -58,9 +61,7 @@ def fit(
     with spread_over(settings.devices), true_float32():
         trained = network if settings.devices == 1 else _replica(network)
         resident = ResidentRows(prepared.tensors) if plan.feed == "resident" else None
-        learner = Learner(
-            trained, resident, None if in_pipeline else augmentation, plan.trunk_cache
-        )
+        learner = Learner(trained, resident, None if in_pipeline else augmentation, features)
         targets = loss_callback(settings, classes)
         learner.compile(
             optimizer=ScheduledAdam(settings, len(train), trained),
@@ -77,6 +78,8 @@ def fit(
             _assign(learner.changing("variables") + learner.optimizer.variables, state.variables)
             *targets.matrices, targets.matrix = state.matrices
             state.variables = []
+        elif state.start:
+            state.best_weights = to_numpy(learner.changing("weights"))
 
         averaging = keras.callbacks.SwapEMAWeights() if settings.weight_averaging else None
         steps_left = (settings.epochs - len(state.history)) * len(train)

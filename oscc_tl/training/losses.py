@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 
 from oscc_tl.settings import Settings
 from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss, TargetCallback, row_shares
@@ -36,7 +37,7 @@ def loss_callback(settings: Settings, classes: int) -> TargetCallback:
 
 def class_weights(settings: Settings, labels: np.ndarray, classes: int) -> np.ndarray:
     """A weight for each class, with a mean of 1 over the training images."""
-    if settings.class_weights == "none":
-        return np.ones(classes, "float32")
-    counts = np.bincount(labels, minlength=classes)
-    return (len(labels) / (np.count_nonzero(counts) * np.maximum(counts, 1))).astype("float32")
+    weights, present = np.ones(classes, "float32"), np.unique(labels)
+    if settings.class_weights == "balanced":
+        weights[present] = compute_class_weight("balanced", classes=present, y=labels)
+    return weights

@@ -82,6 +82,11 @@ class Prepared:
             count = copies * (len(dataset.table) // self._size + 2)
         self.tensors = stacked(blocks, count)
 
+    def slots_of(
+        self, rows: np.ndarray, views: np.ndarray, random: np.random.Generator | None
+    ) -> np.ndarray:
+        return self.slots[rows, views]
+
     def _blocks(self, parts: list[tuple[np.ndarray, range]]) -> Iterator[list[Tensor]]:
         with progress("Preparing images", sum(len(rows) for rows, _ in parts)) as advance:
             for rows, views in parts:

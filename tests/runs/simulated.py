@@ -38,7 +38,7 @@ def make_record(classes=TWO, kind="single", bags=False, **settings):
             "field_px": (150, 150),
             "largest_px": (150, 150),
             "resize_filter": "area",
-            "bags": bags,
+            "bags": {"width": 192, "encoder": "phikon", "tiles": 40} if bags else None,
         },
         training={
             "device": "CPU",

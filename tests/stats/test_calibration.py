@@ -55,10 +55,21 @@ def test_a_known_temperature_is_found(temperature):
     assert fit_temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.03)
 
 
-@pytest.mark.parametrize(("images", "lead"), [(2, 2), (500, 4), (500, 50), (10, 0)])
-def test_a_split_without_mistakes_keeps_a_moderate_temperature(images, lead):
+@pytest.mark.parametrize(("images", "lead"), [(2, 2), (20, 0.001), (500, 4), (500, 50)])
+def test_a_split_without_mistakes_gets_the_rule_of_succession(images, lead):
     labels = np.arange(images) % 2
-    assert 0.4 < fit_temperature(lead * np.eye(2)[labels], labels) < 1.001
+    logits = lead * np.eye(2)[labels]
+    confidence = probabilities_of(logits, fit_temperature(logits, labels)).max()
+    assert confidence == pytest.approx((images + 1) / (images + 2), abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e-3, 0.03, 1, 100])
+def test_a_small_split_calibrates_logits_of_any_size(size):
+    logits, labels = calibrated(5040, 3)
+    temperature = fit_temperature(size * logits[:40], labels[:40])
+    assert temperature / size == pytest.approx(fit_temperature(logits[:40], labels[:40]), rel=1e-3)
+    scores = calibration.calibration_scores(size * logits[40:], labels[40:], temperature)
+    assert scores["ece"] < 0.08
 
 
 def test_conformal_sets_cover_at_the_promised_rate():

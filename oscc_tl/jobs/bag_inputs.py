@@ -1,0 +1,76 @@
+"""The steps of training a model that depend on its inputs being bags of vectors."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from oscc_tl.console import progress
+from oscc_tl.data.dataset import BagSet
+from oscc_tl.features.probe import Probe
+from oscc_tl.inference.scorer import BagScorer, Outputs
+from oscc_tl.jobs.planning import Job
+from oscc_tl.jobs.probing import probe_for
+from oscc_tl.models.classifier import assemble_for_bags
+from oscc_tl.runs.arrays import write_arrays
+from oscc_tl.runs.names import SEEN
+from oscc_tl.stats.calibration import probabilities_of
+from oscc_tl.training.bag_feed import PreparedBags
+from oscc_tl.training.preparation import evenly_spaced
+
+# The attention's inputs are standardised on this many tiles of this many training bags.
+SAMPLE_BAGS = SAMPLE_TILES = 64
+
+
+class BagInputs:
+    def __init__(self, job: Job, dataset: BagSet) -> None:
+        self._job, self._dataset = job, dataset
+        self._scorer: BagScorer | None = None
+
+    def vectors(self) -> np.ndarray:
+        return self._dataset.means
+
+    def prepared(self) -> PreparedBags:
+        bags = map(self._dataset.bag, evenly_spaced(self._job.rows("train"), SAMPLE_BAGS))
+        tiles = np.concatenate([evenly_spaced(bag, SAMPLE_TILES) for bag in bags])
+        self._job.network.backbone.get_layer("attention").adapt(tiles)
+        return PreparedBags(self._dataset)
+
+    def classifier(self, temperature: float = 1.0) -> keras.Model:
+        return assemble_for_bags(self._job.network, temperature)
+
+    def outputs(self, rows: np.ndarray, kept: Probe | None) -> Outputs:
+        no_maps = np.zeros((len(rows), 0, 0))
+        if kept:
+            means = self._dataset.means[rows]
+            return Outputs(kept.logits(means), means, no_maps, np.zeros((len(rows), 6), "float32"))
+        scorer = self._scorer = self._scorer or BagScorer(self.classifier())
+        started, parts = time.perf_counter(), []
+        with progress("Scoring", len(rows)) as advance:
+            for row in rows:
+                outputs = scorer.by_each_head(self._dataset.bag(row)[None])[0]
+                parts.append(replace(outputs, attention=no_maps[:1]))
+                advance(1)
+        self._job.record.training.prediction_seconds = (time.perf_counter() - started) / len(rows)
+        return Outputs.joined(parts)
+
+    def baselines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities of the probe on each bag's mean, and the commonest class."""
+        probe, labels = self._probe, self._dataset.labels[self._job.rows("train")]
+        majority = np.full(len(rows), np.bincount(labels).argmax())
+        return probabilities_of(probe.logits(self._dataset.means[rows])), majority
+
+    @property
+    def _probe(self) -> Probe:
+        self._job.probe = self._job.probe or probe_for(self._job, self._dataset.means)
+        return self._job.probe
+
+    def write_examples(
+        self, folder: Path, rows: np.ndarray, probabilities: np.ndarray, maps: np.ndarray
+    ) -> None:
+        """`evaluate` takes its baselines from these."""
+        probe, labels = self._probe, self._dataset.labels[self._job.rows("train")]
+        parts = {name: getattr(probe, name) for name in ("centre", "spread", "kernel", "bias")}
+        write_arrays(folder / SEEN, parts | {"labels": labels})

@@ -1,0 +1,82 @@
+"""A rough time for a run, from its arithmetic and this machine's speed."""
+
+import math
+import time
+
+import numpy as np
+
+from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.models.depth import layer_depths, layer_outputs
+from oscc_tl.models.network import Network
+from oscc_tl.settings import Settings
+from oscc_tl.training.plan import Plan, views_per_epoch
+from oscc_tl.transforms.augmentation import VIEWS
+
+# Networks reach about this share of the rate of one large matrix product.
+EFFICIENCY = 0.6
+# Assumed, for a mid-range card.
+GPU_OPERATIONS_PER_SECOND = 5e12
+# From here on, the plan names the quicker recipe.
+LONG_SECONDS = 20 * 60
+
+
+def operations(network: Network) -> tuple[float, float]:
+    """Multiplications and additions for one image: in the frozen layers, and in the others."""
+    depths, totals = layer_depths(network.backbone), [0.0, 0.0]
+    for layer, output in layer_outputs(network.backbone):
+        if getattr(layer, "weights", None):
+            *positions, width = output.shape[1:]
+            cells = math.prod(positions)
+            between_tokens = 4 * cells**2 * width if len(positions) == 1 else 0
+            trains = depths[layer.name] > network.record.frozen_depth
+            totals[trains] += 2 * layer.count_params() * cells + between_tokens
+    return totals[0], totals[1]
+
+
+def _operations_per_second() -> float:
+    if current_hardware().accelerated:
+        return GPU_OPERATIONS_PER_SECOND
+    side = 768
+    matrix, seconds = np.ones((side, side), "float32"), []
+    for _ in range(5):
+        started = time.perf_counter()
+        np.matmul(matrix, matrix)
+        seconds.append(time.perf_counter() - started)
+    return EFFICIENCY * 2 * side**3 / min(seconds)
+
+
+def estimated_seconds(
+    settings: Settings, plan: Plan, network: Network, images: int, train: int, val: int
+) -> tuple[float, float]:
+    """For a probe's features, where none are kept yet, and for the whole run."""
+    frozen, rest = operations(network)
+    models = (settings.folds or 1) + settings.final_fit
+    # Each fold fits its own stain reference, and so has its own vectors.
+    passes = settings.test_views * (1 if settings.stain == "none" else models)
+    probe = images * passes * (frozen + rest)
+    views = train * views_per_epoch(settings.views)
+    fitting = settings.epochs * (3 * views + val) * rest
+    if plan.trunk_cache:
+        fitting += (train * len(VIEWS[settings.views]) + val) * frozen
+    else:
+        fitting += settings.epochs * (views + val) * frozen
+    fitting /= 1 if plan.precision == "float32" else 2
+    scoring = (images - train) * settings.test_views * (frozen + rest) if settings.epochs else 0
+    whole = probe * (settings.head_start == "probe") + models * (fitting + scoring)
+    rate = _operations_per_second()
+    return probe / rate, whole / rate
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 60:
+        return "under a minute"
+    return f"about {seconds / 60:.0f} min" if seconds < 5400 else f"about {seconds / 3600:.1f} h"
+
+
+def time_line(settings: Settings, probe_seconds: float, seconds: float) -> str:
+    line = in_words(seconds) + ", plus start-up and report"
+    if not settings.epochs:
+        return line + ("; less where features are kept" if settings.feature_cache else "")
+    if seconds > LONG_SECONDS and settings.weights != "none" and not current_hardware().accelerated:
+        return f"{line}. --recipe probe would take {in_words(probe_seconds)}"
+    return line

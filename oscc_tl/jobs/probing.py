@@ -1,0 +1,40 @@
+"""Fits a job's probe, and makes it the network's head."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.metrics import confusion_matrix
+
+from oscc_tl.console import say
+from oscc_tl.features.probe import Probe, fit_probe
+from oscc_tl.jobs.planning import Job
+from oscc_tl.runs.record import ProbeRecord
+from oscc_tl.training.epochs import validation_scores
+
+
+def probe_for(job: Job, vectors: np.ndarray) -> Probe:
+    settings, dataset = job.record.settings, job.dataset
+    folds_of = partial(dataset.inner_folds, settings=settings)
+    balanced = settings.class_weights == "balanced"
+    return fit_probe(
+        vectors, dataset.labels, job.rows("train"), folds_of, len(dataset.classes), balanced
+    )
+
+
+def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
+    """Returns the probe's validation scores, as an epoch's are counted."""
+    probe = job.probe = probe_for(job, vectors)
+    job.network.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
+    job.network.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
+
+    val = job.rows("val")
+    logits, labels = probe.logits(vectors[val]), job.dataset.labels[val]
+    loss = -float(log_softmax(logits, axis=1)[np.arange(len(val)), labels].mean())
+    every_class = np.arange(len(job.dataset.classes))
+    confusion = confusion_matrix(labels, logits.argmax(axis=1), labels=every_class)
+    scores = validation_scores(confusion, loss)
+    views = job.record.settings.test_views
+    job.record.training.probe = ProbeRecord(strength=probe.strength, views=views, **scores)
+    say(f"probe  val loss {loss:.4f}  val accuracy {scores['val_accuracy']:.3f}")
+    return scores

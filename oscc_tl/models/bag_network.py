@@ -1,0 +1,74 @@
+"""The settings and the network of a run on bags."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+
+from oscc_tl.errors import UserError
+from oscc_tl.model_names import FOR_BAGS
+from oscc_tl.models import attention
+from oscc_tl.models.defaults import probe_alone
+from oscc_tl.models.heads import build_head
+from oscc_tl.models.network import Network
+from oscc_tl.runs.record import ModelRecord, WeightsRecord
+from oscc_tl.settings import Settings, flag_of
+
+# A bag has no pixels left for these to act on.
+_FOR_IMAGES = (
+    *("model", "weights", "freeze_depth", "head", "pooling", "image_size", "stain", "median"),
+    *("zoom", "stain_jitter", "test_views"),
+)
+_USUAL = {
+    "aggregate": "attention",
+    "epochs": 10,
+    "batch_size": 16,
+    "learning_rate": 5e-4,
+    # A few dozen validation bags give most epochs the same accuracy.
+    "best_by": "loss",
+    "precision": "float32",
+}
+
+
+def complete_bag_settings(settings: Settings) -> Settings:
+    for name in _FOR_IMAGES:
+        if getattr(settings, name) not in (Settings.model_fields[name].default, FOR_BAGS):
+            raise UserError(
+                f"{flag_of(name)} acts on images, and {settings.data} holds bags of vectors. "
+                "Leave it out, or its recipe. The network is chosen in oscc-tl embed."
+            )
+    given = settings.model_fields_set
+    plain_mean = "aggregate" in given and settings.aggregate != "attention"
+    usual = _USUAL | ({"epochs": 0} if plain_mean and settings.loss == "hard" else {})
+    changes = {name: value for name, value in usual.items() if name not in given}
+    fixed = {"model": FOR_BAGS, "freeze": 0.0, "views": "none", "feed": "stream"}
+    settings = settings.model_copy(update=changes | fixed)
+    if settings.epochs:
+        return settings
+    aggregate = "mean" if settings.aggregate == "attention" else settings.aggregate
+    return probe_alone(settings).model_copy(update={"aggregate": aggregate})
+
+
+def build_bag_network(
+    settings: Settings, classes: int, width: int, attributes: Mapping[str, Any]
+) -> Network:
+    """`attributes` are the bags' own, and name the encoder whose licence binds the model."""
+    keras.utils.set_random_seed(settings.seed)
+    backbone = attention.build(width, learns=settings.aggregate == "attention")
+    head = build_head(settings, backbone, classes)
+    trainable = backbone.trainable_weights + head.trainable_weights
+    encoder = attributes.get("encoder", "an unnamed encoder")
+    record = ModelRecord(
+        name=FOR_BAGS,
+        parameters=backbone.count_params() + head.count_params(),
+        trainable_parameters=sum(math.prod(weight.shape) for weight in trainable),
+        depth=attention.GatedAttention.depth_added + 1,
+        frozen_depth=0,
+        image_size=0,
+        scaling="none",
+        weights=WeightsRecord(
+            source=f"vectors of {encoder}", licence=str(attributes.get("licence", "not known"))
+        ),
+    )
+    return Network(backbone, head, record)

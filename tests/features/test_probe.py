@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import GroupKFold
+from sklearn.preprocessing import StandardScaler
+
+from oscc_tl.features.probe import USUAL_STRENGTH, fit_probe
+from oscc_tl.stats.calibration import calibration_scores, probabilities_of
+
+
+def patients(seed, count=30, each=8, width=40, classes=3, quirk=0.0):
+    """Vectors with a class's direction, noise, and a `quirk` that a patient's images share."""
+    random = np.random.default_rng(seed)
+    groups = np.repeat(np.arange(count), each)
+    labels = np.minimum(groups % (classes + 1), classes - 1)
+    vectors = random.normal(size=(len(groups), width)) + 2 * np.eye(width)[labels]
+    vectors += quirk * random.normal(size=(count, width))[groups]
+    return (vectors * random.uniform(1, 9, width) + 50).astype("float32"), labels, groups
+
+
+def by(groups):
+    return lambda rows: list(GroupKFold(5).split(rows, groups=groups[rows]))
+
+
+@pytest.mark.parametrize("balanced", [True, False])
+def test_it_is_scikit_learns_ridge_classifier(balanced):
+    vectors, labels, groups = patients(0)
+    probe = fit_probe(vectors, labels, np.arange(200), by(groups), 3, balanced)
+    x = StandardScaler().fit(vectors[:200]).transform(vectors) / np.sqrt(40)
+    reference = RidgeClassifier(200 * probe.strength, class_weight="balanced" if balanced else None)
+    expected = reference.fit(x[:200], labels[:200]).decision_function(x) + 1 / 3
+    found = probe.logits(vectors)
+    np.testing.assert_allclose(found * expected.std() / found.std(), expected, atol=5e-3)
+
+
+def test_it_is_not_fooled_by_knowing_the_patient():
+    vectors, _, groups = patients(1, width=300, quirk=1.5)
+    rows, labels = np.arange(len(groups)), np.random.default_rng(0).integers(2, size=30)[groups]
+    honest, leaky = (fit_probe(vectors, labels, rows, by(g), 2, True) for g in (groups, rows))
+    sure = [
+        probabilities_of(probe.rehearsed_logits).max(axis=1).mean() for probe in (honest, leaky)
+    ]
+    assert sure[0] < 0.7 and sure[1] > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_outside_the_training_split_have_no_say(seed):
+    vectors, labels, groups = patients(seed)
+    train, before = np.arange(160), vectors.copy()
+    probe = fit_probe(vectors, labels, train, by(groups), 3, True)
+    np.testing.assert_array_equal(vectors, before)
+    vectors[160:], labels[160:] = 1e6, 0
+    other = fit_probe(vectors, labels, train, by(groups), 3, True)
+    np.testing.assert_array_equal(probe.logits(before), other.logits(before))
+    assert sorted(probe.rehearsed_rows) == list(train)
+
+
+def test_its_logits_come_calibrated():
+    vectors, labels, groups = patients(2, count=500)
+    probe = fit_probe(vectors, labels, np.arange(400), by(groups), 3, False)
+    assert calibration_scores(probe.logits(vectors[400:]), labels[400:])["ece"] < 0.06
+
+
+def test_constant_features_an_absent_class_and_no_folds():
+    vectors, labels, _ = patients(3)
+    vectors[:, 10:] = 7
+    probe = fit_probe(vectors, labels, np.flatnonzero(labels < 2), lambda rows: [], 3, True)
+    called = probe.logits(vectors).argmax(axis=1)
+    assert probe.strength == USUAL_STRENGTH and set(called) == {0, 1}
+    assert (called == labels)[labels < 2].mean() > 0.85

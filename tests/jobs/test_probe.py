@@ -1,0 +1,151 @@
+"""The probe as users meet it: alone, across folds, and as epoch 0 of a fine-tuning."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import oscc_tl
+from oscc_tl import UserError
+from oscc_tl.features.encoder import Encoder
+from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.duration import operations, time_line
+from oscc_tl.jobs.encoders import open_encoder
+from oscc_tl.models.classifier import fixed_transforms
+from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.recipes import resolve_settings
+from tests.tiny import probabilities_in, record_of, tiny_backbone, train_tiny
+
+PROBE = {"epochs": 0, "head_start": "probe", "pooling": "depths", "group_pattern": r"patient\d+"}
+
+
+def settings_for(recipe=None, own=None, **flags):
+    return complete_settings(resolve_settings(recipe, None, flags | {"data": "x"})[1], own)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """How many images have gone through a frozen network."""
+    seen, encode = [], Encoder.__call__
+    monkeypatch.setattr(Encoder, "__call__", lambda s, x: seen.append(len(x)) or encode(s, x))
+    return seen
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, monkeypatch):
+    monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "cache"))
+    run = tmp_path / "run"
+    metrics = train_tiny(tiny_set, run, folds=2, median=True, **PROBE)
+    assert sum(passes) == 75 and metrics["test"]["accuracy"] > 0.9
+    saved = sorted(path.relative_to(run).as_posix() for path in run.rglob("*.keras"))
+    assert saved == ["fold-0/head.keras", "fold-1/head.keras", "frozen.keras"]
+    assert pd.read_csv(run / "fold-0" / "history.csv").empty
+
+    stored = pd.read_csv(run / "fold-1" / "predictions.csv")
+    found = oscc_tl.predict(run / "fold-1", list(stored["path"]), out=tmp_path / "p.csv")
+    np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
+
+    images = np.array([Image.open(path) for path in stored["path"][:8]])
+    both = TrainedRun(run)
+    scores = both.score(images)
+    each = [TrainedRun(run / f"fold-{n}").score(images).probabilities for n in range(2)]
+    np.testing.assert_allclose(scores.probabilities, np.mean(each, axis=0), atol=1e-5)
+    exported = both.one_model().predict_on_batch(images)
+    np.testing.assert_allclose(exported, scores.probabilities, atol=1e-4)
+    np.testing.assert_allclose(open_encoder(run)(images), scores.features, atol=1e-5)
+
+    passes.clear()
+    train_tiny(tiny_set, tmp_path / "again", seed=1, median=True, **PROBE)
+    assert not passes
+    train_tiny(tiny_set, tmp_path / "off", feature_cache=False, median=True, **PROBE)
+    assert sum(passes) == 75
+
+
+@pytest.mark.slow
+def test_eight_views_and_a_stain_reference_reach_the_saved_model(tiny_set, tmp_path):
+    train_tiny(tiny_set, tmp_path, test_views=8, stain="reinhard", **PROBE)
+    stored, record = pd.read_csv(tmp_path / "predictions.csv"), record_of(tmp_path)
+    images = np.array([Image.open(path) for path in stored["path"]])
+    found = keras.saving.load_model(tmp_path / "model.keras").predict_on_batch(images)
+    np.testing.assert_allclose(found, probabilities_in(stored), atol=1e-4)
+    assert record["calibration"]["rehearsed"] == 75 - len(stored)
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_fine_tuning_starts_at_the_probe_and_may_keep_it(tiny_set, tmp_path):
+    flags = PROBE | {"epochs": 4, "patience": 2, "best_by": "loss", "freeze": 0.5}
+    train_tiny(tiny_set, tmp_path / "probe", **PROBE)
+    train_tiny(tiny_set, tmp_path / "wrecked", **flags | {"learning_rate": 3.0})
+    assert list(pd.read_csv(tmp_path / "wrecked" / "history.csv")["epoch"]) == [1, 2]
+    assert record_of(tmp_path / "wrecked")["training"]["best_epoch"] == 0
+    stored = pd.read_csv(tmp_path / "probe" / "predictions.csv")
+    found = oscc_tl.predict(tmp_path / "wrecked", list(stored["path"]), out=tmp_path / "p.csv")
+    np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_step_of_no_size_scores_as_the_probe_and_cpls_keeps_an_epoch(tiny_set, tmp_path):
+    flags = {"epochs": 2, "learning_rate": 0.0, "loss": "cpls", "cpls_warmup": 0, "freeze": 1.0}
+    train_tiny(tiny_set, tmp_path, **PROBE | flags)
+    training, first = record_of(tmp_path)["training"], pd.read_csv(tmp_path / "history.csv").iloc[0]
+    for score in ("val_loss", "val_accuracy", "val_balanced_accuracy"):
+        assert first[score] == pytest.approx(training["probe"][score], abs=1e-4)
+    assert training["best_epoch"] == 2
+
+
+def test_the_key_follows_all_that_changes_a_vector():
+    def key(own=None, precision="float32", **flags):
+        own = own or tiny_backbone()
+        settings = settings_for(own=own, model="custom", **flags)
+        return Encoder(
+            build_network(settings, 2, own), 8, fixed_transforms(settings), precision
+        ).key
+
+    retrained = tiny_backbone()
+    retrained.weights[0].assign(retrained.weights[0] + 1e-3)
+    usual = key()
+    assert key(seed=5, freeze=0.25, loss="smooth") == usual
+    others = key(retrained), key(median=True), key(pooling="depths"), key(precision="bfloat16")
+    assert len({usual, *others}) == 5
+
+
+@pytest.mark.parametrize(
+    ("recipe", "flags", "expected"),
+    [
+        ("probe", {}, {"epochs": 0, "head_start": "probe", "pooling": "depths", "freeze": 1}),
+        (None, {"epochs": 3}, {"head_start": "probe", "freeze": 0.5, "learning_rate": 3e-5}),
+        (None, {"loss": "cpls"}, {"head_start": "probe", "epochs": 15}),
+        (None, {"head_start": "random"}, {"pooling": "last", "epochs": 15}),
+        (None, {"model": "resnet18", "weights": "none"}, {"head_start": "random", "epochs": 15}),
+        ("oral-paper", {"model": "dinov2"}, {"head_start": "random", "learning_rate": 3e-5}),
+        ("oral-paper", {}, {"head_start": "random", "learning_rate": 1e-3, "pooling": "last"}),
+    ],
+)
+def test_defaults(recipe, flags, expected):
+    assert settings_for(recipe, **flags).model_dump(include=set(expected)) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"epochs": 0, "head_start": "random"}, "random head stays random"),
+        ({"epochs": 0, "loss": "smooth"}, "--loss acts in fine-tuning"),
+        ({"model": "vgg16", "head": "paper", "head_start": "probe"}, "one dense layer"),
+    ],
+)
+def test_settings_that_contradict_the_probe(flags, message):
+    with pytest.raises(UserError, match=message):
+        settings_for(**flags)
+
+
+def test_the_time_estimate():
+    own = tiny_backbone()
+    network = build_network(settings_for(own=own, model="custom", freeze_depth=1), 2, own)
+    first, later = 3 * 3 * 3 * 8 + 32, 3 * 3 * 8 * 8 + 32
+    assert operations(network) == (2 * 16 * 16 * first, 2 * 16 * 16 * 2 * later)
+    long = time_line(settings_for(epochs=15), 180, 7200)
+    assert "about 2.0 h" in long and "--recipe probe would take about 3 min" in long
+    assert "--recipe probe" not in time_line(settings_for(epochs=15), 10, 100)
