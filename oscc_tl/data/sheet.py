@@ -4,7 +4,7 @@ import functools
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -44,12 +44,16 @@ def apply_labels(
         listing.leave_out((new == "") & (listing.table["label"] != ""), "dropped by --relabel")
         listing.table = listing.table.assign(label=new)
     if labels is not None:
-        for name in pd.unique(listing.table["label"]):
-            if identity(name) in _PLACEHOLDERS:
-                listing.warnings.append(
-                    f"'{name}' was read as a class. If it means no label, give --relabel='{name}='."
-                )
+        listing.warnings += _doubtful_classes(listing.table)
     listing.table = listing.table.reset_index(drop=True)
+
+
+def _doubtful_classes(table: pd.DataFrame) -> Iterator[str]:
+    for name, patients in table.groupby("label")["group"].unique().items():
+        if identity(name) in _PLACEHOLDERS:
+            yield f"'{name}' was read as a class. If it means no label, give --relabel='{name}='."
+        elif len(patients) == 1:
+            yield f"Only {patients[0]} has the label '{name}'. If it is mistyped, mend the sheet."
 
 
 def _join_sheet(listing: Listing, path: Path, label_name: str, id_name: str | None) -> pd.Series:

@@ -50,7 +50,7 @@ class Findings:
 
 
 def examine(listing: Listing) -> Findings:
-    everything = listing.table.sort_values("path", ignore_index=True)
+    everything = listing.table.sort_values(["label", "path"], ignore_index=True)
     labelled = (everything["label"] != "").to_numpy()
     check_classes(everything["label"][labelled], fewest=0)
     bags = is_bag(everything["path"][0])

@@ -79,6 +79,11 @@ def test_patients_as_folders_or_by_a_pattern(joined, files, flags):
     assert rows_of(joined(files=files, **flags)) == EXPECTED
 
 
+def test_a_mistyped_label_and_a_placeholder_are_pointed_out(joined):
+    warnings = " ".join(joined(CLEAN.replace("Normal", "n/a").replace("OSCC", "OSC", 1)).warnings)
+    assert "--relabel='n/a='" in warnings and "Only 007 has the label 'OSC'" in warnings
+
+
 def test_two_spellings_of_a_patient_are_one_group(joined):
     listing = joined("id,diagnosis\nP1,a\nP2,b\n", ["P1 a.jpg", "p1 b.jpg", "p2.jpg"])
     assert listing.table["group"].tolist() == ["P1", "P1", "p2"]
