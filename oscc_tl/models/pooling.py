@@ -56,12 +56,12 @@ def _depths_to_read(backbone: keras.Model) -> list[Tensor]:
     blocks = [x for layer, x in outputs if len(x.shape) == 3 and getattr(layer, "depth_added", 0)]
     if blocks:
         return blocks[::-1][:: max(len(blocks) // TRANSFORMER_DEPTHS, 1)][::-1]
-    # A stage ends with the last activation at its resolution. Padding has sides of its own.
-    ends = {
-        x.shape[1]: x
-        for layer, x in outputs
-        if len(x.shape) == 4 and x.shape[1] > 1 and isinstance(layer, _STAGE_ENDS)
-    }
+    # A stage is all the layers at one resolution. The last of its widest holds every branch.
+    ends: dict[int, Tensor] = {}
+    for layer, x in outputs:
+        spatial = len(x.shape) == 4 and x.shape[1] > 1 and isinstance(layer, _STAGE_ENDS)
+        if spatial and x.shape[-1] >= ends.get(x.shape[1], x).shape[-1]:
+            ends[x.shape[1]] = x
     # The last stage is the feature map itself.
     return [x for x in list(ends.values())[-CONVOLUTION_STAGES:] if x is not backbone.output]
 

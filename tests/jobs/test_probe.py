@@ -15,9 +15,18 @@ from oscc_tl.jobs.encoders import open_encoder
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings
-from tests.tiny import probabilities_in, record_of, tiny_backbone, train_tiny
+from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
 
 PROBE = {"epochs": 0, "head_start": "probe", "pooling": "depths", "group_pattern": r"patient\d+"}
+
+
+def two_stages():
+    first = tiny_backbone()
+    return keras.Model(first.input, keras.layers.ReLU()(keras.layers.MaxPool2D()(first.output)))
+
+
+def train_tiny(data, out, **settings):
+    return oscc_tl.train(data=data, out=out, backbone=two_stages(), **TINY | settings)
 
 
 def settings_for(recipe=None, own=None, **flags):
@@ -98,13 +107,13 @@ def test_a_step_of_no_size_scores_as_the_probe_and_cpls_keeps_an_epoch(tiny_set,
 
 def test_the_key_follows_all_that_changes_a_vector():
     def key(own=None, precision="float32", **flags):
-        own = own or tiny_backbone()
+        own = own or two_stages()
         settings = settings_for(own=own, model="custom", **flags)
         return Encoder(
             build_network(settings, 2, own), 8, fixed_transforms(settings), precision
         ).key
 
-    retrained = tiny_backbone()
+    retrained = two_stages()
     retrained.weights[0].assign(retrained.weights[0] + 1e-3)
     usual = key()
     assert key(seed=5, freeze=0.25, loss="smooth") == usual
