@@ -151,6 +151,7 @@ def test_bags_with_a_sheet_whose_sites_tell_the_label(tmp_path):
     assert load(out / "manifest.csv").classes == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_real_warped_copies_are_traced(real_data, tmp_path):
     originals = [real_data / "oral-rahman-224" / "Normal" / f"Normal_100x_{n}.jpg" for n in (1, 30)]
     copy = real_data / "oral-warped-copies" / "Normal" / "aug_0_6306.jpg"

@@ -169,7 +169,8 @@ def _groupings(listing: Listing, column: str, ids: set[str]) -> dict[str, pd.Ser
 
 def _keys(groups: pd.Series, ids: pd.Series, path: Path) -> pd.Series:
     """For each file, the identity of its patient as the sheet writes it."""
-    ours, theirs = defaultdict(set), defaultdict(set)
+    ours: dict[str, set[str]] = defaultdict(set)
+    theirs: dict[str, set[str]] = defaultdict(set)
     for names, alike in ((groups, ours), (ids, theirs)):
         for name in names.unique():
             alike[_unpadded(name)].add(identity(name))

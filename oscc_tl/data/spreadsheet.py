@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -22,7 +23,7 @@ _KNOWN = {column_identity(name): name for name in KNOWN_COLUMNS}
 # Titles and notes may stand above the header.
 _HEADER_SEARCH_ROWS = 30
 
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 # A line number and its cells.
 Row = tuple[int, list[str]]
 

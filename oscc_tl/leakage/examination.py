@@ -53,11 +53,12 @@ def examine_images(paths: Sequence[str]) -> Examination:
     if len(scan.problems) == len(paths):
         raise UserError(f"No image can be read. {scan.problems[0]}")
     tissue, focus = quality[twin].T
-    blurred = (tissue >= _BLANK_BELOW) & (focus < MIN_SHARPNESS)
-    problems = [
+    blank = np.flatnonzero(tissue < _BLANK_BELOW)
+    blurred = np.flatnonzero((tissue >= _BLANK_BELOW) & (focus < MIN_SHARPNESS))
+    problems: list[tuple[int, str, str]] = [
         *((row, "unreadable", message) for row, message in scan.problems.items()),
-        *((row, "blurred", f"sharpness {focus[row]:.2f}") for row in np.flatnonzero(blurred)),
-        *((r, "blank", f"{tissue[r]:.0%} tissue") for r in np.flatnonzero(tissue < _BLANK_BELOW)),
+        *((row, "blurred", f"sharpness {focus[row]:.2f}") for row in blurred.tolist()),
+        *((row, "blank", f"{tissue[row]:.0%} tissue") for row in blank.tolist()),
     ]
     properties = {
         "mean colour": scan.colour[:, :3],

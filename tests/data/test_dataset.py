@@ -193,6 +193,18 @@ def test_a_fold_that_trains_without_a_class_is_named(tmp_path):
     )
 
 
+def test_split_by_replaces_folds_that_divide_a_site(tmp_path):
+    rows = write_set(tmp_path, size=16)
+    lines = [f"{path},{label},{n % 2},{n % 5 or ''}" for n, (path, label) in enumerate(rows)]
+    (tmp_path / "m.csv").write_text("\n".join(["path,label,fold,Site", *lines]))
+    dataset = load(tmp_path / "m.csv", folds=2, split_by="site")
+    assert dataset.table.groupby("Site")["fold"].nunique().drop("").tolist() == [1] * 4
+    warnings = " ".join(dataset.warnings)
+    assert "4 rows have no Site" in warnings and "--split-by made a new one" in warnings
+    with pytest.raises(UserError, match="Did you mean 'Site'"):
+        load(tmp_path / "m.csv", split_by="sites")
+
+
 def test_our_own_output_is_not_a_class(tmp_path):
     write_set(tmp_path, size=16)
     with replacing(tmp_path / "tiles", "patches", [], False) as output:
