@@ -15,7 +15,9 @@ from PIL import Image
 TILE, MICRONS = 512, 0.25
 
 
-def write_pyramid(path: Path, side: int, tissue: Image.Image) -> None:
+def write_pyramid(
+    path: Path, side: int, tissue: Image.Image, compression: str | None = None
+) -> None:
     """A disc of repeated tissue on glass, written tile by tile."""
     glass = np.full((TILE, TILE, 3), 244, np.uint8)
 
@@ -32,6 +34,7 @@ def write_pyramid(path: Path, side: int, tissue: Image.Image) -> None:
                 shape=(side // shrink, side // shrink, 3),
                 dtype=np.uint8,
                 tile=(TILE, TILE),
+                compression=compression,
                 subfiletype=int(shrink > 1),
                 resolution=(1e4 / MICRONS / shrink,) * 2,
                 resolutionunit="CENTIMETER",

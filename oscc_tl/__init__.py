@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from oscc_tl.audit import audit
     from oscc_tl.compare import compare
     from oscc_tl.doctor import doctor
+    from oscc_tl.embed import embed
     from oscc_tl.errors import UserError
     from oscc_tl.evaluate import evaluate
     from oscc_tl.export import export
@@ -30,6 +31,7 @@ __all__ = [
     "audit",
     "compare",
     "doctor",
+    "embed",
     "evaluate",
     "export",
     "patches",
@@ -37,7 +39,17 @@ __all__ = [
     "train",
 ]
 
-_COMMANDS = ("train", "predict", "evaluate", "compare", "audit", "patches", "export", "doctor")
+_COMMANDS = (
+    "train",
+    "predict",
+    "evaluate",
+    "compare",
+    "audit",
+    "patches",
+    "embed",
+    "export",
+    "doctor",
+)
 _HOMES = {name: name for name in _COMMANDS} | {
     "CPLSLoss": "training.cpls",
     "ConfusionMatrixCallback": "training.cpls",

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Union
 
 from oscc_tl.command_line import IdColumn, LabelColumn, LabelSheet, Overwrite, Relabel, run_command
 from oscc_tl.console import say
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def patches(
-    data: Annotated[str | Path, "a photograph or slide, a folder of them, or a manifest"],
+    data: Annotated[
+        Union[str, Path, "pd.DataFrame"], "a photograph or slide, a folder, or a manifest"
+    ],
     *,
     out: Annotated[str | Path, "the folder to write"],
     size: Annotated[int, "side of a tile in pixels"] = 256,
@@ -48,7 +53,7 @@ def patches(
     Returns the manifest, in which each tile keeps its source, position and group.
     """
     from oscc_tl.data.groups import apply_grouping
-    from oscc_tl.data.scenes import list_scenes
+    from oscc_tl.data.scenes import LEFT_OUT, list_scenes
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.images.tiling import Tiling
     from oscc_tl.images.tissue import MIN_SHARPNESS, TissueRule
@@ -67,7 +72,7 @@ def patches(
         relabel=[relabel] if isinstance(relabel, str) else relabel,
     )
     inputs = [data if isinstance(data, str | Path) else None, labels, annotations, masks]
-    names = ["tiles", "manifest.csv", "left_out.csv"]
+    names = ["tiles", "manifest.csv", LEFT_OUT]
     with replacing(out, "patches", names, overwrite, inputs) as output:
         listing = list_scenes(data, root, flags.masks)
         output.protect(listing.table["path"])

@@ -19,7 +19,10 @@ SIGNATURES = {
     "audit": "data * out root group_pattern group_blocks overwrite",
     "patches": "data * out size stride microns_per_pixel source_microns_per_pixel annotations "
     "masks min_inside min_tissue min_sharpness root group_pattern group_blocks skip_broken "
-    "overwrite",
+    "overwrite binary_masks keep_ink labels label_column id_column relabel",
+    "embed": "data * model out microns_per_pixel source_microns_per_pixel size stride min_tissue "
+    "min_sharpness keep_ink treat_as weights image_size batch_size root group_pattern "
+    "group_blocks labels label_column id_column relabel backend overwrite",
     "export": "run * format out overwrite",
     "doctor": "* train backend",
     "CPLSLoss": "num_classes beta from_logits *",

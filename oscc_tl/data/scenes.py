@@ -13,6 +13,8 @@ from oscc_tl.images.reading import is_image
 from oscc_tl.images.tiling import check_scale
 from oscc_tl.tables import write_table
 
+LEFT_OUT = "left_out.csv"
+
 
 def list_scenes(
     data: str | Path | pd.DataFrame, root: str | Path | None, masks: Path | None = None
@@ -52,9 +54,7 @@ def report_left_out(listing: Listing, folder: Path) -> None:
     for warning in listing.warnings:
         warn(warning)
     if listing.left_out:
-        write_table(
-            folder / "left_out.csv", pd.DataFrame(listing.left_out, columns=LeftOut._fields)
-        )
+        write_table(folder / LEFT_OUT, pd.DataFrame(listing.left_out, columns=LeftOut._fields))
 
 
 def warn_of_mixed_scales(manifest: pd.DataFrame) -> None:

@@ -92,6 +92,19 @@ def is_slide(path: str | Path) -> bool:
     return False
 
 
+def size_of(path: Path) -> tuple[int, int]:
+    """Width and height as stored, from the header, or zeros: `read_image` names the fault."""
+    start = start_of(path)
+    with suppress(Exception):
+        if start.startswith(TIFF_STARTS):
+            with Tiff(path) as tiff:
+                return tiff.sizes[0]
+        if start:
+            with Image.open(path, formats=_FORMATS) as image:
+                return image.size
+    return 0, 0
+
+
 def read_file(path: Path) -> bytes:
     """The bytes of a file that is small enough to be an image."""
     try:

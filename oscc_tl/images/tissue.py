@@ -73,6 +73,10 @@ class TissueRule:
         return tissue, None
 
 
+# What `patches` and `embed` keep unless they are told otherwise.
+CUTTING_RULE = TissueRule(0.5, MIN_SHARPNESS)
+
+
 def _reduced(tile: np.ndarray) -> np.ndarray:
     side = (_JUDGED_SIDE, _JUDGED_SIDE)
     return cv2.resize(np.ascontiguousarray(tile), side, interpolation=cv2.INTER_AREA)

@@ -1,0 +1,113 @@
+"""The command `embed`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Union
+
+from oscc_tl.backend import start_backend
+from oscc_tl.command_line import (
+    BackendFlag,
+    IdColumn,
+    LabelColumn,
+    LabelSheet,
+    Overwrite,
+    Relabel,
+    run_command,
+)
+from oscc_tl.console import say
+from oscc_tl.errors import UserError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def embed(
+    data: Annotated[Union[str, Path, "pd.DataFrame"], "an image or slide, a folder, or a manifest"],
+    *,
+    model: Annotated[str | Path, "a model's name, hf:OWNER/NAME, a model's folder, or a run"],
+    out: Annotated[str | Path, "the folder to write; repeat the command to finish or extend it"],
+    microns_per_pixel: Annotated[
+        float | None, "scale of the tiles; by default the run's, or the source's"
+    ] = None,
+    source_microns_per_pixel: Annotated[float | None, "scale of the sources themselves"] = None,
+    size: Annotated[int | None, "side of a tile in pixels; by default the model's or run's"] = None,
+    stride: Annotated[int | None, "pixels from one tile to the next; by default the size"] = None,
+    min_tissue: Annotated[float | None, "least share of tissue: the run's, or 0.5"] = None,
+    min_sharpness: Annotated[float | None, "least sharpness: the run's, or 0.17"] = None,
+    keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
+    treat_as: Annotated[
+        Literal["tiles", "bags"] | None, "embed each image whole, or cut it; by default by its size"
+    ] = None,
+    weights: Annotated[str | None, "as in train; by default the published ones"] = None,
+    image_size: Annotated[int | None, "the model's input in pixels; by default its own"] = None,
+    batch_size: Annotated[int, "tiles that go through the model at once"] = 32,
+    root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
+    group_pattern: Annotated[
+        str | None, "regular expression that finds each path's patient"
+    ] = None,
+    group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
+    labels: LabelSheet = None,
+    label_column: LabelColumn = None,
+    id_column: IdColumn = None,
+    relabel: Relabel = (),
+    backend: BackendFlag = None,
+    overwrite: Overwrite = False,
+) -> Path:
+    """Turn tiles, photographs and whole slides into vectors, without training.
+
+    Tiles give embeddings.npz, and each larger image an HDF5 file. Returns the manifest.
+    """
+    from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.data.scenes import given_scales, list_scenes
+    from oscc_tl.data.sheet import apply_labels
+    from oscc_tl.jobs.embedding.job import MANIFEST, NAMES, TilingFlags, run_embedding
+    from oscc_tl.outputs import adding, replacing
+    from oscc_tl.runs.names import RECORD
+    from oscc_tl.runs.record import read_finished_record
+
+    out, is_run = Path(out), (Path(model) / RECORD).is_file()
+    if batch_size < 1 or treat_as not in (None, "tiles", "bags"):
+        raise UserError("--batch-size must be at least 1, and --treat-as tiles or bags.")
+    flags = TilingFlags(
+        size=size,
+        stride=stride,
+        microns_per_pixel=microns_per_pixel,
+        min_tissue=min_tissue,
+        min_sharpness=min_sharpness,
+        keep_ink=keep_ink,
+        treat_as=treat_as,
+        trained=read_finished_record(Path(model)).data if is_run else None,
+    )
+    # A faulty flag shows now, not after the weights' download.
+    flags.tiling(image_size or 224)
+    if overwrite:
+        place = replacing(out, "embed", NAMES, overwrite)
+    else:
+        place = adding(out, "embed", NAMES, shared=True)
+    with place as output:
+        output.protect([data if isinstance(data, str | Path) else None, labels])
+        listing = list_scenes(data, root)
+        apply_grouping(listing, group_pattern, group_blocks)
+        rules = [relabel] if isinstance(relabel, str) else relabel
+        apply_labels(listing, labels, label_column, id_column, rules)
+        scales = given_scales(listing, source_microns_per_pixel)
+
+        start_backend(backend)
+        from oscc_tl.engine.hardware import memory_advice
+        from oscc_tl.jobs.encoders import open_encoder
+
+        with memory_advice("Lower --batch-size."):
+            encoder = open_encoder(
+                model, weights=weights, image_size=image_size, batch_size=batch_size
+            )
+            run_embedding(listing, scales, encoder, flags, output, out)
+    say(f"{out / MANIFEST} lists them with their labels and groups.")
+    return out / MANIFEST
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command(embed, arguments)
+
+
+if __name__ == "__main__":
+    main()

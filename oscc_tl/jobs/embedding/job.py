@@ -1,0 +1,175 @@
+"""From a listing to a folder of vectors, which other processes may be filling too."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from oscc_tl.console import say, warn
+from oscc_tl.data.bags import is_bag
+from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.scenes import LEFT_OUT, report_left_out, warn_of_mixed_scales
+from oscc_tl.data.spreadsheet import read_spreadsheet
+from oscc_tl.errors import UserError, some_of
+from oscc_tl.files import write_json
+from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling
+from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
+from oscc_tl.jobs.embedding.bags import BAGS, BagWriter, encoder_attributes
+from oscc_tl.jobs.embedding.sources import survey
+from oscc_tl.jobs.embedding.tiles import TABLE, TileWriter
+from oscc_tl.outputs import Output
+from oscc_tl.runs.record import DataRecord
+from oscc_tl.tables import read_table, write_table
+
+if TYPE_CHECKING:
+    from oscc_tl.features.encoder import Encoder
+
+MANIFEST, FAILED, RECIPE = "manifest.csv", "failed.csv", "embed.json"
+NAMES = (MANIFEST, FAILED, RECIPE, TABLE, BAGS, LEFT_OUT)
+# Ready-made tiles are seldom larger.
+_LARGEST_TILE_PX = 512
+
+
+@dataclass(frozen=True)
+class TilingFlags:
+    """What was typed. The rest comes from `trained`, a run's data, or is as in `patches`."""
+
+    size: int | None
+    stride: int | None
+    microns_per_pixel: float | None
+    min_tissue: float | None
+    min_sharpness: float | None
+    keep_ink: bool
+    treat_as: Literal["tiles", "bags"] | None
+    trained: DataRecord | None
+
+    def tiling(self, image_size: int) -> Tiling:
+        size, scale, rule = max(16, image_size), self.microns_per_pixel, CUTTING_RULE
+        if self.trained:
+            size = min(max(16, round(math.sqrt(math.prod(self.trained.field_px)))), MAX_TILE_SIDE)
+            scale = self.trained.microns_per_pixel if scale is None else scale
+            rule = TissueRule.parse(self.trained.tissue_rule)
+        size = size if self.size is None else self.size
+        rule = TissueRule(
+            rule.min_tissue if self.min_tissue is None else self.min_tissue,
+            rule.min_sharpness if self.min_sharpness is None else self.min_sharpness,
+            self.keep_ink or rule.keep_ink,
+            size,
+        )
+        return Tiling(size, size if self.stride is None else self.stride, scale, rule)
+
+    def is_tile(self, size: tuple[int, int] | None, tile_px: int) -> bool:
+        if self.treat_as or size is None:
+            return self.treat_as == "tiles"
+        short, long = sorted(size)
+        if short < tile_px:
+            return True
+        if self.size:
+            return long < 2 * tile_px
+        if self.trained:
+            return short <= self.trained.largest_px[0] and long <= self.trained.largest_px[1]
+        return long <= max(_LARGEST_TILE_PX, 2 * tile_px - 1)
+
+
+def run_embedding(
+    listing: Listing,
+    scales: list[float | None],
+    encoder: "Encoder",
+    flags: TilingFlags,
+    output: Output,
+    out: Path,
+) -> None:
+    """`scales` has what was given for each source. `out` is the place as the user knows it."""
+    folder, tiling = output.folder, flags.tiling(encoder.record.image_size)
+    recipe = encoder_attributes(encoder) | tiling.attributes() | {"width": encoder.width}
+    with output.turn():
+        _hold_to(recipe, folder / RECIPE, out)
+        (folder / LEFT_OUT).unlink(missing_ok=True)
+        report_left_out(listing, folder)
+    # What `patches` cut is a tile, whatever its size.
+    cut = "side" in listing.table and "source" in listing.table and not flags.treat_as
+    sources = survey(listing, scales, lambda size: cut or flags.is_tile(size, tiling.size))
+    tiles = TileWriter(output, encoder)
+    bags = BagWriter(output, encoder, tiling, flags.microns_per_pixel is None)
+    bags.write([source for source in sources if not source.is_tile])
+    tiles.write([source for source in sources if source.is_tile])
+
+    rows, failures = tiles.rows | bags.rows, tiles.failures | bags.failures
+    with output.turn():
+        _update_failures(folder / FAILED, listing, failures)
+        manifest = _merged_manifest(folder, listing, rows)
+        tiles.gather([path for path in manifest["path"] if not is_bag(path)])
+        if len(manifest):
+            write_table(folder / MANIFEST, manifest)
+            write_json(folder / RECIPE, recipe)
+        else:  # Nothing was made, so other settings are free to try.
+            for name in (MANIFEST, RECIPE):
+                (folder / name).unlink(missing_ok=True)
+    named = some_of([failures[path] for path in sorted(failures)], 10, "\n  ")
+    if not rows:
+        raise UserError(f"No image could be embedded:\n  {named}")
+    if failures:
+        warn(f"{len(failures):,} of {len(sources):,} images failed; see {out / FAILED}:\n  {named}")
+    for writer, what, where in ((tiles, "tiles", TABLE), (bags, "bags", BAGS)):
+        if total := len(writer.rows):
+            skipped = f" ({total - writer.made:,} skipped as finished)" * (writer.made < total)
+            say(f"{total:,} {what}{skipped}, in vectors of {encoder.width:,}: {out / where}")
+    if tiles.rows and bags.rows:
+        warn("Small images became tiles and large ones bags. For one kind, pass --treat-as.")
+    if bags.rows:
+        warn_of_mixed_scales(manifest[manifest["path"].map(is_bag)])
+
+
+def _hold_to(recipe: dict[str, Any], file: Path, out: Path) -> None:
+    """Vectors of two encoders, or of two kinds of tile, must never lie side by side."""
+    if not file.exists():
+        write_json(file, recipe)
+        return
+    cure = "Choose another --out, or pass --overwrite."
+    try:
+        earlier = dict(json.loads(file.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{out / RECIPE} is damaged. {cure}") from error
+    # The same weights may lie in another folder on another machine.
+    for name in [name for name in recipe if name != "encoder_source"]:
+        if earlier.get(name) != recipe[name]:
+            change = f"the {name} {earlier.get(name)}, not {recipe[name]}"
+            change = "other weights or another input size" if name == "encoder_key" else change
+            raise UserError(f"The vectors in {out} were made with {change}. {cure}")
+
+
+def _update_failures(file: Path, listing: Listing, failures: dict[Path, str]) -> None:
+    """Those of jobs with other inputs stay."""
+    earlier = dict(read_table(file)[["path", "reason"]].to_numpy()) if file.exists() else {}
+    tried = set(listing.table["path"])
+    failed = {path: reason for path, reason in earlier.items() if path not in tried}
+    failed |= {str(path): reason for path, reason in failures.items()}
+    if failed:
+        write_table(file, pd.DataFrame(sorted(failed.items()), columns=["path", "reason"]))
+    else:
+        file.unlink(missing_ok=True)
+
+
+def _merged_manifest(
+    folder: Path, listing: Listing, rows: dict[Path, dict[str, str]]
+) -> pd.DataFrame:
+    """Rows of jobs with other inputs stay, and so does a cell that this one would leave blank."""
+    earlier: dict[str, dict[str, str]] = {}
+    if (folder / MANIFEST).exists():
+        table = read_spreadsheet(folder / MANIFEST, lambda names: "path" in names, "a column path")
+        earlier = {row["path"]: row for row in table.to_dict("records")}
+    listed = {*listing.table["path"], *(row.path for row in listing.left_out)}
+    merged = {
+        path: row
+        for path, row in earlier.items()
+        if (row.get("source") if is_bag(path) else path) not in listed
+        and (not is_bag(path) or (folder / path).exists())
+    }
+    for given in listing.table.drop(columns=NAME).to_dict("records"):
+        if own := rows.get(Path(given["path"])):
+            cells, before = given | own, earlier.get(own["path"], {})
+            merged[own["path"]] = before | {n: c or before.get(n, "") for n, c in cells.items()}
+    return pd.DataFrame(list(merged.values()) or {"path": []}, dtype=str).fillna("")
