@@ -1,7 +1,7 @@
-"""How often the 95% intervals hold the true score, in simulated studies with few groups.
+"""How often the 95% intervals hold the true score, in simulated studies with few patients.
 
-Each group has a difficulty of its own, so its tiles' errors go together. The truth is the score
-on 40,000 groups. The plain percentile bootstrap is shown beside ours.
+Each patient has a difficulty of their own, so the errors of their tiles go together. The truth is
+the score on 20,000 patients. The plain percentile bootstrap is shown beside ours.
 """
 
 from collections import defaultdict
@@ -14,9 +14,10 @@ from oscc_tl.command_line import run_command
 from oscc_tl.console import say
 from oscc_tl.stats.bootstrap import RESAMPLES, bootstrap
 from oscc_tl.stats.calibration import probabilities_of
-from oscc_tl.stats.scores import Scorer
+from oscc_tl.stats.scores import OVERALL_SCORES, ScoreArrays, Tally
 
-SCORES = ("accuracy", "balanced_accuracy", "recall", "precision", "f1", "mcc", "auroc", "ece")
+PATIENTS = (4, 6, 14, 50)
+DIFFERENCES = ("accuracy", "balanced_accuracy", "auroc", "ece")
 
 
 @dataclass
@@ -27,60 +28,74 @@ class Study:
     unevenness: float
     # Mean lead of the true class's logit, in standard deviations of a tile's noise.
     skill: float
+    tiles: int = 20
+    # The share of patients on whom the first model fails outright. The second fails on twice that.
+    failures: float = 0.0
 
-    def draw(self, groups: int, random: np.random.Generator) -> list[Scorer]:
+    def draw(self, groups: int, random: np.random.Generator) -> list[Tally]:
         """Two models' predictions on the same images; the second model is a little worse."""
-        sizes = np.ceil(random.lognormal(np.log(20), self.unevenness, groups)).astype(int)
+        sizes = np.ceil(self.tiles * random.lognormal(0, self.unevenness, groups)).astype(int)
         units = np.repeat(np.arange(groups), sizes)
         if self.one_label_a_group:
             labels = units % self.classes
         else:
             shares = random.dirichlet(np.ones(self.classes), groups).cumsum(axis=1)
             labels = (random.random((len(units), 1)) > shares[units, :-1]).sum(axis=1)
-        difficulty = random.normal(0, 0.9, groups)
-        scorers = []
-        for skill in (self.skill, self.skill - 0.3):
-            lead = (skill - difficulty + random.normal(0, 0.4, groups))[units, None]
+        difficulty, luck = random.normal(0, 0.9, groups), random.random(groups)
+        tallies = []
+        for skill, failures in ((self.skill, self.failures), (self.skill - 0.3, 2 * self.failures)):
+            lead = np.where(luck < failures, -2, skill - difficulty + random.normal(0, 0.4, groups))
             noise = random.normal(size=(len(units), self.classes))
-            probabilities = probabilities_of(2.5 * (np.eye(self.classes)[labels] * lead + noise))
-            scorers.append(Scorer(labels, probabilities, units, 1 if self.classes == 2 else None))
-        return scorers
+            logits = 2.5 * (np.eye(self.classes)[labels] * lead[units, None] + noise)
+            positive = 1 if self.classes == 2 else None
+            tallies.append(Tally(labels, probabilities_of(logits), units, positive))
+        return tallies
 
 
 STUDIES = {
-    "2 classes, even groups": Study(2, True, 0.0, 1.7),
-    "2 classes, uneven groups": Study(2, True, 0.7, 3.0),
-    "4 classes, mixed groups": Study(4, False, 0.7, 2.4),
+    "Even": Study(2, True, 0.0, 1.7),
+    "Uneven": Study(2, True, 0.7, 3.0),
+    "Near-perfect": Study(2, True, 0.7, 4.5),
+    "Rare failures": Study(2, True, 0.0, 6.0, failures=0.04),
+    "One verdict each": Study(2, True, 0.0, 2.5, tiles=1),
+    "Four mixed classes": Study(4, False, 0.7, 2.4),
 }
 
 
-def coverage(study: Study, groups: int, trials: int, truths: list[dict]) -> dict[str, float]:
-    random, truth = np.random.default_rng(groups), truths[0]
-    held = defaultdict(list)
+def coverage(study: Study, groups: int, trials: int, truths: list[ScoreArrays]) -> dict[str, float]:
+    """The share of the intervals that hold the truth. A trial that gives none does not count."""
+    random, (truth, other) = np.random.default_rng(groups), truths
+    found = defaultdict(list)
     for trial in range(trials):
-        first, second = (bootstrap(s, RESAMPLES, trial) for s in study.draw(groups, random))
-        for name in SCORES:
-            low, high = first.interval(name)
-            held[name].append(low <= truth[name] <= high)
-        for name in ("accuracy", "auroc", "ece"):
-            _, low, high = first.difference(second, name)
-            held[f"difference in {name}"].append(low <= truth[name] - truths[1][name] <= high)
-        low, high = np.quantile(first.resampled["accuracy"], [0.025, 0.975])
-        held["accuracy, by percentiles"].append(low <= truth["accuracy"] <= high)
-    return {name: float(np.mean(outcomes)) for name, outcomes in held.items()}
+        first, second = (bootstrap(tally, RESAMPLES, trial) for tally in study.draw(groups, random))
+        for name in OVERALL_SCORES:
+            found[name].append(first.interval(name) - truth[name])
+        for name in DIFFERENCES:
+            interval = np.array(first.difference(second, name)[1:])
+            found[f"difference in {name}"].append(interval - (truth[name] - other[name]))
+        interval = np.quantile(first.resampled["accuracy"], [0.025, 0.975])
+        found["accuracy, by percentiles"].append(interval - truth["accuracy"])
+    shares = {}
+    for name, intervals in found.items():
+        low, high = np.transpose(intervals)
+        shares[name] = float(np.sum((low <= 0) & (high >= 0)) / np.isfinite(low).sum())
+    for name in ("accuracy", "difference in accuracy", "accuracy, by percentiles"):
+        shares[f"width of {name}"] = float(np.nanmean(np.diff(found[name])))
+    return shares
 
 
-def interval_coverage(*, trials: Annotated[int, "simulated studies for each column"] = 500) -> None:
+def interval_coverage(*, trials: Annotated[int, "simulated studies for each figure"] = 300) -> None:
     """Print the coverage of each interval, in %, as a Markdown table."""
     columns = {}
     for name, study in STUDIES.items():
-        truths = [scorer.observed() for scorer in study.draw(40_000, np.random.default_rng(0))]
+        truths = [tally.observed() for tally in study.draw(20_000, np.random.default_rng(0))]
         say(f"{name}: true accuracy {truths[0]['accuracy']:.1%}, ECE {truths[0]['ece']:.1%}")
-        for groups in (10, 50):
-            columns[f"{name}: {groups}"] = coverage(study, groups, trials, truths)
-    say(f"\n| Interval | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
-    for score in next(iter(columns.values())):
-        say(f"| {score} | {' | '.join(f'{100 * c[score]:.1f}' for c in columns.values())} |")
+        columns[name] = [coverage(study, groups, trials, truths) for groups in PATIENTS]
+    say(f"\n| At {' / '.join(map(str, PATIENTS))} patients | {' | '.join(columns)} |")
+    say(f"|---|{'---|' * len(columns)}")
+    for score in next(iter(columns.values()))[0]:
+        cells = (" / ".join(f"{100 * c[score]:.1f}" for c in sizes) for sizes in columns.values())
+        say(f"| {score} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
