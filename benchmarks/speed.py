@@ -1,7 +1,8 @@
 """Times the oral paper's job in oscc_tl, stock Keras and timm, one after the other.
 
 The job: ResNet50 half frozen, 224 px, batch 32, 2,800 images × 5 views, 12 epochs. On a CPU the
-defaults are smaller. timm needs the `benchmark` extra.
+defaults are smaller. Every row has the same precision, and oneDNN on a CPU. timm needs the
+`benchmark` extra.
 """
 
 import argparse
@@ -16,7 +17,17 @@ import pandas as pd
 from measuring import Timing, watch, with_spread, write_images
 
 PEERS = Path(__file__).with_name("speed_peers.py")
-COLUMNS = "How | Views × epochs | Steady images/s | Start-up s | Wall s | Peak host GB"
+COLUMNS = "How | Views × epochs | Steady images/s | oscc_tl's lead | Start-up s | Wall s | Peak GB"
+# The rows beside oscc_tl's own: a caption, and the arguments of speed_peers.py.
+ROWS = {
+    "no-cache": ("oscc_tl, no trunk cache", ""),
+    "keras": ("Stock Keras", "keras"),
+    "keras-cache": ("Stock Keras, trunk cache", "keras --cache"),
+    "timm": ("timm", "timm"),
+    "timm-cache": ("timm, trunk cache", "timm --cache"),
+    "timm-compiled": ("timm, torch.compile and CUDA graph", "timm --compile"),
+    "timm-compiled-cache": ("timm, compiled, trunk cache", "timm --compile --cache"),
+}
 
 
 def _options() -> argparse.Namespace:
@@ -32,17 +43,24 @@ def _options() -> argparse.Namespace:
     for name in ("images", "epochs", "repeats"):
         flags.add_argument(f"--peer-{name}", type=int, help=f"fewer {name} for the other rows")
     flags.add_argument("--torch-python", default=sys.executable, help="a Python that has timm")
+    possible = [name for name in ROWS if gpu or "compiled" not in name]
+    flags.add_argument("--rows", nargs="*", choices=possible, default=possible)
     flags.set_defaults(gpu=gpu)
     return flags.parse_args()
 
 
-def _add_row(out: Path, how: str, views: int, timings: list[Timing]) -> None:
+def _steady(timings: list[Timing]) -> list[float]:
+    return [rate for timing in timings for rate in timing.rates[1:]]
+
+
+def _add_row(out: Path, how: str, views: int, timings: list[Timing], ours: list[Timing]) -> None:
     # Start-up: from the command to the end of the first epoch, less one steady epoch.
     start_up = [t.ended[0] - views / median(t.rates[1:]) for t in timings]
     cells = [
         how,
         f"{views:,} × {len(timings[0].rates)}",
-        with_spread([rate for timing in timings for rate in timing.rates[1:]]),
+        with_spread(_steady(timings)),
+        f"{median(_steady(ours)) / median(_steady(timings)):.2f}×",
         with_spread(start_up),
         with_spread([timing.wall_seconds for timing in timings]),
         with_spread([timing.peak_host_gb for timing in timings]),
@@ -68,34 +86,29 @@ def _time_product(
 def benchmark(options: argparse.Namespace, scratch: Path) -> None:
     out, images, epochs = options.out, options.images, options.epochs
     out.mkdir(parents=True, exist_ok=True)
-    (out / "speed.md").write_text(f"| {COLUMNS} |\n{'|---' * 6}|\n", encoding="utf-8")
+    (out / "speed.md").write_text(f"| {COLUMNS} |\n{'|---' * 7}|\n", encoding="utf-8")
     ours = [_time_product(options, scratch, images, epochs) for _ in range(options.repeats)]
     if options.gpu and options.backend == "jax" and len(ours) > 1:
-        _add_row(out, "oscc_tl, first run on a machine", 5 * images, [ours.pop(0)])
-    _add_row(out, "oscc_tl", 5 * images, ours)
+        _add_row(out, "oscc_tl, first run on a machine", 5 * images, [ours.pop(0)], ours)
+    _add_row(out, "oscc_tl", 5 * images, ours, ours)
     training = json.loads((scratch / "run" / "run.json").read_bytes())["training"]
     precision = training["precision"]
 
     images, epochs = options.peer_images or images, options.peer_epochs or epochs
     repeats = range(options.peer_repeats or options.repeats)
-    plain = [_time_product(options, scratch, images, epochs, "--no-trunk-cache") for _ in repeats]
-    _add_row(out, "oscc_tl, no trunk cache", 5 * images, plain)
-
-    same = ["--precision", precision]
-    peers = {"stock Keras, float32": ["keras"]}
-    for how, words in {"stock Keras": ["keras"], "timm, eager": ["timm"]}.items():
-        peers[f"{how}, {precision}"] = [*words, *same]
-        peers[f"{how}, {precision}, trunk cache"] = [*words, *same, "--cache"]
-    if options.gpu:
-        how = f"timm, torch.compile and CUDA graph, {precision}"
-        peers[how] = ["timm", *same, "--compile"]
-        peers[f"{how}, trunk cache"] = [*peers[how], "--cache"]
-    for how, words in peers.items():
-        python = options.torch_python if words[0] == "timm" else sys.executable
-        command = [python, PEERS, *words, "--views", 5 * images, "--epochs", epochs]
-        timings = [watch(command, {"KERAS_BACKEND": options.backend}) for _ in repeats]
-        _add_row(out, how, 5 * images, timings)
-    print(f"On {training['device']}, with Keras on {options.backend}.")
+    environment = {"KERAS_BACKEND": options.backend, "TF_ENABLE_ONEDNN_OPTS": "1"}
+    for how, words in (ROWS[name] for name in options.rows):
+        python = options.torch_python if words.startswith("timm") else sys.executable
+        command = [python, PEERS, *words.split(), "--precision", precision]
+        command += ["--views", 5 * images, "--epochs", epochs]
+        timings = [
+            watch(command, environment)
+            if words
+            else _time_product(options, scratch, images, epochs, "--no-trunk-cache")
+            for _ in repeats
+        ]
+        _add_row(out, how, 5 * images, timings, ours)
+    print(f"On {training['device']}, in {precision}, with Keras on {options.backend}.")
 
 
 if __name__ == "__main__":

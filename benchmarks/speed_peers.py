@@ -4,6 +4,8 @@ Each trains on ready arrays, without validation, and prints each epoch's seconds
 """
 
 import argparse
+import math
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +16,7 @@ BATCH, SIZE = 32, 224
 
 
 def _report(epoch: int, views: int, seconds: float) -> None:
-    print(f"epoch {epoch + 1} {views / seconds:.1f} images/s", flush=True)
+    print(f"epoch {epoch + 1} {views / seconds:.2f} images/s", flush=True)
 
 
 def keras_peer(options: argparse.Namespace, images: np.ndarray, labels: np.ndarray) -> None:
@@ -110,7 +112,9 @@ if __name__ == "__main__":
     flags.add_argument("--cache", action="store_true", help="run the frozen half once")
     flags.add_argument("--compile", action="store_true", help="torch.compile and a CUDA graph")
     given = flags.parse_args()
-    random, count = np.random.default_rng(0), given.views // BATCH * BATCH
+    # In oscc_tl, float32 is never rounded to TF32.
+    os.environ |= {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+    random, count = np.random.default_rng(0), math.ceil(given.views / BATCH) * BATCH
     pixels = random.integers(0, 256, (count, SIZE, SIZE, 3), np.uint8)
     (keras_peer if given.peer == "keras" else timm_peer)(
         given, pixels, random.integers(0, 2, count)
