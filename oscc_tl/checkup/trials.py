@@ -24,8 +24,7 @@ SIZE, IMAGES_PER_CLASS = 32, 20
 TOLERANCE = {"float32": 0.005, "bfloat16": 0.05, "float16": 0.05}
 # Dropout is off because devices draw different random numbers.
 _COMMON = {
-    "stain": "reinhard",
-    "median": True,
+    "stain": "none",
     "views": "paper",
     "pooling": "last",
     "head_start": "random",
@@ -40,7 +39,8 @@ _COMMON = {
 }
 _RECIPES: dict[str, dict[str, Any]] = {
     "fine-tuning": {},
-    "CPLS": {"loss": "cpls", "cpls_warmup": 0, "zoom": 0.2, "stain_jitter": 0.05},
+    "CPLS": {"loss": "cpls", "cpls_warmup": 0, "stain": "reinhard", "median": True}
+    | {"views": "flips", "zoom": 0.2, "stain_jitter": 0.05},
 }
 
 
@@ -59,7 +59,7 @@ def trials() -> dict[str, Trial]:
         for feed in ("resident", "stream")
         for precision in TOLERANCE
     }
-    chosen["CPLS, zoom and stain jitter"] = Trial("CPLS")
+    chosen["CPLS, stain and zoom"] = Trial("CPLS")
     chosen["resume"] = Trial("fine-tuning", interrupted=True)
     if len(visible_devices()) > 1:
         chosen["two devices"] = Trial("fine-tuning", {"devices": 2})

@@ -1,5 +1,6 @@
 """Compilation, gradients and whole tables: what keras.ops leaves to the backend."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -27,8 +28,14 @@ def compiled(
     if not on_jax():
         import tensorflow as tf
 
-        xla = current_hardware().uses_xla(elementwise=elementwise)
-        return tf.function(function, jit_compile=xla, autograph=False)
+        hardware = current_hardware()
+        forms = {x: tf.function(function, jit_compile=x, autograph=False) for x in (False, True)}
+
+        def run(*arguments: Any) -> Any:
+            numbers = math.prod(arguments[0].shape) if elementwise else 0
+            return forms[hardware.uses_xla(elementwise_numbers=numbers)](*arguments)
+
+        return run
 
     import jax
 

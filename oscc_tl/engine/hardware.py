@@ -17,6 +17,8 @@ from oscc_tl.parallel import usable_cores
 Kind = Literal["cpu", "nvidia", "amd", "apple", "tpu"]
 # A larger batch only overflows a CPU's caches.
 LARGEST_CPU_BATCH = 16
+# The numbers in a batch. Smaller work on a CPU does not repay the seconds that compiling takes.
+XLA_REPAID_FROM = 1 << 18
 # Instinct cards from the MI100 on, and Radeons from the 7000 series on.
 _AMD_WITH_BFLOAT16 = r"gfx(908|90a|9[45]\w|1[1-9]\w\w)"
 
@@ -57,14 +59,15 @@ class Hardware:
         """Whether networks run on the kernels of TensorFlow's CPU library."""
         return self.kind == "cpu" and not on_jax()
 
-    def uses_xla(self, *, elementwise: bool = False, devices: int = 1) -> bool:
-        """On a CPU, XLA is slower than oneDNN at convolutions, so only `elementwise` work gets it.
+    def uses_xla(self, *, elementwise_numbers: int = 0, devices: int = 1) -> bool:
+        """On a CPU, XLA is slower than oneDNN at convolutions, so only elementwise work gets it.
 
         TensorFlow has no XLA for Apple's Metal, nor for a step that `MirroredStrategy` shares.
         """
         if on_jax():
             return True
-        return self.kind != "apple" and devices == 1 and (self.accelerated or elementwise)
+        repays = self.accelerated or elementwise_numbers >= XLA_REPAID_FROM
+        return repays and self.kind != "apple" and devices == 1
 
     def loops_steps(self, feed: str, devices: int) -> bool:
         """Whether many steps run as one loop. On a GPU the host's dispatch costs more than one."""
