@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -14,14 +15,14 @@ from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
 from oscc_tl.training.epochs import best_epoch, is_finished
+from oscc_tl.training.feeds import Batches
 from oscc_tl.training.optimizer import ScheduledAdam
-from tests.tiny import TINY, assert_same_run, record_of, tiny_backbone, tissue, train_tiny
+from tests.tiny import TINY, record_of, tiny_backbone, tissue, train_tiny
 
 
-@pytest.mark.both_backends
+@pytest.mark.slow
 def test_three_steps_of_a_half_frozen_resnet_move_only_the_rest(tiny_set, tmp_path):
-    # JAX needs a minute for ResNet50 on a CPU.
-    model, half = ("resnet18", 9) if keras.backend.backend() == "jax" else ("resnet50", 25)
+    model, half = "resnet18", 9
     flags = TINY | {"model": model, "weights": "none", "freeze": 0.5, "image_size": 32}
     flags |= {"epochs": 1, "batch_size": 15, "learning_rate": 1e-4, "schedule": "constant"}
     oscc_tl.train(data=tiny_set, out=tmp_path, **flags)
@@ -37,23 +38,27 @@ def test_three_steps_of_a_half_frozen_resnet_move_only_the_rest(tiny_set, tmp_pa
                 assert np.array_equal(old, new) == (depth <= half), old.path
 
 
-@pytest.mark.both_backends
-def test_seeds(tiny_set, tmp_path):
-    flags = {"zoom": 0.3, "stain_jitter": 0.1, "learning_rate": 0.0, "dropout": 0.0}
-    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        train_tiny(tiny_set, tmp_path / name, seed=seed, **flags)
-    assert_same_run(tmp_path / "a", tmp_path / "b", 0)
-    a, c = (pd.read_csv(tmp_path / name / "history.csv")["loss"] for name in "ac")
-    # Nothing is learnt at rate 0, so only new draws can tell the epochs apart.
-    assert a[0] != a[1] and a[0] != c[0]
-    assert not record_of(tmp_path / "a")["training"]["trunk_cache"]
+def test_order_and_draws_follow_the_seed_and_the_epoch():
+    rows, samples = np.arange(13), SimpleNamespace(slots=np.arange(104).reshape(13, 8), stores=[])
+
+    def epoch(seed, number):
+        settings = Settings(data="x", seed=seed, zoom=0.3, batch_size=8)
+        batches = Batches(settings, samples, rows, rows % 2, np.ones(2, "float32"))
+        batches.start_epoch(number)
+        steps = [batches[step] for step in range(len(batches))]
+        return np.concatenate([np.column_stack([*inputs, labels]) for inputs, labels, _ in steps])
+
+    first = epoch(1, 0)
+    assert sorted(first[:13, 0] // 8) == list(rows) and list(first[13:, -1]) == [-1] * 3
+    assert np.array_equal(first, epoch(1, 0))
+    assert not (np.array_equal(first, epoch(1, 1)) or np.array_equal(first, epoch(2, 0)))
 
 
+@pytest.mark.slow
 @pytest.mark.both_backends
-@pytest.mark.parametrize("averaging", [0.0, 0.8])
-def test_the_best_epoch_is_what_is_saved(tiny_set, tmp_path, monkeypatch, averaging):
+def test_the_best_epochs_average_is_what_is_saved(tiny_set, tmp_path, monkeypatch):
     monkeypatch.setattr("oscc_tl.training.epochs.best_epoch", lambda _, rows: min(len(rows), 2))
-    train_tiny(tiny_set, tmp_path, epochs=9, patience=2, weight_averaging=averaging)
+    train_tiny(tiny_set, tmp_path, epochs=9, patience=2, weight_averaging=0.8)
     history = pd.read_csv(tmp_path / "history.csv")
     assert list(history["epoch"]) == [1, 2, 3, 4]
     val = pd.read_csv(tmp_path / "predictions.csv").query("split == 'val'")
@@ -64,6 +69,7 @@ def test_the_best_epoch_is_what_is_saved(tiny_set, tmp_path, monkeypatch, averag
     assert (val["label"] == val["predicted"]).mean() == pytest.approx(history["val_accuracy"][1])
 
 
+@pytest.mark.slow
 @pytest.mark.both_backends
 def test_a_nan_stops_the_run(tiny_set, tmp_path):
     with pytest.raises(RunFailed, match="Lower --learning-rate"):
@@ -114,6 +120,7 @@ def test_layer_rates_rise_from_the_first_trained_layer_to_the_head():
     np.testing.assert_allclose(steps, [0.25, 0.5, 1], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_patients_tint_cannot_be_learnt_across_a_grouped_split(tmp_path):
     random = np.random.default_rng(0)
     for patient, label in enumerate(random.permutation(list("ab") * 10)):

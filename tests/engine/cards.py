@@ -1,0 +1,14 @@
+"""The records of three generations of GPU."""
+
+from dataclasses import replace
+
+from oscc_tl.engine.hardware import gpu_record
+
+
+def _card(name, capability, gigabytes):
+    return replace(gpu_record(name, capability), free_bytes=lambda devices: gigabytes << 30)
+
+
+H100 = _card("NVIDIA H100 80GB HBM3", "9.0", 80)
+T4 = _card("Tesla T4", "7.5", 15)
+P5200 = _card("Quadro P5200", "6.1", 16)
