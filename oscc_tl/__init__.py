@@ -65,6 +65,9 @@ class _Package(types.ModuleType):
             raise AttributeError(f"module 'oscc_tl' has no attribute {name!r}")
         return getattr(importlib.import_module(f"oscc_tl.{_HOMES[name]}"), name)
 
+    def __dir__(self) -> list[str]:
+        return sorted({*__all__, *(name for name in vars(self) if name.startswith("__"))})
+
     def __setattr__(self, name: str, value: Any) -> None:
         # Importing the module oscc_tl.train must not hide the function oscc_tl.train.
         if not (name in _COMMANDS and isinstance(value, types.ModuleType)):

@@ -15,16 +15,18 @@ from typing import Annotated, Any, Literal, NoReturn
 from oscc_tl.console import complain
 from oscc_tl.errors import RunFailed, UserError, suggestion
 from oscc_tl.files import NO_ROOM
+from oscc_tl.flags import (  # noqa: F401
+    BackendFlag,
+    IdColumn,
+    LabelColumn,
+    LabelSheet,
+    Overwrite,
+    Relabel,
+    RunFolder,
+)
 
 # A flag's name, type, help and default.
 Flag = tuple[str, Any, str, Any]
-RunFolder = Annotated[str | Path, "a finished run: the --out of train"]
-BackendFlag = Annotated[Literal["tensorflow", "jax"] | None, "by default tensorflow"]
-Overwrite = Annotated[bool, "replace earlier output at --out"]
-LabelSheet = Annotated[str | Path | None, "a sheet with one row a patient, joined by group"]
-LabelColumn = Annotated[str | None, "the sheet's column of classes"]
-IdColumn = Annotated[str | None, "the sheet's column of patients"]
-Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
 
 
 class _Parser(argparse.ArgumentParser):

@@ -2,60 +2,93 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Union
 
+from oscc_tl import flags
 from oscc_tl.backend import start_backend
-from oscc_tl.command_line import BackendFlag, Overwrite, RunFolder, run_command
+from oscc_tl.command_line import run_command
 from oscc_tl.errors import UserError
 from oscc_tl.outputs import replacing
+from oscc_tl.seeds import generators_kept
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The model's settings stay; those that describe the training data do not.
+_OF_THE_TRAINING_DATA = (
+    *("root", "microns_per_pixel", "group_pattern", "group_blocks", "ignore_groups", "split_by"),
+    *("labels", "label_column", "id_column", "relabel", "by", "skip_broken", "report"),
+)
 
 
 def evaluate(
-    run: RunFolder,
+    run: flags.RunFolder,
     *,
-    data: Annotated[str | Path, "a folder, a manifest or a public set; all of it is scored"],
+    data: Annotated[
+        Union[str, Path, "pd.DataFrame"],
+        "a folder, a manifest or a public set; all of it is scored",
+    ],
     out: Annotated[str | Path, "the folder to write scores and report to"],
     by: Annotated[Sequence[str], "also score each value of these manifest columns"] = (),
-    root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
-    group_pattern: Annotated[str | None, "regular expression that finds each group"] = None,
-    group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
-    skip_broken: Annotated[bool, "leave out unreadable images instead of stopping"] = False,
-    backend: BackendFlag = None,
-    overwrite: Overwrite = False,
+    root: flags.Root = None,
+    group_pattern: flags.GroupPattern = None,
+    group_blocks: flags.GroupBlocks = None,
+    group_name: Annotated[str | None, "your word for a group; by default the run's"] = None,
+    aggregate: flags.Aggregate = None,
+    labels: flags.LabelSheet = None,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
+    relabel: flags.Relabel = (),
+    microns_per_pixel: flags.ImageScale = None,
+    training_microns_per_pixel: flags.TrainingScale = None,
+    tile_size: flags.TileSize = None,
+    skip_broken: Annotated[bool, "leave out images that cannot be scored, and go on"] = False,
+    backend: flags.BackendFlag = None,
+    overwrite: flags.Overwrite = False,
 ) -> dict[str, Any]:
     """Score a trained run on another labelled set, as external validation.
 
-    Returns what metrics.json holds.
+    Large images and slides are tiled as `predict` tiles them. Returns what metrics.json holds.
     """
+    from oscc_tl.inference.tiling import Scale, check_sizes
     from oscc_tl.jobs.outcome import report_outcome
-    from oscc_tl.recipes import resolve_settings
+    from oscc_tl.jobs.request import settings_and_frame
     from oscc_tl.runs.folder import RUN
     from oscc_tl.runs.names import EVERY_NAME, RECORD
     from oscc_tl.runs.record import read_finished_record, read_record
 
     run, out = Path(run), Path(out)
+    check_sizes(microns_per_pixel, training_microns_per_pixel, tile_size)
     record = read_finished_record(run)
     if (out / RECORD).exists() and (earlier := read_record(out)).kind != "evaluation":
         held = "the plan of a" if earlier.status == "planned" else "a trained"
         raise UserError(f"{out} holds {held} run. Choose another --out.")
-    # The model's settings stay; those that describe the training data do not.
-    unset = dict.fromkeys(("root", "group_pattern", "group_blocks", "microns_per_pixel"))
-    base = record.settings.model_copy(update=unset | {"ignore_groups": False})
-    flags: dict[str, Any] = {
+    given = {
         "data": data,
         "root": root,
         "by": by,
+        "group_pattern": group_pattern,
+        "group_blocks": group_blocks,
+        "group_name": group_name,
+        "aggregate": aggregate,
+        "labels": labels,
+        "label_column": label_column,
+        "id_column": id_column,
+        "relabel": relabel,
+        "microns_per_pixel": microns_per_pixel,
         "skip_broken": skip_broken,
-        "report": True,
     }
-    flags |= {"group_pattern": group_pattern, "group_blocks": group_blocks}
-    _, settings = resolve_settings(None, None, flags, record.model_copy(update={"settings": base}))
+    kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
+    record.settings = record.settings.model_validate(kept)
+    _, settings, frame = settings_and_frame(None, None, given, record)
+    scale = Scale(record.data, training_microns_per_pixel, tile_size)
 
-    with replacing(out, RUN, EVERY_NAME, overwrite, [data]) as output:
+    inputs = (settings.data, settings.labels)
+    with replacing(out, RUN, EVERY_NAME, overwrite, inputs) as output, generators_kept():
         start_backend(backend)
         from oscc_tl.jobs.evaluation import run_evaluation
 
-        run_evaluation(run, settings, output.folder)
+        run_evaluation(run, settings, frame, scale, output.folder)
     return report_outcome(out)
 
 

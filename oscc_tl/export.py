@@ -5,13 +5,15 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 from oscc_tl.backend import backend_name, start_backend
-from oscc_tl.command_line import Overwrite, RunFolder, run_command
+from oscc_tl.command_line import run_command
 from oscc_tl.console import say
-from oscc_tl.errors import RunFailed, UserError, suggestion
+from oscc_tl.errors import RunFailed, UserError
+from oscc_tl.flags import Overwrite, RunFolder, check_choice
 from oscc_tl.outputs import replacing_file
+from oscc_tl.seeds import generators_kept
 
 FormatName = Literal["keras", "savedmodel", "onnx", "litert"]
 
@@ -31,10 +33,7 @@ def export(
 
     run, out = Path(run), Path(out).absolute()
     card = f"{out.name}.md"
-    if format not in get_args(FormatName):
-        raise UserError(
-            f"There is no format '{format}'. {suggestion(format, get_args(FormatName))}"
-        )
+    check_choice("format", format, FormatName)
     if format == "keras" and out.suffix != ".keras":
         raise UserError(f"Keras loads only files named .keras. Use --out {out.stem}.keras.")
     if out.is_dir() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
@@ -47,7 +46,7 @@ def export(
     if "keras" in sys.modules and backend_name(None) != "tensorflow":
         _export_in_new_process(run, format, out, overwrite)
         return out
-    with replacing_file(out, "export", [card], overwrite) as output:
+    with replacing_file(out, "export", [card], overwrite) as output, generators_kept():
         say(f"Converting to {format} and checking the result. This can take a minute or more.")
         start_backend("tensorflow")
         from oscc_tl.jobs.exporting import export_run

@@ -1,102 +1,83 @@
 """The command `predict`."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Union
 
+from oscc_tl import flags
 from oscc_tl.backend import start_backend
-from oscc_tl.command_line import BackendFlag, Overwrite, RunFolder, run_command
+from oscc_tl.command_line import run_command
 from oscc_tl.console import say, warn
-from oscc_tl.errors import UserError, some_of
-from oscc_tl.outputs import replacing_file, without_own_output
+from oscc_tl.errors import UserError
+from oscc_tl.outputs import replacing_file
+from oscc_tl.seeds import generators_kept
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
 
 def predict(
-    run: RunFolder,
-    images: Annotated[Sequence[str | Path], "tiles, photographs, slides, or folders of them"],
+    run: flags.RunFolder,
+    images: Annotated[
+        Union[
+            Sequence[str | Path], str, Path, "pd.DataFrame", "np.ndarray", Sequence["np.ndarray"]
+        ],
+        "tiles, photographs, slides, folders of them, or a manifest",
+    ],
     *,
     out: Annotated[str | Path, "the CSV file to write; NAME.csv puts other files in NAME_files"],
-    microns_per_pixel: Annotated[float | None, "these images' scale; beats a slide's own"] = None,
-    training_microns_per_pixel: Annotated[float | None, "the training images' scale"] = None,
-    tile_size: Annotated[int | None, "instead of scales: a training field's width in px"] = None,
+    root: flags.Root = None,
+    group_pattern: flags.GroupPattern = None,
+    group_blocks: flags.GroupBlocks = None,
+    aggregate: flags.Aggregate = None,
+    microns_per_pixel: flags.ImageScale = None,
+    training_microns_per_pixel: flags.TrainingScale = None,
+    tile_size: flags.TileSize = None,
     eight_views: Annotated[bool, "average all flips and turns of each image"] = False,
     embeddings: Annotated[bool, "save each image's features"] = False,
     explain: Annotated[bool, "save a Grad-CAM overlay of each image or tile"] = False,
-    backend: BackendFlag = None,
-    overwrite: Overwrite = False,
+    backend: flags.BackendFlag = None,
+    overwrite: flags.Overwrite = False,
 ) -> "pd.DataFrame":
     """Score tiles, photographs and whole slides with a trained run.
 
-    Returns the table that it writes, with a row for each image that could be scored.
+    `images` may also be a DataFrame with a column `path`, or RGB arrays of whole numbers from 0
+    to 255. Returns the table that it writes, with a row for each image that could be scored.
     """
+    from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.inference.tiling import Scale, check_sizes
+    from oscc_tl.jobs.predicting.sources import list_sources, sources_of
     from oscc_tl.runs.record import read_finished_record
 
     run, out = Path(run), Path(out)
-    details = out.with_name(f"{out.stem}_files")
     if out.is_dir():
         raise UserError(f"{out} is a folder. Give a file such as predictions.csv as --out.")
-    for size in (microns_per_pixel, training_microns_per_pixel, tile_size):
-        if size is not None and not 0 < size < math.inf:
-            raise UserError(f"A scale or a tile size must be above 0, and {size} is not.")
+    details = out.with_name(f"{out.stem}_files")
+    check_sizes(microns_per_pixel, training_microns_per_pixel, tile_size)
+    flags.check_choice("aggregate", aggregate, flags.AggregateName)
     record = read_finished_record(run)
-    paths = _find([images] if isinstance(images, str | Path) else images)
+    scale = Scale(record.data, training_microns_per_pixel, tile_size)
+    listing, arrays, inputs = list_sources(images, root, record.classes)
+    apply_grouping(listing, group_pattern, group_blocks)
+    sources = sources_of(listing.table, microns_per_pixel, scale.trained_microns, arrays)
+    for warning in listing.warnings:
+        warn(warning)
 
-    with replacing_file(out, "predict", [details.name], overwrite, paths) as output:
+    with (
+        replacing_file(out, "predict", [details.name], overwrite, inputs) as output,
+        generators_kept(),
+    ):
         start_backend(backend)
         from oscc_tl.engine.hardware import memory_advice
-        from oscc_tl.inference.tiling import Scale
-        from oscc_tl.inference.trained_run import TrainedRun
-        from oscc_tl.jobs.prediction import Prediction
+        from oscc_tl.jobs.predicting.opening import open_run
+        from oscc_tl.jobs.predicting.prediction import Wanted, run_prediction
 
+        wanted = Wanted(output.folder / out.name, output.folder / details.name, embeddings, explain)
         with memory_advice("Close other programs that use it."):
-            trained = TrainedRun(run, eight_views)
-            if explain and not trained.explains:
-                raise UserError(
-                    "This model's feature map is one cell, so --explain has nothing to show."
-                )
-            scale = Scale(record.data, training_microns_per_pixel, tile_size)
-            job = Prediction(
-                trained,
-                paths,
-                output.folder / details.name,
-                scale,
-                microns_per_pixel,
-                embeddings,
-                explain,
-            )
-            job.run()
-        table = job.write(output.folder / out.name)
-    if job.failures:
-        named = some_of(list(job.failures.values()), 10, "\n  ")
-        warn(f"{len(job.failures)} of {len(paths)} files were not scored:\n  {named}")
-    if unfamiliar := table["unfamiliar"].sum():
-        warn(f"{unfamiliar} of {len(table)} images are unlike the training data; see 'unfamiliar'.")
-    counts = ", ".join(f"{name} {n:,}" for name, n in table["predicted"].value_counts().items())
-    say(f"Scored {len(table):,} images: {counts}")
+            table = run_prediction(open_run(run, aggregate, eight_views), sources, scale, wanted)
     say(f"Wrote {out}" + (f", and more in {details}" if details.exists() else ""))
     return table
-
-
-def _find(given: Sequence[str | Path]) -> list[Path]:
-    from oscc_tl.data.listing import absolute
-    from oscc_tl.images.reading import find_images
-
-    paths: list[Path] = []
-    for path in map(absolute, given):
-        if not path.exists():
-            raise UserError(f"{path} does not exist. Give image files or folders.")
-        if path.is_dir():
-            paths += without_own_output(path, find_images(path, include_slides=True))
-        else:
-            paths.append(path)
-    paths = list(dict.fromkeys(paths))
-    if not paths:
-        raise UserError(f"There are no images in {some_of(given)}.")
-    return paths
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -27,10 +27,11 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     for column in table.columns:
         if not pd.api.types.is_numeric_dtype(table[column]):
             guarded[column] = table[column].map(guard)
+    text = guarded.rename(columns=guard).to_csv(index=False, lineterminator="\n")
+    # Excel reads UTF-8 only after a byte-order mark. Plain ASCII needs none, and gets none.
+    encoding = "ascii" if text.isascii() else "utf-8-sig"
     with atomic(path) as partial:
-        guarded.rename(columns=guard).to_csv(
-            partial, index=False, lineterminator="\n", errors="backslashreplace"
-        )
+        partial.write_bytes(text.encode(encoding, "backslashreplace"))
 
 
 def read_table(path: Path) -> pd.DataFrame:

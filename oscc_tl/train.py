@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from oscc_tl.backend import backend_name, process_count, process_index, start_backend
-from oscc_tl.command_line import Overwrite, run_command
+from oscc_tl.command_line import run_command
 from oscc_tl.errors import UserError
-from oscc_tl.recipes import RecipeName, resolve_settings
+from oscc_tl.flags import Overwrite
+from oscc_tl.recipes import RecipeName
+from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import setting_flags
 
 if TYPE_CHECKING:
@@ -28,12 +30,12 @@ def train(
 ) -> dict[str, Any]:
     """Fine-tune a classifier on a folder or manifest of images, then score and report it.
 
-    `settings` are the flags of `--help`, with underscores; `data` is required. `backbone` is a
-    Keras model of your own, from RGB in 0 to 255 to features. Returns what metrics.json holds,
-    or {} while there is none.
+    `settings` are the flags of `--help`, with underscores; `data` is required, and may be a
+    DataFrame with a manifest's columns. `backbone` is a Keras model of your own, from RGB in
+    0 to 255 to features. Returns what metrics.json holds, or {} while there is none.
     """
     from oscc_tl.jobs.outcome import report_outcome
-    from oscc_tl.jobs.request import Request
+    from oscc_tl.jobs.request import Request, settings_and_frame
     from oscc_tl.runs import folder as runs
     from oscc_tl.runs.names import RECORD
     from oscc_tl.runs.record import read_record
@@ -47,7 +49,8 @@ def train(
     begun = runs.latest(out) if fold is None else out
     stored = read_record(begun) if resume and (begun / RECORD).exists() else None
     stored = stored if stored and stored.status != "planned" else None
-    name, resolved = resolve_settings(recipe, Path(config) if config else None, settings, stored)
+    config = Path(config) if config else None
+    name, resolved, frame = settings_and_frame(recipe, config, settings, stored)
     resolved = resolved.model_copy(update={"backend": backend_name(resolved.backend)})
     if fold is not None and not 0 <= fold < (resolved.folds or 0):
         raise UserError("--fold I needs --folds K, with I from 0 to K − 1.")
@@ -55,7 +58,8 @@ def train(
         raise UserError("Across hosts, leave out --fold or --final-fit.")
 
     inputs = (resolved.data, resolved.labels, resolved.weights, resolved.model, config)
-    with Request(out, fold, resume, overwrite, dry_run, inputs).granted() as request:
+    asked = Request(out, fold, resume, overwrite, dry_run, inputs, frame)
+    with asked.granted() as request, generators_kept(resolved.seed):
         start_backend(resolved.backend)
         from oscc_tl.jobs.training import run_training
 

@@ -116,10 +116,12 @@ def load_external(
     image_size: int | None,
     classes: Sequence[str],
     frame: pd.DataFrame | None = None,
+    unusable: Sequence[str] = (),
 ) -> ImageSet | BagSet:
-    """A set to score a finished run on. All of it is `test`."""
+    """A set to score a finished run on, without the paths `unusable`. All of it is `test`."""
     listing = list_labelled(settings, frame)
     listing.table["label"] = match_classes(listing.table["label"], classes)
+    listing.leave_out(listing.table["path"].isin(unusable), "could not be scored")
     return _load(listing, settings, image_size, list(classes))
 
 
@@ -140,7 +142,8 @@ def _load_images(
 ) -> ImageSet:
     store = RowStore((size, size, 3))
     paths = listing.table["path"].tolist()
-    scan = scan_images(paths, lambda row, image: store.put(row, resize(image, size)))
+    slides = classes is not None  # A finished run can score a slide, but none trains on one.
+    scan = scan_images(paths, lambda row, image: store.put(row, resize(image, size)), slides)
     listing.table["digest"] = scan.digests.astype(str)
     _leave_out_broken(listing, scan.problems, "images", settings.skip_broken)
     common = _settle(listing, scan.copies_among(listing.table.index.to_numpy()), settings, classes)

@@ -10,9 +10,11 @@ from PIL import Image
 
 from oscc_tl.errors import UserError
 from oscc_tl.images.reading import SlideGiven, decode_image, read_file
+from oscc_tl.images.slides import open_scene
 from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
 from oscc_tl.parallel import map_in_threads
 
+_THUMBNAIL_SIDE = 1024
 _POWERS = np.arange(256.0)[:, None] ** np.arange(3)
 
 
@@ -59,7 +61,23 @@ def _colour_of(image: Image.Image) -> np.ndarray:
     return np.concatenate([mean, np.sqrt(np.maximum(squares / count - mean**2, 0))])
 
 
-def scan_images(paths: Sequence[str], keep: Callable[[int, Image.Image], None]) -> Scan:
+def _picture_in(path: Path, slides: bool) -> tuple[bytes, Image.Image, tuple[int, int]]:
+    """What tells the file from others, its picture and its size. A slide gives a thumbnail."""
+    try:
+        content = read_file(path)
+        image = decode_image(content, path)
+        return content, image, image.size
+    except SlideGiven:
+        if not slides:
+            raise
+    with open_scene(path) as slide:
+        image = Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE))
+        return image.tobytes(), image, slide.size
+
+
+def scan_images(
+    paths: Sequence[str], keep: Callable[[int, Image.Image], None], slides: bool = False
+) -> Scan:
     """Describe every file, and hand its row number and picture to `keep`, in any thread."""
     count = len(paths)
     scan = Scan(
@@ -72,19 +90,18 @@ def scan_images(paths: Sequence[str], keep: Callable[[int, Image.Image], None]) 
     )
 
     def describe(row: int) -> str | None:
-        path = Path(paths[row])
         try:
-            content = read_file(path)
-            image = decode_image(content, path)
+            content, image, size = _picture_in(Path(paths[row]), slides)
         except SlideGiven:
             raise
         except UserError as error:
             return str(error)
         scan.digests[row] = hashlib.sha256(content).hexdigest()[:16]
         scan.formats[row] = image.format
-        scan.sizes[row] = image.size
+        scan.sizes[row] = size
         scan.colour[row] = _colour_of(image)
-        scan.signatures[row] = signature_of(image)
+        # Thumbnails of serial sections look alike, though the slides are no copies.
+        scan.signatures[row] = signature_of(image) if image.format else 0
         keep(row, image)
         return None
 

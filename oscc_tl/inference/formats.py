@@ -1,5 +1,6 @@
 """The export formats: how each is written, how its own runtime runs it, and its card's lines."""
 
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Format:
     usage: str
     # Modules, and the extra that installs them.
     needs: tuple[tuple[str, str], ...] = ()
+    most_bytes: float = math.inf
 
 
 def _served(model: keras.Model) -> tuple[Callable[..., object], list[object]]:
@@ -110,6 +112,7 @@ FORMATS = {
         "import onnxruntime",
         'probabilities = onnxruntime.InferenceSession({file}).run(None, {{"image": batch}})[0]',
         (("tf2onnx", "onnx"), ("onnxruntime", "onnx")),
+        most_bytes=2**31,
     ),
     "litert": Format(
         _write_litert,
@@ -118,5 +121,6 @@ FORMATS = {
         "from ai_edge_litert.interpreter import Interpreter",
         'probabilities = Interpreter({file}).get_signature_runner()(image=batch)["output_0"]',
         (("ai_edge_litert", "litert"),),
+        most_bytes=2**31,
     ),
 }

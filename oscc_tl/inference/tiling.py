@@ -1,5 +1,6 @@
 """The size of tile at which a large image shows what a training image showed."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,12 @@ from oscc_tl.runs.record import DataRecord
 SMALLEST_TILE_PX = 8
 
 
+def check_sizes(*sizes: float | None) -> None:
+    for size in sizes:
+        if size is not None and not 0 < size < math.inf:
+            raise UserError(f"A scale or a tile size must be above 0, and {size} is not.")
+
+
 @dataclass(frozen=True)
 class Scale:
     """What is known of how the new images' pixels compare with the training images'."""
@@ -19,6 +26,10 @@ class Scale:
     trained: DataRecord
     training_microns_per_pixel: float | None
     tile_size: int | None
+
+    @property
+    def trained_microns(self) -> float | None:
+        return self.training_microns_per_pixel or self.trained.microns_per_pixel
 
     def is_assumed(self, scene: Scene) -> bool:
         """Whether nothing relates the two scales. A photograph is then taken at the run's."""
@@ -34,7 +45,7 @@ class Scale:
             if isinstance(scene, Slide):
                 raise UserError(f"{path} does not state its scale. Pass --microns-per-pixel.")
             return 1.0
-        trained = self.training_microns_per_pixel or self.trained.microns_per_pixel
+        trained = self.trained_microns
         if trained is None:
             raise UserError(
                 f"The run does not know the scale of its training images, which {path.name} "

@@ -1,29 +1,37 @@
 """`evaluate`: a finished run's scores and report on another set."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.console import progress, warn
-from oscc_tl.data.dataset import Dataset, load_external
-from oscc_tl.errors import some_of
+from oscc_tl.console import warn
+from oscc_tl.data.dataset import ImageSet, load_external
+from oscc_tl.errors import UserError, some_of
+from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.one_model import finish
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.planning import check_columns, data_record, write_split
+from oscc_tl.jobs.predicting.opening import open_run
+from oscc_tl.jobs.predicting.scoring import ImageScoring, Result
+from oscc_tl.jobs.predicting.sources import sources_of
+from oscc_tl.jobs.predicting.verdicts import with_tile_counts
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.names import GROUPS, SEEN
+from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import HeldOut, write_results
 from oscc_tl.settings import Settings
 from oscc_tl.stats.baselines import baseline_predictions
-from oscc_tl.tables import read_table
+from oscc_tl.tables import read_table, write_table
 
 
-def _overlap_warnings(run: TrainedRun, dataset: Dataset, signatures: np.ndarray) -> list[str]:
+def _overlap_warnings(run: TrainedRun, dataset: ImageSet, signatures: np.ndarray) -> list[str]:
     table = dataset.table
-    used = pd.concat(read_table(folder / "split.csv") for folder in run.folders)
+    used = pd.concat(read_split(folder) for folder in run.folders)
     used = used[used["split"] != "test"]
     known = table["digest"].isin(used["digest"]).to_numpy(copy=True)
     known[find_copies(dataset.signatures, signatures)[:, 0]] = True
@@ -43,24 +51,65 @@ def _overlap_warnings(run: TrainedRun, dataset: Dataset, signatures: np.ndarray)
     return warnings
 
 
-def run_evaluation(folder: Path, settings: Settings, out: Path) -> None:
-    run = TrainedRun(folder)
-    dataset = load_external(settings, run.record.model.image_size, run.record.classes)
+def _load(
+    run: TrainedRun, settings: Settings, frame: pd.DataFrame | None, unusable: list[str]
+) -> ImageSet:
+    size, classes = run.record.model.image_size, run.record.classes
+    dataset = load_external(settings, size, classes, frame, unusable)
+    if not isinstance(dataset, ImageSet):
+        raise UserError(f"{settings.data} holds bags, and the run learned from images. Give those.")
     check_columns(dataset, settings.by)
-    stored = [read_arrays(member / "seen.npz") for member in run.folders]
-    seen = {name: np.concatenate([arrays[name] for arrays in stored]) for name in stored[0]}
-    warnings = _overlap_warnings(run, dataset, seen["signatures"]) + dataset.warnings
+    return dataset
 
-    rows, parts = np.arange(len(dataset.table)), []
-    with progress("Scoring", len(rows)) as advance:
-        for done, _, scores in run.score_stream(
-            (row, dataset.images(row)[0]) for row in rows[:, None]
-        ):
-            parts.append(vars(scores).values())
-            advance(len(done))
-    logits, probabilities, features, attention, novelty = map(
-        np.concatenate, zip(*parts, strict=True)
+
+def _score(
+    run: TrainedRun, settings: Settings, frame: pd.DataFrame | None, scale: Scale
+) -> tuple[ImageSet, list[Result]]:
+    """The set, less what could not be scored, and a result for each of its rows."""
+    dataset = _load(run, settings, frame, [])
+    sources = sources_of(dataset.table, settings.microns_per_pixel, scale.trained_microns)
+    scoring, found = ImageScoring(run, scale), {}
+    # A missing scale shows in the first step, before any slide is worked through.
+    for step in (scoring.whole_images, scoring.large_images):
+        found |= {result.source.path: result for result in step(sources)}
+        reasons = [scoring.failures[source] for source in sources if source in scoring.failures]
+        if len(reasons) == len(sources) or (reasons and not settings.skip_broken):
+            cure = "" if settings.skip_broken else "\nWith --skip-broken they are left out."
+            named = some_of(reasons, 20, "\n  ")
+            raise UserError(
+                f"{len(reasons)} of {len(sources)} images cannot be scored:\n  {named}{cure}"
+            )
+    if scoring.failures:
+        dataset = _load(run, settings, frame, [source.path for source in scoring.failures])
+    table, results = dataset.table, [found[path] for path in dataset.table["path"]]
+    if tiled := sum(result.tiled for result in results):
+        dataset.warnings += [
+            *scoring.warnings,
+            f"{tiled:,} of the {len(table):,} images are larger than the training images, and were "
+            "scored tile by tile. The threshold and conformal sets for images were fitted on "
+            "single tiles, and may not hold for them.",
+        ]
+        if settings.aggregate == "top":
+            # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
+            table["group"] = table["group"].where(table["group"] != "", table["path"])
+    for result, group in zip(results, table["group"], strict=True):
+        result.source = replace(result.source, group=group)
+    return dataset, results
+
+
+def run_evaluation(
+    folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: Scale, out: Path
+) -> None:
+    run = open_run(folder, settings.aggregate)
+    stored = [read_arrays(member / SEEN) for member in run.folders]
+    seen = {name: np.concatenate([arrays[name] for arrays in stored]) for name in stored[0]}
+    dataset, results = _score(run, settings, frame, scale)
+    tiled = any(result.tiled for result in results)
+    logits, probabilities, features, novelty = (
+        np.array([getattr(result, name) for result in results])
+        for name in ("logits", "probabilities", "features", "novelty")
     )
+    warnings = _overlap_warnings(run, dataset, seen["signatures"]) + dataset.warnings
     if np.mean(novelty > 1) > 0.2:
         warnings.append(f"{np.mean(novelty > 1):.0%} of the images are unlike the training data.")
     for warning in warnings:
@@ -76,9 +125,16 @@ def run_evaluation(folder: Path, settings: Settings, out: Path) -> None:
             "warnings": warnings,
         }
     )
+    record.data.tissue_rule = run.record.data.tissue_rule
     write_record(out, record)
     write_split(out, dataset, dataset.table)
-    baselines = baseline_predictions(seen["colour"], seen["labels"], dataset.colour)
+    colour = [r.colour if r.tiled else c for r, c in zip(results, dataset.colour, strict=True)]
+    baselines = baseline_predictions(seen["colour"], seen["labels"], np.array(colour))
     write_results(out, record, HeldOut(dataset.table, logits, features, *baselines))
-    save_mistakes(out, dataset, rows, probabilities, attention if run.explains else None)
+    if tiled and (out / GROUPS).exists():
+        groups = with_tile_counts(read_table(out / GROUPS), results, record.classes)
+        write_table(out / GROUPS, groups)
+    explained = run.explains and not tiled
+    attention = np.array([result.attention for result in results]) if explained else None
+    save_mistakes(out, dataset, np.arange(len(results)), probabilities, attention)
     finish(out, record)

@@ -7,20 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from oscc_tl.backend import native_logs_hidden
-from oscc_tl.errors import RunFailed, import_extra
+from oscc_tl.errors import RunFailed, UserError, import_extra
 from oscc_tl.files import write_text, writing
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 
 TOLERANCE = 1e-3
 
 
 def _check_tiles(folder: Path) -> np.ndarray:
     """Training tiles, a blank, and mistakes, whose probabilities are the least saturated."""
-    tiles = read_arrays(folder / "transforms.npz")["Resized"]
-    mistakes = read_arrays(folder / "mistakes.npz")["images"][-4:]
+    tiles = read_arrays(folder / TRANSFORMS)["Resized"]
+    mistakes = read_arrays(folder / MISTAKES)["images"][-4:]
     return np.concatenate([tiles, mistakes, np.full_like(tiles[:1], 255)])
 
 
@@ -30,10 +31,16 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
     for module, extra in kind.needs:
         import_extra(module, extra)
     run = TrainedRun(folder)
+    model = run.one_model()
+    if 4 * model.count_params() > kind.most_bytes:
+        raise UserError(
+            f"The model takes {4 * model.count_params() / 1e9:.1f} GB, and {format_name} is one "
+            f"file of at most {kind.most_bytes / 1e9:.1f} GB. Use --format savedmodel or keras."
+        )
     tiles = _check_tiles(run.folders[0])
     expected = run.score(tiles).probabilities
     with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
-        kind.write(run.one_model(), out)
+        kind.write(model, out)
         runtime = kind.load(out)
         # Two batch sizes, so that one frozen into the file shows.
         found = np.concatenate([runtime(tiles[:1]), runtime(tiles[1:])])

@@ -5,6 +5,7 @@ from typing import Any
 
 from oscc_tl.console import say, warn
 from oscc_tl.runs.metrics import read_metrics
+from oscc_tl.runs.names import GROUPS, METRICS, MODEL, PREDICTIONS, RECORD, REPORT, SPLIT
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.verdict import result_warnings, summary_lines
 
@@ -13,7 +14,7 @@ def report_outcome(folder: Path) -> dict[str, Any]:
     """Print the outcome, and return the metrics: {} while there are none."""
     record = read_record(folder)
     if record.status == "planned":
-        say(f"\nDry run: nothing was trained. The plan is in {folder}: run.json, split.csv")
+        say(f"\nDry run: nothing was trained. The plan is in {folder}: {RECORD}, {SPLIT}")
         return {}
     if record.status == "running":
         say(f"\nThis fold is done. The pooled result appears in {folder} when all folds are.")
@@ -24,6 +25,6 @@ def report_outcome(folder: Path) -> dict[str, Any]:
         say(line)
     for warning in result_warnings(record, metrics):
         warn(warning)
-    names = ("report.html", "predictions.csv", "metrics.json", "model.keras")
+    names = (REPORT, GROUPS, PREDICTIONS, METRICS, MODEL)
     say(f"\nIn {folder}: {', '.join(name for name in names if (folder / name).exists())}")
     return metrics

@@ -1,13 +1,32 @@
 """What `train` was asked to do with its folder, and its hold on that folder meanwhile."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from oscc_tl.backend import process_index
 from oscc_tl.outputs import Output
+from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs import folder as runs
+from oscc_tl.runs.record import RunRecord
+from oscc_tl.settings import Settings
+
+# What run.json gives as the data when that was no file.
+FRAME = "DataFrame"
+
+
+def settings_and_frame(
+    recipe: str | None, config: Path | None, given: Mapping[str, Any], stored: RunRecord | None
+) -> tuple[str, Settings, pd.DataFrame | None]:
+    """The recipe's name, the settings, and `data` if it is a DataFrame, which they cannot hold."""
+    if not isinstance(frame := given.get("data"), pd.DataFrame):
+        return *resolve_settings(recipe, config, given, stored), None
+    name, settings = resolve_settings(recipe, config, {**given, "data": FRAME}, stored)
+    return name, settings.model_copy(update={"data": FRAME}), frame
 
 
 @dataclass(frozen=True)
@@ -18,6 +37,7 @@ class Request:
     overwrite: bool
     dry_run: bool
     inputs: tuple[str | Path | None, ...] = ()
+    frame: pd.DataFrame | None = None
     # None on every host but the first, which alone writes.
     output: Output | None = None
 

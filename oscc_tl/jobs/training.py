@@ -8,7 +8,7 @@ import keras
 import pandas as pd
 
 from oscc_tl.backend import process_index
-from oscc_tl.console import say
+from oscc_tl.console import progress_in_parts, say
 from oscc_tl.data.splits import split_for_final, split_for_fold
 from oscc_tl.jobs.making import JobMaker, completed
 from oscc_tl.jobs.one_model import finish, train_model
@@ -25,13 +25,13 @@ from oscc_tl.settings import Settings
 def run_training(
     recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
-    settings = completed(asked, backbone)
+    settings = completed(asked, backbone, request.frame)
     goes_on = request.resume or request.fold is not None
     stored = runs.stored_record(request.out) if goes_on else None
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     weights = stored.model.weights if stored else None
-    job_for = JobMaker(recipe, settings, backbone, request.dry_run, weights)
+    job_for = JobMaker(recipe, settings, backbone, request.dry_run, weights, request.frame)
     dataset = job_for.dataset
     if settings.folds:
         _cross_validate(request, settings, dataset.table, job_for)
@@ -87,11 +87,13 @@ def _cross_validate(
         return
 
     left = [fold for fold in mine if not (request.resume and _is_finished(folders[fold]))]
-    for fold in left:
-        say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
-        with request.member(folders[fold]) as folder:
-            job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
-            _train(folder, job, request, out)
+    with progress_in_parts("Cross-validation", len(left)) as part_done:
+        for fold in left:
+            say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
+            with request.member(folders[fold]) as folder:
+                job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
+                _train(folder, job, request, out)
+            part_done()
 
     with request.turn():
         if not left and _is_finished(out):

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import keras
-
 from oscc_tl.errors import UserError
 from oscc_tl.model_names import FOR_BAGS
 from oscc_tl.models import attention
@@ -13,6 +11,7 @@ from oscc_tl.models.defaults import probe_alone
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.network import Network
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
+from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import Settings, flag_of
 
 # A bag has no pixels left for these to act on.
@@ -54,9 +53,9 @@ def build_bag_network(
     settings: Settings, classes: int, width: int, attributes: Mapping[str, Any]
 ) -> Network:
     """`attributes` are the bags' own, and name the encoder whose licence binds the model."""
-    keras.utils.set_random_seed(settings.seed)
-    backbone = attention.build(width, learns=settings.aggregate == "attention")
-    head = build_head(settings, backbone, classes)
+    with generators_kept(settings.seed):
+        backbone = attention.build(width, learns=settings.aggregate == "attention")
+        head = build_head(settings, backbone, classes)
     trainable = backbone.trainable_weights + head.trainable_weights
     encoder = attributes.get("encoder", "an unnamed encoder")
     record = ModelRecord(

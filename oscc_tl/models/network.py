@@ -28,6 +28,7 @@ from oscc_tl.models.row import Backbone
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.models.unlisted import unlisted_row
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
+from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import Settings
 
 # Keras's 0.99 leaves the moving statistics stale after the few hundred steps of a fine-tuning.
@@ -165,11 +166,11 @@ def _build(
     file: Path | None = None,
 ) -> Network:
     assert settings.image_size is not None
-    keras.utils.set_random_seed(settings.seed)
-    stock = row.build(settings.image_size)
-    backbone = pooled_as_asked(stock, settings)
-    backbone.name = "backbone"
-    head = build_head(settings, backbone, classes, row)
+    with generators_kept(settings.seed):
+        stock = row.build(settings.image_size)
+        backbone = pooled_as_asked(stock, settings)
+        backbone.name = "backbone"
+        head = build_head(settings, backbone, classes, row)
     if file:
         load_weights(row, settings, file, stock, head)
 

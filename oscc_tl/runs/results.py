@@ -84,13 +84,19 @@ def _calibration_of_folds(record: RunRecord, pooled: Predictions) -> Calibration
     return calibration
 
 
-def run_calibration(folder: Path) -> Calibration:
-    """What turns a finished run's output on new data into verdicts."""
+def run_calibration(folder: Path, aggregate: str | None = None) -> Calibration:
+    """What turns a finished run's output on new data into verdicts.
+
+    With an `aggregate`, the groups' part is fitted anew for it.
+    """
     record = read_finished_record(folder)
     if record.kind == "cross-validation" and record.settings.final_fit:
-        return run_calibration(*model_folders(folder, record))
+        return run_calibration(model_folders(folder, record)[0], aggregate)
     stored = record.calibration
-    if stored and "groups" in stored.model_fields_set:
+    if aggregate:
+        record.settings = record.settings.model_copy(update={"aggregate": aggregate})
+        stored = stored and stored.model_copy(update={"groups": None})
+    elif stored and "groups" in stored.model_fields_set:
         return stored
     # Format 1 stored nothing for groups or for the folds as a whole, and predicts without it.
     try:
@@ -98,7 +104,7 @@ def run_calibration(folder: Path) -> Calibration:
     except UserError as error:
         warn(f"Nothing can be fitted for groups, or for the folds as a whole: {error}")
         return stored or Calibration(split="none", temperature=1.0)
-    if stored:
+    if stored and record.kind != "cross-validation":
         return refitted(record, predictions.rows, predictions.probabilities)
     return _calibration_of_folds(record, predictions)
 

@@ -83,7 +83,10 @@ def fit(
 
         averaging = keras.callbacks.SwapEMAWeights() if settings.weight_averaging else None
         steps_left = (settings.epochs - len(state.history)) * len(train)
-        with trained.computing_in(plan.precision), progress("Training", steps_left) as advance:
+        with (
+            trained.computing_in(plan.precision),
+            progress("Training", steps_left, main=True) as advance,
+        ):
             books = Bookkeeper(settings, state, targets, (train, val), averaging, advance, save)
             pipeline = augmentation if in_pipeline else None
             try:

@@ -1,0 +1,1 @@
+"""Scoring new images with a finished run, for `predict` and `evaluate`."""

@@ -1,0 +1,76 @@
+"""`predict`: from sources to its tables, and what it says at the end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.console import say, warn
+from oscc_tl.errors import UserError, some_of
+from oscc_tl.inference.tiling import Scale
+from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.predicting.details import Details
+from oscc_tl.jobs.predicting.scoring import ImageScoring
+from oscc_tl.jobs.predicting.sources import Source
+from oscc_tl.jobs.predicting.verdicts import image_table, verdicts_of_groups
+from oscc_tl.runs.arrays import write_arrays
+from oscc_tl.runs.names import GROUPS
+from oscc_tl.runs.verdict import counted, threshold_lines
+from oscc_tl.tables import write_table
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Where the table and the other files go, and which of those are asked for."""
+
+    table: Path
+    details: Path
+    embeddings: bool
+    explain: bool
+
+
+def run_prediction(
+    run: TrainedRun, sources: Sequence[Source], scale: Scale, wanted: Wanted
+) -> pd.DataFrame:
+    """Write everything, and return the table, which is in the order of the sources."""
+    if wanted.explain and not run.explains:
+        raise UserError("This model's feature map is one cell, so --explain has nothing to show.")
+    details = Details(run, wanted.details, wanted.embeddings, wanted.explain)
+    scoring = ImageScoring(run, scale, details)
+    unwanted = dict.fromkeys(["attention"] if wanted.embeddings else ["attention", "features"])
+    found = {result.source: replace(result, **unwanted) for result in scoring.results(sources)}
+    results = [found[source] for source in sources if source in found]
+    failures = {s.path: scoring.failures[s] for s in sources if s in scoring.failures}
+    if not results:
+        raise UserError(f"No image could be scored. {some_of(list(failures.values()), 5, ' ')}")
+
+    table, groups = image_table(run, results), verdicts_of_groups(run, results)
+    write_table(wanted.table, table)
+    if groups is not None:
+        write_table(wanted.details / GROUPS, groups)
+    if wanted.embeddings:
+        features = np.array([result.features for result in results])
+        arrays = {"path": table["path"].to_numpy(str), "features": features}
+        write_arrays(wanted.details / "embeddings.npz", arrays)
+    if failures:
+        failed = pd.DataFrame(sorted(failures.items()), columns=["path", "reason"])
+        write_table(wanted.details / "failed.csv", failed)
+        named = some_of(list(failures.values()), 10, "\n  ")
+        warn(f"{len(failures)} of {len(sources)} files were not scored:\n  {named}")
+    for warning in scoring.warnings:
+        warn(warning)
+    _summarise(run, table, groups)
+    return table
+
+
+def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None) -> None:
+    if unfamiliar := table["unfamiliar"].sum():
+        warn(f"{unfamiliar} of {len(table)} images are unlike the training data; see 'unfamiliar'.")
+    for rows, word in ((groups, run.record.settings.group_name), (table, "image")):
+        if rows is not None:
+            counts = (f"{name} {n:,}" for name, n in rows["predicted"].value_counts().items())
+            say(f"Scored {counted(len(rows), word)}: {', '.join(counts)}")
+    if lines := threshold_lines(run.record, run.calibration):
+        say("\n  ".join(["In the column call_at_threshold:", *lines]))
