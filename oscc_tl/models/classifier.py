@@ -9,8 +9,8 @@ from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.base import Tensor, saved_in_models
 from oscc_tl.transforms.median import Median
-from oscc_tl.transforms.reinhard import Reinhard
 from oscc_tl.transforms.scaling import Scaling
+from oscc_tl.transforms.stains import STAINS
 
 
 @saved_in_models
@@ -54,7 +54,7 @@ def fixed_transforms(settings: Settings) -> list[layers.Layer]:
     """The transforms that every image gets, in training and ever after."""
     steps: list[layers.Layer] = []
     if settings.stain != "none":
-        steps.append(Reinhard(guarded=settings.stain == "reinhard", name="reinhard"))
+        steps.append(STAINS[settings.stain]())
     if settings.median:
         steps.append(Median(name="median"))
     return steps

@@ -21,7 +21,7 @@ from oscc_tl.store import RowStore
 from oscc_tl.training.plan import Plan
 from oscc_tl.transforms.augmentation import DRAW_COLUMNS, VIEWS, Augmentation
 from oscc_tl.transforms.base import Tensor
-from oscc_tl.transforms.reinhard import Reinhard
+from oscc_tl.transforms.normalisation import StainNormalisation
 from oscc_tl.transforms.scaling import Scaling
 
 REFERENCE_TILES = 512
@@ -39,7 +39,7 @@ def fit_fixed_transforms(settings: Settings, dataset: Dataset, train: np.ndarray
     """The fixed transforms, with the stain reference taken from training images alone."""
     steps = fixed_transforms(settings)
     for step in steps:
-        if isinstance(step, Reinhard):
+        if isinstance(step, StainNormalisation):
             sample, size = evenly_spaced(train, REFERENCE_TILES), _block_size(settings)
             step.fit(dataset.images(sample[i : i + size]) for i in range(0, len(sample), size))
     return steps
