@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from oscc_tl.export import export
     from oscc_tl.patches import patches
     from oscc_tl.predict import predict
+    from oscc_tl.report import report
     from oscc_tl.train import train
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
 
@@ -36,6 +37,7 @@ __all__ = [
     "export",
     "patches",
     "predict",
+    "report",
     "train",
 ]
 
@@ -44,6 +46,7 @@ _COMMANDS = (
     "predict",
     "evaluate",
     "compare",
+    "report",
     "audit",
     "patches",
     "embed",

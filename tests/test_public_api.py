@@ -15,7 +15,8 @@ SIGNATURES = {
     "predict": "run images * out microns_per_pixel training_microns_per_pixel tile_size "
     "eight_views embeddings explain backend overwrite",
     "evaluate": "run * data out by root group_pattern group_blocks skip_broken backend overwrite",
-    "compare": "runs * out overwrite",
+    "compare": "runs * out dpi overwrite",
+    "report": "run * out dpi overwrite",
     "audit": "data * out root group_pattern group_blocks overwrite",
     "patches": "data * out size stride microns_per_pixel source_microns_per_pixel annotations "
     "masks min_inside min_tissue min_sharpness root group_pattern group_blocks skip_broken "

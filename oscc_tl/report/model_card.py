@@ -3,35 +3,40 @@
 from pathlib import Path
 from typing import Any
 
-from oscc_tl.report.comparison_tables import markdown_text
+from oscc_tl.report.methods.model import STAINS, model_sentences, model_title
+from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.pages import render
-from oscc_tl.runs.metrics import read_metrics
-from oscc_tl.runs.record import RunRecord
-from oscc_tl.runs.verdict import result_warnings, summary_lines
-
-_STAINS = {"reinhard": "Reinhard stain normalisation", "reinhard-plain": "plain Reinhard"}
+from oscc_tl.report.tables.table import markdown_text
+from oscc_tl.runs.folder import model_folders
+from oscc_tl.runs.metrics import current_metrics
+from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.results import run_calibration
+from oscc_tl.runs.verdict import result_warnings, summary_lines, threshold_lines
 
 
 def model_card(run: Path, record: RunRecord, **about_export: Any) -> str:
     """`about_export`: file, packages, imports, usage, difference and tiles."""
-    settings, weights = record.settings, record.model.weights.source
-    metrics = read_metrics(run)
+    settings, metrics, calibration = record.settings, current_metrics(run), run_calibration(run)
+    members = [read_record(folder) for folder in model_folders(run, record)]
     inside = [
-        _STAINS.get(settings.stain),
+        settings.stain in STAINS and STAINS[settings.stain][0],
         settings.median and "the 3×3 median",
-        "scaling",
+        "pooling over the tiles" if record.data.bags else "scaling",
         settings.test_views == 8 and "the mean of eight flips and turns",
         "the temperature",
     ]
     return render(
         "model_card.md.j2",
         record=record,
+        title=model_title(record),
         text=markdown_text,
         classes=repr(record.classes),
         inside=", ".join(step for step in inside if step),
+        thresholds=threshold_lines(record, calibration),
+        groups=calibration.groups,
         # A card is for sharing, so it names files without the folders that they lay in.
         source=Path(settings.data).name,
-        weights=weights if weights.startswith("https:") else Path(weights).name,
+        training=" ".join(model_sentences(record, members, Citations())),
         scores=[part for line in summary_lines(record, metrics) for part in line.splitlines()],
         warnings=record.warnings + result_warnings(record, metrics),
         **about_export,

@@ -1,4 +1,4 @@
-"""report.html and its figures, from a run folder alone."""
+"""report.html, with the figures, tables and Methods of a paper, from a run folder alone."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,125 +8,186 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from oscc_tl.files import write_text
-from oscc_tl.report import score_figures, training_figures
-from oscc_tl.report.methods import calibration_source, methods_paragraph, model_title
+from oscc_tl.files import atomic, watched, write_text
+from oscc_tl.outputs import adding, replacing
+from oscc_tl.report.figures import calibration, training
+from oscc_tl.report.figures import scores as score_figures
+from oscc_tl.report.figures.flow import flow_figure
+from oscc_tl.report.methods.model import model_title, probe_note
+from oscc_tl.report.methods.paragraph import aggregation, calibration_source, methods_of
 from oscc_tl.report.pages import data_uri, render
-from oscc_tl.report.style import figure_names, figure_style, save_figure
+from oscc_tl.report.run_view import RunView, capital, pictures_in
+from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
+from oscc_tl.report.tables import cohort, model, scores
+from oscc_tl.report.tables.checklist import checklist_table
+from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs import verdict
-from oscc_tl.runs.arrays import read_arrays
-from oscc_tl.runs.folder import fold_folder
-from oscc_tl.runs.metrics import Metrics, main_split, read_metrics
-from oscc_tl.runs.predictions import Predictions, read_feature_sample, read_predictions
-from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.folder import RUN
+from oscc_tl.runs.metrics import read_metrics
+from oscc_tl.runs.names import (
+    FIGURES,
+    HISTORY,
+    METHODS,
+    MISTAKES,
+    REFERENCES,
+    REPORT,
+    TABLES,
+    TARGETS,
+    TRANSFORMS,
+)
+from oscc_tl.runs.predictions import damaged, read_feature_sample
+from oscc_tl.runs.record import RunRecord, read_finished_record
 from oscc_tl.tables import read_table
 
+NAMES = (REPORT, FIGURES, TABLES, METHODS, REFERENCES)
 _MOST_MISTAKES = 12
+_CURVES = ["epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_balanced_accuracy"]
 
 
 def write_report(folder: Path) -> Path:
-    """Write report.html and figures/, and return the page's path."""
-    record, metrics = read_record(folder), read_metrics(folder)
-    split = main_split(metrics)
-    part = read_predictions(folder, record.classes).of_split(split)
-    # The folders that each hold one model's files: the run's own, or its folds'.
-    members = [folder]
-    if record.kind == "cross-validation":
-        members = [fold_folder(folder, number) for number in range(record.settings.folds or 0)]
-    records = [read_record(member) for member in members]
-    names = figure_names(record.classes)
-    with figure_style():
-        drawn = dict(_score_figures(folder, record, part, metrics[split], names))
-        if record.kind != "evaluation":
-            drawn |= _training_figures(members, records, names)
+    """The report that ends a training or an evaluation. Returns the page's path.
+
+    A paper quotes a cross-validation, not its folds, so a fold is spared the paper's files.
+    """
+    run = RunView(folder)
+    is_fold = run.record.kind == "single" and bool(run.record.settings.folds)
+    _draw(run, folder, run.record.settings.dpi, for_paper=not is_fold)
+    return folder / REPORT
+
+
+def redraw_report(folder: Path, out: Path, dpi: int | None, overwrite: bool) -> Path:
+    """Into `out` or, if that is the run's own folder, in place of its report."""
+    settings = read_finished_record(folder).settings
+    dpi = settings.dpi if dpi is None else dpi
+    check_dpi(dpi)
+    if out.resolve() != folder.resolve():
+        with replacing(out, "report", NAMES, overwrite, [folder]) as output:
+            _draw(RunView(folder), output.folder, dpi)
+        return out / REPORT
+    with adding(folder, RUN, NAMES) as output:
+        # The old report stays whole until all of the new one is drawn.
+        new = output.scratch / "report"
+        with watched(new, None):
+            _draw(RunView(folder), new, dpi)
+        for file in sorted(path for path in new.rglob("*") if path.is_file()):
+            with atomic(folder / file.relative_to(new)) as partial:
+                file.replace(partial)
+    return out / REPORT
+
+
+def _draw(run: RunView, out: Path, dpi: int, for_paper: bool = True) -> None:
+    names, methods = figure_names(run.record.classes), methods_of(run)
+    with figure_style(for_paper):
         figures = {
-            name: save_figure(figure, folder / "figures", name, record.settings.dpi)
-            for name, figure in drawn.items()
+            name: save_figure(figure, out / FIGURES, name, dpi)
+            for name, figure in _figures(run, names, for_paper)
             if figure is not None
         }
-    rows = read_table(folder / "split.csv") if record.kind == "single" else part.rows
-    class_sizes = {name: int((rows["label"] == name).sum()) for name in record.classes}
+    tables = [cohort.flow_table(run), cohort.cohort_table(run), cohort.split_table(run)]
+    tables += [table for level in run.levels for table in scores.level_tables(run, level)]
+    tables += [model.model_table(run), model.settings_table(run)]
+    if for_paper:
+        tables.append(checklist_table(run))
+        write_tables(out / TABLES, tables)
+        write_text(out / METHODS, methods.as_markdown())
+        write_text(out / REFERENCES, methods.citations.bibtex())
     page = render(
         "report.html.j2",
-        name=folder.resolve().name,
-        record=record,
-        members=records,
-        model_title=model_title(record),
-        metrics=metrics,
-        split=split,
-        scores=metrics[split],
-        warnings=list(dict.fromkeys(record.warnings + verdict.result_warnings(record, metrics))),
+        name=run.folder.resolve().name,
+        run=run,
+        record=run.record,
+        model_title=model_title(run.record),
+        probe_note=probe_note([*run.members.values()]),
+        rescored=run.metrics != read_metrics(run.folder),
+        for_paper=for_paper,
         figures=figures,
-        figure_names=dict(zip(record.classes, names, strict=True)),
-        parts=_parts(rows, record),
-        mistakes=_mistakes(members, part, record.classes),
-        calibration_source=calibration_source(record),
-        methods=methods_paragraph(record, metrics, class_sizes),
+        tables={table.name: table for table in tables},
+        renamed={
+            new: old for old, new in zip(run.record.classes, names, strict=True) if old != new
+        },
+        mistakes=_mistakes(run),
+        calibration_source=calibration_source(run.record),
+        aggregation=aggregation(run),
+        methods=methods,
         words=verdict,
+        score_names=scores.NAMES,
+        undefined_note=scores.undefined_note,
+        capital=capital,
     )
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
+    write_text(out / REPORT, page)
 
 
-def _score_figures(
-    folder: Path, record: RunRecord, part: Predictions, scores: Metrics, names: list[str]
+def _figures(
+    run: RunView, names: list[str], for_paper: bool
 ) -> Iterator[tuple[str, Figure | None]]:
-    yield "confusion", score_figures.confusion_figure(np.array(scores["confusion_matrix"]), names)
-    yield "roc_pr", score_figures.curves_figure(part, names, record.positive_number)
-    yield "reliability", score_figures.reliability_figure(part, scores)
-    yield "referral", score_figures.referral_figure(part)
-    yield "tsne", score_figures.tsne_figure(read_feature_sample(folder), names)
+    positive, rows = run.record.positive_number, run.row_level
+    curves = score_figures.roc_curves(rows, names, positive)
+    yield "confusion", score_figures.confusion_figure(rows, names)
+    yield "roc_pr", score_figures.roc_and_precision_figure(rows, curves, positive)
+    yield "reliability", calibration.reliability_figure(rows)
+    yield "referral", calibration.referral_figure(rows)
+    yield "tsne", score_figures.tsne_figure(read_feature_sample(run.folder), names)
+    if run.members:
+        yield from _training_figures(run.members, names)
+    if not for_paper:
+        return
+    yield "flow", flow_figure(run, names)
+    for level in run.levels:
+        own = curves
+        if level.of_groups:
+            own = score_figures.roc_curves(level, names, positive)
+            yield "group_confusion", score_figures.confusion_figure(level, names)
+        yield f"{level.prefix}roc", score_figures.roc_figure(own, level.figure_title)
+        yield f"{level.prefix}calibration", calibration.risk_figure(level, positive, names)
+        yield f"{level.prefix}decision_curve", calibration.decision_figure(level)
+
+
+def _history(folder: Path, record: RunRecord) -> pd.DataFrame:
+    """With the probe's validation scores as epoch 0."""
+    path = folder / HISTORY
+    history = read_table(path).reindex(columns=_CURVES).apply(pd.to_numeric, errors="coerce")
+    if len(history) != record.training.epochs_run or history["epoch"].isna().any():
+        raise damaged(path)
+    if probe := record.training.probe:
+        history.loc[-1] = pd.Series(probe.model_dump() | {"epoch": 0})
+    return history.sort_index()
 
 
 def _training_figures(
-    members: list[Path], records: list[RunRecord], names: list[str]
+    members: dict[Path, RunRecord], names: list[str]
 ) -> Iterator[tuple[str, Figure]]:
-    histories = [pd.read_csv(member / "history.csv") for member in members]
-    best_epochs = [record.training.best_epoch for record in records]
-    yield "learning_curves", training_figures.learning_figure(histories, best_epochs)
-    if stages := _arrays(members[0] / "transforms.npz"):
-        yield "transforms", training_figures.transforms_figure(stages)
-    if records[0].settings.loss in ("cpls", "online"):
-        yield "targets", training_figures.targets_figure(np.load(members[0] / "targets.npy"), names)
+    first, record = next(iter(members.items()))
+    if stages := pictures_in(first / TRANSFORMS):
+        yield "transforms", training.transforms_figure(stages)
+    if not record.training.epochs_run:
+        return
+    histories = [_history(*member) for member in members.items()]
+    best_epochs = [member.training.best_epoch for member in members.values()]
+    yield "learning_curves", training.learning_figure(histories, best_epochs)
+    if record.settings.loss in ("cpls", "online"):
+        try:
+            matrices = np.load(first / TARGETS)
+        except (OSError, EOFError, ValueError) as error:
+            raise damaged(first / TARGETS) from error
+        yield "targets", training.targets_figure(matrices, names)
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
-    """A report needs no pictures, so a run can be shared without patients' tissue."""
-    return read_arrays(path) if path.exists() else {}
-
-
-def _parts(rows: pd.DataFrame, record: RunRecord) -> dict[str, dict[str, Any]]:
-    """The size of each split, or of each fold's test images."""
-    if record.kind == "cross-validation":
-        parts = {f"Fold {fold}": part for fold, part in rows.groupby("fold", sort=False)}
-    else:
-        titles = verdict.SPLIT_NAMES.items()
-        parts = {title.capitalize(): rows[rows["split"] == split] for split, title in titles}
-    return {
-        title: {
-            "classes": part["label"].value_counts().to_dict(),
-            "images": len(part),
-            "groups": len(set(part["group"]) - {""}),
-        }
-        for title, part in parts.items()
-        if len(part)
-    }
-
-
-def _mistakes(members: list[Path], part: Predictions, classes: list[str]) -> list[dict[str, Any]]:
+def _mistakes(run: RunView) -> list[dict[str, Any]]:
     pictures = {}
-    for member in members:
-        saved = _arrays(member / "mistakes.npz")
+    for folder in run.members or [run.folder]:
+        saved = pictures_in(folder / MISTAKES)
         for number, path in enumerate(saved.get("paths", [])):
             pictures[str(path)] = [saved[k][number] for k in ("images", "overlays") if k in saved]
-    shown = part.take(part.rows["path"].isin(pictures).to_numpy() & ~part.right)
-    confidence = shown.probabilities.max(axis=1)
+    wrong = run.part.take(~run.part.right)
+    if pictures:
+        wrong = wrong.take(wrong.rows["path"].isin(pictures).to_numpy())
+    confidence = wrong.probabilities.max(axis=1)
     return [
-        shown.rows.iloc[row][["path", "label", "group"]].to_dict()
+        wrong.rows.iloc[row][["path", "label", "group"]].to_dict()
         | {
-            "predicted": classes[shown.probabilities[row].argmax()],
+            "predicted": run.record.classes[wrong.probabilities[row].argmax()],
             "confidence": float(confidence[row]),
-            "pictures": [data_uri(picture) for picture in pictures[shown.rows["path"][row]]],
+            "pictures": [*map(data_uri, pictures.get(wrong.rows["path"][row], []))],
         }
         for row in np.argsort(-confidence, kind="stable")[:_MOST_MISTAKES]
     ]

@@ -1,13 +1,16 @@
 """How figures look, and how they are saved."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from matplotlib import font_manager, rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from oscc_tl.errors import UserError
 from oscc_tl.files import atomic
 from oscc_tl.report.pages import uri
 
@@ -18,6 +21,7 @@ _LINES = ("-", "--", "-.", ":")
 _MARKERS = "os^Dv<>PX"
 _FONT = "DejaVu Sans"
 _LONGEST_NAME = 24
+_MOST_IN_A_LEGEND = 24
 # A journal's column is 89 mm. Figures are drawn at that width, so their type is as printed.
 COLUMN = 3.5
 _PAGE_PX_AN_INCH = 138
@@ -27,7 +31,6 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None}},
     "png": {"pil_kwargs": {"compress_level": 2}},
 }
-FIGURE_SUFFIXES = tuple(_FORMATS)
 
 _STYLE: dict[Any, Any] = {
     "font.family": _FONT,
@@ -46,14 +49,13 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 7,
     "figure.constrained_layout.use": True,
-    # TrueType, since journals refuse Type 3 fonts.
-    "pdf.fonttype": 42,
     "svg.hashsalt": "oscc_tl",
 }
 
 
-def figure_style() -> AbstractContextManager[None]:
-    return rc_context(_STYLE)
+def figure_style(for_paper: bool = True) -> AbstractContextManager[None]:
+    # Journals refuse Type 3 fonts, but embedding TrueType takes half of a figure's time.
+    return rc_context(_STYLE | {"pdf.fonttype": 42 if for_paper else 3})
 
 
 def line_style(number: int) -> dict[str, Any]:
@@ -66,15 +68,35 @@ def point_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
 
 
-def figure_names(classes: Sequence[str]) -> list[str]:
-    """Class names for figures. One too long or beyond the font becomes "Class N"."""
+def fits(text: str, longest: int = _LONGEST_NAME) -> bool:
+    """Whether a user's text is short enough for a figure, and within its font."""
     glyphs = font_manager.get_font(font_manager.findfont(_FONT)).get_charmap()
-    return [
-        name
-        if len(name) <= _LONGEST_NAME and all(ord(sign) in glyphs for sign in name)
-        else f"Class {number}"
-        for number, name in enumerate(classes, 1)
-    ]
+    return len(text) <= longest and all(ord(sign) in glyphs for sign in text)
+
+
+def figure_names(names: Sequence[str], stand_in: str = "Class") -> list[str]:
+    """Names for figures. One that does not fit becomes "Class N"."""
+    return [name if fits(name) else f"{stand_in} {n}" for n, name in enumerate(names, 1)]
+
+
+def unit_square(axes: Axes, across: str, up: str) -> None:
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=across, ylabel=up)
+
+
+def legend_below(figure: Figure, keys: Sequence[Any], labels: Sequence[str]) -> None:
+    """Add a legend of as many columns as fit, and make the figure taller by it."""
+    if len(labels) > _MOST_IN_A_LEGEND:
+        return
+    labels = [label.replace(": ", ":\n", 1) if len(label) > 52 else label for label in labels]
+    columns = min(len(labels), max(1, 58 // (max(map(len, labels)) + 8)))
+    lines = sum(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(figure.get_figheight() + 0.15 * math.ceil(lines / columns))
+    figure.legend(keys, labels, loc="outside lower center", ncols=columns, columnspacing=1.2)
+
+
+def check_dpi(dpi: int) -> None:
+    if not 50 <= dpi <= 1200:
+        raise UserError(f"--dpi must be from 50 to 1200, not {dpi}. Journals ask for 300 or 600.")
 
 
 def save_figure(figure: Figure, folder: Path, name: str, dpi: int) -> dict[str, Any]:
@@ -87,8 +109,8 @@ def save_figure(figure: Figure, folder: Path, name: str, dpi: int) -> dict[str, 
         engine.execute(figure)
     with rc_context({"figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
-    for suffix, options in _FORMATS.items():
-        with atomic(folder / f"{name}.{suffix}") as partial:
-            figure.savefig(partial, format=suffix, dpi=dpi, **options)
+        for suffix, options in _FORMATS.items():
+            with atomic(folder / f"{name}.{suffix}") as partial:
+                figure.savefig(partial, format=suffix, dpi=dpi, **options)
     svg = (folder / f"{name}.svg").read_bytes()
     return {"src": uri(svg, "svg+xml"), "width": round(figure.get_figwidth() * _PAGE_PX_AN_INCH)}

@@ -1,11 +1,16 @@
+import re
 import shutil
 
+import docx
 import pytest
+from matplotlib.text import Text
+from PIL import Image
 from playwright.sync_api import sync_playwright
+from sklearn.metrics import roc_auc_score
 
-from oscc_tl.report.methods import methods_paragraph
 from oscc_tl.report.run_report import write_report
 from oscc_tl.runs.record import Calibration
+from oscc_tl.tables import read_table
 from tests.runs import simulated
 from tests.runs.simulated import make_held_out, make_record, write_run
 
@@ -13,8 +18,9 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWar
 
 SCRIPT = "<script>alert(1)</script>"
 CLASSES = [SCRIPT, "正常", r"$\nope$", "_stroma"]
-FIGURES = {"confusion", "roc_pr", "reliability", "referral", "tsne"}
-FIGURES |= {"learning_curves", "transforms", "targets"}
+RELEASED = {"confusion", "roc_pr", "reliability", "referral", "tsne"}
+RELEASED |= {"learning_curves", "transforms", "targets"}
+FIGURES = RELEASED | {"flow", "roc", "group_roc", "group_confusion"}
 BROWSER_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -29,7 +35,8 @@ BROWSER_FLAGS = [
 def run(tmp_path_factory):
     """A run with awkward names, reported after its folder was moved."""
     folder = tmp_path_factory.mktemp("report") / "first"
-    record = make_record(CLASSES, loss="cpls", cpls_warmup=2, by=["magnification"])
+    settings = {"by": ["magnification"], "group_name": "<u>case", "dpi": 60}
+    record = make_record(CLASSES, loss="cpls", cpls_warmup=2, **settings)
     record.warnings = ["Two <i>splits</i> share a slide."]
     held_out = make_held_out(CLASSES, images=80, groups=12, skill=1.5, prefix='="><b>')
     metrics = simulated.write_trained_run(folder, record, held_out)
@@ -38,18 +45,40 @@ def run(tmp_path_factory):
     return folder, metrics
 
 
-def test_figures_are_saved_and_names_stay_text(run):
+def texts(figure):
+    return [text.get_text() for text in figure.findobj(Text)]
+
+
+@pytest.mark.slow
+def test_every_format_is_saved_and_names_stay_text(run):
     folder, _ = run
-    for suffix, signature in [("png", b"\x89PNG"), ("pdf", b"%PDF")]:
+    for suffix, signature in [("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xml")]:
         files = list(folder.glob(f"figures/*.{suffix}"))
         assert {file.stem for file in files} == FIGURES
         assert all(file.read_bytes().startswith(signature) for file in files)
+    assert {Image.open(file).width for file in folder.glob("figures/*.png")} == {3.5 * 60}
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert "<script" not in page
+    assert "<script" not in page and "<u>" not in page
     assert "&lt;script&gt;alert(1)" in page
-    assert "(Class 2 in the figures)" in page
+    assert "正常 is Class 2 in the figures" in page
+    shown = set(re.findall(r'id="table-(\w+)"', page))
+    assert shown == {file.stem for file in folder.glob("tables/*.csv")}
+    assert shown == {file.stem for file in folder.glob("tables/*.tex")} - {"tables"}
+    assert len(docx.Document(folder / "tables" / "tables.docx").tables) == len(shown)
 
 
+@pytest.mark.slow
+def test_the_checklist_has_every_item_and_names_files_that_exist(run):
+    folder, _ = run
+    checklist = read_table(folder / "tables" / "tripod_ai.csv")
+    assert len(checklist) == 52
+    assert {int(item.rstrip("abcdefg")) for item in checklist["Item"]} == set(range(1, 28))
+    named = set(re.findall(r"[\w/]+\.(?:csv|md|pdf|html)", checklist.to_csv()))
+    assert "tables/group_subgroups.csv" in named
+    assert [name for name in named if not (folder / name).exists()] == []
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on PATH")
 def test_the_page_in_a_browser(run):
     folder, metrics = run
@@ -63,10 +92,15 @@ def test_the_page_in_a_browser(run):
             page.on(event, lambda happened: events.append(happened))
         page.on("request", lambda request: requests.append(request.url))
         page.goto((folder / "report.html").as_uri())
-        assert f"{metrics['test']['balanced_accuracy']:.1%}" in page.inner_text("#result")
-        for warning in ("synthetic", "only 12 groups", "Two <i>splits</i> share"):
+        result = page.inner_text("#result")
+        assert f"{metrics['test']['per_group']['balanced_accuracy']:.1%}" in result
+        assert "12 test <u>cases" in result
+        assert f"{metrics['test']['balanced_accuracy']:.1%}" in page.inner_text("#second")
+        for warning in ("synthetic", "only 12 <u>cases", "Two <i>splits</i> share"):
             assert warning in page.inner_text("#warnings")
-        for text in (*CLASSES, "By magnification", "not a medical device"):
+        assert page.evaluate("document.documentElement.scrollHeight") < 2000
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        for text in (*CLASSES, "magnification: 40x", "not a medical device"):
             assert text in page.inner_text("body")
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert len(widths) == len(FIGURES) + 2 * 12
@@ -77,31 +111,38 @@ def test_the_page_in_a_browser(run):
     assert requests == [(folder / "report.html").as_uri()]
 
 
-def test_a_cross_validation_is_reported_from_its_folds(tmp_path):
-    simulated.write_cross_validation(tmp_path)
+@pytest.mark.slow
+def test_a_cross_validation_has_the_paper_and_its_folds_do_not(tmp_path, drawn):
+    simulated.write_cross_validation(tmp_path, folds=2, group_name="patient")
+    write_report(tmp_path / "fold-0")
+    assert set(drawn) < RELEASED and not (tmp_path / "fold-0" / "tables").exists()
     page = write_report(tmp_path).read_text(encoding="utf-8")
-    for text in ("3-fold cross-validation", "Only fold 0 is shown", "By fold", "285 s for all"):
+    for text in (
+        "2-fold cross-validation",
+        "16 test patients with 200 images, pooled",
+        "190 s for all",
+    ):
         assert text in page
     assert "The positive class is <b>OSCC</b>" in page
-    assert "does not carry to new patients or scanners" in page
+    subgroups = read_table(tmp_path / "tables" / "subgroups.csv")
+    assert subgroups.iloc[1, :3].tolist() == ["fold: 1", "8", "100"]
+    assert {"calibration", "decision_curve", "group_calibration"} < set(drawn)
+    sizes = [text.get_size() for figure in drawn.values() for text in figure.findobj(Text)]
+    assert min(sizes) >= 6
+
+    table = read_table(tmp_path / "predictions.csv")
+    auroc = roc_auc_score(table["label"] == "OSCC", table["p_OSCC"].astype(float))
+    assert any(text.startswith(f"OSCC: AUROC {auroc:.3f} (") for text in texts(drawn["roc"]))
+    assert len(drawn["roc"].axes[0].collections) == 1
 
 
-def test_an_evaluation_of_one_image_is_reported(tmp_path):
+def test_an_undefined_score_is_shown_with_its_reason(tmp_path, drawn):
     record = make_record(kind="evaluation")
     record.calibration = Calibration(split="none", temperature=1)
-    write_run(tmp_path, record, make_held_out(images=1, groups=0, splits=["test"]))
+    metrics = write_run(tmp_path, record, make_held_out(images=1, groups=0, splits=["test"]))
     page = write_report(tmp_path).read_text(encoding="utf-8")
+    headline = re.search('id="result">(.*?)</p>', page, re.S)[1]
+    assert "Balanced accuracy is <b>undefined</b>" in headline and "%" not in headline
+    assert metrics["test"]["undefined"]["balanced_accuracy"].rstrip(".") in headline
     assert "AUROC<b>undefined</b>" in page
-    assert "Learning curves" not in page
-
-
-def test_the_methods_follow_the_settings(tmp_path):
-    paper = {"stain": "reinhard", "median": True, "views": "paper", "schedule": "halving"}
-    paper |= {"loss": "cpls", "cpls_beta": 0.3, "patience": 5}
-    phrases = ("Reinhard", "median", "five fixed views", "halved", "β = 0.3", "stopping after 5")
-    for settings in (paper, {}):
-        record = make_record(**settings)
-        metrics = write_run(tmp_path, record, make_held_out(images=30))
-        text = methods_paragraph(record, metrics, {"Normal": 150, "OSCC": 150})
-        assert [phrase in text for phrase in phrases] == [bool(settings)] * len(phrases)
-        assert f"T = {record.calibration.temperature:.2f}" in text
+    assert not {"roc", "learning_curves"} & set(drawn)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from oscc_tl.report.tables.table import Table
+from oscc_tl.report.tables.table import INTERVAL, Table
 
 _GREEK = "αβγδεζηθικμνξπρστυφχψω"
 _SIGNS = (
@@ -17,7 +17,7 @@ _SIGNS = (
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        # After a row's \\, a bare [ or * would be read as its option.
+        # After a row's end, a bare [ or * would be read as its option.
         "[": "{[}",
         "*": "{*}",
         "λ": r"$\lambda$",
@@ -36,8 +36,8 @@ _SIGNS = (
 _BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-Ýß-ïñ-ýÿĆćČčĚěĞğİıŁłŃńŇňŐőŒœŘřŚśŞşŠšŮůŰűŹ-ž–—‘’“”]+")
 # A longer table would not fit on a page, so it may break.
 _MOST_ROWS_IN_A_FLOAT = 22
-# Letters of small type across an article's page.
-_LINE = 80
+# Letters of small type across an article's page, with its own margins and with narrow ones.
+_NARROW_LINE, _WIDE_LINE = 80, 120
 
 
 def latex_text(text: str) -> str:
@@ -46,33 +46,41 @@ def latex_text(text: str) -> str:
         return rf"\ifdefined\Umathcode {match[0]}\else {codes}\fi{{}}"
 
     escaped = unicodedata.normalize("NFC", text).translate(str.maketrans(_SIGNS))
-    return _BEYOND_PDFLATEX.sub(as_code_points, escaped)
+    escaped = INTERVAL.sub(lambda match: match[0].replace(" ", "~"), escaped)
+    # Two hyphens would become a dash.
+    return _BEYOND_PDFLATEX.sub(as_code_points, escaped.replace("--", "-{}-"))
 
 
-def _columns(table: Table) -> list[str]:
-    """Natural columns where they fit the page, and wrapping ones where they would not."""
-    sides = ["l" if n < table.text_columns else "r" for n in range(len(table.header))]
-    columns = zip(table.header, *table.rows, strict=True)
-    if sum(2 + max(map(len, column)) for column in columns) <= _LINE:
-        return sides
-    ragged = {"l": r"\raggedright", "r": r"\raggedleft"}
-    return [
-        rf">{{{ragged[side]}\arraybackslash}}p{{\dimexpr {share:.4f}\linewidth-2\tabcolsep}}"
-        for side, share in zip(sides, table.widths(), strict=True)
+def _grid(table: Table) -> tuple[str, list[str]]:
+    """The columns' definition and the rows. Cells wrap only if the page is too narrow for them."""
+    rows, count = [table.header, *table.rows], len(table.header)
+    worded = [number < table.text_columns for number in range(count)]
+    columns, starts = "".join("l" if words else "r" for words in worded), [""] * count
+    # Natural columns of a table that breaks across pages would need a second pass to line up.
+    if table.letters_across() > _NARROW_LINE or len(table.rows) > _MOST_ROWS_IN_A_FLOAT:
+        widths = (
+            rf"p{{\dimexpr {share:.4f}\linewidth-2\tabcolsep}}"
+            for share in table.widths(_WIDE_LINE)
+        )
+        columns = "\n  ".join(widths)
+        starts = [r"\raggedright " if words else r"\raggedleft " for words in worded]
+    lines = [
+        " & ".join(start + latex_text(cell) for start, cell in zip(starts, row, strict=True))
+        + r" \tabularnewline"
+        for row in rows
     ]
+    return f"{{{columns}}}", lines
 
 
 def as_latex(table: Table) -> str:
-    """For \\input. It needs the packages booktabs, array and longtable."""
-    rows = [table.header, *table.rows]
-    header, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in rows)
+    """For \\input. Its first line names the packages that it needs."""
+    columns, (header, *body) = _grid(table)
     caption = rf"\caption{{{latex_text(table.title)}.}}"
-    columns = "{" + "\n  ".join(_columns(table)) + "}"
     small, head = r"\footnotesize\setlength{\tabcolsep}{3pt}", [r"\toprule", header, r"\midrule"]
     note = [rf"\par\smallskip\raggedright {latex_text(table.note)}\par"] if table.note else []
     if len(body) <= _MOST_ROWS_IN_A_FLOAT:
         start = [
-            rf"\begin{{table}}[htbp]\centering{small}",
+            rf"\begin{{table}}[htbp]\centering{small}\setlength{{\belowcaptionskip}}{{4pt}}",
             caption,
             rf"\begin{{tabular}}{columns}",
         ]
@@ -81,13 +89,14 @@ def as_latex(table: Table) -> str:
         start = [rf"\begingroup{small}", rf"\begin{{longtable}}{columns}", rf"{caption} \\"]
         start += [*head, r"\endfirsthead", *head, r"\endhead"]
         lines = [*start, *body, r"\bottomrule", r"\end{longtable}", *note, r"\endgroup"]
-    return "\n".join([r"% Needs \usepackage{booktabs,array,longtable}.", *lines]) + "\n"
+    packages = "booktabs" if len(body) <= _MOST_ROWS_IN_A_FLOAT else "booktabs,longtable"
+    return "\n".join([rf"% Needs \usepackage{{{packages}}}.", *lines]) + "\n"
 
 
 def latex_document(tables: Sequence[Table]) -> str:
     """A whole document, with a table on each page."""
     preamble = (
         "\\documentclass{article}\n\\usepackage[margin=2cm]{geometry}\n"
-        "\\usepackage{booktabs,array,longtable}\n\\begin{document}\n"
+        "\\usepackage{booktabs,longtable}\n\\begin{document}\n"
     )
     return preamble + "\\clearpage\n".join(map(as_latex, tables)) + "\\end{document}\n"

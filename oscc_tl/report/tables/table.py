@@ -2,9 +2,12 @@
 
 import re
 import string
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 _MARKDOWN = {sign: f"\\{sign}" for sign in set(string.punctuation) - set("%(),.-;:'/=")}
+INTERVAL = re.compile(r"\(\S+ to \S+\)")
+_UNBROKEN = re.compile(rf"{INTERVAL.pattern}|\S+")
 # XML cannot hold these, and TeX would obey some of them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -29,13 +32,26 @@ class Table:
         self.title, self.note = _one_line(self.title), _one_line(self.note)
         self.header, *self.rows = ([*map(_one_line, row)] for row in [self.header, *self.rows])
 
-    def widths(self) -> list[float]:
-        """Each column's share of a page's width. Its longest word fits, and long cells wrap."""
-        needs = []
-        for title, *cells in zip(self.header, *self.rows, strict=True):
-            word = max(map(len, " ".join([title, *cells]).split()), default=0)
-            needs.append(3 + max(min(word, 20), min(max(map(len, cells), default=0), 90) * 0.6))
-        return [need / sum(needs) for need in needs]
+    def letters_across(self) -> int:
+        """The width of the table if no cell wraps."""
+        return sum(_longest(column) for column in zip(self.header, *self.rows, strict=True))
+
+    def widths(self, line: int) -> list[float]:
+        """Each column's share of a line of so many letters.
+
+        A column gets room for its longest word or interval first, then its part of what is left.
+        """
+        columns = list(zip(self.header, *self.rows, strict=True))
+        least = [min(22, _longest(_UNBROKEN.findall(" ".join(column)))) for column in columns]
+        wanted = [_longest(column) - n + 1 for column, n in zip(columns, least, strict=True)]
+        spare = max(0, line - sum(least))
+        letters = [n + spare * more / sum(wanted) for n, more in zip(least, wanted, strict=True)]
+        return [n / sum(letters) for n in letters]
+
+
+def _longest(texts: Iterable[str]) -> int:
+    """In letters, with the gap between columns."""
+    return 2 + max(map(len, texts), default=0)
 
 
 def as_plain_text(table: Table) -> str:

@@ -1,0 +1,237 @@
+"""The sentences on what a model sees, what it is, and how it was trained."""
+
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
+
+from oscc_tl.report.methods.references import Citations
+from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.verdict import counted, plural
+
+# Each network's name in print, and the work to cite for it.
+MODELS = {
+    **{f"vgg{depth}": (f"VGG{depth}", "simonyan2015") for depth in (16, 19)},
+    **{f"resnet{depth}": (f"ResNet{depth}", "he2016") for depth in (18, 50, 101, 152)},
+    "inceptionv3": ("InceptionV3", "szegedy2016"),
+    "mobilenet": ("MobileNet", "howard2017"),
+    "densenet121": ("DenseNet-121", "huang2017"),
+    "googlenet": ("GoogLeNet", "szegedy2015"),
+    "efficientnetv2b0": ("EfficientNetV2-B0", "tan2021"),
+    "dinov2": ("DINOv2", "oquab2024"),
+    "dinov2-base": ("DINOv2-base", "oquab2024"),
+    "dinov2-large": ("DINOv2-large", "oquab2024"),
+    "vit-base": ("ViT-Base", "dosovitskiy2021"),
+    "phikon": ("Phikon", "filiot2023"),
+    "phikon-v2": ("Phikon-v2", "filiot2024"),
+    "midnight": ("Midnight", "karasikov2025"),
+    "hibou-b": ("Hibou-B", "nechaev2024"),
+    "uni": ("UNI", "chen2024"),
+    "uni2-h": ("UNI2-h", "chen2024"),
+    "virchow2": ("Virchow2", "zimmermann2024"),
+    "h-optimus-0": ("H-optimus-0", "saillard2024"),
+    "h0-mini": ("H0-mini", "filiot2025"),
+    "gigapath": ("Prov-GigaPath", "xu2024"),
+    "baseline": ("Baseline CNN", "panigrahi2023"),
+    "residual-baseline": ("Residual baseline CNN", "panigrahi2023"),
+    "custom": ("Custom network", None),
+    "attention": ("Gated attention", "ilse2018"),
+}
+STAINS = {
+    "reinhard": ("Reinhard stain normalisation on tissue pixels", "reinhard2001"),
+    "reinhard-plain": ("Reinhard stain normalisation", "reinhard2001"),
+    "macenko": ("Macenko stain normalisation", "macenko2009"),
+}
+_VIEWS = {
+    "flips": "one of the eight flips and quarter turns, drawn for each image in each epoch",
+    "paper": "five fixed views of each image (vertical flip, horizontal flip, 1.2× centre zoom, "
+    "and turns of 90° and 180°)",
+}
+_SCHEDULES = {
+    "cosine": "reached after a warm-up of one epoch (at most a tenth of the steps) and then "
+    "lowered along a cosine",
+    "halving": "halved every 5 epochs",
+    "constant": "held constant",
+}
+_KEPT = {
+    "accuracy": "the epoch with the highest validation accuracy",
+    "balanced_accuracy": "the epoch with the highest balanced validation accuracy",
+    "loss": "the epoch with the lowest validation loss",
+    "last": "the last epoch",
+}
+
+
+def shared_name(source: str) -> str:
+    """A report is for sharing, so it names files without the folders that they lay in."""
+    # This kind of path knows the separators of every system.
+    path = PureWindowsPath(source)
+    return path.name if path.root or source.startswith((".", "~")) else source
+
+
+def _attends(record: RunRecord) -> bool:
+    return record.settings.aggregate == "attention" and record.settings.epochs > 0
+
+
+def model_title(record: RunRecord) -> str:
+    name = record.model.name
+    if record.data.bags:
+        return "Gated attention" if _attends(record) else "A linear model of each bag's mean"
+    return MODELS[name][0] if name in MODELS else shared_name(name)
+
+
+def starts_from_probe(record: RunRecord) -> bool:
+    return record.settings.head_start == "probe"
+
+
+def probe_note(members: Sequence[RunRecord]) -> str | None:
+    """Says so where the model is the probe, though more training was tried."""
+    kept = sum(bool(r.training.probe) and not r.training.best_epoch for r in members)
+    if not (kept and members[0].settings.epochs):
+        return None
+    where = f" in {kept} of {len(members)} folds" if len(members) > 1 else ""
+    return f"The probe, epoch 0, was kept{where}: no later epoch did better on validation."
+
+
+def model_sentences(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> list[str]:
+    """`members` are the records of the models that were trained: the run's own, or its folds'."""
+    if record.data.bags:
+        sentences = _bags(record, cite)
+    else:
+        sentences = _preparation(record, cite) + _network(record, cite)
+    if starts_from_probe(record):
+        sentences += _probe(record, members, cite)
+    if record.settings.epochs:
+        sentences += filter(None, [*_training(record, cite), probe_note(members)])
+    if record.settings.test_views > 1:
+        sentences.append("Predictions were averaged over the eight flips and quarter turns.")
+    return sentences
+
+
+def _bags(record: RunRecord, cite: Citations) -> list[str]:
+    bags = record.data.bags
+    assert bags
+    encoder, work = MODELS.get(bags.encoder or "", (bags.encoder, None))
+    source = f" from {shared_name(encoder)}" if encoder else ""
+    source += f" ({cite(work)})" if work else ""
+    sentences = [
+        f"Each bag held one vector of {bags.width:,} features{source} for each of its tiles "
+        f"(median, {counted(bags.tiles, 'tile')})."
+    ]
+    if not _attends(record):
+        return [*sentences, "A dense layer classified the mean of a bag's vectors."]
+    return [
+        *sentences,
+        f"Gated attention ({cite('ilse2018')}) weighted a bag's tiles, and a dense layer "
+        f"classified their weighted mean ({record.model.trainable_parameters:,} parameters).",
+        "Each training step saw a random half of a bag's tiles, 512 at most, and every reported "
+        "score used all of them.",
+    ]
+
+
+def _preparation(record: RunRecord, cite: Citations) -> list[str]:
+    settings, data, side = record.settings, record.data, record.model.image_size
+    scale = f" at {data.microns_per_pixel:g} µm/px" if data.microns_per_pixel else ""
+    steps = [f"resized to {side} × {side} px ({data.resize_filter})"]
+    if settings.stain in STAINS:
+        method, work = STAINS[settings.stain]
+        steps.append(f"given {method} ({cite(work)}), to a reference fitted on the training split")
+    steps += ["passed through a 3 × 3 median filter"] if settings.median else []
+    changes = [_VIEWS[settings.views]] if settings.views in _VIEWS else []
+    if settings.zoom:
+        changes.append(f"a random zoom of up to {1 + settings.zoom:g}×")
+    if settings.stain_jitter and settings.epochs:
+        strength = f"strength {settings.stain_jitter:g}"
+        changes.append(f"stain jitter in HED space ({strength}; {cite('tellez2019')})")
+    augmented = f"Training images were augmented with {', and '.join(changes)}."
+    size = " × ".join(map(str, data.field_px))
+    return [
+        f"Each image (median size {size} px{scale}) was {', then '.join(steps)}.",
+        augmented if changes and settings.epochs else "No augmentation was used.",
+    ]
+
+
+def _network(record: RunRecord, cite: Citations) -> list[str]:
+    model, settings = record.model, record.settings
+    work = MODELS[model.name][1] if model.name in MODELS else "dosovitskiy2021"
+    name = model_title(record) + (f"; {cite(work)}" if work else "")
+    start = "random weights"
+    if model.weights.source != "none":
+        start = f"{shared_name(model.weights.source)} (licence: {model.weights.licence})"
+    sentences = [f"The network ({name}) was initialised from {start}."]
+    if first := model.weights.instead_of:
+        sentences.append(f"Those weights stood in for {first}, which could not be reached.")
+    pooling = "the mean of the last feature map"
+    if settings.pooling == "depths":
+        pooling += ", joined with each channel's mean and SD at several depths of the network"
+    if settings.head == "paper":
+        sentences.append(f"Its head was that of the oral cancer study ({cite('panigrahi2023')}).")
+    elif "baseline" not in model.name and model.name != "custom":
+        dropout = f", after dropout of {settings.dropout:g}" if settings.epochs else ""
+        sentences.append(f"Its head was one dense layer{dropout}, which read {pooling}.")
+    frozen = f"Layers up to depth {model.frozen_depth} of {model.depth} were frozen"
+    sentences.append(
+        f"{frozen if model.frozen_depth else 'No layer was frozen'}, and "
+        f"{model.trainable_parameters:,} of {model.parameters:,} parameters were trained."
+    )
+    return sentences
+
+
+def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> list[str]:
+    settings = record.settings
+    probes = [r.training.probe for r in members if r.training.probe]
+    weighted = "class-weighted " if settings.class_weights == "balanced" else ""
+    features = "mean vector of each bag" if record.data.bags else "features of the frozen network"
+    if probes and probes[0].views > 1:
+        features += f", averaged over {probes[0].views} flips and turns"
+    strengths = sorted(probe.strength for probe in probes)
+    ends = dict.fromkeys(f"{strength:g}" for strength in strengths[:1] + strengths[-1:])
+    value = f" ({' to '.join(ends)})" if ends else ""
+    whole = f" that kept {plural(settings.group_name)} whole" if record.data.grouping else ""
+    sentences = [
+        f"The dense layer was {'first ' if settings.epochs else ''}fitted as a linear probe: "
+        f"{weighted}ridge regression ({cite('hoerl1970')}) on the standardised {features}. Its "
+        f"strength{value} was chosen by folds inside the training split{whole}."
+    ]
+    if settings.epochs:
+        training = "Training" if record.data.bags else "Fine-tuning"
+        return [*sentences, f"{training} began from that probe ({cite('kumar2022')}), epoch 0."]
+    return [*sentences, "There was no further training."]
+
+
+def _targets(record: RunRecord, cite: Citations) -> str:
+    settings = record.settings
+    if settings.loss == "smooth":
+        return f"smoothed labels (α = {settings.smoothing:g}; {cite('szegedy2016')})"
+    if settings.loss == "online":
+        return f"an even mix of hard labels and online label smoothing ({cite('zhang2021')})"
+    if settings.loss == "cpls":
+        return (
+            f"labels from confusion-penalty label smoothing ({cite('kuiry2024')}; "
+            f"β = {settings.cpls_beta:g}, {counted(settings.cpls_warmup, 'warm-up epoch')}, "
+            "confusion matrix from the validation split)"
+        )
+    return "hard labels"
+
+
+def _training(record: RunRecord, cite: Citations) -> list[str]:
+    settings = record.settings
+    weighted = (
+        ", weighted by inverse class frequency," if settings.class_weights == "balanced" else ""
+    )
+    sentences = [
+        f"We minimised the cross-entropy against {_targets(record, cite)}{weighted} using Adam "
+        f"({cite('kingma2015')}) with a decoupled weight decay of {settings.weight_decay:g} "
+        f"({cite('loshchilov2019')}) and batches of {settings.batch_size} (seed {settings.seed}). "
+        f"The learning rate was {settings.learning_rate:g}, {_SCHEDULES[settings.schedule]}."
+    ]
+    if settings.layer_decay < 1:
+        sentences.append(f"The first trained layer had {settings.layer_decay:g} times that rate.")
+    if settings.weight_averaging:
+        sentences.append(f"Weights were averaged with momentum {settings.weight_averaging:g}.")
+    length = counted(settings.epochs, "epoch")
+    if settings.patience:
+        length = f"up to {length}, stopping after {settings.patience} without improvement"
+    kept = _KEPT[settings.best_by]
+    if settings.first_eligible_epoch > 1 and settings.best_by != "last":
+        kept += f" from epoch {settings.first_eligible_epoch} on"
+    if record.kind == "single":
+        kept += f" (epoch {record.training.best_epoch})"
+    return [*sentences, f"Training ran for {length}, and we kept {kept}."]

@@ -1,0 +1,153 @@
+"""Who is in a run: what was left out, the size of each split, and the manifest's columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.report.run_view import RunView, capital
+from oscc_tl.report.tables.table import Table
+from oscc_tl.runs.verdict import plural
+from oscc_tl.stats.binning import number_in
+
+_NOT_OF_A_PATIENT = ("path", "label", "group", "split", "digest", "fold")
+_MISSING = ("", "na", "n/a", "nan", "null", "-", "?")
+# A column of numbers with no more values than this, such as a grade, is counted like words.
+_MOST_GRADES = 6
+_MOST_VALUES = 12
+_MOST_PARTS_ACROSS = 10
+
+
+def group_count(rows: pd.DataFrame) -> int:
+    """An image without a group counts as one, as it does in the scores."""
+    return int(_units(rows).nunique())
+
+
+def _units(rows: pd.DataFrame) -> pd.Series:
+    return rows["group"].where(rows["group"] != "", rows["path"])
+
+
+def _columns(run: RunView) -> dict[str, pd.DataFrame]:
+    parts = run.parts()
+    if len(parts) == 1:
+        return parts
+    return (parts if len(parts) <= _MOST_PARTS_ACROSS else {}) | {"All": run.rows}
+
+
+def found(run: RunView) -> tuple[int, int | None]:
+    """The files and the groups at the start. An old run did not count its groups."""
+    data = run.record.data
+    return data.found or len(run.rows) + sum(data.left_out.values()), data.groups_found
+
+
+def exclusions(run: RunView) -> dict[str, tuple[int, int]]:
+    """The files, and the whole groups, that were lost for each reason."""
+    files, groups = run.record.data.left_out, dict(run.record.data.groups_left_out)
+    joined = (run.record.data.groups_found or 0) - sum(groups.values()) - group_count(run.rows)
+    groups |= {"joined to another that shares a picture": joined} if joined > 0 else {}
+    return {reason: (files.get(reason, 0), groups.get(reason, 0)) for reason in files | groups}
+
+
+def flow_table(run: RunView) -> Table:
+    left_out, word = run.record.data.left_out, run.record.settings.group_name
+    start = {"Found": found(run)} | {f"Left out: {why}": n for why, n in exclusions(run).items()}
+    counts_groups = run.record.data.groups_found is not None
+    rows = [
+        [step, f"{files:,}", f"{groups:,}" if counts_groups else ""]
+        for step, (files, groups) in start.items()
+    ]
+    steps = {"Used": run.rows} | run.parts() | {"Scored": run.part.rows}
+    rows += [[step, f"{len(part):,}", f"{group_count(part):,}"] for step, part in steps.items()]
+    if groups := run.scores["per_group"]:
+        if groups["mixed_groups"]:
+            without = run.scores["images"] - groups["images"]
+            rows.append(
+                ["No verdict: several labels", f"{without:,}", f"{groups['mixed_groups']:,}"]
+            )
+        rows.append([f"Scored by {word}", f"{groups['images']:,}", f"{groups['groups']:,}"])
+    header, *rows = (
+        row[: 3 if run.grouped else 2]
+        for row in [["Step", capital(plural(run.noun)), capital(plural(word))], *rows]
+    )
+    note = (
+        "left_out.csv names each file that was left out." if left_out else "No file was left out."
+    )
+    return Table("flow", "From the files found to those scored", header, rows, note)
+
+
+def split_table(run: RunView) -> Table:
+    columns = _columns(run)
+    counts = [part["label"].value_counts() for part in columns.values()]
+    rows = [[name, *(f"{n.get(name, 0):,}" for n in counts)] for name in run.record.classes]
+    rows.append(["All", *(f"{len(part):,}" for part in columns.values())])
+    where = "fold's test set" if run.record.kind == "cross-validation" else "split"
+    title = f"{capital(plural(run.noun))} of each class in each {where}"
+    return Table("split", title, ["Class", *columns], rows)
+
+
+def cohort_table(run: RunView) -> Table:
+    """A paper's first table. It counts groups, or images where there are none."""
+    noun = run.record.settings.group_name if run.grouped else run.noun
+    columns, everyone = _columns(run), _units(run.rows)
+    parts = [everyone[part.index] for part in columns.values()]
+    rows = [[capital(plural(noun)), *(f"{units.nunique():,}" for units in parts)]]
+    if run.grouped:
+        title = f"{capital(plural(run.noun))} per {noun}, median (IQR)"
+        rows.append([title, *(_median(units.value_counts()) for units in parts)])
+    rows += _shares("Class", run.rows["label"], run.record.classes, parts)
+    for name in run.rows.columns.difference(_NOT_OF_A_PATIENT, sort=False):
+        rows += _described(name, run.rows[name].str.strip(), everyone, parts)
+    note = "Numbers are counts (%), unless a row says otherwise. IQR is the interquartile range."
+    if run.grouped:
+        note += f" One {noun} counts under every value that its {plural(run.noun)} have."
+    where = "fold's test set" if run.record.kind == "cross-validation" else "split"
+    return Table("cohort", f"{capital(plural(noun))} in each {where}", ["", *columns], rows, note)
+
+
+def _median(values: pd.Series) -> str:
+    if values.empty:
+        return "–"
+    low, middle, high = (
+        np.format_float_positional(quartile, 4, fractional=False, trim="-")
+        for quartile in values.quantile([0.25, 0.5, 0.75])
+    )
+    return f"{middle} ({low} to {high})"
+
+
+def _share(count: int, units: pd.Series) -> str:
+    return f"{count:,} ({count / units.nunique():.0%})"
+
+
+def _shares(
+    name: str, cells: pd.Series, values: list[str], parts: list[pd.Series]
+) -> Iterator[list[str]]:
+    counts = [(units.groupby(cells).nunique(), units) for units in parts]
+    for value in values:
+        yield [f"{name}: {value}", *(_share(n.get(value, 0), units) for n, units in counts)]
+
+
+def _described(
+    name: str, cells: pd.Series, everyone: pd.Series, parts: list[pd.Series]
+) -> Iterator[list[str]]:
+    """`everyone` and each of `parts` give the unit of each of their rows."""
+    cells = cells.mask(cells.str.casefold().isin(_MISSING))
+    values = sorted(set(cells.dropna()), key=lambda text: (len(text) * text[:1].isdigit(), text))
+    numbers = cells.map({text: number_in(text) for text in values}).astype(float)
+    # A stray "unknown" among ages is a missing age.
+    if numbers.nunique() > max(_MOST_GRADES, len(values) / 2):
+        cells = numbers
+        # A tile's position or sharpness says nothing of its patient.
+        if (numbers.groupby(everyone).nunique() > 1).mean() > 0.5:
+            return
+        medians = (_median(numbers[u.index].groupby(u).median().dropna()) for u in parts)
+        yield [f"{name}, median (IQR)", *medians]
+    elif len(values) <= _MOST_VALUES:
+        yield from _shares(name, cells, values, parts)
+    else:
+        commonest = everyone.groupby(cells).nunique().nlargest(_MOST_VALUES // 2)
+        yield [f"{name}, different values", *(f"{cells[u.index].nunique():,}" for u in parts)]
+        # An identifier's values are not listed.
+        yield from _shares(name, cells, commonest.index[commonest > 2].tolist(), parts)
+    missing = [int((cells[u.index].groupby(u).count() == 0).sum()) for u in parts]
+    if any(missing):
+        yield [f"{name}: missing", *map(_share, missing, parts)]

@@ -1,0 +1,58 @@
+"""The tables of what a run trained, and with which settings."""
+
+from oscc_tl.report.methods.model import model_title, shared_name, starts_from_probe
+from oscc_tl.report.run_view import RunView
+from oscc_tl.report.tables.table import Table
+from oscc_tl.runs.verdict import shown
+
+_PLACES = ("data", "root", "labels", "weights", "model")
+
+
+def model_table(run: RunView) -> Table:
+    model, fits = run.record.model, [record.training for record in run.members.values()]
+    rows = {
+        "Network": model_title(run.record),
+        "Parameters": f"{model.parameters:,}, of which {model.trainable_parameters:,} were trained",
+    }
+    if bags := run.record.data.bags:
+        rows["Vectors"] = (
+            f"{bags.width:,} numbers a tile, from {bags.encoder or 'an unnamed encoder'}"
+        )
+    else:
+        rows["Frozen depth"] = f"{model.frozen_depth} of {model.depth}"
+        rows["First weights"] = shared_name(model.weights.source)
+        if model.weights.source != "none":
+            rows["Their licence"] = model.weights.licence
+        if first := model.weights.instead_of:
+            rows["Taken instead of"] = f"{first}, which could not be reached"
+    if probes := [fit.probe for fit in fits if fit.probe]:
+        rows["Ridge strength of the probe"] = ", ".join(f"{probe.strength:g}" for probe in probes)
+        rows["Its balanced accuracy in validation"] = ", ".join(
+            shown(probe.val_balanced_accuracy) for probe in probes
+        )
+    if fits and run.record.settings.epochs:
+        kept = ", ".join(f"{fit.best_epoch} of {fit.epochs_run}" for fit in fits)
+        rows["Epoch kept"] = kept + (" (0 is the probe)" if starts_from_probe(run.record) else "")
+    if fits:
+        folds = " for all folds" if len(fits) > 1 else ""
+        rows["Training time"] = (
+            f"{sum(fit.seconds for fit in fits):,.0f} s{folds}, with preparation"
+        )
+        rows["Trained on"] = f"{fits[0].device}, {fits[0].precision}"
+    if seconds := run.record.training.prediction_seconds:
+        rows["One prediction"] = f"{1000 * seconds:,.2f} ms, within a batch"
+    return _of_words("model", "The model", "Property", rows)
+
+
+def settings_table(run: RunView) -> Table:
+    settings = run.record.settings.model_dump(mode="json", exclude_none=True)
+    rows = {"recipe": run.record.recipe}
+    for name, value in settings.items():
+        text = ", ".join(value) if isinstance(value, list) else str(value)
+        rows[name] = shared_name(text) if name in _PLACES else text
+    rows["fingerprint of the data"] = run.record.data.fingerprint
+    return _of_words("settings", "Every setting", "Setting", rows)
+
+
+def _of_words(name: str, title: str, first: str, rows: dict[str, str]) -> Table:
+    return Table(name, title, [first, "Value"], [[*row] for row in rows.items()], text_columns=2)
