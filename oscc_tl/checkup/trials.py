@@ -39,6 +39,7 @@ _COMMON = {
 }
 _RECIPES: dict[str, dict[str, Any]] = {
     "fine-tuning": {},
+    "probe": {"epochs": 0, "head_start": "probe", "pooling": "depths", "views": "flips"},
     "CPLS": {"loss": "cpls", "cpls_warmup": 0, "stain": "reinhard", "median": True}
     | {"views": "flips", "zoom": 0.2, "stain_jitter": 0.05},
 }
@@ -59,6 +60,7 @@ def trials() -> dict[str, Trial]:
         for feed in ("resident", "stream")
         for precision in TOLERANCE
     }
+    chosen["probe"] = Trial("probe")
     chosen["CPLS, stain and zoom"] = Trial("CPLS")
     chosen["resume"] = Trial("fine-tuning", interrupted=True)
     if len(visible_devices()) > 1:
@@ -119,9 +121,13 @@ def attempt(trial: Trial, folder: Path) -> dict[str, Any]:
     # Without the temperature, which on so few images magnifies any difference.
     calibrated = pd.read_csv(out / PREDICTIONS)[[f"p_{name}" for name in CLASSES]]
     raw = calibrated**record.calibration.temperature
+    # A probe has no epochs to time.
+    rate = IMAGES_PER_CLASS * len(CLASSES) / record.training.seconds
+    if record.training.epochs_run:
+        rate = pd.read_csv(out / HISTORY)["images_per_second"].iloc[-1]
     return {
         "recipe": trial.recipe,
         "probabilities": raw.div(raw.sum(axis=1), axis=0).to_numpy().ravel().tolist(),
         "tolerance": TOLERANCE[record.training.precision],
-        "images_per_second": pd.read_csv(out / HISTORY)["images_per_second"].iloc[-1],
+        "images_per_second": rate,
     }

@@ -39,7 +39,8 @@ def test_three_steps_of_a_half_frozen_resnet_move_only_the_rest(tiny_set, tmp_pa
 
 
 def test_order_and_draws_follow_the_seed_and_the_epoch():
-    rows, samples = np.arange(13), SimpleNamespace(slots=np.arange(104).reshape(13, 8), stores=[])
+    rows = np.arange(13)
+    samples = SimpleNamespace(slots_of=lambda rows, views, random: 8 * rows + views, stores=[])
 
     def epoch(seed, number):
         settings = Settings(data="x", seed=seed, zoom=0.3, batch_size=8)
