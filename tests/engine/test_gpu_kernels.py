@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oscc_tl.engine.hardware import planning_for
+from oscc_tl.models import attention
 from oscc_tl.models.classifier import fixed_transforms, through
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.settings import Settings
@@ -59,6 +60,19 @@ def test_the_step_that_two_gpus_share_without_xla(views):
         return tape.gradient(logits, learner.trainable_weights)
 
     assert not without_gpu_kernel(step, tf.range(2), tf.zeros((2, DRAW_COLUMNS)))
+
+
+def test_attention_over_bags():
+    import tensorflow as tf
+
+    model = attention.build(6, learns=True)
+
+    def step(bags):
+        with tf.GradientTape() as tape:
+            pooled = model(bags, training=True)
+        return tape.gradient(pooled, model.trainable_weights)
+
+    assert not without_gpu_kernel(step, tf.zeros((2, 5, 6)))
 
 
 @pytest.mark.slow
