@@ -18,6 +18,7 @@ def model_table(run: RunView) -> Table:
         rows["Vectors"] = (
             f"{bags.width:,} numbers a tile, from {bags.encoder or 'an unnamed encoder'}"
         )
+        rows["Its licence"] = str(bags.attributes.get("licence", "not recorded in the bags"))
     else:
         rows["Frozen depth"] = f"{model.frozen_depth} of {model.depth}"
         rows["First weights"] = shared_name(model.weights.source)
