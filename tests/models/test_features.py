@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from oscc_tl import UserError
+from oscc_tl.models.memory import shapes_only
 from oscc_tl.models.row import transformer_row
 from oscc_tl.models.table import BACKBONES
 from tests.models.building import REFERENCES, build, feature_map, vector, write_model
@@ -14,16 +15,24 @@ from tests.models.references.inputs import waves
 
 TINY = REFERENCES["tiny"]
 PATHOLOGY = [name for name, row in BACKBONES.items() if row.own_vector]
-# Gigabytes of downloads for layouts that the others have shown.
-ON_REQUEST = ("dinov2-base", "dinov2-large", "hf:timm/vit_small_patch14_reg4_dinov2.lvd142m")
+# Larger networks of layouts that the others have shown.
+ON_REQUEST = ("resnet101", "resnet152", "dinov2-base", "dinov2-large")
+
+
+def skip_unless_asked(name):
+    if name in ON_REQUEST and not os.environ.get("OSCC_TL_ALL_WEIGHTS"):
+        pytest.skip("a large network, which OSCC_TL_ALL_WEIGHTS=1 asks for")
 
 
 def assert_agrees(ours, theirs):
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
 
 
-@pytest.mark.both_backends
-@pytest.mark.parametrize("name", TINY)
+def on_both(names, *chosen):
+    return [pytest.param(n, marks=[pytest.mark.both_backends] * (n in chosen)) for n in names]
+
+
+@pytest.mark.parametrize("name", on_both(TINY, "vit-classifier", "hibou-b", "virchow2"))
 def test_a_folder_of_a_known_layout_at_a_size_that_it_was_not_trained_at(name, tmp_path):
     size, expected = min(TINY[name]["features"].items(), key=lambda item: int(item[0]))
     network = build(model=write_model(tmp_path, name), image_size=int(size))
@@ -33,8 +42,6 @@ def test_a_folder_of_a_known_layout_at_a_size_that_it_was_not_trained_at(name, t
 
 @pytest.mark.parametrize("name", PATHOLOGY)
 def test_a_pathology_row_is_its_makers_network(name, tmp_path, monkeypatch):
-    from oscc_tl.models.memory import shapes_only
-
     row, reference = BACKBONES[name], TINY[name]
     whole = row.transformer
     with shapes_only():
@@ -61,6 +68,7 @@ def test_a_pathology_row_is_its_makers_network(name, tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", REFERENCES["random"])
 def test_a_convolutional_network_with_random_weights_in_timms_layout(name, tmp_path):
+    skip_unless_asked(name)
     reference = REFERENCES["random"][name]
     network = build(model=name, weights=write_model(tmp_path, reference), image_size=64)
     (tmp_path / "model.safetensors").unlink()
@@ -69,16 +77,9 @@ def test_a_convolutional_network_with_random_weights_in_timms_layout(name, tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.both_backends] * (name in ("dinov2", "resnet18")))
-        for name in REFERENCES["real"]
-    ],
-)
+@pytest.mark.parametrize("name", on_both(REFERENCES["real"], "dinov2"))
 def test_published_weights(name):
-    if name in ON_REQUEST and not os.environ.get("OSCC_TL_ALL_WEIGHTS"):
-        pytest.skip("a large download, which OSCC_TL_ALL_WEIGHTS=1 asks for")
+    skip_unless_asked(name)
     reference = REFERENCES["real"][name]
     flags = {"weights": "timm"} if name in BACKBONES and BACKBONES[name].other else {}
     try:

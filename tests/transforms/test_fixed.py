@@ -15,6 +15,12 @@ RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (3, 17, 17, 3), np.uint8)
 
 
+@pytest.fixture(autouse=True)
+def uncompiled_fit(monkeypatch):
+    """Compiling takes a second a fit, and every training with a stain does it."""
+    monkeypatch.setattr("oscc_tl.transforms.normalisation.compiled", lambda function, **_: function)
+
+
 def convert(function, images):
     return np.array(colour.join_channels(function(colour.split_channels(images))))
 

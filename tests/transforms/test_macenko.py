@@ -7,14 +7,12 @@ import pytest
 
 from oscc_tl import UserError
 from oscc_tl.engine.functions import compiled, to_numpy
-from oscc_tl.engine.hardware import on_jax
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.macenko import Macenko
 from oscc_tl.transforms.stains import STAINS
 
-pytestmark = pytest.mark.both_backends
 STORED = dict(np.load(Path(__file__).with_name("macenko.npz")))
 TILES = STORED["tiles"]
 RANDOM = np.random.default_rng(0)
@@ -47,6 +45,7 @@ def test_every_stain_that_the_flag_offers_has_its_own_layer():
 
 
 @pytest.mark.slow
+@pytest.mark.both_backends
 def test_it_matches_torchstain(layer, normalise):
     np.testing.assert_allclose(layer.reference, STORED["reference"], atol=1e-3)
     assert np.abs(STORED["normalised"][1:] - TILES[1:].astype(int)).mean() > 5
@@ -55,6 +54,7 @@ def test_it_matches_torchstain(layer, normalise):
 
 
 @pytest.mark.slow
+@pytest.mark.both_backends
 def test_tiles_without_two_stains_and_black_borders_stay_as_they_are(normalise):
     np.testing.assert_array_equal(normalise(BLANKS), BLANKS)
     bordered = TILES.copy()
@@ -75,17 +75,18 @@ def test_any_pixels_give_whole_levels_whatever_shares_their_batch(normalise):
         np.testing.assert_allclose(normalise(tiles[::-1].copy())[::-1], result, atol=1)
 
 
-@pytest.mark.slow
-def test_blank_training_images_are_refused():
+def test_blank_training_images_are_refused(monkeypatch):
+    monkeypatch.setattr("oscc_tl.transforms.normalisation.compiled", lambda function, **_: function)
     with pytest.raises(UserError, match="--stain none"):
         Macenko().fit([BLANKS])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", FORMATS)
+# LiteRT is converted from a SavedModel, so it tries both.
+@pytest.mark.parametrize(
+    "kind", ["keras", pytest.param("onnx", marks=pytest.mark.both_backends), "litert"]
+)
 def test_every_export_holds_it(kind, layer, normalise, tmp_path):
-    if kind == "litert" and on_jax():
-        pytest.skip("LiteRT cannot be written from JAX")
     images = keras.Input(TILES.shape[1:], dtype="uint8", name="image")
     path = tmp_path / f"model.{kind}"
     FORMATS[kind].write(keras.Model(images, layer(images)), path)

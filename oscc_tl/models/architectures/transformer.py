@@ -126,34 +126,44 @@ class TransformerBlock(_WithOptions):
                 name="scales", shape=(2, width), initializer="ones"
             )
 
+    def _normalise(self, x: Tensor, layer: layers.Layer) -> Tensor:
+        """What `layer` computes, in fewer passes over the tokens."""
+        x = ops.cast(x, "float32")
+        x = x - ops.mean(x, axis=-1, keepdims=True)
+        x = x * ops.rsqrt(ops.mean(ops.square(x), axis=-1, keepdims=True) + self.epsilon)
+        return x * ops.cast(layer.gamma, "float32") + ops.cast(layer.beta, "float32")
+
     def _attend(self, x: Tensor, tokens: int) -> Tensor:
         width = x.shape[-1]
         head_width = width // self.heads
-        query, key, value = (
-            ops.transpose(ops.reshape(part, (-1, tokens, self.heads, head_width)), (0, 2, 1, 3))
-            for part in ops.split(self.query_key_value(x), 3, axis=-1)
-        )
+        parts = ops.reshape(self.query_key_value(x), (-1, tokens, 3, self.heads, head_width))
+        query, key, value = ops.unstack(ops.transpose(parts, (2, 0, 3, 1, 4)), 3)
         scores = ops.matmul(query * head_width**-0.5, ops.swapaxes(key, 2, 3))
         shares = ops.cast(ops.softmax(ops.cast(scores, "float32")), value.dtype)
-        mixed = ops.transpose(ops.matmul(shares, value), (0, 2, 1, 3))
-        return self.attention_out(ops.reshape(mixed, (-1, width)))
+        return ops.reshape(ops.transpose(ops.matmul(shares, value), (0, 2, 1, 3)), (-1, width))
 
-    def _mix(self, x: Tensor) -> Tensor:
+    def _widen(self, x: Tensor) -> Tensor:
         # TensorFlow's CPU kernel for GELU is four times slower in half precision.
         hidden = ops.cast(self.mlp_in(x), "float32")
         if self.mlp == "gelu":
-            return self.mlp_out(ops.gelu(hidden, approximate=False))
+            return ops.gelu(hidden, approximate=False)
         gate, value = ops.split(hidden, 2, axis=-1)
-        return self.mlp_out(gate * ops.sigmoid(gate) * value)
+        return gate * ops.sigmoid(gate) * value
 
-    def _scaled(self, branch: Tensor, number: int) -> Tensor:
-        return self.branch_scales[number] * branch if self.layer_scale else branch
+    def _project(self, x: Tensor, layer: layers.Dense, branch: int) -> Tensor:
+        if not self.layer_scale:
+            return layer(x)
+        # The kernel has fewer rows to scale than a batch has tokens.
+        scale = self.branch_scales[branch]
+        return ops.matmul(ops.cast(x, scale.dtype), layer.kernel * scale) + layer.bias * scale
 
     def call(self, x: Tensor) -> Tensor:
         _, tokens, width = x.shape
+        # With one row a token, each matrix product fuses with its bias.
         x = ops.reshape(x, (-1, width))
-        x = x + self._scaled(self._attend(self.attention_norm(x), tokens), 0)
-        x = x + self._scaled(self._mix(self.mlp_norm(x)), 1)
+        attended = self._attend(self._normalise(x, self.attention_norm), tokens)
+        x = x + self._project(attended, self.attention_out, 0)
+        x = x + self._project(self._widen(self._normalise(x, self.mlp_norm)), self.mlp_out, 1)
         return ops.reshape(x, (-1, tokens, width))
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
