@@ -22,7 +22,7 @@ class Quarters:
 
     def __init__(self, model="quarters", **_):
         self.key, self.source, self.seen = f"key of {model}", {"model": str(model)}, 0
-        weights = SimpleNamespace(sha256=None)
+        weights = SimpleNamespace(sha256=None, licence="none")
         self.record = SimpleNamespace(name=str(model), image_size=32, weights=weights)
 
     def __call__(self, images):

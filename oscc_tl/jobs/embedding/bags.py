@@ -30,6 +30,7 @@ def encoder_attributes(encoder: "Encoder") -> dict[str, Any]:
         "encoder_key": encoder.key,
         "encoder_source": json.dumps(encoder.source),
         "weights_sha256": encoder.record.weights.sha256,
+        "licence": encoder.record.weights.licence,
     }
 
 
