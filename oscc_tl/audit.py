@@ -4,9 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from oscc_tl.command_line import Overwrite, run_command
+from oscc_tl.command_line import run_command
 from oscc_tl.console import say, warn
 from oscc_tl.files import write_text
+from oscc_tl.flags import (
+    GroupBlocks,
+    GroupPattern,
+    IdColumn,
+    LabelColumn,
+    LabelSheet,
+    Overwrite,
+    Relabel,
+    Root,
+)
 from oscc_tl.outputs import replacing
 
 if TYPE_CHECKING:
@@ -21,17 +31,13 @@ def audit(
     ],
     *,
     out: Annotated[str | Path, "the folder to write"],
-    root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
-    group_pattern: Annotated[
-        str | None, "regular expression that finds each path's patient"
-    ] = None,
-    group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
-    labels: Annotated[str | Path | None, "a sheet with one row a patient, joined by group"] = None,
-    label_column: Annotated[str | None, "the sheet's column of classes"] = None,
-    id_column: Annotated[str | None, "the sheet's column of patients"] = None,
-    relabel: Annotated[
-        Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"
-    ] = (),
+    root: Root = None,
+    group_pattern: GroupPattern = None,
+    group_blocks: GroupBlocks = None,
+    labels: LabelSheet = None,
+    label_column: LabelColumn = None,
+    id_column: IdColumn = None,
+    relabel: Relabel = (),
     overwrite: Overwrite = False,
 ) -> Path:
     """Find copies, overlapping fields, leaks, poor images and shortcuts in a set.

@@ -1,9 +1,9 @@
 """What commands print: plain lines, warnings and progress bars."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from time import monotonic
 
 from rich.console import Console
 from rich.progress import (
@@ -59,11 +59,11 @@ class _Whole:
     def show(self, share_of_part: float, doing: str = "") -> None:
         done = self._parts_done + min(share_of_part, 1)
         if self.start is None:
-            self.start = time.monotonic(), done
+            self.start = monotonic(), done
             self._showing.enter_context(self._bar)
         left = ""
         if done > self.start[1]:
-            pace = (time.monotonic() - self.start[0]) / (done - self.start[1])
+            pace = (monotonic() - self.start[0]) / (done - self.start[1])
             left = f"{timedelta(seconds=round(pace * (self._parts - done)))} left in all"
         self._bar.update(self._task, completed=done, left=left)
         self.describe(doing)

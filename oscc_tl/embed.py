@@ -5,17 +5,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Union
 
 from oscc_tl.backend import start_backend
-from oscc_tl.command_line import (
+from oscc_tl.command_line import run_command
+from oscc_tl.console import say
+from oscc_tl.errors import UserError
+from oscc_tl.flags import (
     BackendFlag,
+    GroupBlocks,
+    GroupPattern,
     IdColumn,
     LabelColumn,
     LabelSheet,
     Overwrite,
     Relabel,
-    run_command,
+    Root,
 )
-from oscc_tl.console import say
-from oscc_tl.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,11 +44,9 @@ def embed(
     weights: Annotated[str | None, "as in train; by default the published ones"] = None,
     image_size: Annotated[int | None, "the model's input in pixels; by default its own"] = None,
     batch_size: Annotated[int, "tiles that go through the model at once"] = 32,
-    root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
-    group_pattern: Annotated[
-        str | None, "regular expression that finds each path's patient"
-    ] = None,
-    group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
+    root: Root = None,
+    group_pattern: GroupPattern = None,
+    group_blocks: GroupBlocks = None,
     labels: LabelSheet = None,
     label_column: LabelColumn = None,
     id_column: IdColumn = None,

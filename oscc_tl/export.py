@@ -29,6 +29,7 @@ def export(
 
     The card is OUT.md. Returns `out`.
     """
+    from oscc_tl.runs.metrics import read_metrics
     from oscc_tl.runs.record import read_finished_record
 
     run, out = Path(run), Path(out).absolute()
@@ -41,6 +42,8 @@ def export(
     if out.is_dir() and format != "savedmodel":
         raise UserError(f"{out} is a folder, and {format} is one file. Choose another --out.")
     read_finished_record(run)
+    # The card quotes them, and a fault should show before the conversion.
+    read_metrics(run)
 
     # Only TensorFlow writes portable graphs, and a process cannot change its backend.
     if "keras" in sys.modules and backend_name(None) != "tensorflow":

@@ -12,8 +12,6 @@ from typing import Any, Protocol
 
 import platformdirs
 
-from oscc_tl.errors import UserError
-
 PARTIAL_PREFIX = ".partial-"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -105,10 +103,3 @@ def write_text(path: Path, text: str) -> None:
 def write_json(path: Path, content: Any) -> None:
     """Write strict JSON: an undefined number must be None, not NaN."""
     write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
-
-
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    """Stop before any work if the output is a file, or a folder with something in it."""
-    taken = any(path.iterdir()) if path.is_dir() else path.exists()
-    if taken and not overwrite:
-        raise UserError(f"{path} already exists. Choose another --out, or pass --overwrite.")

@@ -4,8 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from oscc_tl.command_line import IdColumn, LabelColumn, LabelSheet, Overwrite, Relabel, run_command
+from oscc_tl.command_line import run_command
 from oscc_tl.console import say
+from oscc_tl.flags import (
+    GroupBlocks,
+    GroupPattern,
+    IdColumn,
+    LabelColumn,
+    LabelSheet,
+    Overwrite,
+    Relabel,
+    Root,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,11 +46,9 @@ def patches(
         float | None, "least sharpness, 0.17 unless given; 0 keeps blur"
     ] = None,
     keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
-    root: Annotated[str | Path | None, "the folder that a manifest's paths start from"] = None,
-    group_pattern: Annotated[
-        str | None, "regular expression that finds each path's patient"
-    ] = None,
-    group_blocks: Annotated[int | None, "group runs of N consecutive file numbers"] = None,
+    root: Root = None,
+    group_pattern: GroupPattern = None,
+    group_blocks: GroupBlocks = None,
     labels: LabelSheet = None,
     label_column: LabelColumn = None,
     id_column: IdColumn = None,

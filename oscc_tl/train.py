@@ -38,7 +38,6 @@ def train(
     from oscc_tl.jobs.request import Request, settings_and_frame
     from oscc_tl.runs import folder as runs
     from oscc_tl.runs.names import RECORD
-    from oscc_tl.runs.record import read_record
 
     out = Path(out)
     if resume and (overwrite or dry_run):
@@ -47,8 +46,7 @@ def train(
         settings["model"] = "custom"
     # Defaults may have changed since the run began, so its own settings take their place.
     begun = runs.latest(out) if fold is None else out
-    stored = read_record(begun) if resume and (begun / RECORD).exists() else None
-    stored = stored if stored and stored.status != "planned" else None
+    stored = runs.stored_record(begun) if resume and (begun / RECORD).exists() else None
     config = Path(config) if config else None
     name, resolved, frame = settings_and_frame(recipe, config, settings, stored)
     resolved = resolved.model_copy(update={"backend": backend_name(resolved.backend)})

@@ -46,7 +46,7 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
     stored = runs.stored_record(folder) if keep else None
     if stored:
         runs.refuse_changes(folder, stored, job.record, job.table)
-        # Never "planned" again, even for a moment: a plan may be cleared without asking.
+        # Never "planned" again, even for a moment: a plan may be replaced without asking.
         job.record.status = "running"
         if stored.status == "finished":
             return False

@@ -5,7 +5,15 @@ wrote, and never an input. The old output stays whole until the new one is compl
 killed command left is cleared by the next.
 """
 
-from oscc_tl.outputs.guard import Output, adding, replacing, replacing_file, reserved
+from oscc_tl.outputs.guard import Output, adding, replacing, replacing_file, reserved, updating
 from oscc_tl.outputs.recognising import without_own_output
 
-__all__ = ["Output", "adding", "replacing", "replacing_file", "reserved", "without_own_output"]
+__all__ = [
+    "Output",
+    "adding",
+    "replacing",
+    "replacing_file",
+    "reserved",
+    "updating",
+    "without_own_output",
+]

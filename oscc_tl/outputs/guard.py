@@ -75,9 +75,15 @@ class Output:
     # All at once
 
     @contextmanager
-    def staged(self, resumable: bool = False, resume: bool = False) -> Iterator[Path]:
-        """Yield a hidden folder whose files replace the old output if the block succeeds."""
+    def staged(
+        self, resumable: bool = False, resume: bool = False, only: Sequence[str] | None = None
+    ) -> Iterator[Path]:
+        """Yield a hidden folder whose files replace the old output if the block succeeds.
+
+        With `only`, they replace no more than the old files and folders of those names.
+        """
         place = self.place
+        kept = {n: d for n, d in self._ours.items() if only and n.partition("/")[0] not in only}
         if not resume:
             remove(place.hidden(".new"))
         self.folder = stage = stage_of(place)
@@ -89,9 +95,12 @@ class Output:
                 yield stage
             names, record = files_under(stage, stage), stage / place.record.name
             if not record.exists():
-                note_files(record, {name: digest_of(stage / name) for name in names})
+                note_files(
+                    record, kept | {n: None if only else digest_of(stage / n) for n in names}
+                )
             self._check_arrivals([name for name in names if name != record.name])
-            swap(place, [*self._ours, *[record.name] * place.record.exists()])
+            old = [name for name in self._ours if name not in kept]
+            swap(place, [*old, record.name] if place.record.exists() else old)
         except OSError as error:
             if error.filename and Path(error.filename).is_relative_to(stage):
                 error.filename = str(place.folder / Path(error.filename).relative_to(stage))
@@ -219,6 +228,20 @@ def replacing_file(
         _replacing(output, names, taken, overwrite, inputs),
     ):
         yield output
+
+
+@contextmanager
+def updating(out: Path, command: str, names: Sequence[str]) -> Iterator[Output]:
+    """For making some `names` of an output anew, at one go, and leaving the rest."""
+    with reserved(out, command) as output:
+        if output.place.hidden(".new").exists():
+            raise UserError(
+                f"What is to replace {out} is unfinished. Finish it with --resume, or delete "
+                f"{output.place.hidden('.new')}."
+            )
+        output.check_names(names)
+        with output.staged(only=names):
+            yield output
 
 
 @contextmanager

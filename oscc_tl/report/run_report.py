@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from oscc_tl.files import atomic, watched, write_text
-from oscc_tl.outputs import adding, replacing
+from oscc_tl.files import write_text
+from oscc_tl.outputs import replacing, updating
 from oscc_tl.report.figures import calibration, training
 from oscc_tl.report.figures import scores as score_figures
 from oscc_tl.report.figures.flow import flow_figure
@@ -60,18 +60,12 @@ def redraw_report(folder: Path, out: Path, dpi: int | None, overwrite: bool) -> 
     settings = read_finished_record(folder).settings
     dpi = settings.dpi if dpi is None else dpi
     check_dpi(dpi)
-    if out.resolve() != folder.resolve():
-        with replacing(out, "report", NAMES, overwrite, [folder]) as output:
-            _draw(RunView(folder), output.folder, dpi)
-        return out / REPORT
-    with adding(folder, RUN, NAMES) as output:
-        # The old report stays whole until all of the new one is drawn.
-        new = output.scratch / "report"
-        with watched(new, None):
-            _draw(RunView(folder), new, dpi)
-        for file in sorted(path for path in new.rglob("*") if path.is_file()):
-            with atomic(folder / file.relative_to(new)) as partial:
-                file.replace(partial)
+    if out.resolve() == folder.resolve():
+        place = updating(folder, RUN, NAMES)
+    else:
+        place = replacing(out, "report", NAMES, overwrite, [folder])
+    with place as output:
+        _draw(RunView(folder), output.folder, dpi)
     return out / REPORT
 
 

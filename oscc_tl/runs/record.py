@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from oscc_tl.errors import UserError
 from oscc_tl.files import write_json
+from oscc_tl.runs.names import RECORD
 from oscc_tl.runs.upgrades import FORMAT_VERSION, upgraded
 from oscc_tl.settings import Settings
 
@@ -140,11 +141,11 @@ class RunRecord(BaseModel):
 
 
 def write_record(folder: Path, record: RunRecord) -> None:
-    write_json(folder / "run.json", record.model_dump(mode="json"))
+    write_json(folder / RECORD, record.model_dump(mode="json"))
 
 
 def read_record(folder: Path) -> RunRecord:
-    path = folder / "run.json"
+    path = folder / RECORD
     if not path.is_file():
         raise UserError(f"{folder} is not a run folder: it has no run.json. Give train's --out.")
     try:

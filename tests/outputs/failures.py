@@ -1,13 +1,17 @@
-"""Makes each of a command's writes fail in turn, and checks that its old output stays whole."""
+"""Stops a command at each of its writes in turn, and checks that its old output stays whole."""
 
 import errno
 import itertools
 import os
+import random
+import shutil
 import sys
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from oscc_tl import UserError
+from oscc_tl.outputs import reserved
 
 _CHANGES = ("os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree")
 _listeners = []
@@ -26,15 +30,16 @@ def _changes(event, details, folder):
 @contextmanager
 def at_each_write(folder, action):
     """Call `action(number, path)` just before anything under `folder` is written or moved."""
-    numbers, busy = itertools.count(), []
+    numbers, one_at_a_time, thread = itertools.count(), threading.Lock(), threading.local()
 
     def listen(event, details):
-        if not busy and _changes(event, details, folder):
-            busy.append(True)
+        if not getattr(thread, "acting", False) and _changes(event, details, folder):
+            thread.acting = True
             try:
-                action(next(numbers), details[0])
+                with one_at_a_time:
+                    action(next(numbers), details[0])
             finally:
-                busy.clear()
+                thread.acting = False
 
     _listeners.append(listen)
     try:
@@ -58,13 +63,34 @@ def leavings(folder):
     return [path.name for path in folder.rglob(".*") if path.suffix != ".files"]
 
 
-def check_every_failure(command, folder):
-    """`command` replaces earlier output under `folder` with something else. Returns the writes.
+def check_kills(command, folder, key):
+    """`command` replaces the output in `folder`. Returns how often it writes.
 
-    The disk is full at its first write, then at its second, and so on until it succeeds.
+    A copy made just before a write is what a kill at that moment leaves.
     """
-    before = contents(folder)
-    for failing in itertools.count():
+    before, copies = contents(folder), []
+
+    def copy(number, path):
+        copies.append(shutil.copytree(folder, folder.parent / f"killed-{number}" / folder.name))
+
+    with at_each_write(folder, copy):
+        command()
+    after = contents(folder)
+    assert after != before and not leavings(folder)
+    for killed in copies:
+        with reserved(killed, key):
+            assert contents(killed) in (before, after), killed
+        # A replacement of a run stays, to be resumed.
+        assert not leavings(killed) or (killed / ".oscc_tl.run.new" / "resumable").exists(), killed
+        shutil.rmtree(killed.parent)
+    return len(copies)
+
+
+def check_full_disks(command, folder, writes, sample=None):
+    """The disk is full at each of the `writes` in turn, or at a seeded `sample` of them."""
+    chosen = sorted(random.Random(0).sample(range(writes), sample)) if sample else range(writes)
+    before, failures = contents(folder), 0
+    for failing in chosen:
         struck = []
 
         def fill(number, path, failing=failing, struck=struck):
@@ -72,10 +98,14 @@ def check_every_failure(command, folder):
                 struck.append(path)
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
-        with at_each_write(folder, fill), suppress(OSError, UserError):
-            command()
-            break
-        assert struck, "it failed of itself"
-        assert contents(folder) == before, f"after a failure at {struck[0]}"
-    assert contents(folder) != before, "the new output must differ from the old"
-    return failing
+        try:
+            with at_each_write(folder, fill):
+                command()
+        except (OSError, UserError) as error:
+            assert struck and os.strerror(errno.ENOSPC) in str(error)
+            assert contents(folder) == before, f"after a failure at {struck[0]}"
+            failures += 1
+        else:
+            # Failing to tidy up is no failure.
+            before = contents(folder)
+    assert failures >= len(chosen) / 3

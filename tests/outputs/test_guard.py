@@ -4,8 +4,8 @@ import pytest
 
 from oscc_tl import UserError
 from oscc_tl.files import atomic, write_text
-from oscc_tl.outputs import adding, locks, replacing, replacing_file, without_own_output
-from tests.outputs.failures import at_each_write, check_every_failure, contents, leavings
+from oscc_tl.outputs import adding, locks, replacing, replacing_file, updating, without_own_output
+from tests.outputs.failures import at_each_write, check_full_disks, check_kills, contents, leavings
 
 OLD = {"manifest.csv": b"old", "tiles/a/1.png": b"old", "tiles/b/2.png": b"old"}
 NEW = {"manifest.csv": b"new", "tiles/a/1.png": b"new", "tiles/c/3.png": b"new"}
@@ -77,8 +77,17 @@ def test_a_failed_command_leaves_no_folder(tmp_path):
 
 
 def test_a_failure_at_any_write_leaves_the_old_output(out):
-    assert check_every_failure(lambda: cut(out, NEW), out) > 15
+    writes = check_kills(lambda: cut(out, NEW), out, "patches")
     assert contents(out) == NEW | MINE
+    check_full_disks(lambda: cut(out, OLD), out, writes)
+
+
+def test_a_part_is_made_anew_and_the_rest_stays_on_the_record(out):
+    with updating(out, "patches", ["tiles"]) as output:
+        put(output.folder, {"tiles/d.png": b"new"})
+    assert contents(out) == MINE | {"manifest.csv": b"old", "tiles/d.png": b"new"}
+    cut(out, {})
+    assert contents(out) == MINE
 
 
 def test_a_kill_at_any_write_is_mended_by_the_next_command(out, tmp_path):
