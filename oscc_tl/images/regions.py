@@ -12,6 +12,7 @@ from oscc_tl.images.annotations import CURE, Drawn, check_class_count, read_anno
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiling import Box
 
+MAX_OVERLAPS = 1_000_000
 # A hand that draws one region inside another may stray over the line.
 _NESTED_SHARE = 0.9
 _BOXES_AT_ONCE = 50_000
@@ -82,8 +83,7 @@ class Outlines:
         for index, (region, name) in enumerate(zip(regions, self._names, strict=True)):
             new = new_names[name] if name in self.classes else ""
             if not region.erases and (new or (not name and self._keeps_unclassified)):
-                taken = shapely.union_all(shapes[holes[index]])
-                by_class[new].append(shapely.difference(shapes[index], taken))
+                by_class[new].append(_without(shapes[index], shapes[holes[index]]))
         areas = {name: shapely.get_parts(shapely.union_all(own)) for name, own in by_class.items()}
         for parts in areas.values():
             shapely.prepare(parts)
@@ -93,19 +93,37 @@ class Outlines:
         """What is taken from each region: another class inside it, and what is to be ignored."""
         regions, names = self._found.regions, np.array(self._names)
         sizes, tree, holes = shapely.area(shapes), shapely.STRtree(shapes), defaultdict(list)
+        shapely.prepare(shapes)
+        overlaps = 0
         for inner, (region, name) in enumerate(zip(regions, self._names, strict=True)):
             if not (name or region.erases):
                 continue
             around = tree.query(shapes[inner])
+            if (overlaps := overlaps + len(around)) > MAX_OVERLAPS:
+                raise UserError(
+                    f"The regions of {self._path} overlap in over {MAX_OVERLAPS:,} pairs, the "
+                    "limit. Merge those of one class."
+                )
             if region.erases:
                 around = [outer for outer in around if regions[outer].layer == region.layer]
             elif not name.endswith("*"):  # QuPath ignores classes such as Ignore*.
                 around = around[(names[around] != name) & (sizes[around] > sizes[inner])]
-                shared = shapely.area(shapely.intersection(shapes[around], shapes[inner]))
-                around = around[shared >= _NESTED_SHARE * sizes[inner]]
+                nested = shapely.covers(shapes[around], shapes[inner])
+                shared = shapely.intersection(shapes[around[~nested]], shapes[inner])
+                nested[~nested] = shapely.area(shared) >= _NESTED_SHARE * sizes[inner]
+                around = around[nested]
             for outer in around:
                 holes[outer].append(inner)
         return holes
+
+
+def _without(shape: shapely.Geometry, holes: np.ndarray) -> shapely.Geometry:
+    if not len(holes):
+        return shape
+    # Joining is slow, and holes within the largest add nothing.
+    largest = holes[shapely.area(holes).argmax()]
+    others = holes[~shapely.covers(largest, holes)]
+    return shapely.difference(shape, shapely.union_all([largest, *others]))
 
 
 def _polygon(region: Drawn, origin: tuple[int, int]) -> shapely.Geometry:

@@ -19,6 +19,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from oscc_tl.errors import UserError
 
 MAX_STORED_TILE_SIDE = 8192
+MAX_PLANES = 100_000
 _CACHE_BYTES = 2**25
 _MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, "\\u00B5m": 1, "nm": 1e-3, "mm": 1e3}
 # What every build of libtiff decodes, and so Pillow and OpenSlide too.
@@ -75,12 +76,19 @@ class Tiff:
 
     def _choose_picture(self) -> None:
         _check_tile(self._file.pages.first, self.path)
+        # tifffile makes a place for every plane that is declared.
+        for declared in re.findall(r"<(?:\w+:)?Pixels\s[^<>]*", self._file.ome_metadata or ""):
+            if math.prod(map(int, re.findall(r"Size[ZCT]=.(\d+)", declared))) > MAX_PLANES:
+                raise UserError(f"{self.path} has over {MAX_PLANES:,} planes. Export one, as RGB.")
         first, *others = self._file.series
-        slides = [series for series in others if series.keyframe.is_tiled]
+        slides = [s for s in others if s.keyframe.is_tiled or first.keyframe.is_reduced]
         series = max([first, *slides], key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
         self.page: Any = series.keyframe
         self._is_first = series is first
         self._levels = [self._planes_of(level) for level in series.levels]
+        alike = all(s.axes == "YX" and s.shape == first.shape for s in (first, *others))
+        if alike and len(others) == 2 and self.page.photometric == PHOTOMETRIC.MINISBLACK:
+            self._levels = [[s[0] for s in (first, *others)]]  # Channels written one by one.
         keyframes = [planes[0].keyframe for planes in self._levels]
         self.sizes = [(int(page.imagewidth), int(page.imagelength)) for page in keyframes]
         self.channels = len(self._levels[0]) * self.page.samplesperpixel
@@ -221,7 +229,7 @@ class Tiff:
         if kind not in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK) and not decoded_as_rgb:
             name = getattr(kind, "name", kind)
             raise UserError(f"{self.path} stores its colours as {name}. Export it as RGB.")
-        found = self.values(level, box, blank * np.iinfo(self.dtype).max if unsigned else 0)
+        found = self.values(level, box, blank * (256**self.dtype.itemsize - 1) if unsigned else 0)
         has_alpha = self.channels % 2 == 0 and any(self.page.extrasamples)
         return found if has_alpha else found[..., : 3 if self.channels > 2 else 1]
 

@@ -156,7 +156,7 @@ class Tiler:
         if not boxes or self._rule.min_tissue < _LEAST_TISSUE_IN_THUMBNAIL:
             return boxes
         shrink = self.thumbnail.shape[1] / self._scene.size[0]
-        shaded = (self.thumbnail <= _CLEAR_GLASS).any(axis=2)
+        shaded = self.thumbnail.min(axis=2) <= _CLEAR_GLASS
 
         def span(start: int, length: int, axis: int) -> slice:
             first = min(int(start * shrink), shaded.shape[axis] - 1)

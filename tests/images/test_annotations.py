@@ -8,7 +8,7 @@ from PIL import Image
 from skimage.draw import polygon2mask
 
 from oscc_tl import UserError, patches
-from oscc_tl.images import annotations
+from oscc_tl.images import annotations, regions
 from oscc_tl.images.regions import Outlines
 from oscc_tl.images.slides import Photograph
 from oscc_tl.images.tiling import grid
@@ -143,6 +143,9 @@ def test_limits(tmp_path, monkeypatch):
     many = geojson(*(annotation(f"c{n}", box(0, 0, 160, 160)) for n in range(3000)))
     with pytest.raises(UserError, match=r"a\.geojson has 3,000 classes; the limit is 1,000"):
         cut(tmp_path, many)
+    monkeypatch.setattr(regions, "MAX_OVERLAPS", 8)
+    with pytest.raises(UserError, match=r"a\.geojson overlap in over 8 pairs"):
+        cut(tmp_path, geojson(*[CORNER] * 3))
     monkeypatch.setattr(annotations, "MAX_ANNOTATION_BYTES", 10_000)
     (tmp_path / "b.geojson.gz").write_bytes(gzip.compress(many.encode()))
     with pytest.raises(UserError, match=r"b\.geojson\.gz holds over 10,000 bytes"):

@@ -22,6 +22,7 @@ GREY = {"photometric": "minisblack"}
 APART = {"photometric": "rgb", "planarconfig": "separate"}
 BACKWARDS = {"axes": "CYX", "Channel": {"Name": ["Blue", "Green", "Red"]}}
 STACK = np.stack([PLANES, 255 - PLANES])
+ENDLESS = '<OME><Image><Pixels SizeX="96" SizeZ="30000" SizeT="1000"/></Image></OME>'
 KINDS = {
     "planar": (PLANES, APART),
     "planar, 16 bits": (PLANES * np.uint16(257), APART),
@@ -53,6 +54,15 @@ def test_every_layout_gives_the_same_pixels(tmp_path, kind, byteorder):
         np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), PIXELS)
 
 
+def test_pages_that_were_written_one_by_one(tmp_path):
+    for plane in PLANES:
+        tifffile.imwrite(tmp_path / "a.tif", plane, append=True)
+    tifffile.imwrite(tmp_path / "b.tif", PIXELS[::4, ::4], subfiletype=1)
+    tifffile.imwrite(tmp_path / "b.tif", PIXELS, append=True)
+    for name in ("a.tif", "b.tif"):
+        np.testing.assert_array_equal(read_image(tmp_path / name), PIXELS)
+
+
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 def test_a_cameras_bits_in_a_file_of_sixteen(tmp_path, bits):
     noise = np.random.default_rng(0).integers(2 ** (bits - 8), size=PIXELS.shape)
@@ -76,6 +86,7 @@ def test_a_dark_picture_of_known_depth_stays_dark(tmp_path):
     "samples, options, message",
     [
         (np.zeros((5, 32, 32), "u1"), {"ome": True, "metadata": {"axes": "CYX"}}, "has 5 channels"),
+        (PIXELS, {"description": ENDLESS, "metadata": None}, "has over 100,000 planes"),
         (np.zeros((32, 32), "f4"), {}, "has signed or 32-bit"),
     ],
 )
