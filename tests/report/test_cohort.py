@@ -22,6 +22,9 @@ def run(tmp_path_factory):
     ages = ["30", "40", "50", "60,5", "70", "80", "unknown", *["90"] * 10]
     train = pd.DataFrame({"age": ages, "group": [f"t{min(n, 7)}" for n in range(17)]})
     train = train.assign(path=[f"{n}.png" for n in range(17)], label="OSCC", split="train")
+    train["site"] = [*range(11, 18), *[18] * 10]
+    train["origin"] = ["05", *train["site"][1:]]
+    train["site"] = train["site"].astype(str)
     train["sex"] = ["F", "F", "", "NA", *"M" * 13]
     write_table(folder / "split.csv", pd.concat([train, held_out.rows]))
     return RunView(folder)
@@ -34,7 +37,8 @@ def test_the_table_counts_patients(run):
     assert rows["Patients"] == ["8", "4", "4", "16"]
     assert rows["Class: OSCC"] == ["8 (100%)", "2 (50%)", "3 (75%)", "13 (81%)"]
     assert rows["age, median (IQR)"][:2] == ["60.5 (45 to 75)", "–"]
-    assert rows["age: missing"][0] == "1 (12%)"
+    assert rows["age: missing or not a number"][0] == "1 (12%)"
+    assert rows["site: 18"][0] == rows["origin: 05"][0] == "1 (12%)"
     assert [rows[f"sex: {v}"][0] for v in ("F", "M", "missing")] == [
         "2 (25%)",
         "4 (50%)",

@@ -103,7 +103,7 @@ def flow_figure(run: RunView, names: list[str]) -> Figure:
             return [f"{len(names):,} classes"]
         counts = (f"{n}: {own['images']:,}" for n, own in zip(names, scores.values(), strict=True))
         # A line breaks only between classes.
-        return textwrap.wrap(", ".join(count.replace(" ", "\xa0") for count in counts), 56)
+        return textwrap.wrap(", ".join(count.replace(" ", "\xa0") for count in counts), 48)
 
     diagram, (files, groups) = _Diagram(), found(run)
     first = [counted(files, "file"), *([counted(groups, word)] if groups else [])]

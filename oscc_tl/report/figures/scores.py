@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import fill
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,6 +23,7 @@ from oscc_tl.stats.scores import ratio
 
 # Beyond these, a column has no room for two lines in a cell, for a number, or for names.
 _MOST_WITH_SHARES, _MOST_WITH_NUMBERS, _MOST_WITH_NAMES = 5, 9, 24
+_LONGEST_ACROSS = 12
 _MOST_BANDS = 10
 _FEWEST_FOR_TSNE = 10
 
@@ -44,16 +46,22 @@ def draw_matrix(axes: Axes, shares: np.ndarray, names: list[str], texts: list[st
     """A class-by-class matrix of shares from 0 to 1, with a text in each cell that has room."""
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none", aspect="auto")
     if len(names) <= _MOST_WITH_NAMES:
-        slanted = len(names) * max(map(len, names)) > 28
+        across = names
+        # Long names would leave the cells no room, so they stand once, with a number.
+        if max(map(len, names)) > _LONGEST_ACROSS:
+            across = [str(number) for number in range(1, len(names) + 1)]
+            width = 16 if len(names) <= _MOST_WITH_NUMBERS else 30
+            names = [fill(f"{n}. {name}", width) for n, name in enumerate(names, 1)]
+        slanted = len(names) * max(map(len, across)) > 28
         angle, side = (45, "right") if slanted else (0, "center")
-        axes.set_xticks(range(len(names)), names, rotation=angle, ha=side, rotation_mode="anchor")
+        axes.set_xticks(range(len(names)), across, rotation=angle, ha=side, rotation_mode="anchor")
         axes.set_yticks(range(len(names)), names)
     axes.tick_params(length=0, labelsize=7)
     axes.spines[:].set_visible(False)
     if len(names) > _MOST_WITH_NUMBERS:
         axes.figure.colorbar(axes.images[0], format=PercentFormatter(1), shrink=0.7)
         return
-    style = {"ha": "center", "va": "center", "size": max(6, min(9, 30 / len(names)))}
+    style = {"ha": "center", "va": "center", "size": max(6, min(9, 27 / len(names)))}
     for ((row, column), share), text in zip(np.ndenumerate(shares), texts, strict=True):
         colour = "white" if share > 0.55 else "black" if share > 0 else GREY
         axes.text(column, row, text, color=colour, in_layout=False, **style)

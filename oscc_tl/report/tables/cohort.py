@@ -8,7 +8,7 @@ import pandas as pd
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.verdict import plural
-from oscc_tl.stats.binning import number_in
+from oscc_tl.stats.binning import holds_codes, number_in
 
 _NOT_OF_A_PATIENT = ("path", "label", "group", "split", "digest", "fold")
 _MISSING = ("", "na", "n/a", "nan", "null", "-", "?")
@@ -133,8 +133,9 @@ def _described(
     cells = cells.mask(cells.str.casefold().isin(_MISSING))
     values = sorted(set(cells.dropna()), key=lambda text: (len(text) * text[:1].isdigit(), text))
     numbers = cells.map({text: number_in(text) for text in values}).astype(float)
-    # A stray "unknown" among ages is a missing age.
-    if numbers.nunique() > max(_MOST_GRADES, len(values) / 2):
+    absent = "missing"
+    if numbers.nunique() > max(_MOST_GRADES, len(values) / 2) and not holds_codes(name, values):
+        absent += " or not a number" if numbers.count() < cells.count() else ""
         cells = numbers
         # A tile's position or sharpness says nothing of its patient.
         if (numbers.groupby(everyone).nunique() > 1).mean() > 0.5:
@@ -150,4 +151,4 @@ def _described(
         yield from _shares(name, cells, commonest.index[commonest > 2].tolist(), parts)
     missing = [int((cells[u.index].groupby(u).count() == 0).sum()) for u in parts]
     if any(missing):
-        yield [f"{name}: missing", *map(_share, missing, parts)]
+        yield [f"{name}: {absent}", *map(_share, missing, parts)]
