@@ -1,10 +1,10 @@
 """The oral paper's table: its models' scores, both McNemar tests, and their times."""
 
-import json
-
 import runner
 
 import oscc_tl
+from oscc_tl.studies import catalogue
+from oscc_tl.studies.planning import run_folder
 
 MODELS = ["vgg16", "vgg19", "inceptionv3", "resnet50", "mobilenet", "baseline"]
 
@@ -13,23 +13,12 @@ def study() -> None:
     flags = runner.parser(__doc__, recipe="oral-paper")
     flags.add_argument("--models", nargs="+", default=MODELS)
     options = flags.parse_args()
-    results = runner.run_all(options, [({"model": m}, {"model": m}) for m in options.models])
-
-    # The paper's test weighs one model's false positives against its false negatives.
-    metrics = [json.loads((options.out / run / "metrics.json").read_bytes()) for run in results.run]
-    tests = [scores["test"]["mcnemar_one_model"] or {} for scores in metrics]
-    results["mcnemar_one_model_p"] = [test.get("p") for test in tests]
-    results.to_csv(options.out / "results.csv", index=False)
-    # The usual test is between two models, which need the same test images: those of one seed.
-    for seed, runs in results.groupby("seed"):
-        if len(runs) > 1:
-            folders = [options.out / run for run in runs.run]
-            oscc_tl.compare(folders, out=options.out / f"pairs_seed{seed}", overwrite=True)
-
-    columns = [*runner.SCORES[:5], "mcnemar_one_model_p", "training_seconds", "prediction_ms"]
-    runner.summarise(options.out, results, ["model"], [*columns, "parameters"])
-    panels = {"accuracy": "Test accuracy", "training_seconds": "Training time, seconds"}
-    runner.plot(options.out / "compare_models.png", results, "model", panels)
+    design = catalogue.models(options.models)
+    runner.run(options, design, "compare_models")
+    # McNemar's test between two models needs the same test images: those of one seed.
+    for seed in options.seeds if len(design.arms) > 1 else []:
+        folders = [run_folder(options.out, arm, seed) for arm in design.arms]
+        oscc_tl.compare(folders, out=options.out / f"pairs_seed{seed}", overwrite=True)
 
 
 if __name__ == "__main__":

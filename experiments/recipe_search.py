@@ -2,6 +2,8 @@
 
 import runner
 
+from oscc_tl.studies.design import Arm, Study
+
 # Spelled out, so that the search does not move when the default recipe does.
 START: dict[str, object] = {
     "model": "dinov2",
@@ -36,11 +38,9 @@ def study() -> None:
     flags = runner.parser(__doc__)
     flags.add_argument("--candidates", nargs="+", choices=CHANGES, default=list(CHANGES))
     options = flags.parse_args()
-    variants = [({"candidate": name}, START | CHANGES[name]) for name in options.candidates]
-    results = runner.run_all(options, variants)
-    panels = {"val_balanced_accuracy": "Validation balanced accuracy"}
-    runner.summarise(options.out, results, ["candidate"], ["val_accuracy", *panels])
-    runner.plot(options.out / "recipe_search.png", results, "candidate", panels)
+    arms = [Arm({"candidate": name}, START | CHANGES[name]) for name in options.candidates]
+    design = Study("recipe_search", arms, ("val_accuracy", "val_balanced_accuracy"), split="val")
+    runner.run(options, design, design.name)
 
 
 if __name__ == "__main__":

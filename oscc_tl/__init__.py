@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from oscc_tl.patches import patches
     from oscc_tl.predict import predict
     from oscc_tl.report import report
+    from oscc_tl.study import study
     from oscc_tl.train import train
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
 
@@ -38,6 +39,7 @@ __all__ = [
     "patches",
     "predict",
     "report",
+    "study",
     "train",
 ]
 
@@ -51,6 +53,7 @@ _COMMANDS = (
     "patches",
     "embed",
     "export",
+    "study",
     "doctor",
 )
 _HOMES = {name: name for name in _COMMANDS} | {

@@ -25,6 +25,8 @@ SIGNATURES = {
     "min_sharpness keep_ink treat_as weights image_size batch_size root group_pattern "
     "group_blocks labels label_column id_column relabel backend overwrite",
     "export": "run * format out overwrite",
+    "study": "name * out seeds models fractions losses betas warmups steps splits recipe config "
+    "jobs dry_run",
     "doctor": "* train backend",
     "CPLSLoss": "num_classes beta from_logits *",
     "ConfusionMatrixCallback": "loss warmup *",
@@ -51,7 +53,9 @@ def test_signatures_and_flags(name, capsys):
         with pytest.raises(SystemExit, match="0"):
             importlib.import_module(f"oscc_tl.{name}").main(["--help"])
         words = capsys.readouterr().out.replace(",", " ").split()
-        flags = {*keywords, *(SETTINGS.split() if name == "train" else [])} - {"backbone"}
+        flags = {*keywords, *(SETTINGS.split() if name in ("train", "study") else [])} - {
+            "backbone"
+        }
         assert {f"--{flag.replace('_', '-')}" for flag in flags} <= set(words)
 
 

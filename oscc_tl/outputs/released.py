@@ -17,6 +17,10 @@ _FIGURES = (
     *("confusion", "roc_pr", "reliability", "referral", "tsne"),
     *("learning_curves", "transforms", "targets"),
 )
+_STUDIES = (
+    *("freeze_ablation", "compare_models", "label_smoothing"),
+    *("preprocessing", "leakage", "recipe_search"),
+)
 _IMAGE_FILES = (
     r"(\.\d+)?\.(tiles\.csv|geojson|heatmap\.png|embeddings\.npy|(x\d+_y\d+\.)?gradcam\.png)"
 )
@@ -88,6 +92,16 @@ def _export(folder: Path, name: str) -> Iterator[str]:
         yield from (f"{name}/variables/variables.{end}" for end in ("index", "data-00000-of-00001"))
 
 
+def _study(folder: Path, _: str) -> Iterator[str]:
+    if (folder / "copies/listing/run.json").exists():
+        copies = (folder / "copies").glob("[0-9]*_[0-2].png")
+        yield from (f"copies/{file.name}" for file in copies)
+    results = folder / "results.csv"
+    if results.exists() and _rows(results, {"seed", "ece_floor", "prediction_ms", "run"}):
+        yield from ("results.csv", "table.md", *(f"{name}.png" for name in _STUDIES))
+    yield from (f"runs/{file.name}" for file in folder.glob("runs/*_seed[0-9]*.untimed"))
+
+
 _READERS: dict[str, Callable[[Path, str], Iterator[str]]] = {
     "run": _run,
     "patches": _patches,
@@ -95,6 +109,7 @@ _READERS: dict[str, Callable[[Path, str], Iterator[str]]] = {
     "compare": _compare,
     "predict": _predict,
     "export": _export,
+    "study": _study,
 }
 # The file that speaks for each kind of folder.
 TELLTALES = {

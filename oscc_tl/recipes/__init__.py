@@ -34,7 +34,7 @@ def resolve_settings(
     from_file = _read_config(config) if config else {}
     given = _anchored(_known(flags, "setting"), Path.cwd())
     if stored and not (recipe or config):
-        return stored.recipe, _validated(_overlay(stored.settings.model_dump(), given))
+        return stored.recipe, _validated(overlay(stored.settings.model_dump(), given))
     named_in_file = from_file.pop("recipe", None)
     is_demo = (from_file | given).get("data") == "demo"
     usual = stored.recipe if stored else "demo" if is_demo else "default"
@@ -49,11 +49,18 @@ def resolve_settings(
     model = checked_model(str((unsaid | from_recipe | from_file | given)["model"]))
     for source in sources:
         for_model = source.pop("models", {}).get(model, {})
-        merged = _overlay(_overlay(merged, source), for_model)
+        merged = overlay(overlay(merged, source), for_model)
     return name, _validated(merged)
 
 
-def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def named_settings(config: Path | None, flags: Mapping[str, Any]) -> set[str]:
+    """The settings that the user gave, as flags or anywhere in the file."""
+    from_file = _read_config(config) if config else {}
+    tables = from_file.pop("models", {}).values()
+    return {*_known(flags, "setting"), *from_file}.union(*tables) - {"recipe"}
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     chosen = {key for key, value in changes.items() if value is not False}
     displaced = {name for names in ALTERNATIVES if chosen & set(names) for name in names}
     return {key: value for key, value in base.items() if key not in displaced} | dict(changes)

@@ -1,0 +1,1 @@
+"""Studies: several ways of training, called arms, each run with several seeds and compared."""

@@ -1,0 +1,124 @@
+"""What a study found: each arm's score, its difference from the reference, and what that shows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.runs.arms import Estimate, arm_score, compare_arms
+from oscc_tl.runs.metrics import strict
+from oscc_tl.runs.predictions import Predictions, join_predictions
+from oscc_tl.stats.scores import Tally
+from oscc_tl.studies.design import Arm, Study
+
+UNDECIDED = "no difference shown"
+_UNKNOWN = Estimate(None, None, None)
+
+
+@dataclass(frozen=True)
+class Finding:
+    arm: Arm
+    # A column of results.csv.
+    score: str
+    estimate: Estimate
+    seeds: list[float | None]
+    # The arm minus its reference. None for the reference itself.
+    difference: Estimate | None = None
+    p: float | None = None
+    verdict: str = "reference"
+
+
+def statistic_of(score: str) -> str:
+    return score.removesuffix("_before_temperature")
+
+
+def seeds_share_images(seeds: Sequence[Predictions]) -> bool:
+    return len({tuple(np.sort(part.column("digest"))) for part in seeds}) == 1
+
+
+def _as_scored(seeds: Sequence[Predictions], score: str) -> list[Predictions]:
+    """Images are matched by their content, since the data may have moved between sittings."""
+    parts = []
+    for part in seeds:
+        digests, groups = part.rows["digest"], part.rows["group"]
+        rows = part.rows.assign(path=digests, group=groups.where(groups != "", digests))
+        plain = np.ones_like(part.temperature)
+        temperature = part.temperature if statistic_of(score) == score else plain
+        parts.append(replace(part, rows=rows, temperature=temperature))
+    return parts
+
+
+def _samples(seeds: Sequence[Predictions]) -> list[Predictions]:
+    """Seeds with test sets of their own become one sample, where a group still counts once."""
+    return [*seeds] if seeds_share_images(seeds) else [join_predictions([*seeds])]
+
+
+def _observed(seeds: Sequence[Predictions], positive: int | None, name: str) -> list[float | None]:
+    tallies = (Tally(part.labels, part.probabilities, part.units, positive) for part in seeds)
+    return [strict(tally.observed()[name]) for tally in tallies]
+
+
+def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:
+    """Newcombe's square-and-add interval, from the two scores' own."""
+    a, a_low, a_high, b, b_low, b_high = np.array([*first, *second], float)
+    low = a - b - math.hypot(a - a_low, b_high - b)
+    high = a - b + math.hypot(a_high - a, b - b_low)
+    return Estimate(*map(strict, (a - b, low, high)))
+
+
+def _verdict(difference: Estimate, by_seed: np.ndarray, if_higher: str, if_lower: str) -> str:
+    if difference.low is None or difference.high is None or difference.low <= 0 <= difference.high:
+        return UNDECIDED
+    higher = difference.low > 0
+    # The interval holds the luck of the sample, but only part of the luck of training.
+    if (by_seed < 0 if higher else by_seed > 0).any():
+        return f"{UNDECIDED}: seeds disagree"
+    return if_higher if higher else if_lower
+
+
+def findings_of(
+    study: Study, predictions: Mapping[str, Sequence[Predictions]], positive: int | None
+) -> list[Finding]:
+    """`predictions` holds, for each arm's stem, its seeds' in one order."""
+    findings = []
+    for score in study.scores:
+        name = statistic_of(score)
+        words = ("harms", "helps") if name == "ece" else ("helps", "harms")
+        seeds = {stem: _as_scored(parts, score) for stem, parts in predictions.items()}
+        found: dict[str, Finding] = {}
+        for arm in study.arms:
+            samples, own = _samples(seeds[arm.stem]), _observed(seeds[arm.stem], positive, name)
+            reference = found.get(study.reference_of(arm).stem)
+            if reference is None:
+                found[arm.stem] = Finding(arm, score, arm_score(samples, positive, name), own)
+                continue
+            if study.paired:
+                pair = compare_arms(samples, _samples(seeds[reference.arm.stem]), positive, name)
+                estimate, difference, p = pair.first, pair.difference, pair.p
+            else:
+                estimate, p = arm_score(samples, positive, name), None
+                difference = unpaired_difference(estimate, reference.estimate)
+                words = ("inflates the score", "lowers the score")
+            by_seed = np.array(own, float) - np.array(reference.seeds, float)
+            verdict = _verdict(difference, by_seed, *words)
+            found[arm.stem] = Finding(arm, score, estimate, own, difference, p, verdict)
+        findings += found.values()
+    return findings
+
+
+def findings_table(study: Study, findings: Sequence[Finding]) -> pd.DataFrame:
+    """differences.csv."""
+    rows = []
+    for finding in findings:
+        seeds = pd.Series(finding.seeds, dtype=float)
+        names = ("difference", "difference_low", "difference_high")
+        rows.append(
+            finding.arm.columns
+            | {"score": finding.score, **finding.estimate._asdict()}
+            | {"seeds": len(seeds), "seeds_low": seeds.min(), "seeds_high": seeds.max()}
+            | dict(zip(names, finding.difference or _UNKNOWN, strict=True))
+            | {"p": finding.p, "paired": study.paired, "verdict": finding.verdict}
+        )
+    return pd.DataFrame(rows)
