@@ -23,7 +23,7 @@ def predict(
         Union[
             Sequence[str | Path], str, Path, "pd.DataFrame", "np.ndarray", Sequence["np.ndarray"]
         ],
-        "tiles, photographs, slides, folders of them, or a manifest",
+        "tiles, photographs, slides or bags, folders of them, or a manifest",
     ],
     *,
     out: Annotated[str | Path, "the CSV file to write; NAME.csv puts other files in NAME_files"],
@@ -36,7 +36,9 @@ def predict(
     tile_size: flags.TileSize = None,
     eight_views: Annotated[bool, "average all flips and turns of each image"] = False,
     embeddings: Annotated[bool, "save each image's features"] = False,
-    explain: Annotated[bool, "save a Grad-CAM overlay of each image or tile"] = False,
+    explain: Annotated[
+        bool, "save a Grad-CAM overlay of each image or tile, or a bag's weights"
+    ] = False,
     backend: flags.BackendFlag = None,
     overwrite: flags.Overwrite = False,
 ) -> "pd.DataFrame":
@@ -58,7 +60,7 @@ def predict(
     flags.check_choice("aggregate", aggregate, flags.AggregateName)
     record = read_finished_record(run)
     scale = Scale(record.data, training_microns_per_pixel, tile_size)
-    listing, arrays, inputs = list_sources(images, root, record.classes)
+    listing, arrays, inputs = list_sources(images, root, record.classes, bool(record.data.bags))
     apply_grouping(listing, group_pattern, group_blocks)
     sources = sources_of(listing.table, microns_per_pixel, scale.trained_microns, arrays)
     for warning in listing.warnings:

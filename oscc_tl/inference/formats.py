@@ -21,7 +21,7 @@ class Format:
     load: Callable[[Path], Runtime]
     packages: str
     imports: str
-    # From `batch` to `probabilities`; {file} stands for the export's name.
+    # From `batch` to `probabilities`; {file} stands for the export's name, and {input} its input's.
     usage: str
     # Modules, and the extra that installs them.
     needs: tuple[tuple[str, str], ...] = ()
@@ -31,8 +31,8 @@ class Format:
 def _served(model: keras.Model) -> tuple[Callable[..., object], list[object]]:
     import tensorflow as tf
 
-    signature = [tf.TensorSpec(model.input.shape, tf.uint8, name="image")]
-    return lambda image: model(image, training=False), signature
+    signature = [tf.TensorSpec(model.input.shape, model.input.dtype, name=model.input.name)]
+    return lambda inputs: model(inputs, training=False), signature
 
 
 def _write_savedmodel(model: keras.Model, path: Path) -> None:
@@ -68,7 +68,7 @@ def _write_onnx(model: keras.Model, path: Path) -> None:
 
 def _load_onnx(path: Path) -> Runtime:
     session = import_extra("onnxruntime", "onnx").InferenceSession(path)
-    return lambda batch: session.run(None, {"image": batch})[0]
+    return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})[0]
 
 
 def _write_litert(model: keras.Model, path: Path) -> None:
@@ -83,7 +83,8 @@ def _write_litert(model: keras.Model, path: Path) -> None:
 def _load_litert(path: Path) -> Runtime:
     interpreter = import_extra("ai_edge_litert.interpreter", "litert").Interpreter(str(path))
     run = interpreter.get_signature_runner()
-    return lambda batch: run(image=batch)["output_0"]
+    (name,) = run.get_input_details()
+    return lambda batch: run(**{name: batch})["output_0"]
 
 
 def _load_keras(path: Path) -> Runtime:
@@ -110,7 +111,7 @@ FORMATS = {
         _load_onnx,
         "onnxruntime, NumPy and Pillow",
         "import onnxruntime",
-        'probabilities = onnxruntime.InferenceSession({file}).run(None, {{"image": batch}})[0]',
+        'probabilities = onnxruntime.InferenceSession({file}).run(None, {{"{input}": batch}})[0]',
         (("tf2onnx", "onnx"), ("onnxruntime", "onnx")),
         most_bytes=2**31,
     ),
@@ -119,7 +120,7 @@ FORMATS = {
         _load_litert,
         "ai-edge-litert, NumPy and Pillow",
         "from ai_edge_litert.interpreter import Interpreter",
-        'probabilities = Interpreter({file}).get_signature_runner()(image=batch)["output_0"]',
+        'probabilities = Interpreter({file}).get_signature_runner()({input}=batch)["output_0"]',
         (("ai_edge_litert", "litert"),),
         most_bytes=2**31,
     ),

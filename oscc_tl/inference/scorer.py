@@ -107,18 +107,20 @@ def _grad_cam(head: keras.Model, logits: Tensor, feature_map: Tensor, *summary: 
 class BagScorer:
     """As `Scorer`, for bags × tiles × width. A bag is scored on all of its tiles."""
 
+    explains = True
+
     def __init__(self, classifier: keras.Model) -> None:
         self._pool = classifier.get_layer("backbone").get_layer("attention")
         self._head = classifier.get_layer("head")
         # Where every tile has the same weight, the map shows each tile's evidence instead.
-        self.explains = self._pool.attends
+        self.attends = self._pool.attends
         self._run = compiled(self._forward, classifier.variables)
 
     def _forward(self, bags: Tensor) -> list[Tensor]:
         weights = self._pool.weights_of(bags)
         pooled = self._pool.pooled(bags, weights)
         logits = self._head(pooled)
-        if not self.explains:
+        if not self.attends:
             slopes = gradient(lambda x: ops.sum(self._head(x) * _contrast(logits)), pooled)
             tiles = ops.where(weights > 0, bags - pooled[:, 0], 0)
             weights *= ops.relu(ops.sum(tiles * slopes[:, 0], axis=-1, keepdims=True)) + 1e-12

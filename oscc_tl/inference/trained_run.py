@@ -50,6 +50,7 @@ class TrainedRun:
             for model in self._models
         ]
         self.explains = all(scorer.explains for scorer in self._scorers)
+        self.attends = any(isinstance(s, BagScorer) and s.attends for s in self._scorers)
         self._familiar = [Familiar.load(member) for member in self.folders]
         stored = [read_finished_record(member).calibration for member in self.folders]
         self._calibrations = [calibration for calibration in stored if calibration]

@@ -9,7 +9,7 @@ import numpy as np
 
 from oscc_tl.console import progress
 from oscc_tl.data.dataset import BagSet
-from oscc_tl.features.probe import Probe
+from oscc_tl.features.probe import Probe, logits_of
 from oscc_tl.inference.scorer import BagScorer, Outputs
 from oscc_tl.jobs.planning import Job
 from oscc_tl.jobs.probing import probe_for
@@ -22,6 +22,14 @@ from oscc_tl.training.preparation import evenly_spaced
 
 # The attention's inputs are standardised on this many tiles of this many training bags.
 SAMPLE_BAGS = SAMPLE_TILES = 64
+
+
+def probe_baselines(
+    probes: list[dict[str, np.ndarray]], labels: np.ndarray, means: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probes' mean probabilities for each bag's mean, and the commonest of the `labels`."""
+    each = [probabilities_of(logits_of(probe, means)) for probe in probes]
+    return np.mean(each, axis=0), np.full(len(means), np.bincount(labels).argmax())
 
 
 class BagInputs:
@@ -56,21 +64,18 @@ class BagInputs:
         self._job.record.training.prediction_seconds = (time.perf_counter() - started) / len(rows)
         return Outputs.joined(parts)
 
-    def baselines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities of the probe on each bag's mean, and the commonest class."""
-        probe, labels = self._probe, self._dataset.labels[self._job.rows("train")]
-        majority = np.full(len(rows), np.bincount(labels).argmax())
-        return probabilities_of(probe.logits(self._dataset.means[rows])), majority
+    def _seen(self) -> dict[str, np.ndarray]:
+        """The probe on each bag's mean, which is the baseline even where the head began at random."""
+        job = self._job
+        job.probe = job.probe or probe_for(job, self._dataset.means)
+        return job.probe.arrays() | {"labels": self._dataset.labels[job.rows("train")]}
 
-    @property
-    def _probe(self) -> Probe:
-        self._job.probe = self._job.probe or probe_for(self._job, self._dataset.means)
-        return self._job.probe
+    def baselines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        seen = self._seen()
+        return probe_baselines([seen], seen["labels"], self._dataset.means[rows])
 
     def write_examples(
         self, folder: Path, rows: np.ndarray, probabilities: np.ndarray, maps: np.ndarray
     ) -> None:
         """`evaluate` takes its baselines from these."""
-        probe, labels = self._probe, self._dataset.labels[self._job.rows("train")]
-        parts = {name: getattr(probe, name) for name in ("centre", "spread", "kernel", "bias")}
-        write_arrays(folder / SEEN, parts | {"labels": labels})
+        write_arrays(folder / SEEN, self._seen())

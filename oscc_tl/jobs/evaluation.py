@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.console import warn
-from oscc_tl.data.dataset import ImageSet, load_external
+from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.bag_inputs import probe_baselines
 from oscc_tl.jobs.one_model import finish
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.planning import check_columns, data_record, write_split
+from oscc_tl.jobs.predicting.bags import BagScoring
 from oscc_tl.jobs.predicting.opening import open_run
 from oscc_tl.jobs.predicting.scoring import ImageScoring, Result
 from oscc_tl.jobs.predicting.sources import sources_of
@@ -28,18 +30,26 @@ from oscc_tl.settings import Settings
 from oscc_tl.stats.baselines import baseline_predictions
 from oscc_tl.tables import read_table, write_table
 
+# What each of the run's models kept of its training data.
+Seen = list[dict[str, np.ndarray]]
 
-def _overlap_warnings(run: TrainedRun, dataset: ImageSet, signatures: np.ndarray) -> list[str]:
-    table = dataset.table
+
+def _joined(seen: Seen, name: str) -> np.ndarray:
+    return np.concatenate([arrays[name] for arrays in seen])
+
+
+def _overlap_warnings(run: TrainedRun, dataset: ImageSet | BagSet, seen: Seen) -> list[str]:
+    table, rows = dataset.table, "bags" if isinstance(dataset, BagSet) else "images"
     used = pd.concat(read_split(folder) for folder in run.folders)
     used = used[used["split"] != "test"]
     known = table["digest"].isin(used["digest"]).to_numpy(copy=True)
-    known[find_copies(dataset.signatures, signatures)[:, 0]] = True
+    if isinstance(dataset, ImageSet):
+        known[find_copies(dataset.signatures, _joined(seen, "signatures"))[:, 0]] = True
     warnings = []
     if known.any():
         names = some_of([Path(path).name for path in table["path"][known]], 3)
         warnings.append(
-            f"{known.sum():,} of these {len(table):,} images are, or are copies of, images that "
+            f"{known.sum():,} of these {len(table):,} {rows} are, or are copies of, {rows} that "
             f"the run trained on or was tuned on ({names}). This is no external validation."
         )
     shared = sorted(set(table["group"]) & set(used["group"]) - {""})
@@ -97,21 +107,49 @@ def _score(
     return dataset, results
 
 
+def _score_bags(
+    run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
+) -> tuple[BagSet, list[Result]]:
+    dataset = load_external(settings, None, run.record.classes, frame)
+    assert isinstance(dataset, BagSet)
+    check_columns(dataset, settings.by)
+    scoring = BagScoring(run)
+    results = list(scoring.results(sources_of(dataset.table, None, None)))
+    if scoring.failures:
+        reason = next(iter(scoring.failures.values()))
+        raise UserError(f"{reason} Make the bags with the encoder that made the run's.")
+    dataset.warnings += scoring.warnings
+    return dataset, results
+
+
+def _baselines(
+    dataset: ImageSet | BagSet, results: list[Result], seen: Seen
+) -> tuple[np.ndarray, np.ndarray]:
+    labels = _joined(seen, "labels")
+    if isinstance(dataset, BagSet):
+        return probe_baselines(seen, labels, dataset.means)
+    colour = [r.colour if r.tiled else c for r, c in zip(results, dataset.colour, strict=True)]
+    return baseline_predictions(_joined(seen, "colour"), labels, np.array(colour))
+
+
 def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: Scale, out: Path
 ) -> None:
     run = open_run(folder, settings.aggregate)
-    stored = [read_arrays(member / SEEN) for member in run.folders]
-    seen = {name: np.concatenate([arrays[name] for arrays in stored]) for name in stored[0]}
-    dataset, results = _score(run, settings, frame, scale)
+    seen = [read_arrays(member / SEEN) for member in run.folders]
+    dataset, results = (
+        _score_bags(run, settings, frame)
+        if run.record.data.bags
+        else _score(run, settings, frame, scale)
+    )
     tiled = any(result.tiled for result in results)
     logits, probabilities, features, novelty = (
         np.array([getattr(result, name) for result in results])
         for name in ("logits", "probabilities", "features", "novelty")
     )
-    warnings = _overlap_warnings(run, dataset, seen["signatures"]) + dataset.warnings
+    warnings = _overlap_warnings(run, dataset, seen) + dataset.warnings
     if np.mean(novelty > 1) > 0.2:
-        warnings.append(f"{np.mean(novelty > 1):.0%} of the images are unlike the training data.")
+        warnings.append(f"{np.mean(novelty > 1):.0%} of the files are unlike the training data.")
     for warning in warnings:
         warn(warning)
 
@@ -128,13 +166,13 @@ def run_evaluation(
     record.data.tissue_rule = run.record.data.tissue_rule
     write_record(out, record)
     write_split(out, dataset, dataset.table)
-    colour = [r.colour if r.tiled else c for r, c in zip(results, dataset.colour, strict=True)]
-    baselines = baseline_predictions(seen["colour"], seen["labels"], np.array(colour))
+    baselines = _baselines(dataset, results, seen)
     write_results(out, record, HeldOut(dataset.table, logits, features, *baselines))
     if tiled and (out / GROUPS).exists():
         groups = with_tile_counts(read_table(out / GROUPS), results, record.classes)
         write_table(out / GROUPS, groups)
-    explained = run.explains and not tiled
-    attention = np.array([result.attention for result in results]) if explained else None
-    save_mistakes(out, dataset, np.arange(len(results)), probabilities, attention)
+    if isinstance(dataset, ImageSet):
+        explained = run.explains and not tiled
+        attention = np.array([result.attention for result in results]) if explained else None
+        save_mistakes(out, dataset, np.arange(len(results)), probabilities, attention)
     finish(out, record)

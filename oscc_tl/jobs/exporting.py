@@ -10,6 +10,7 @@ from oscc_tl.backend import native_logs_hidden
 from oscc_tl.errors import RunFailed, UserError, import_extra
 from oscc_tl.files import write_text, writing
 from oscc_tl.inference.formats import FORMATS
+from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
@@ -25,6 +26,12 @@ def _check_tiles(folder: Path) -> np.ndarray:
     return np.concatenate([tiles, mistakes, np.full_like(tiles[:1], 255)])
 
 
+def _check_bags(folder: Path) -> np.ndarray:
+    """Bags whose tiles are the training bags' pooled vectors."""
+    vectors = Familiar.load(folder).features
+    return vectors[np.arange(6 * 5).reshape(6, 5) % len(vectors)]
+
+
 def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
     """Returns the greatest difference in probability between the export and the run."""
     kind = FORMATS[format_name]
@@ -37,13 +44,15 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
             f"The model takes {4 * model.count_params() / 1e9:.1f} GB, and {format_name} is one "
             f"file of at most {kind.most_bytes / 1e9:.1f} GB. Use --format savedmodel or keras."
         )
-    tiles = _check_tiles(run.folders[0])
-    expected = run.score(tiles).probabilities
+    on_bags = run.record.data.bags is not None
+    tiles = (_check_bags if on_bags else _check_tiles)(run.folders[0])
+    # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
+    batches = [tiles[:1, :3] if on_bags else tiles[:1], tiles[1:]]
+    expected = np.concatenate([run.score(batch).probabilities for batch in batches])
     with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
         kind.write(model, out)
         runtime = kind.load(out)
-        # Two batch sizes, so that one frozen into the file shows.
-        found = np.concatenate([runtime(tiles[:1]), runtime(tiles[1:])])
+        found = np.concatenate(list(map(runtime, batches)))
     difference = float(np.abs(found - expected).max())
     if not difference <= TOLERANCE:
         raise RunFailed(
@@ -51,7 +60,7 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
             f"probability, over the limit of {TOLERANCE}. Nothing was written. "
             "Try another --format."
         )
-    usage = kind.usage.format(file=repr(out.name))
+    usage = kind.usage.format(file=repr(out.name), input=model.input.name)
     about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
     page = model_card(
         folder, run.record, usage=usage, difference=difference, tiles=len(tiles), **about

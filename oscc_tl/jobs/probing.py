@@ -17,8 +17,15 @@ def probe_for(job: Job, vectors: np.ndarray) -> Probe:
     settings, dataset = job.record.settings, job.dataset
     folds_of = partial(dataset.inner_folds, settings=settings)
     balanced = settings.class_weights == "balanced"
+    last_width = job.network.backbone.outputs[0].shape[-1]
     return fit_probe(
-        vectors, dataset.labels, job.rows("train"), folds_of, len(dataset.classes), balanced
+        vectors,
+        dataset.labels,
+        job.rows("train"),
+        folds_of,
+        len(dataset.classes),
+        balanced,
+        last_width,
     )
 
 
@@ -35,6 +42,8 @@ def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
     confusion = confusion_matrix(labels, logits.argmax(axis=1), labels=every_class)
     scores = validation_scores(confusion, loss)
     views = job.record.settings.test_views
-    job.record.training.probe = ProbeRecord(strength=probe.strength, views=views, **scores)
+    job.record.training.probe = ProbeRecord(
+        strength=probe.strength, last_share=probe.last_share, views=views, **scores
+    )
     say(f"probe  val loss {loss:.4f}  val accuracy {scores['val_accuracy']:.3f}")
     return scores

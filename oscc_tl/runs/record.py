@@ -72,6 +72,8 @@ class ProbeRecord(BaseModel):
     """The head as first fitted, on frozen vectors. It counts as epoch 0."""
 
     strength: float
+    # The last layer's share of the vector's squared length. Earlier depths have the rest.
+    last_share: float = 1.0
     # Flips and turns of each image whose vectors were averaged.
     views: int
     val_accuracy: float

@@ -4,7 +4,8 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from oscc_tl.features.probe import USUAL_STRENGTH, fit_probe
+from oscc_tl.features.probe import fit_probe
+from oscc_tl.features.search import USUAL_STRENGTH
 from oscc_tl.stats.calibration import calibration_scores, probabilities_of
 
 
@@ -53,6 +54,13 @@ def test_rows_outside_the_training_split_have_no_say(seed):
     other = fit_probe(vectors, labels, train, by(groups), 3, True)
     np.testing.assert_array_equal(probe.logits(before), other.logits(before))
     assert sorted(probe.rehearsed_rows) == list(train)
+
+
+@pytest.mark.parametrize(("order", "share"), [(1, 0.85), (-1, 0.15)])
+def test_the_depth_that_tells_the_classes_apart_gets_the_weight(order, share):
+    vectors, labels, groups = patients(4, width=200)
+    probe = fit_probe(vectors[:, ::order], labels, np.arange(240), by(groups), 3, True, 100)
+    assert probe.last_share == share
 
 
 def test_its_logits_come_calibrated():

@@ -11,6 +11,7 @@ from oscc_tl.console import say, warn
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.predicting.bags import BagScoring
 from oscc_tl.jobs.predicting.details import Details
 from oscc_tl.jobs.predicting.scoring import ImageScoring
 from oscc_tl.jobs.predicting.sources import Source
@@ -38,13 +39,20 @@ def run_prediction(
     if wanted.explain and not run.explains:
         raise UserError("This model's feature map is one cell, so --explain has nothing to show.")
     details = Details(run, wanted.details, wanted.embeddings, wanted.explain)
-    scoring = ImageScoring(run, scale, details)
+    on_bags = run.record.data.bags is not None
+    scoring: BagScoring | ImageScoring = (
+        BagScoring(run, wanted.details, wanted.explain)
+        if on_bags
+        else ImageScoring(run, scale, details)
+    )
     unwanted = dict.fromkeys(["attention"] if wanted.embeddings else ["attention", "features"])
     found = {result.source: replace(result, **unwanted) for result in scoring.results(sources)}
     results = [found[source] for source in sources if source in found]
     failures = {s.path: scoring.failures[s] for s in sources if s in scoring.failures}
     if not results:
-        raise UserError(f"No image could be scored. {some_of(list(failures.values()), 5, ' ')}")
+        raise UserError(
+            f"No {'file' if on_bags else 'image'} could be scored. {some_of(list(failures.values()), 5, ' ')}"
+        )
 
     table, groups = image_table(run, results), verdicts_of_groups(run, results)
     write_table(wanted.table, table)
@@ -66,9 +74,10 @@ def run_prediction(
 
 
 def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None) -> None:
+    row = "bag" if run.record.data.bags else "image"
     if unfamiliar := table["unfamiliar"].sum():
-        warn(f"{unfamiliar} of {len(table)} images are unlike the training data; see 'unfamiliar'.")
-    for rows, word in ((groups, run.record.settings.group_name), (table, "image")):
+        warn(f"{unfamiliar} of {len(table)} {row}s are unlike the training data; see 'unfamiliar'.")
+    for rows, word in ((groups, run.record.settings.group_name), (table, row)):
         if rows is not None:
             counts = (f"{name} {n:,}" for name, n in rows["predicted"].value_counts().items())
             say(f"Scored {counted(len(rows), word)}: {', '.join(counts)}")

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from scipy.special import softmax
 
+from oscc_tl.data.bags import is_bag
 from oscc_tl.errors import UserError
 from oscc_tl.images.tiling import Tiler, covering
 from oscc_tl.images.tissue import TissueRule
@@ -114,6 +115,8 @@ class ImageScoring:
     def _whole_image(self, source: Source) -> tuple[Source, np.ndarray] | None:
         """The image at the model's size. A large or faulty one is set aside instead."""
         try:
+            if is_bag(source.path):
+                raise UserError(f"{source.path} is a bag, and the run learned from images.")
             with source.open() as scene:
                 tile = self._scale.tile_for(Path(source.path), scene)
                 if tile is None:

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from oscc_tl.data.bags import is_bag
 from oscc_tl.data.labels import identity
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.scenes import given_scales
 from oscc_tl.data.sources import list_data
+from oscc_tl.data.walk import walk
 from oscc_tl.errors import UserError
 from oscc_tl.images.reading import find_images, is_slide
 from oscc_tl.images.samples import as_rgb
@@ -84,12 +86,13 @@ def _is_manifest(item: object) -> bool:
     return isinstance(item, pd.DataFrame)
 
 
-def _rows_of(path: Path, top: Path, classes: Sequence[str]) -> Iterator[dict[str, str]]:
+def _rows_of(path: Path, top: Path, classes: Sequence[str], bags: bool) -> Iterator[dict[str, str]]:
     """A folder named after one of the run's classes labels what is in it."""
     known = {identity(name): name for name in classes}
     files = [path]
     if path.is_dir():
-        files = without_own_output(path, find_images(path, include_slides=True))
+        files = without_own_output(path, filter(is_bag, walk(path))) if bags else []
+        files = files or without_own_output(path, find_images(path, include_slides=True))
     for file in files:
         below = file.relative_to(top)
         labels = (known.get(identity(folder)) for folder in below.parts[:-1])
@@ -97,9 +100,12 @@ def _rows_of(path: Path, top: Path, classes: Sequence[str]) -> Iterator[dict[str
 
 
 def list_sources(
-    given: Any, root: str | Path | None, classes: Sequence[str]
+    given: Any, root: str | Path | None, classes: Sequence[str], bags: bool = False
 ) -> tuple[Listing, dict[str, np.ndarray], list[str | Path]]:
-    """Everything in the order given, each file once; the arrays; and every path that is read."""
+    """Everything in the order given, each file once; the arrays; and every path that is read.
+
+    With `bags`, a folder gives its bags, and its images only where it has none.
+    """
     items = list(_items(given))
     if root and not any(map(_is_manifest, items)):
         raise UserError("--root goes with a manifest, and none is given. Drop it.")
@@ -119,7 +125,7 @@ def list_sources(
             rows += listed.table.filter(_COLUMNS).to_dict("records")
             warnings += listed.warnings
         else:
-            rows += _rows_of(item, top, classes)
+            rows += _rows_of(item, top, classes, bags)
     if not rows:
         raise UserError(f"There are no images in {', '.join(map(str, paths[:5])) or 'the list'}.")
     table = pd.DataFrame(rows, columns=_COLUMNS, dtype=str).fillna("").drop_duplicates("path")

@@ -73,7 +73,7 @@ def with_tile_counts(
 
 def verdicts_of_groups(run: TrainedRun, results: Sequence[Result]) -> pd.DataFrame | None:
     """None for tiles without groups: each is its own verdict."""
-    if not any(result.source.group or result.tiled for result in results):
+    if not (run.record.data.bags or any(r.source.group or r.tiled for r in results)):
         return None
     table = group_table(
         run.record,
