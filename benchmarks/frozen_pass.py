@@ -11,7 +11,7 @@ import time
 import numpy as np
 from measuring import with_spread
 
-from oscc_tl.backend import prefer_onednn, start_backend
+from oscc_tl.backend import start_backend
 
 # Answers each line, a batch size, with the seconds and the CPU seconds that such a batch takes.
 PEER = """
@@ -31,7 +31,6 @@ def main() -> None:
     flags.add_argument("--rounds", type=int, default=8, help="batches, after one to warm up")
     flags.add_argument("--torch-python", default=sys.executable, help="the peer's Python")
     options = flags.parse_args()
-    prefer_onednn()
     start_backend(None)
     from oscc_tl.jobs.encoders import open_encoder
 
