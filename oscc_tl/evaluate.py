@@ -52,7 +52,7 @@ def evaluate(
     """
     from oscc_tl.inference.tiling import Scale, check_sizes
     from oscc_tl.jobs.outcome import report_outcome
-    from oscc_tl.jobs.request import settings_and_frame
+    from oscc_tl.jobs.training.request import settings_and_frame
     from oscc_tl.runs.folder import RUN
     from oscc_tl.runs.names import EVERY_NAME, RECORD
     from oscc_tl.runs.record import read_finished_record, read_record

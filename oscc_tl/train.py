@@ -35,7 +35,7 @@ def train(
     0 to 255 to features. Returns what metrics.json holds, or {} while there is none.
     """
     from oscc_tl.jobs.outcome import report_outcome
-    from oscc_tl.jobs.request import Request, settings_and_frame
+    from oscc_tl.jobs.training.request import Request, settings_and_frame
     from oscc_tl.runs import folder as runs
     from oscc_tl.runs.names import RECORD
 
@@ -59,7 +59,7 @@ def train(
     asked = Request(out, fold, resume, overwrite, dry_run, inputs, frame)
     with asked.granted() as request, generators_kept(resolved.seed):
         start_backend(resolved.backend)
-        from oscc_tl.jobs.training import run_training
+        from oscc_tl.jobs.training.run import run_training
 
         try:
             run_training(name, resolved, request, backbone)

@@ -21,7 +21,7 @@ def findings(task: str) -> Iterator[dict[str, Any]]:
     from oscc_tl.checkup.trials import attempt, reference_trials, trials
     from oscc_tl.engine.advice import hardware_warnings
 
-    chosen = {"facts": dict, "trials": trials, "references": reference_trials}[task]()
+    chosen = {} if task == "facts" else trials() if task == "trials" else reference_trials()
     yield {"facts": facts(), "warnings": hardware_warnings(), "trials": list(chosen)}
     with tempfile.TemporaryDirectory() as folder:
         for trial in chosen.values():

@@ -95,7 +95,9 @@ class _Interrupter(io.StringIO):
 
 
 def _run(trial: Trial, data: Path, out: Path) -> None:
-    settings = _COMMON | _RECIPES[trial.recipe] | trial.path | {"data": data, "out": out}
+    settings: dict[str, Any] = (
+        _COMMON | _RECIPES[trial.recipe] | trial.path | {"data": data, "out": out}
+    )
     if trial.interrupted:
         with suppress(KeyboardInterrupt), redirect_stdout(_Interrupter()):
             train(backbone=_backbone(), **settings)

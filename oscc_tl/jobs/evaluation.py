@@ -11,15 +11,15 @@ from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.jobs.bag_inputs import probe_baselines
-from oscc_tl.jobs.one_model import finish
 from oscc_tl.jobs.pictures import save_mistakes
-from oscc_tl.jobs.planning import check_columns, data_record, write_split
 from oscc_tl.jobs.predicting.bags import BagScoring
 from oscc_tl.jobs.predicting.opening import open_run
 from oscc_tl.jobs.predicting.scoring import ImageScoring, Result
 from oscc_tl.jobs.predicting.sources import sources_of
 from oscc_tl.jobs.predicting.verdicts import with_tile_counts
+from oscc_tl.jobs.training.bag_inputs import probe_baselines
+from oscc_tl.jobs.training.one_model import finish
+from oscc_tl.jobs.training.planning import check_columns, data_record, write_split
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import GROUPS, SEEN
@@ -78,7 +78,8 @@ def _score(
     """The set, less what could not be scored, and a result for each of its rows."""
     dataset = _load(run, settings, frame, [])
     sources = sources_of(dataset.table, settings.microns_per_pixel, scale.trained_microns)
-    scoring, found = ImageScoring(run, scale), {}
+    scoring = ImageScoring(run, scale)
+    found: dict[str, Result] = {}
     # A missing scale shows in the first step, before any slide is worked through.
     for step in (scoring.whole_images, scoring.large_images):
         found |= {result.source.path: result for result in step(sources)}

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from oscc_tl.models.architectures.transformer import TransformerBlock
 from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.base import Tensor, saved_in_models
@@ -53,7 +54,7 @@ def _depths_to_read(backbone: keras.Model) -> list[Tensor]:
     """Evenly spaced blocks of a transformer, or the end of each stage of a convolutional net."""
     depths = layer_depths(backbone)
     outputs = [(layer, x) for layer, x in layer_outputs(backbone) if depths[layer.name]]
-    blocks = [x for layer, x in outputs if len(x.shape) == 3 and getattr(layer, "depth_added", 0)]
+    blocks = [x for layer, x in outputs if isinstance(layer, TransformerBlock)]
     if blocks:
         return blocks[::-1][:: max(len(blocks) // TRANSFORMER_DEPTHS, 1)][::-1]
     # A stage is all the layers at one resolution. The last of its widest holds every branch.

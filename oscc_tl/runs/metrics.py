@@ -95,7 +95,7 @@ def compute_metrics(record: RunRecord, predictions: Predictions) -> Metrics:
 
 def _of_split(record: RunRecord, part: Predictions, subgroups: _Subgroups) -> Metrics:
     members = {column: _members(part, column, names) for column, names in subgroups.items()}
-    scores = _all_scores(record, part) | {
+    scores: Metrics = _all_scores(record, part) | {
         "row": row_kind(record),
         "grouped": bool((part.rows["group"] != "").any()),
         "by": {column: _by(record, parts) for column, parts in members.items()},

@@ -54,7 +54,7 @@ def roc_band(
     edges = lower_end(np.transpose(low)), -lower_end(-np.transpose(high))
     # Calling everything positive finds every member.
     edges[0][-1] = 1
-    return _RATES, *np.clip(edges, 0, 1)
+    return _RATES, np.clip(edges[0], 0, 1), np.clip(edges[1], 0, 1)
 
 
 def _share_below(scores: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ _LONGEST_LABEL = 40
 def _labels(study: Study) -> list[str]:
     def words(arm: Arm) -> list[str]:
         forms = {"model": short_model, "fraction": "{:g} frozen".format}
-        return [forms.get(key, str)(value) for key, value in arm.columns.items()]  # type: ignore[operator]
+        return [forms.get(key, str)(value) for key, value in arm.columns.items()]
 
     one_family = len({arm.family for arm in study.arms}) == 1
     labels = [", ".join(words(arm)[-1:] if one_family else words(arm)) for arm in study.arms]

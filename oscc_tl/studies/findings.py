@@ -82,7 +82,7 @@ def findings_of(
     study: Study, predictions: Mapping[str, Sequence[Predictions]], positive: int | None
 ) -> list[Finding]:
     """`predictions` holds, for each arm's stem, its seeds' in one order."""
-    findings = []
+    findings: list[Finding] = []
     for score in study.scores:
         name = statistic_of(score)
         words = ("harms", "helps") if name == "ece" else ("helps", "harms")

@@ -10,7 +10,7 @@ import pandas as pd
 from oscc_tl.backend import backend_name, process_count, start_backend
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.errors import UserError
-from oscc_tl.jobs.request import FRAME, settings_and_frame
+from oscc_tl.jobs.training.request import FRAME, settings_and_frame
 from oscc_tl.model_names import FOR_BAGS
 from oscc_tl.recipes import overlay
 from oscc_tl.runs.folder import refuse_changed_settings, stored_record
@@ -113,7 +113,7 @@ def _checked(arm: Arm, seed: int, shared: Shared, like: RunRecord | None) -> tup
             "Give --epochs 1 or more."
         )
     start_backend(asked.backend)
-    from oscc_tl.jobs.making import completed
+    from oscc_tl.jobs.training.making import completed
 
     return recipe, completed(asked, None, shared.frame)
 

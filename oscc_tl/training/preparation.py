@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from oscc_tl.console import progress
-from oscc_tl.data.dataset import Dataset
+from oscc_tl.data.dataset import ImageSet
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, stacked, to_numpy
 from oscc_tl.engine.hardware import current_hardware
@@ -35,7 +35,7 @@ def _block_size(settings: Settings) -> int:
     return current_hardware().inference_batch(settings.batch_size // settings.devices)
 
 
-def fit_fixed_transforms(settings: Settings, dataset: Dataset, train: np.ndarray) -> list[Any]:
+def fit_fixed_transforms(settings: Settings, dataset: ImageSet, train: np.ndarray) -> list[Any]:
     """The fixed transforms, with the stain reference taken from training images alone."""
     steps = fixed_transforms(settings)
     for step in steps:
@@ -58,7 +58,7 @@ class Prepared:
         plan: Plan,
         network: Network,
         fixed: list[Any],
-        dataset: Dataset,
+        dataset: ImageSet,
         train: np.ndarray,
         val: np.ndarray,
     ) -> None:

@@ -10,9 +10,9 @@ from PIL import Image
 
 from tests.tiny import ROOT
 
-COLUMNS = """seed accuracy balanced_accuracy precision recall f1 ece ece_before_temperature ece_floor
-test_images val_accuracy val_balanced_accuracy parameters trainable_parameters frozen_depth
-epochs_run best_epoch device training_seconds prediction_ms run"""
+COLUMNS = """seed accuracy balanced_accuracy precision recall f1 ece ece_before_temperature
+ece_floor test_images val_accuracy val_balanced_accuracy parameters trainable_parameters
+frozen_depth epochs_run best_epoch device training_seconds prediction_ms run"""
 SWEEP = ("0.5-N-5", "0.2-N-5", "0.8-N-5", "0.5-N-0", "0.5-N-20")
 STEMS = {
     "freeze_ablation": "resnet50_0.25 resnet50_0.5 resnet50_0.75",

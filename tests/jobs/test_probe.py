@@ -10,8 +10,8 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.jobs.duration import operations, time_line
 from oscc_tl.jobs.encoders import open_encoder
+from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from oscc_tl import UserError
-from oscc_tl.jobs import one_model
+from oscc_tl.jobs.training import one_model
 from oscc_tl.runs.checkpoint import read_checkpoint
 from tests.tiny import assert_same_run, record_of, start_python, train_tiny
 
@@ -111,7 +111,7 @@ def test_begun_work_never_passes_for_a_plan(tiny_set, tmp_path, monkeypatch):
     train_tiny(tiny_set, tmp_path, folds=2, fold=0)
     with pytest.raises(UserError, match="dry run another --out"):
         train_tiny(tiny_set, tmp_path, folds=2, fold=1, dry_run=True)
-    monkeypatch.setattr("oscc_tl.jobs.planning.write_split", full_disk)
+    monkeypatch.setattr("oscc_tl.jobs.training.planning.write_split", full_disk)
     with pytest.raises(OSError, match="No space"):
         train_tiny(tiny_set, tmp_path, folds=2, resume=True)
     assert record_of(tmp_path)["status"] == "running"

@@ -10,7 +10,8 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.files import write_text
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.jobs import encoders, training
+from oscc_tl.jobs import encoders
+from oscc_tl.jobs.training import run as training
 from oscc_tl.outputs import reserved
 from oscc_tl.outputs.place import Place
 from tests.data.pictures import save, texture, write_pyramid, write_set

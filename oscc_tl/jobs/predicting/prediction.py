@@ -45,14 +45,17 @@ def run_prediction(
         if on_bags
         else ImageScoring(run, scale, details)
     )
-    unwanted = dict.fromkeys(["attention"] if wanted.embeddings else ["attention", "features"])
-    found = {result.source: replace(result, **unwanted) for result in scoring.results(sources)}
+    found = {
+        result.source: replace(
+            result, attention=None, features=result.features if wanted.embeddings else None
+        )
+        for result in scoring.results(sources)
+    }
     results = [found[source] for source in sources if source in found]
     failures = {s.path: scoring.failures[s] for s in sources if s in scoring.failures}
     if not results:
-        raise UserError(
-            f"No {'file' if on_bags else 'image'} could be scored. {some_of(list(failures.values()), 5, ' ')}"
-        )
+        reasons = some_of(list(failures.values()), 5, " ")
+        raise UserError(f"No {'file' if on_bags else 'image'} could be scored. {reasons}")
 
     table, groups = image_table(run, results), verdicts_of_groups(run, results)
     write_table(wanted.table, table)

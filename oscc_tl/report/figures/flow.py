@@ -23,7 +23,8 @@ class _Diagram:
     """Boxes from the top down. `bottom` is where the last one ended."""
 
     def __init__(self) -> None:
-        self.figure, self.bottom = Figure((COLUMN, 1), layout="none"), _EDGE
+        self.figure, self.bottom = Figure((COLUMN, 1)), _EDGE
+        self.figure.set_layout_engine("none")
         self._axes = self.figure.add_axes((0, 0, 1, 1), frameon=False)
         self._axes.set_axis_off()
 

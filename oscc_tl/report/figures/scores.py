@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -34,7 +35,7 @@ class RocCurve:
     false_positive_rates: Sequence[float]
     sensitivities: Sequence[float]
     # False positive rates, and the lower and upper sensitivity at each.
-    band: Sequence[Sequence[float]] | None
+    band: Sequence[Any] | None
 
 
 def roc_label(name: str, auroc: float | None, interval: list[float] | None) -> str:
@@ -61,10 +62,12 @@ def draw_matrix(axes: Axes, shares: np.ndarray, names: list[str], texts: list[st
     if len(names) > _MOST_WITH_NUMBERS:
         axes.figure.colorbar(axes.images[0], format=PercentFormatter(1), shrink=0.7)
         return
-    style = {"ha": "center", "va": "center", "size": max(6, min(9, 27 / len(names)))}
+    size = max(6, min(9, 27 / len(names)))
     for ((row, column), share), text in zip(np.ndenumerate(shares), texts, strict=True):
         colour = "white" if share > 0.55 else "black" if share > 0 else GREY
-        axes.text(column, row, text, color=colour, in_layout=False, **style)
+        axes.text(
+            column, row, text, color=colour, size=size, ha="center", va="center", in_layout=False
+        )
 
 
 def confusion_figure(level: Level, names: list[str]) -> Figure:
@@ -97,7 +100,8 @@ def roc_curves(level: Level, names: list[str], positive: int | None) -> list[Roc
         own = by_class[number] if positive is None else level.scores
         label = roc_label(names[number], own["auroc"], own["intervals"]["auroc"])
         band = roc_band(member, scores, units) if len(drawn) <= _MOST_BANDS else None
-        curves.append(RocCurve(label, *roc_curve(member, scores)[:2], band))
+        alarms, found, _ = roc_curve(member, scores)
+        curves.append(RocCurve(label, alarms, found, band))
     return curves
 
 
@@ -107,7 +111,8 @@ def _draw_roc(axes: Axes, curves: list[RocCurve]) -> list[Line2D]:
         style = line_style(number)
         if curve.band is not None:
             opacity = min(0.2, 0.26 / len(curves))
-            axes.fill_between(*curve.band, color=style["color"], alpha=opacity, linewidth=0)
+            rates, low, high = curve.band
+            axes.fill_between(rates, low, high, color=style["color"], alpha=opacity, linewidth=0)
         lines += axes.plot(curve.false_positive_rates, curve.sensitivities, **style)
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     unit_square(axes, "1 − specificity", "Sensitivity")

@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix
 
 from oscc_tl.console import say
 from oscc_tl.features.probe import Probe, fit_probe
-from oscc_tl.jobs.planning import Job
+from oscc_tl.jobs.training.planning import Job
 from oscc_tl.runs.record import ProbeRecord
 from oscc_tl.training.epochs import validation_scores
 

@@ -2,8 +2,8 @@
 
 from oscc_tl.console import say, warn
 from oscc_tl.engine.advice import hardware_warnings
-from oscc_tl.jobs.duration import estimated_seconds, time_line
-from oscc_tl.jobs.planning import Job
+from oscc_tl.jobs.training.duration import estimated_seconds, time_line
+from oscc_tl.jobs.training.planning import Job
 from oscc_tl.settings import Settings
 
 

@@ -14,7 +14,7 @@ from oscc_tl.features.probe import Probe
 from oscc_tl.features.vectors import vectors_of
 from oscc_tl.inference.scorer import IMAGES_AT_ONCE, Outputs, Scorer, colour_of
 from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples, worst_mistakes
-from oscc_tl.jobs.planning import Job
+from oscc_tl.jobs.training.planning import Job
 from oscc_tl.models.classifier import assemble, frozen_part
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import SEEN

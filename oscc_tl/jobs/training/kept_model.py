@@ -9,9 +9,9 @@ import numpy as np
 from oscc_tl.features.probe import Probe
 from oscc_tl.files import atomic
 from oscc_tl.inference.novelty import REFERENCE_IMAGES, Familiar
-from oscc_tl.jobs.bag_inputs import BagInputs
-from oscc_tl.jobs.image_inputs import ImageInputs
-from oscc_tl.jobs.planning import Job
+from oscc_tl.jobs.training.bag_inputs import BagInputs
+from oscc_tl.jobs.training.image_inputs import ImageInputs
+from oscc_tl.jobs.training.planning import Job
 from oscc_tl.runs.names import FROZEN, HEAD, MODEL
 from oscc_tl.runs.record import Calibration
 from oscc_tl.runs.results import HeldOut, fit_calibration, write_results

@@ -11,8 +11,8 @@ from oscc_tl.console import progress
 from oscc_tl.data.dataset import BagSet
 from oscc_tl.features.probe import Probe, logits_of
 from oscc_tl.inference.scorer import BagScorer, Outputs
-from oscc_tl.jobs.planning import Job
-from oscc_tl.jobs.probing import probe_for
+from oscc_tl.jobs.training.planning import Job
+from oscc_tl.jobs.training.probing import probe_for
 from oscc_tl.models.classifier import assemble_for_bags
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import SEEN
@@ -65,7 +65,7 @@ class BagInputs:
         return Outputs.joined(parts)
 
     def _seen(self) -> dict[str, np.ndarray]:
-        """The probe on each bag's mean, which is the baseline even where the head began at random."""
+        """The probe on each bag's mean: the baseline, even where the head began at random."""
         job = self._job
         job.probe = job.probe or probe_for(job, self._dataset.means)
         return job.probe.arrays() | {"labels": self._dataset.labels[job.rows("train")]}

@@ -10,11 +10,11 @@ import pandas as pd
 from oscc_tl.backend import process_index
 from oscc_tl.console import progress_in_parts, say
 from oscc_tl.data.splits import split_for_final, split_for_fold
-from oscc_tl.jobs.making import JobMaker, completed
-from oscc_tl.jobs.one_model import finish, train_model
-from oscc_tl.jobs.planning import Job, class_counts, write_plan
-from oscc_tl.jobs.printed_plan import print_plan
-from oscc_tl.jobs.request import Request
+from oscc_tl.jobs.training.making import JobMaker, completed
+from oscc_tl.jobs.training.one_model import finish, train_model
+from oscc_tl.jobs.training.planning import Job, class_counts, write_plan
+from oscc_tl.jobs.training.printed_plan import print_plan
+from oscc_tl.jobs.training.request import Request
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.names import FINAL, RECORD
 from oscc_tl.runs.record import RunRecord, read_record, write_record

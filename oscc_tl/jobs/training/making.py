@@ -7,7 +7,7 @@ import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, load_dataset
 from oscc_tl.data.sources import holds_bags
-from oscc_tl.jobs.planning import Job, Reused, plan_job
+from oscc_tl.jobs.training.planning import Job, Reused, plan_job
 from oscc_tl.models.bag_network import build_bag_network, complete_bag_settings
 from oscc_tl.models.network import Network, build_network, complete_settings
 from oscc_tl.runs.record import WeightsRecord

@@ -1,0 +1,1 @@
+"""What `train` does, from its arguments to a finished run folder."""
