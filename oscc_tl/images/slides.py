@@ -145,7 +145,8 @@ class ScannerSlide(Slide):
         return rgb.resize(out, Image.Resampling.BICUBIC, box)
 
     def close(self) -> None:
-        self._slide.close()
+        # Closing under a thread that still reads ahead would crash. The last to let go closes it.
+        self._slide = None
 
 
 class TiffSlide(Slide):

@@ -66,7 +66,9 @@ def freeze(backbone: keras.Model, frozen_depth: int) -> None:
             layer.trainable = False
 
 
-def cut(backbone: keras.Model, frozen_depth: int) -> tuple[keras.Model | None, keras.Model | None]:
+def trunk_and_rest(
+    backbone: keras.Model, frozen_depth: int
+) -> tuple[keras.Model | None, keras.Model | None]:
     """Split into the trunk, which gives every tensor that crosses the cut, and the rest.
 
     Both share the backbone's layers. One with no layers is None.

@@ -6,7 +6,7 @@ import keras
 
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import take_rows
-from oscc_tl.models.depth import cut
+from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.transforms.augmentation import Augmentation
 from oscc_tl.transforms.base import Tensor
@@ -46,7 +46,7 @@ class Learner(keras.Model):
         trunk_cached: bool,
     ) -> None:
         super().__init__(autocast=False)
-        trunk, rest = cut(network.backbone, network.record.frozen_depth)
+        trunk, rest = trunk_and_rest(network.backbone, network.record.frozen_depth)
         self.rest = None if rest is None else with_fast_kernels(rest)
         self.head, self.resident, self.augmentation = network.head, resident, augmentation
         self.scaling = None if trunk_cached else Scaling(network.record.scaling)

@@ -8,7 +8,7 @@ from oscc_tl.engine.distribution import pick_devices
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.errors import UserError
 from oscc_tl.files import cache_folder
-from oscc_tl.models.depth import cut
+from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.augmentation import VIEWS
@@ -59,7 +59,7 @@ def make_plan(settings: Settings, network: Network, train_images: int, val_image
     stored = (train_images + val_images) * network.record.image_size**2 * 3
     obstacle = _cache_obstacle(settings, network.record.frozen_depth)
     if obstacle is None:
-        trunk, _ = cut(network.backbone, network.record.frozen_depth)
+        trunk, _ = trunk_and_rest(network.backbone, network.record.frozen_depth)
         assert trunk is not None
         numbers = sum(math.prod(tensor.shape[1:]) for tensor in trunk.outputs)
         views = train_images * len(VIEWS[settings.views]) + val_images

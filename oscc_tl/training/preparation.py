@@ -14,7 +14,7 @@ from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, stacked, to_numpy
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.classifier import fixed_transforms, through
-from oscc_tl.models.depth import cut
+from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.store import RowStore
@@ -122,7 +122,7 @@ def _fixing(fixed: list[Any]) -> Any:
 
 
 def _trunk_function(settings: Settings, plan: Plan, network: Network) -> Any:
-    trunk, _ = cut(network.backbone, network.record.frozen_depth)
+    trunk, _ = trunk_and_rest(network.backbone, network.record.frozen_depth)
     assert trunk is not None
     trunk = with_fast_kernels(trunk)
     augmentation, scaling = Augmentation(settings), Scaling(network.record.scaling)

@@ -86,7 +86,7 @@ def test_a_dark_picture_of_known_depth_stays_dark(tmp_path):
     "samples, options, message",
     [
         (np.zeros((5, 32, 32), "u1"), {"ome": True, "metadata": {"axes": "CYX"}}, "has 5 channels"),
-        (PIXELS, {"description": ENDLESS, "metadata": None}, "has over 100,000 planes"),
+        (PIXELS, {"description": ENDLESS, "metadata": None, "tile": (16, 16)}, "has over 100,000"),
         (np.zeros((32, 32), "f4"), {}, "has signed or 32-bit"),
     ],
 )

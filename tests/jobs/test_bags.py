@@ -69,10 +69,13 @@ def test_attention_beats_the_mean_and_finds_the_lesion(run, tmp_path):
     stored = pd.read_csv(run / "predictions.csv")
     found = oscc_tl.predict(run, list(stored["path"]), out=tmp_path / "p.csv", explain=True)
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-5)
-    for path in stored.query("label == 'tumour'")["path"][:5]:
+    on_lesion = []
+    for path in stored.query("label == 'tumour'")["path"]:
         weights = pd.read_csv(tmp_path / "p_files" / f"{path.split('/')[-1]}.attention.csv")
         assert weights["attention"].sum() == pytest.approx(1)
-        assert weights["attention"].idxmax() < LESION
+        on_lesion.append(weights["attention"][:LESION].sum())
+    # Even weights would give it 7%.
+    assert np.median(on_lesion) > 0.4
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.images.tiling import covering
 from oscc_tl.jobs.predicting.scoring import areas_mm2
+from oscc_tl.report import run_report
 from tests.inference.test_predict import scene, write_slide
 from tests.tiny import SIZE, TINY, probabilities_in, record_of, tiny_backbone, train_tiny
 
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("oscc_tl.report.run_report.write_report", lambda *_, **__: None)
+    monkeypatch.setattr(run_report, "write_report", lambda *_, **__: None)
     monkeypatch.setattr("oscc_tl.jobs.predicting.details.write_heatmap", lambda *_: None)
 
 

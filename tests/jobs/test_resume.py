@@ -14,7 +14,7 @@ SETTINGS = {"epochs": 5, "loss": "cpls", "cpls_warmup": 0, "zoom": 0.2, "weight_
 # Epoch 2 is made the best, so that the weights to restore are older than the checkpoint.
 PATCHES = """
 from oscc_tl.training import epochs
-patch(epochs, "best_epoch", lambda settings, rows: 2 * (len(rows) >= 2))
+patch(epochs, "best_epoch", lambda settings, state: 2 * (len(state.history) >= 2))
 patch(epochs, "CHECKPOINT_SHARE", 1e9)
 """
 KILLED_IN_THE_FOURTH_SAVE = """

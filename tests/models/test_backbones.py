@@ -10,7 +10,7 @@ from oscc_tl import UserError
 from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.model_names import MODEL_NAMES
 from oscc_tl.models.classifier import assemble
-from oscc_tl.models.depth import cut
+from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.memory import shapes_only
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.models.row import transformer_row
@@ -31,7 +31,7 @@ GRAPHS += [(name, BACKBONES[name].other) for name in ("inceptionv3", "mobilenet"
 
 
 def test_the_flag_offers_the_table():
-    assert set(MODEL_NAMES) == {*BACKBONES, "custom"}
+    assert set(MODEL_NAMES) == {*BACKBONES, "custom", "attention"}
 
 
 def shrunk(row):
@@ -44,7 +44,7 @@ def halves_of(name, size):
     record, depth = network.record, DEPTHS.get(name, 2)
     assert (record.depth, record.frozen_depth) == (depth, depth // 2)
     assert 0 < record.trainable_parameters < record.parameters
-    trunk, rest = cut(network.backbone, record.frozen_depth)
+    trunk, rest = trunk_and_rest(network.backbone, record.frozen_depth)
     assert not trunk.trainable_weights
     assert len(trunk.weights) + len(rest.weights) == len(network.backbone.weights)
     return network, trunk, rest
@@ -144,7 +144,7 @@ def test_own_backbone_may_be_sequential_nested_and_of_any_size():
     steps = [layers.Conv2D(4, 3), inner, layers.Conv2D(5, 3), layers.GlobalMaxPooling2D()]
     own = keras.Sequential([keras.Input((None, None, 3)), *steps])
     network = build(own, model="custom", freeze_depth=3, image_size=32)
-    trunk, rest = cut(network.backbone, 3)
+    trunk, rest = trunk_and_rest(network.backbone, 3)
     images = np.random.default_rng(0).normal(size=(1, 32, 32, 3)).astype("float32")
     np.testing.assert_allclose(rest(trunk(images))[:, 0, 0], own(images), atol=1e-6)
     assert (network.record.depth, len(rest.trainable_weights)) == (5, 2)

@@ -14,6 +14,7 @@ from oscc_tl.jobs import encoders
 from oscc_tl.jobs.training import run as training
 from oscc_tl.outputs import reserved
 from oscc_tl.outputs.place import Place
+from oscc_tl.report import comparison_report, run_report
 from tests.data.pictures import save, texture, write_pyramid, write_set
 from tests.images.fake_encoder import Quarters
 from tests.outputs.failures import at_each_write, check_full_disks, check_kills, contents
@@ -33,10 +34,10 @@ def cheaply(monkeypatch):
         write_text(folder / f"{name}.png", str(dpi))
         return "data:,"
 
-    for module in ("run_report", "comparison_report"):
-        monkeypatch.setattr(f"oscc_tl.report.{module}.save_figure", note_figure)
-    monkeypatch.setattr("oscc_tl.report.run_report._figures", lambda *_: [("confusion", "drawn")])
-    monkeypatch.setattr("oscc_tl.report.run_report.render", lambda *_, **about: about["name"])
+    for module in (run_report, comparison_report):
+        monkeypatch.setattr(module, "save_figure", note_figure)
+    monkeypatch.setattr(run_report, "_figures", lambda *_: [("confusion", "drawn")])
+    monkeypatch.setattr(run_report, "render", lambda *_, **about: about["name"])
     monkeypatch.setattr(encoders, "open_encoder", lambda model, **_: Quarters(model))
     monkeypatch.setattr("oscc_tl.jobs.predicting.opening.TrainedRun", cache(TrainedRun))
 

@@ -26,7 +26,9 @@ def folder(tmp_path_factory):
 
 
 def test_text_stays_text_in_csv_and_word(folder):
-    assert (folder / "short.csv").read_text("utf-8").startswith("'=Class,Holm,Holm\n'=1+1,1,2\n")
+    assert (
+        (folder / "short.csv").read_text("utf-8-sig").startswith("'=Class,Holm,Holm\n'=1+1,1,2\n")
+    )
     assert read_table(folder / "short.csv")["=Class"].tolist() == AWKWARD
     short, long = docx.Document(folder / "tables.docx").tables
     assert [cell.text for cell in short.columns[0].cells] == ["=Class", *AWKWARD]

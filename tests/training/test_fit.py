@@ -58,7 +58,7 @@ def test_order_and_draws_follow_the_seed_and_the_epoch():
 @pytest.mark.slow
 @pytest.mark.both_backends
 def test_the_best_epochs_average_is_what_is_saved(tiny_set, tmp_path, monkeypatch):
-    monkeypatch.setattr("oscc_tl.training.epochs.best_epoch", lambda _, rows: min(len(rows), 2))
+    monkeypatch.setattr("oscc_tl.training.epochs.best_epoch", lambda _, s: min(len(s.history), 2))
     train_tiny(tiny_set, tmp_path, epochs=9, patience=2, weight_averaging=0.8)
     history = pd.read_csv(tmp_path / "history.csv")
     assert list(history["epoch"]) == [1, 2, 3, 4]
@@ -82,7 +82,7 @@ def test_patience_and_the_best_epoch_wait_for_cpls():
     settings = Settings(data="x", loss="cpls", cpls_warmup=2, patience=2, best_by="accuracy")
     scores = [0.99, 0.98, 0.97, 0.6, 0.7, 0.7, 0.5]
     rows = [{"epoch": n, "val_accuracy": s, "val_loss": 1} for n, s in enumerate(scores, 1)]
-    states = [FitState(rows[:n], best_epoch(settings, rows[:n])) for n in range(1, 8)]
+    states = [FitState(rows[:n], best_epoch(settings, FitState(rows[:n]))) for n in range(1, 8)]
     assert [state.best_epoch for state in states] == [0, 0, 0, 4, 5, 5, 5]
     assert [is_finished(settings, state) for state in states] == [False] * 6 + [True]
 

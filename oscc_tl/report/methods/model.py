@@ -160,7 +160,7 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
         sentences.append(f"Those weights stood in for {first}, which could not be reached.")
     pooling = "the mean of the last feature map"
     if settings.pooling == "depths":
-        pooling += ", joined with each channel's mean and SD at several depths of the network"
+        pooling += ", joined with pooled features from several earlier depths of the network"
     if settings.head == "paper":
         sentences.append(f"Its head was that of the oral cancer study ({cite('panigrahi2023')}).")
     elif "baseline" not in model.name and model.name != "custom":
