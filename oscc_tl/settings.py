@@ -96,10 +96,17 @@ class Settings(BaseModel):
     class_weights: Literal["balanced", "none"] = Field(
         "balanced", description="balanced: every class weighs the same in the loss"
     )
-    epochs: int = Field(15, ge=0, le=10_000, description="most epochs; 0 stops at the probe")
+    epochs: int = Field(
+        15,
+        ge=0,
+        le=10_000,
+        description="most epochs; 0 stops at the probe, as transformers do unless asked",
+    )
     batch_size: int = Field(32, ge=1, le=65_536, description="images a step, over all devices")
     learning_rate: float = Field(
-        1e-3, ge=0, description="Adam's highest rate; 3e-5 for dinov2, 1e-4 for VGG"
+        1e-3,
+        ge=0,
+        description="Adam's highest rate; by default 1e-4 from the probe, 3e-5 for dinov2",
     )
     schedule: Literal["cosine", "halving", "constant"] = Field(
         "cosine", description="warm-up then cosine decay, halving every 5 epochs, or constant"

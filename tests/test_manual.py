@@ -53,7 +53,7 @@ def test_the_walk_through(workplace):
     for page in ("your-data.md", "predicting.md"):
         for name, *words in commands(ROOT / "docs" / page):
             importlib.import_module(f"oscc_tl.{name}").main(words)
-    for made in ("runs/hard-vs-cpls/pairs.csv", "runs/external/report.html", "model.onnx.md"):
+    for made in ("runs/probe-vs-tuned/pairs.csv", "runs/external/report.html", "model.onnx.md"):
         assert (workplace / made).exists()
     (workplace / "c.toml").write_text(blocks(ROOT / "docs" / "your-data.md", "toml")[0])
     assert resolve_settings(None, workplace / "c.toml", {"data": "x"})[1].image_size == 112

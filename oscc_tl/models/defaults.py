@@ -11,7 +11,8 @@ MOST_RATE_FROM_PROBE = 1e-4
 # To give one of these is to ask for fine-tuning.
 _FINE_TUNING = {
     *("freeze", "freeze_depth", "loss", "zoom", "stain_jitter", "learning_rate", "schedule"),
-    *("layer_decay", "weight_decay", "weight_averaging", "best_by", "patience"),
+    *("layer_decay", "weight_decay", "weight_averaging", "best_by", "patience", "views"),
+    *("dropout", "smoothing", "cpls_beta", "cpls_warmup"),
 }
 # A probe with one of these changed would be recorded as something that it is not.
 _ONLY_IN_FINE_TUNING = ("loss", "zoom", "stain_jitter")
@@ -33,7 +34,8 @@ def training_defaults(settings: Settings, row: Backbone, pretrained: bool) -> Se
         "pooling": "depths" if reads_depths else "last",
         "learning_rate": min(row.learning_rate, MOST_RATE_FROM_PROBE if from_probe else 1),
     }
-    if from_probe and row.large and not given & _FINE_TUNING:
+    if from_probe and row.transformer and not given & _FINE_TUNING:
+        # Fine-tuning one is slow on a laptop, and on small sets gains little over its probe.
         usual["epochs"] = 0
     changes = {name: value for name, value in usual.items() if name not in given}
     if settings.freeze is None and settings.freeze_depth is None:

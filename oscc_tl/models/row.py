@@ -44,7 +44,7 @@ class Backbone:
     hidden: tuple[int, ...] = ()
     smallest_size: int = 32
     learning_rate: float = 1e-3
-    # Too large to fine-tune unless that is asked for, so it defaults to the probe.
+    # Its memory is checked before its download.
     large: bool = False
     # Its makers name the vector to use, so a probe reads that and no earlier depths.
     own_vector: bool = False

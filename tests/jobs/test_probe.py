@@ -125,6 +125,9 @@ def test_the_key_follows_all_that_changes_a_vector():
     ("recipe", "flags", "expected"),
     [
         ("probe", {}, {"epochs": 0, "head_start": "probe", "pooling": "depths", "freeze": 1}),
+        (None, {}, {"model": "dinov2", "epochs": 0, "head_start": "probe"}),
+        (None, {"model": "resnet18"}, {"epochs": 15, "head_start": "probe", "learning_rate": 1e-4}),
+        (None, {"views": "paper"}, {"epochs": 15, "views": "paper"}),
         (None, {"epochs": 3}, {"head_start": "probe", "freeze": 0.5, "learning_rate": 3e-5}),
         (None, {"loss": "cpls"}, {"head_start": "probe", "epochs": 15}),
         (None, {"head_start": "random"}, {"pooling": "last", "epochs": 15}),
