@@ -60,7 +60,7 @@ def contents(folder, hidden=False):
 
 def leavings(folder):
     """Hidden files and folders, other than the records of what was written."""
-    return [path.name for path in folder.rglob(".*") if path.suffix != ".files"]
+    return [p.name for p in folder.rglob(".*") if not p.name.endswith((".files", ".stamps.npz"))]
 
 
 def check_kills(command, folder, key):

@@ -32,7 +32,7 @@ def cheaply(monkeypatch):
 
     def note_figure(figure, folder, name, dpi):
         write_text(folder / f"{name}.png", str(dpi))
-        return "data:,"
+        return {"src": "data:,", "width": 1}
 
     for module in (run_report, comparison_report):
         monkeypatch.setattr(module, "save_figure", note_figure)
@@ -211,12 +211,13 @@ def test_a_cut_file_is_named(tiny_run, photos, tmp_path, capsys, share, name, wo
 
 
 def test_a_full_disk_under_tensorflow_is_one_message(tiny_run, tmp_path, monkeypatch, capsys):
+    import keras
     import tensorflow as tf
 
     def full(*_, **__):
         raise tf.errors.ResourceExhaustedError(None, None, "variables; No space left on device")
 
-    monkeypatch.setattr("keras.export.ExportArchive.write_out", full)
+    monkeypatch.setattr(type(keras.export.ExportArchive()), "write_out", full)
     with pytest.raises(SystemExit, match="2"):
         importlib.import_module("oscc_tl.export").main(
             [str(tiny_run), "--format", "savedmodel", "--out", str(tmp_path / "m")]
