@@ -8,6 +8,7 @@ from oscc_tl.model_names import MODEL_HELP, checked_model
 
 Backend = Literal["tensorflow", "jax"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")
+USUAL_VAL_FRACTION = 0.15
 
 # Of each set at most one may be given. A later source that gives one clears the others.
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
@@ -34,7 +35,12 @@ class Settings(BaseModel):
 
     # Split
     seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")
-    val_fraction: float = Field(0.15, gt=0, lt=1, description="share of images for validation")
+    val_fraction: float = Field(
+        USUAL_VAL_FRACTION,
+        ge=0,
+        lt=1,
+        description="share for validation; 0 in a probe's folds",
+    )
     test_fraction: float = Field(0.15, gt=0, lt=1, description="share of images for the test")
     calibration_fraction: float = Field(
         0.0, ge=0, lt=1, description="share for a calibration split; 0 calibrates on validation"

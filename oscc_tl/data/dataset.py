@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ from oscc_tl.settings import Settings
 from oscc_tl.store import RowStore
 
 TWO_LABELS = "the same picture under two labels"
+KEPT_BAG_BYTES = 2**27
 _LEADING_COLUMNS = ("path", "label", "group", "digest", "split", "fold")
 
 
@@ -87,14 +88,20 @@ class BagSet(Dataset):
     tile_counts: np.ndarray
     # Those on which all the bags agree.
     attributes: Attributes
+    _kept: dict[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def width(self) -> int:
         return self.means.shape[1]
 
     def bag(self, row: int) -> np.ndarray:
-        """Tiles × width, read from the file now."""
-        return read_bag(self.table["path"].iloc[row]).features
+        """Tiles × width. Only small bags are kept: opening a file costs more than their pass."""
+        if row in self._kept:
+            return self._kept[row]
+        features = read_bag(self.table["path"].iloc[row]).features
+        if features.nbytes <= KEPT_BAG_BYTES / len(self.table):
+            self._kept[row] = features
+        return features
 
 
 def load_dataset(

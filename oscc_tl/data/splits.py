@@ -13,6 +13,7 @@ from oscc_tl.data.labels import column_named, identity, natural_order
 from oscc_tl.data.partition import partition
 from oscc_tl.errors import UserError, some_of
 from oscc_tl.leakage.copies import families_of
+from oscc_tl.settings import USUAL_VAL_FRACTION
 
 INNER_FOLDS = 5
 
@@ -152,7 +153,9 @@ def split_for_fold(table: pd.DataFrame, fold: int, settings: SplitSettings) -> p
 def split_for_final(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     """All the data, with no test split."""
     split = pd.Series("train", table.index)
-    return _carve(table, split, _tuning_shares(settings), [settings.seed], settings.split_by)
+    # Its only held-out images are these.
+    shares = _tuning_shares(settings) | {"val": settings.val_fraction or USUAL_VAL_FRACTION}
+    return _carve(table, split, shares, [settings.seed], settings.split_by)
 
 
 def inner_folds(

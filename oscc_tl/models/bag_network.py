@@ -7,7 +7,7 @@ from typing import Any
 from oscc_tl.errors import UserError
 from oscc_tl.model_names import FOR_BAGS
 from oscc_tl.models import attention
-from oscc_tl.models.defaults import probe_alone
+from oscc_tl.models.defaults import checked_for_epochs, probe_alone
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.network import Network
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
@@ -44,7 +44,7 @@ def complete_bag_settings(settings: Settings) -> Settings:
     fixed = {"model": FOR_BAGS, "freeze": 0.0, "views": "none", "feed": "stream"}
     settings = settings.model_copy(update=changes | fixed)
     if settings.epochs:
-        return settings
+        return checked_for_epochs(settings)
     aggregate = "mean" if settings.aggregate == "attention" else settings.aggregate
     return probe_alone(settings).model_copy(update={"aggregate": aggregate})
 

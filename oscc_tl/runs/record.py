@@ -76,9 +76,10 @@ class ProbeRecord(BaseModel):
     last_share: float = 1.0
     # Flips and turns of each image whose vectors were averaged.
     views: int
-    val_accuracy: float
-    val_balanced_accuracy: float
-    val_loss: float
+    # None without a validation split.
+    val_accuracy: float | None = None
+    val_balanced_accuracy: float | None = None
+    val_loss: float | None = None
 
 
 class TrainingRecord(BaseModel):
@@ -108,7 +109,10 @@ class GroupCalibration(BaseModel):
 
 
 class Calibration(BaseModel):
-    """What was fitted after training, on the images of `split`, or on all the "folds"."""
+    """What was fitted after training, on the images of `split`, or on all the "folds".
+
+    With the split "train", the `rehearsed` images are all there were.
+    """
 
     split: str
     # Training images that joined them, each scored by a probe that had not seen its group.

@@ -46,11 +46,15 @@ def passes(monkeypatch):
 def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, monkeypatch):
     monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "cache"))
     run = tmp_path / "run"
-    metrics = train_tiny(tiny_set, run, folds=2, median=True, **PROBE)
+    metrics = train_tiny(tiny_set, run, folds=2, median=True, val_fraction=0, **PROBE)
     assert sum(passes) == 75 and metrics["test"]["accuracy"] > 0.9
     saved = sorted(path.relative_to(run).as_posix() for path in run.rglob("*.keras"))
     assert saved == ["fold-0/head.keras", "fold-1/head.keras", "frozen.keras"]
     assert pd.read_csv(run / "fold-0" / "history.csv").empty
+    assert set(pd.read_csv(run / "fold-0" / "split.csv")["split"]) == {"train", "test"}
+    fitted = record_of(run / "fold-0")
+    assert fitted["calibration"]["rehearsed"] == sum(fitted["data"]["counts"]["train"].values())
+    assert fitted["calibration"]["split"] == "train" and fitted["calibration"]["threshold"]
 
     stored = pd.read_csv(run / "fold-1" / "predictions.csv")
     found = oscc_tl.predict(run / "fold-1", list(stored["path"]), out=tmp_path / "p.csv")
@@ -128,6 +132,9 @@ def test_the_key_follows_all_that_changes_a_vector():
         (None, {}, {"model": "dinov2", "epochs": 0, "head_start": "probe"}),
         (None, {"model": "resnet18"}, {"epochs": 15, "head_start": "probe", "learning_rate": 1e-4}),
         (None, {"views": "paper"}, {"epochs": 15, "views": "paper"}),
+        (None, {"folds": 5}, {"val_fraction": 0}),
+        ("probe", {"folds": 5, "val_fraction": 0.1}, {"val_fraction": 0.1}),
+        (None, {"folds": 5, "epochs": 1}, {"val_fraction": 0.15}),
         (None, {"epochs": 3}, {"head_start": "probe", "freeze": 0.5, "learning_rate": 3e-5}),
         (None, {"loss": "cpls"}, {"head_start": "probe", "epochs": 15}),
         (None, {"head_start": "random"}, {"pooling": "last", "epochs": 15}),
@@ -144,6 +151,7 @@ def test_defaults(recipe, flags, expected):
     ("flags", "message"),
     [
         ({"epochs": 0, "head_start": "random"}, "random head stays random"),
+        ({"epochs": 1, "val_fraction": 0}, "needs a validation split"),
         ({"epochs": 0, "loss": "smooth"}, "--loss acts in fine-tuning"),
         ({"model": "vgg16", "head": "paper", "head_start": "probe"}, "one dense layer"),
     ],

@@ -22,10 +22,12 @@ Inputs = ImageInputs | BagInputs
 
 
 def _calibrate(job: Job, logits: np.ndarray, rows: np.ndarray, helper: Probe | None) -> Calibration:
-    split = job.table["split"].iloc[rows[0]]
+    split = job.table["split"].iloc[rows[0]] if len(rows) else "train"
     if helper is None:
         return fit_calibration(logits, job.dataset.labels[rows], job.record, split)
     logits = np.concatenate([logits, helper.rehearsed_logits])
+    if not len(logits):
+        return Calibration(split="none", temperature=1.0)
     labels = job.dataset.labels[np.concatenate([rows, helper.rehearsed_rows])]
     calibration = fit_calibration(logits, labels, job.record, split)
     return calibration.model_copy(update={"rehearsed": len(helper.rehearsed_rows)})
@@ -64,7 +66,9 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
     with ThreadPoolExecutor(1) as background:
         saving = background.submit(_save, _files(folder, job, inputs, top, temperature))
         familiar = Familiar(sample.features, sample.colour, np.ones(2))
-        familiar.fit_limits(outputs.features[split == "val"], outputs.colour[split == "val"])
+        # No label is read, and no score depends on these limits.
+        unseen = split == ("val" if "val" in split else "test")
+        familiar.fit_limits(outputs.features[unseen], outputs.colour[unseen])
         familiar.save(folder)
         held_out = HeldOut(
             job.table.iloc[held], outputs.logits, outputs.features, *inputs.baselines(held)

@@ -30,20 +30,23 @@ def probe_for(job: Job, vectors: np.ndarray) -> Probe:
 
 
 def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
-    """Returns the probe's validation scores, as an epoch's are counted."""
+    """Returns the probe's validation scores, as an epoch's are counted, if it has any."""
     probe = job.probe = probe_for(job, vectors)
     job.network.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
     job.network.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
 
     val = job.rows("val")
-    logits, labels = probe.logits(vectors[val]), job.dataset.labels[val]
-    loss = -float(log_softmax(logits, axis=1)[np.arange(len(val)), labels].mean())
-    every_class = np.arange(len(job.dataset.classes))
-    confusion = confusion_matrix(labels, logits.argmax(axis=1), labels=every_class)
-    scores = validation_scores(confusion, loss)
+    scores = _validated(probe.logits(vectors[val]), job.dataset.labels[val]) if len(val) else {}
     views = job.record.settings.test_views
     job.record.training.probe = ProbeRecord(
         strength=probe.strength, last_share=probe.last_share, views=views, **scores
     )
+    return scores
+
+
+def _validated(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    loss = -float(log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean())
+    confusion = confusion_matrix(labels, logits.argmax(axis=1), labels=np.arange(logits.shape[1]))
+    scores = validation_scores(confusion, loss)
     say(f"probe  val loss {loss:.4f}  val accuracy {scores['val_accuracy']:.3f}")
     return scores

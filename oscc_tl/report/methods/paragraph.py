@@ -55,9 +55,10 @@ def _data(run: RunView, cite: Citations) -> list[str]:
         reasons = "; ".join(f"{reason}, {number:,}" for reason, number in lost.items())
         sentences.append(f"We lost {counted(sum(lost.values()), word)} altogether ({reasons}).")
     if record.kind == "cross-validation":
+        took = f", took each fold's validation {plural(run.noun)} from its training side,"
         sentences.append(
-            f"We ran {settings.folds}-fold cross-validation, took each fold's validation "
-            f"{plural(run.noun)} from its training side, and pooled the out-of-fold predictions."
+            f"We ran {settings.folds}-fold cross-validation{took if settings.val_fraction else ''} "
+            "and pooled the out-of-fold predictions."
         )
     elif record.kind == "single":
         shares = [f"{len(rows):,} {title.lower()}" for title, rows in run.parts().items()]
@@ -82,12 +83,16 @@ def calibration_source(record: RunRecord) -> str | None:
     None for the mean of a cross-validation's models, which gets no temperature of its own.
     """
     if record.kind == "cross-validation":
-        split = "calibration" if record.settings.calibration_fraction else "validation"
-        return f"each fold's {split} split"
-    if record.calibration is None or record.calibration.split not in SPLIT_NAMES:
+        whose, settings = "each fold's", record.settings
+        split = "val" if settings.val_fraction else "train"
+        split = "calibration" if settings.calibration_fraction else split
+    elif record.calibration is None or record.calibration.split not in SPLIT_NAMES:
         return None
-    whose = "the training run's" if record.kind == "evaluation" else "the"
-    return f"{whose} {SPLIT_NAMES[record.calibration.split]} split"
+    else:
+        whose = "the training run's" if record.kind == "evaluation" else "the"
+        split = record.calibration.split
+    inner = ", as scored by the inner folds that had left them out" if split == "train" else ""
+    return f"{whose} {SPLIT_NAMES[split]} {'data' if inner else 'split'}{inner}"
 
 
 def _calibration(run: RunView, cite: Citations) -> list[str]:
@@ -95,7 +100,7 @@ def _calibration(run: RunView, cite: Citations) -> list[str]:
     if source := calibration_source(record):
         fitted = [r.calibration for r in run.members.values() or [record] if r.calibration]
         value = f"T = {fitted[0].temperature:.2f}; " if len(fitted) == 1 else ""
-        if any(calibration.rehearsed for calibration in fitted):
+        if settings.val_fraction and any(calibration.rehearsed for calibration in fitted):
             source += (
                 f", joined, where the probe was kept, by training {plural(run.noun)} that were "
                 "scored in the inner folds that had left them out"
