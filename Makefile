@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: .venv/.installed
 	$(BIN)/python -m oscc_tl.train --data demo --out runs/demo --overwrite
@@ -11,6 +11,9 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	KERAS_BACKEND=tensorflow $(PYTEST)
 	KERAS_BACKEND=jax $(PYTEST) -m both_backends
+
+quick: .venv/.installed-dev
+	KERAS_BACKEND=tensorflow $(PYTEST) -m "not slow"
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

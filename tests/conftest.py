@@ -19,6 +19,16 @@ def private_cache(tmp_path_factory):
     os.environ["OSCC_TL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def figures_unsaved(request, monkeypatch):
+    """Saving figures is most of a report's time, so only the report's own tests do it."""
+    if request.path.parent.name != "report" and "tiny_set" in request.fixturenames:
+        from oscc_tl.report import comparison_report, run_report
+
+        for module in (run_report, comparison_report):
+            monkeypatch.setattr(module, "save_figure", lambda *_: {"src": "", "width": 0})
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not REAL_DATA.is_dir():
@@ -51,3 +61,11 @@ def tiny_folds(tiny_set, tmp_path_factory):
     out = tmp_path_factory.mktemp("tiny") / "folds"
     train_tiny(tiny_set, out, folds=2, group_pattern=r"patient\d+")
     return out
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What trains on the tiny set, or reads a real one, is slow."""
+    for item in items:
+        if {"tiny_set", "real_data"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)

@@ -40,6 +40,7 @@ def audited(tmp_path_factory):
     return audit(folder / "set", out=folder / "out")
 
 
+@pytest.mark.slow
 def test_each_planted_pair_is_found_and_no_other(audited):
     assert kinds_in(audited) == {
         ("Normal_1", "same"): "identical",

@@ -42,6 +42,7 @@ def moved(rows):
 
 
 @pytest.mark.parametrize("change", [shuffled, moved])
+@pytest.mark.slow
 def test_rows_are_joined_by_image(tmp_path, change, unsaved):
     runs = [write(tmp_path / "a", range(33)), write(tmp_path / "b", range(33, 51), change)]
     compare([str(run) for run in runs], out=str(tmp_path / "out"))
@@ -53,6 +54,7 @@ def test_rows_are_joined_by_image(tmp_path, change, unsaved):
     assert pair["accuracy_difference_low"] < -15 / 120 < pair["accuracy_difference_high"]
 
 
+@pytest.mark.slow
 def test_a_run_against_itself(tmp_path, unsaved):
     run = write(tmp_path / "a", range(9))
     pair = compare([run, run], out=tmp_path / "out").iloc[0]
@@ -60,6 +62,7 @@ def test_a_run_against_itself(tmp_path, unsaved):
     assert pair["auroc_difference_low"] < 0 < pair["auroc_difference_high"]
 
 
+@pytest.mark.slow
 def test_three_runs_get_holm_and_cochran(tmp_path, capsys, unsaved):
     runs = [write(tmp_path / str(wrong), range(wrong), groups=0) for wrong in (0, 4, 10)]
     pairs = compare(runs, out=tmp_path / "out")
@@ -81,6 +84,7 @@ def test_three_runs_get_holm_and_cochran(tmp_path, capsys, unsaved):
         (lambda rows: rows.assign(split="val"), "no test split"),
     ],
 )
+@pytest.mark.slow
 def test_runs_that_do_not_pair_are_refused(tmp_path, change, message):
     runs = [write(tmp_path / "a"), write(tmp_path / "b", change=change)]
     with pytest.raises(UserError, match=message):
@@ -88,6 +92,7 @@ def test_runs_that_do_not_pair_are_refused(tmp_path, change, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_output_is_kept(tmp_path, unsaved):
     runs, out = [write(tmp_path / "=a_1&50%"), write(tmp_path / "<b>|*x*")], tmp_path / "out"
     compare(runs, out=out)

@@ -57,6 +57,7 @@ def test_mistakes_are_named(tmp_path, content, message):
         from_file(tmp_path, content)
 
 
+@pytest.mark.slow
 def test_fuzzed_files_give_settings_or_a_message(tmp_path):
     keys = [
         "epochs",

@@ -29,12 +29,14 @@ def held_out(stored):
 
 
 @pytest.mark.both_backends
+@pytest.mark.slow
 def test_it_predicts_as_it_did(stored):
     paths, table = held_out(stored)
     found = oscc_tl.predict(stored / "run", paths, out=stored / "p.csv", explain=True)
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(table), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_exports_evaluates_compares_and_reports(stored):
     from PIL import Image
 

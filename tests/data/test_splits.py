@@ -27,6 +27,7 @@ def test_ungrouped_images_get_exact_sizes_and_even_classes():
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_properties_of_random_sets(seed):
     rng = np.random.default_rng(seed)
     patients = np.repeat(np.arange(count := rng.integers(40, 120)), rng.integers(1, 15, count))
@@ -120,6 +121,7 @@ def test_inner_folds_follow_the_manifests():
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_inner_folds_on_few_groups_and_rare_classes(seed):
     rng = np.random.default_rng(seed)
     labels = np.array([0, 0, 1, 1, *rng.choice(4, 12, p=[0.6, 0.3, 0.05, 0.05])])

@@ -44,6 +44,7 @@ def test_the_check_finds_a_gather_of_bytes():
 
 
 @pytest.mark.parametrize("views", ["flips", "paper"])
+@pytest.mark.slow
 def test_the_step_that_two_gpus_share_without_xla(views):
     import tensorflow as tf
 

@@ -104,6 +104,7 @@ def test_free_memory_is_that_of_the_fullest_visible_gpu(monkeypatch):
 
 
 @pytest.mark.both_backends
+@pytest.mark.slow
 def test_the_backends_out_of_memory_error_names_the_flag():
     with (
         pytest.raises(UserError, match=r"ran out of memory.*--batch-size"),

@@ -48,6 +48,7 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_one_value_marks_a_region_and_several_are_classes(tmp_path, name):
     (tmp_path / "masks").mkdir()
     WRITERS[name](tmp_path / "masks" / name, ONES)

@@ -13,23 +13,17 @@ from oscc_tl import UserError
 from oscc_tl.errors import RunFailed
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.models.row import transformer_row
-from oscc_tl.models.table import BACKBONES
 from tests.tiny import TINY, planted, probabilities_in
 
 NAMES = {"keras": "m.keras", "savedmodel": "m", "onnx": "m.onnx", "litert": "m.tflite"}
 
 
-@pytest.fixture(scope="module", params=["residual-baseline", "dinov2"])
-def real_backbone_run(request, tiny_set, tmp_path_factory):
-    out = tmp_path_factory.mktemp(request.param)
-    flags = {"model": request.param, "weights": "none", "image_size": 28, "freeze": 1, "epochs": 1}
-    with pytest.MonkeyPatch.context() as patch:
-        # The blocks are all alike, and converting twelve takes over a minute.
-        row = BACKBONES["dinov2"]
-        short = transformer_row(replace(row.transformer, depth=2), row.weights, row.layout)
-        patch.setitem(BACKBONES, "dinov2", short)
-        oscc_tl.train(data=tiny_set, out=out, stain="reinhard", median=True, **TINY | flags)
+@pytest.fixture(scope="module")
+def real_backbone_run(tiny_set, tmp_path_factory):
+    """tests/models/test_transformer.py exports a transformer."""
+    out = tmp_path_factory.mktemp("residual")
+    flags = {"model": "residual-baseline", "image_size": 28, "freeze": 1, "epochs": 1}
+    oscc_tl.train(data=tiny_set, out=out, stain="reinhard", median=True, **TINY | flags)
     return out
 
 
@@ -42,7 +36,7 @@ def check_export(run, kind, out, size):
 
 
 @pytest.mark.parametrize("kind", ["savedmodel", "onnx", "litert"])
-def test_portable_formats_on_real_backbones(real_backbone_run, kind, tmp_path):
+def test_portable_formats_on_a_real_backbone(real_backbone_run, kind, tmp_path):
     check_export(real_backbone_run, kind, tmp_path / NAMES[kind], 28)
 
 

@@ -33,6 +33,7 @@ def on_both(names, *chosen):
 
 
 @pytest.mark.parametrize("name", on_both(TINY, "vit-classifier", "hibou-b", "virchow2"))
+@pytest.mark.slow
 def test_a_folder_of_a_known_layout_at_a_size_that_it_was_not_trained_at(name, tmp_path):
     size, expected = min(TINY[name]["features"].items(), key=lambda item: int(item[0]))
     network = build(model=write_model(tmp_path, name), image_size=int(size))
@@ -41,6 +42,7 @@ def test_a_folder_of_a_known_layout_at_a_size_that_it_was_not_trained_at(name, t
 
 
 @pytest.mark.parametrize("name", PATHOLOGY)
+@pytest.mark.slow
 def test_a_pathology_row_is_its_makers_network(name, tmp_path, monkeypatch):
     row, reference = BACKBONES[name], TINY[name]
     whole = row.transformer

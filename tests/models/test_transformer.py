@@ -32,13 +32,14 @@ def test_it_fine_tunes_half_frozen(run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["m.onnx", "m.tflite"])
-def test_it_exports_without_its_folder(run, name, tmp_path):
-    if name == "m.tflite" and on_jax():
-        pytest.skip("LiteRT cannot be written from JAX")
+@pytest.mark.parametrize("kind", ["onnx", "litert", "savedmodel"])
+def test_it_exports_without_its_folder(run, kind, tmp_path):
+    if kind != "onnx" and on_jax():
+        pytest.skip("TensorFlow writes every export, so one shows that a JAX run reaches it")
     # An export is only written once its own runtime has given the run's probabilities.
-    oscc_tl.export(run, format="onnx" if name == "m.onnx" else "litert", out=tmp_path / name)
-    assert (tmp_path / name).stat().st_size > 4 * record_of(run)["model"]["parameters"]
+    oscc_tl.export(run, format=kind, out=tmp_path / "m")
+    size = sum(path.stat().st_size for path in tmp_path.rglob("*"))
+    assert size > 4 * record_of(run)["model"]["parameters"]
 
 
 def test_a_class_tokens_map_has_it_as_its_mean_and_still_tells_patches_apart():

@@ -65,6 +65,7 @@ def loaded(network):
     return {*network.backbone.get_weights()[0].flat}, network.record.scaling, weights.licence
 
 
+@pytest.mark.slow
 def test_imagenet_takes_the_first_source_that_answers(publish, capsys):
     with pytest.raises(UserError, match=r"Neither source.*one.weights.h5 or .*model.safetensors"):
         build(model="vgg16")
@@ -139,6 +140,7 @@ def test_the_papers_head_starts_from_the_top_of_keras_whole_network(tmp_path, mo
 
 
 @pytest.mark.parametrize("name", ["hibou-b", "virchow2"])
+@pytest.mark.slow
 def test_a_repository_gives_its_model_and_licence_and_never_its_code(name, server):
     folder = server.folder / "lab/model/resolve/main"
     local = build(model=write_model(folder, name))
@@ -199,6 +201,7 @@ def test_a_file_in_half_precision_loads(dtype, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["hibou-b", "h0-mini"])
+@pytest.mark.slow
 def test_every_missing_surplus_or_misshapen_tensor_is_named(name, tmp_path):
     tensors = tensors_of(REFERENCES["tiny"][name])
     needed = [n for n in tensors if not n.startswith("head") and "mask" not in n]

@@ -76,6 +76,7 @@ def test_a_failed_command_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_failure_at_any_write_leaves_the_old_output(out):
     writes = check_kills(lambda: cut(out, NEW), out, "patches")
     assert contents(out) == NEW | MINE
@@ -90,6 +91,7 @@ def test_a_part_is_made_anew_and_the_rest_stays_on_the_record(out):
     assert contents(out) == MINE
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_is_mended_by_the_next_command(out, tmp_path):
     copies = []
 

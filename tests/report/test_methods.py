@@ -57,6 +57,7 @@ def test_every_model_has_a_title_and_every_work_an_entry():
 
 
 @pytest.mark.parametrize("epochs", [0, 3])
+@pytest.mark.slow
 def test_a_probe_that_was_kept(tmp_path, drawn, epochs):
     record = probed(epochs=epochs)
     write_trained_run(tmp_path, record, make_held_out(images=30, groups=0))

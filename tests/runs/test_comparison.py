@@ -21,6 +21,7 @@ def runs(tmp_path_factory):
     return sorted(folder.iterdir())
 
 
+@pytest.mark.slow
 def test_both_levels_are_tested_and_agree_with_each_runs_own_scores(runs):
     images = compare_runs([runs[0], runs[2]])
     patients, stored = images.per_group, read_metrics(runs[2])["test"]
@@ -50,6 +51,7 @@ def test_a_run_stands_beside_its_evaluations_but_not_beside_anothers(runs, tmp_p
         compare_runs([runs[0], tmp_path / "hospital"])
 
 
+@pytest.mark.slow
 def test_an_arm_is_the_mean_of_its_seeds(runs):
     parts = [read_predictions(run, TWO).of_split("test") for run in runs]
     each = [reference.balanced_accuracy_score(p.labels, p.logits.argmax(axis=1)) for p in parts]

@@ -75,6 +75,7 @@ def test_an_evaluation_that_lacks_a_class_has_undefined_scores(tmp_path):
         ({"splits": ["val"]}, "no test split"),
     ],
 )
+@pytest.mark.slow
 def test_warnings(tmp_path, changes, warning):
     record, held_out = make_record(), make_held_out(**changes)
     if not warning:
@@ -138,6 +139,7 @@ def test_a_file_that_is_cut_anywhere_is_named(tmp_path):
             read(tmp_path)
 
 
+@pytest.mark.slow
 def test_pooling_keeps_each_folds_own_probabilities_and_sets(tmp_path):
     metrics = write_cross_validation(tmp_path)
     folders = sorted(tmp_path.glob("fold-*"))

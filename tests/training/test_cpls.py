@@ -33,6 +33,7 @@ def fit(model, callbacks, epochs, labels=Y):
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
+@pytest.mark.slow
 def test_each_epochs_loss_equals_numpys_with_that_epochs_matrix(one_hot):
     loss = CPLSLoss(3, beta=0.3)
     model, outputs = model_for(loss), []
@@ -55,6 +56,7 @@ def test_each_epochs_loss_equals_numpys_with_that_epochs_matrix(one_hot):
     np.testing.assert_allclose(history["val_loss"], hard, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_class_missing_from_validation_keeps_its_identity_row_and_the_model_saves(tmp_path):
     loss = CPLSLoss(3)
     callback, model = ConfusionMatrixCallback(loss, warmup=0), model_for(loss, 0.1)
@@ -64,6 +66,7 @@ def test_a_class_missing_from_validation_keeps_its_identity_row_and_the_model_sa
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "own.keras")(X), model(X))
 
 
+@pytest.mark.slow
 def test_misuse_raises():
     loss = CPLSLoss(3)
     with pytest.raises(ValueError, match=r"metrics=\[loss.targets\]"):
@@ -75,6 +78,7 @@ def test_misuse_raises():
 
 
 @pytest.mark.parametrize("name", ["hard", "smooth", "online"])
+@pytest.mark.slow
 def test_the_other_losses(name):
     callback = loss_callback(Settings(data="x", loss=name, smoothing=0.2), 3)
     model = model_for(callback.loss, activation=None)

@@ -24,6 +24,7 @@ PLENTY, IMAGES_ONLY, NOTHING = 10**9, 5 * 10**6, 10**5
         (PLENTY, PLENTY, False, {"epochs": 4}, "resident", "too few epochs"),
     ],
 )
+@pytest.mark.slow
 def test_feed_and_cache_follow_free_memory(
     monkeypatch, memory, disk, gpu, flags, feed, no_cache_because
 ):
