@@ -41,6 +41,8 @@ def workplace(tiny_set, tmp_path, monkeypatch):
     def quickly(**flags):
         flags |= {"epochs": 2, "cpls_warmup": 0, "image_size": 32, "report": False}
         flags |= {"folds": 2} if "folds" in flags else {}
+        flags |= {"epochs": 0, "seed": int("model" in flags)} if "folds" in flags else {}
+        flags.pop("model", None)
         return train(**{"backbone": tiny_backbone(), "precision": "float32"} | flags)
 
     monkeypatch.setitem(vars(oscc_tl), "train", quickly)
@@ -53,7 +55,7 @@ def test_the_walk_through(workplace):
     for page in ("your-data.md", "predicting.md"):
         for name, *words in commands(ROOT / "docs" / page):
             importlib.import_module(f"oscc_tl.{name}").main(words)
-    for made in ("runs/probe-vs-tuned/pairs.csv", "runs/external/report.html", "model.onnx.md"):
+    for made in ("runs/dino-vs-resnet/pairs.csv", "runs/external/report.html", "model.onnx.md"):
         assert (workplace / made).exists()
     (workplace / "c.toml").write_text(blocks(ROOT / "docs" / "your-data.md", "toml")[0])
     assert resolve_settings(None, workplace / "c.toml", {"data": "x"})[1].image_size == 112
@@ -76,7 +78,7 @@ def test_the_notebook(workplace):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_parses_and_every_link_leads_somewhere(page):
     for name, *words in commands(page):
-        parser = build_parser(getattr(oscc_tl, name), setting_flags() if name == "train" else ())
+        parser = build_parser(getattr(oscc_tl, name), setting_flags() * (name in ("train", "study")))
         assert name == "doctor" or parser.parse_args(words).out
     for target in re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target

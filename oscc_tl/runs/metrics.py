@@ -13,7 +13,7 @@ from oscc_tl.runs.groups import calls_at_threshold, group_predictions
 from oscc_tl.runs.names import METRICS
 from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
-from oscc_tl.stats.binning import subgroup_names
+from oscc_tl.stats.binning import holds_codes, subgroup_names
 from oscc_tl.stats.bootstrap import Bootstrap, bootstrap, bootstrap_shares
 from oscc_tl.stats.calibration import calibration_scores, ece_floor
 from oscc_tl.stats.conformal import conformal_sets, set_scores
@@ -79,15 +79,17 @@ def tally_of(record: RunRecord, part: Predictions, output: np.ndarray | None = N
     return Tally(part.labels, probabilities, part.units, record.positive_number)
 
 
+def _subgroups(predictions: Predictions, column: str) -> dict[str, str]:
+    cells = predictions.column(column)
+    # Folds, groups and hospitals may be numbered, but they measure nothing.
+    codes = column in ("fold", "group") or holds_codes(column, set(cells))
+    return subgroup_names(cells, None if codes else predictions.units)
+
+
 def compute_metrics(record: RunRecord, predictions: Predictions) -> Metrics:
     columns = [*record.settings.by, *(["fold"] if record.kind == "cross-validation" else [])]
     subgroups = {
-        # Folds and groups may be numbered, but they measure nothing.
-        name: subgroup_names(
-            predictions.column(name), None if name in ("fold", "group") else predictions.units
-        )
-        for name in columns
-        if name in predictions.rows
+        name: _subgroups(predictions, name) for name in columns if name in predictions.rows
     }
     splits = [split for split in SPLITS if split in set(predictions.rows["split"])]
     return strict({s: _of_split(record, predictions.of_split(s), subgroups) for s in splits})

@@ -114,7 +114,9 @@ def test_an_ece_far_above_its_floor_is_a_warning(tmp_path, images):
 def test_a_numeric_column_is_cut_into_ranges(tmp_path):
     held_out = make_held_out(images=48, splits=["val", "test"])
     held_out.rows["age"] = (40 + held_out.rows.index % 24).astype(str)
-    scores = write_run(tmp_path, make_record(by=["age"]), held_out)["test"]
+    held_out.rows["site"] = held_out.rows["age"]
+    scores = write_run(tmp_path, make_record(by=["age", "site"]), held_out)["test"]
+    assert len(scores["by"]["site"]) == 24
     for level in (scores, scores["per_group"]):
         sizes = {name: (s["groups"], s["images"]) for name, s in level["by"]["age"].items()}
         assert sizes == dict.fromkeys(["40 to 45", "46 to 51", "52 to 57", "58 to 63"], (6, 12))
