@@ -18,11 +18,13 @@ from oscc_tl.console import say
 ROWS, COLUMNS, TUMOUR_TILES, TILE, MICRONS = 6, 10, 3, 150, 0.495
 # Complex stroma holds tumour cells, and fat and glass are not tissue to the tiler.
 BENIGN = ("02_STROMA", "04_LYMPHO", "05_DEBRIS", "06_MUCOSA")
+# Validation holds one or two real slides, whose loss is a poor guide to the best epoch.
+ARMS = {"mean": {"aggregate": "mean"}, "attention": {}, "attention-last": {"best_by": "last"}}
 
 
-def compose(kather: Path, out: Path, slides: int) -> pd.DataFrame:
+def compose(kather: Path, out: Path, slides: int, seed: int) -> pd.DataFrame:
     """Writes the slides. The column `tumour` lists the cells that hold it."""
-    random, rows = np.random.default_rng(0), []
+    random, rows = np.random.default_rng(seed), []
     out.mkdir(parents=True, exist_ok=True)
     for number in range(slides):
         source, positive = f"HE-{number // 2 % 10 + 1:02}", number % 2
@@ -43,19 +45,20 @@ def compose(kather: Path, out: Path, slides: int) -> pd.DataFrame:
 
 
 def judge_maps(slides: pd.DataFrame, run: Path, out: Path) -> None:
-    """Each positive slide goes from pixels to its map with the fold that never saw its source."""
+    """Each positive bag is weighed by the fold that never saw its source. One a fold is drawn."""
     fold_of = pd.read_csv(run / "split.csv").groupby("group")["fold"].first()
     positive, on_top, ranked = slides[slides["label"] == "tumour"], [], []
     for fold, held in positive.groupby(positive["group"].map(fold_of)):
         oscc_tl.predict(
             run / f"fold-{fold}",
-            list(held["path"]),
+            [*held["bag"], held["path"].iloc[0]],
             out=out / f"fold-{fold}.csv",
             microns_per_pixel=MICRONS,
+            explain=True,
             overwrite=True,
         )
-        for path, cells in zip(held["path"], held["tumour"], strict=True):
-            tiles = pd.read_csv(out / f"fold-{fold}_files" / f"{Path(path).name}.attention.csv")
+        for bag, cells in zip(held["bag"], held["tumour"], strict=True):
+            tiles = pd.read_csv(out / f"fold-{fold}_files" / f"{Path(bag).name}.attention.csv")
             cell = tiles["y"] // TILE * COLUMNS + tiles["x"] // TILE
             is_tumour = cell.isin([*map(int, cells.split())])
             on_top.append(is_tumour[tiles["attention"].idxmax()])
@@ -69,12 +72,13 @@ def composed_slides(
     *,
     out: Annotated[str, "a folder for slides, bags, runs and maps"],
     slides: Annotated[int, "how many to compose"] = 160,
+    seed: Annotated[int, "for the choice of tiles"] = 0,
     model: Annotated[str, "the encoder"] = "resnet18",
     image_size: Annotated[int, "its input in pixels"] = 112,
 ) -> None:
     """Train attention and the mean on composed slides, compare them, and check the maps."""
     top = Path(out)
-    table = compose(Path(kather), top / "slides", slides)
+    table = compose(Path(kather), top / "slides", slides, seed)
     bags = oscc_tl.embed(
         table.drop(columns="tumour"),
         model=model,
@@ -85,11 +89,13 @@ def composed_slides(
         min_tissue=0,
         min_sharpness=0,
     )
-    runs = [top / "attention", top / "mean"]
-    for run in runs:
-        oscc_tl.train(data=bags, out=run, folds=5, aggregate=run.name, resume=True)
-    oscc_tl.compare(runs, out=top / "comparison", overwrite=True)
-    judge_maps(table, runs[0], top / "maps")
+    for name, flags in ARMS.items():
+        oscc_tl.train(data=bags, out=top / name, folds=5, resume=True, **flags)
+    oscc_tl.compare([top / name for name in ARMS], out=top / "comparison", overwrite=True)
+    listed = pd.read_csv(bags)
+    bag_of = {Path(row.source).name: bags.parent / row.path for row in listed.itertuples()}
+    table["bag"] = [bag_of[Path(path).name] for path in table["path"]]
+    judge_maps(table, top / "attention-last", top / "maps")
 
 
 if __name__ == "__main__":

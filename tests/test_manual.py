@@ -78,7 +78,9 @@ def test_the_notebook(workplace):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_parses_and_every_link_leads_somewhere(page):
     for name, *words in commands(page):
-        parser = build_parser(getattr(oscc_tl, name), setting_flags() * (name in ("train", "study")))
+        parser = build_parser(
+            getattr(oscc_tl, name), setting_flags() * (name in ("train", "study"))
+        )
         assert name == "doctor" or parser.parse_args(words).out
     for target in re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text("utf-8")):
         assert (page.parent / target).exists(), target

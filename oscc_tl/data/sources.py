@@ -73,9 +73,9 @@ def list_labelled(settings: SourceSettings, frame: pd.DataFrame | None = None) -
     return listing
 
 
-def holds_bags(settings: SourceSettings, frame: pd.DataFrame | None = None) -> bool:
-    """Told by the files' names: none is opened."""
+def count_bags(settings: SourceSettings, frame: pd.DataFrame | None = None) -> int:
+    """0 for a set of images. Told by the files' names: none is opened."""
     if frame is None and settings.data in NAMED_SETS:
-        return False
+        return 0
     listing = list_data(settings.data if frame is None else frame, settings.root, labelled=False)
-    return is_bag(listing.table["path"].iloc[0])
+    return len(listing.table) if is_bag(listing.table["path"].iloc[0]) else 0

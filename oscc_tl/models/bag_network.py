@@ -21,16 +21,17 @@ _FOR_IMAGES = (
 )
 _USUAL = {
     "aggregate": "attention",
-    "epochs": 10,
     "batch_size": 16,
-    "learning_rate": 5e-4,
+    "learning_rate": 2e-3,
     # A few dozen validation bags give most epochs the same accuracy.
     "best_by": "loss",
     "precision": "float32",
 }
+# Attention needs a few hundred steps to find a small lesion, so a small set gets more epochs.
+BAGS_TO_SEE, FEWEST_EPOCHS, MOST_EPOCHS = 5000, 10, 40
 
 
-def complete_bag_settings(settings: Settings) -> Settings:
+def complete_bag_settings(settings: Settings, bags: int) -> Settings:
     for name in _FOR_IMAGES:
         if getattr(settings, name) not in (Settings.model_fields[name].default, FOR_BAGS):
             raise UserError(
@@ -39,7 +40,8 @@ def complete_bag_settings(settings: Settings) -> Settings:
             )
     given = settings.model_fields_set
     plain_mean = "aggregate" in given and settings.aggregate != "attention"
-    usual = _USUAL | ({"epochs": 0} if plain_mean and settings.loss == "hard" else {})
+    epochs = min(max(BAGS_TO_SEE // bags, FEWEST_EPOCHS), MOST_EPOCHS)
+    usual = _USUAL | {"epochs": 0 if plain_mean and settings.loss == "hard" else epochs}
     changes = {name: value for name, value in usual.items() if name not in given}
     fixed = {"model": FOR_BAGS, "freeze": 0.0, "views": "none", "feed": "stream"}
     settings = settings.model_copy(update=changes | fixed)

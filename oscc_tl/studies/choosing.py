@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any
 
 from oscc_tl.console import say
-from oscc_tl.data.sources import holds_bags, list_labelled
+from oscc_tl.data.sources import count_bags, list_labelled
 from oscc_tl.errors import UserError, suggestion
 from oscc_tl.model_names import FOR_BAGS, checked_model
 from oscc_tl.recipes import named_settings
@@ -89,7 +89,7 @@ def _study(name: str, choices: Choices, shared: Shared, given: Collection[str]) 
 def _usual_model(shared: Shared) -> str:
     # The recipe's own loss, which no arm keeps, may not suit the epochs.
     settings = shared.resolved({"loss": "hard"})[1]
-    return FOR_BAGS if holds_bags(settings, shared.frame) else settings.model
+    return FOR_BAGS if count_bags(settings, shared.frame) else settings.model
 
 
 def _floats(values: Sequence[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from oscc_tl.data.bags import read_bag, write_bag
-from oscc_tl.data.sources import holds_bags
+from oscc_tl.data.sources import count_bags
 from oscc_tl.errors import UserError
 from oscc_tl.settings import Settings
 from tests.data.pictures import load, write_set
@@ -84,11 +84,11 @@ def test_identical_bags_stay_together_or_go(bags):
 
 
 def test_the_kind_is_told_from_names(bags):
-    assert holds_bags(Settings(data=str(bags)))
+    assert count_bags(Settings(data=str(bags)))
     rows = write_set(bags, each=1)
-    assert not holds_bags(Settings(data=str(bags)))
+    assert not count_bags(Settings(data=str(bags)))
     with pytest.raises(UserError, match="mixes bags"):
-        holds_bags(Settings(data="", root=str(bags)), pd.DataFrame({"path": [rows[0][0], "a.h5"]}))
+        count_bags(Settings(data="", root=str(bags)), pd.DataFrame({"path": [rows[0][0], "a.h5"]}))
 
 
 @pytest.mark.slow

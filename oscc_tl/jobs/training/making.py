@@ -6,7 +6,7 @@ import keras
 import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, load_dataset
-from oscc_tl.data.sources import holds_bags
+from oscc_tl.data.sources import count_bags
 from oscc_tl.jobs.training.planning import Job, Reused, plan_job
 from oscc_tl.models.bag_network import build_bag_network, complete_bag_settings
 from oscc_tl.models.network import Network, build_network, complete_settings
@@ -17,8 +17,8 @@ from oscc_tl.settings import Settings
 def completed(
     asked: Settings, backbone: keras.Model | None, frame: pd.DataFrame | None = None
 ) -> Settings:
-    if holds_bags(asked, frame):
-        return complete_bag_settings(asked)
+    if bags := count_bags(asked, frame):
+        return complete_bag_settings(asked, bags)
     return complete_settings(asked, backbone)
 
 
