@@ -10,8 +10,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from oscc_tl.stats.calibration import fit_temperature
 
-# The penalty for each image, on vectors whose mean squared length is 1.
-STRENGTHS = (1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)
+# The penalty for each image, on vectors whose mean squared length is 1. Below the first, float32
+# has too few digits for the system.
+STRENGTHS = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1, 1.0)
 # The last layer's share of that length. It suits new patients, and earlier depths fine textures.
 LAST_SHARES = (0.15, 0.5, 0.85)
 # Where the search starts, and what a set gets whose groups are too few to search on.

@@ -63,6 +63,17 @@ def test_the_depth_that_tells_the_classes_apart_gets_the_weight(order, share):
     assert probe.last_share == share
 
 
+@pytest.mark.filterwarnings("error")
+def test_classes_that_want_no_penalty_give_a_well_conditioned_system():
+    random, rows = np.random.default_rng(0), np.arange(600)
+    labels = rows % 2
+    # A faint signal under one strong direction, so that each weaker penalty does better.
+    vectors = 100 * random.normal(size=(600, 1)) + random.normal(size=(600, 50))
+    vectors[:, 0] += 2 * labels
+    probe = fit_probe(vectors, labels, rows, by(rows), 2, True)
+    assert probe.strength == 1e-5
+
+
 def test_its_logits_come_calibrated():
     vectors, labels, groups = patients(2, count=500)
     probe = fit_probe(vectors, labels, np.arange(400), by(groups), 3, False)
