@@ -4,7 +4,7 @@ A composed slide takes all its tiles from one real slide, and the folds keep rea
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,11 @@ ROWS, COLUMNS, TUMOUR_TILES, TILE, MICRONS = 6, 10, 3, 150, 0.495
 # Complex stroma holds tumour cells, and fat and glass are not tissue to the tiler.
 BENIGN = ("02_STROMA", "04_LYMPHO", "05_DEBRIS", "06_MUCOSA")
 # Validation holds one or two real slides, whose loss is a poor guide to the best epoch.
-ARMS = {"mean": {"aggregate": "mean"}, "attention": {}, "attention-last": {"best_by": "last"}}
+ARMS: dict[str, dict[str, Any]] = {
+    "mean": {"aggregate": "mean"},
+    "attention": {},
+    "attention-last": {"best_by": "last"},
+}
 
 
 def compose(kather: Path, out: Path, slides: int, seed: int) -> pd.DataFrame:
@@ -67,6 +71,13 @@ def judge_maps(slides: pd.DataFrame, run: Path, out: Path) -> None:
     say(f"The weights' mean AUROC for tumour tiles is {np.mean(ranked):.3f}.")
 
 
+def judge_within_sources(run: Path) -> None:
+    """Stain shifts all the scores of one real slide together, which blurs the pooled AUROC."""
+    scored = pd.read_csv(run / "predictions.csv").groupby("group")
+    each = [roc_auc_score(rows["label"] == "tumour", rows["p_tumour"]) for _, rows in scored]
+    say(f"{run.name}: mean AUROC within a real slide {np.mean(each):.3f}, of {np.round(each, 2)}")
+
+
 def composed_slides(
     kather: Annotated[str, "the folder of Kather's class folders"],
     *,
@@ -92,6 +103,8 @@ def composed_slides(
     for name, flags in ARMS.items():
         oscc_tl.train(data=bags, out=top / name, folds=5, resume=True, **flags)
     oscc_tl.compare([top / name for name in ARMS], out=top / "comparison", overwrite=True)
+    for name in ARMS:
+        judge_within_sources(top / name)
     listed = pd.read_csv(bags)
     bag_of = {Path(row.source).name: bags.parent / row.path for row in listed.itertuples()}
     table["bag"] = [bag_of[Path(path).name] for path in table["path"]]

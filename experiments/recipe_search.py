@@ -19,7 +19,6 @@ START: dict[str, object] = {
 }
 CHANGES: dict[str, dict[str, object]] = {
     "start": {},
-    "probe": {"epochs": 0},
     "resnet50": {"model": "resnet50", "learning_rate": 1e-3},
     "resnet18": {"model": "resnet18", "learning_rate": 1e-3},
     "freeze 0.25": {"freeze": 0.25},

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -61,6 +62,11 @@ def tiny_folds(tiny_set, tmp_path_factory):
     out = tmp_path_factory.mktemp("tiny") / "folds"
     train_tiny(tiny_set, out, folds=2, group_pattern=r"patient\d+")
     return out
+
+
+def pytest_collection_finish():
+    # Each fold collects garbage, and would walk all of TensorFlow's objects every time.
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

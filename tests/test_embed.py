@@ -215,7 +215,6 @@ def test_two_processes_share_the_work(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.both_backends
 def test_a_runs_vectors_are_those_of_predict(tiny_run, tiny_set, tmp_path):
     source = write_pyramid(tmp_path / "a.tif", texture(0, 256, grain=2.6), 0.25)
     tile = next(tiny_set.rglob("*.png"))

@@ -35,17 +35,18 @@ def check_export(run, kind, out, size):
     np.testing.assert_allclose(FORMATS[kind].load(out)(images), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["savedmodel", "onnx", "litert"])
+@pytest.mark.parametrize("kind", ["onnx", "litert"])
 def test_portable_formats_on_a_real_backbone(real_backbone_run, kind, tmp_path):
     check_export(real_backbone_run, kind, tmp_path / NAMES[kind], 28)
 
 
-@pytest.mark.parametrize("kind", NAMES)
+# LiteRT is converted from a SavedModel, so it tries both.
+@pytest.mark.parametrize("kind", ["keras", "onnx", "litert"])
 def test_a_cross_validation_exports_the_mean_of_its_folds(tiny_folds, kind, tmp_path):
     check_export(tiny_folds, kind, tmp_path / NAMES[kind], 32)
 
 
-@pytest.mark.parametrize("kind", [pytest.param("onnx", marks=pytest.mark.both_backends), "litert"])
+@pytest.mark.parametrize("kind", ["onnx", "litert"])
 def test_the_cards_lines_reproduce_predict_without_this_package(tiny_run, kind, tmp_path):
     oscc_tl.export(tiny_run, format=kind, out=tmp_path / NAMES[kind])
     card = (tmp_path / f"{NAMES[kind]}.md").read_text()

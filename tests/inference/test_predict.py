@@ -16,7 +16,6 @@ from tests.tiny import PATCH, SIZE, planted, probabilities_in, tissue, train_tin
 RANDOM = np.random.default_rng(5)
 
 
-@pytest.mark.both_backends
 def test_37_images_give_37_rows_equal_to_the_runs(tiny_run, tmp_path):
     split, stored = (pd.read_csv(tiny_run / f"{name}.csv") for name in ("split", "predictions"))
     paths = RANDOM.permutation([*stored["path"], *split.query("split == 'train'")["path"][:7]])

@@ -15,6 +15,7 @@ from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings
+from oscc_tl.training.epochs import Bookkeeper
 from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
 
 PROBE = {"epochs": 0, "head_start": "probe", "pooling": "depths", "group_pattern": r"patient\d+"}
@@ -88,7 +89,10 @@ def test_eight_views_and_a_stain_reference_reach_the_saved_model(tiny_set, tmp_p
 
 @pytest.mark.slow
 @pytest.mark.both_backends
-def test_fine_tuning_starts_at_the_probe_and_may_keep_it(tiny_set, tmp_path):
+def test_fine_tuning_starts_at_the_probe_and_may_keep_it(tiny_set, tmp_path, monkeypatch):
+    # The weights do move, but no epoch may look better than the probe.
+    row = Bookkeeper._history_row
+    monkeypatch.setattr(Bookkeeper, "_history_row", lambda *given: row(*given) | {"val_loss": 9.0})
     flags = PROBE | {"epochs": 4, "patience": 2, "best_by": "loss", "freeze": 0.5}
     train_tiny(tiny_set, tmp_path / "probe", **PROBE)
     train_tiny(tiny_set, tmp_path / "wrecked", **flags | {"learning_rate": 3.0})

@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.outputs import reserved
+from tests.models.building import write_model
 from tests.tiny import command, output_of, probabilities_in, record_of, start_python, train_tiny
 
 
@@ -20,18 +21,13 @@ def test_the_command_is_quiet_and_its_model_loads_anywhere(tiny_set, tmp_path):
     import keras
 
     run, backend = tmp_path / "my run", keras.backend.backend()
-    flags = ["--recipe", "oral-paper", "--model", "baseline", "--image-size", 16, "--epochs", 1]
-    flags += ["--views", "none", "--group-pattern", r"patient\d+", "--backend", backend]
+    flags = ["--model", write_model(tmp_path / "model", "vit-classifier"), "--image-size", 16]
+    flags += ["--epochs", 1, "--stain", "reinhard", "--median", "--views", "none", "--dpi", 50]
+    flags += ["--group-pattern", r"patient\d+", "--backend", backend]
     result = command("oscc_tl.train", "--data", tiny_set, "--out", run, *flags)
     assert result.returncode == 0, result.stderr
     assert all(line.startswith("WARNING: T") for line in result.stderr.splitlines()), result.stderr
-    for expected in (
-        "tumour 37",
-        "positive: tumour",
-        "frozen depth 0 of 12",
-        backend,
-        "report.html",
-    ):
+    for expected in ("tumour 37", "positive: tumour", "frozen depth 1 of", backend, "report.html"):
         assert expected in result.stdout
     # The other backend, with Keras imported first: neither may matter.
     code = f"""

@@ -15,8 +15,8 @@ from tests.models.references.inputs import waves
 
 TINY = REFERENCES["tiny"]
 PATHOLOGY = [name for name, row in BACKBONES.items() if row.own_vector]
-# Larger networks of layouts that the others have shown.
-ON_REQUEST = ("resnet101", "resnet152", "dinov2-base", "dinov2-large")
+# Downloads of hundreds of MB.
+ON_REQUEST = ("resnet101", "resnet152", "dinov2-base", "dinov2-large", "vit-base", "vgg16")
 
 
 def skip_unless_asked(name):

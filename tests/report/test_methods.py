@@ -33,7 +33,7 @@ def test_the_methods_follow_the_settings_and_cite_what_was_used(tmp_path):
     paper = {"stain": "macenko", "median": True, "views": "paper", "schedule": "halving"}
     paper |= {"loss": "cpls", "cpls_beta": 0.3, "patience": 5, "pooling": "depths"}
     phrases = ("Macenko et al., 2009", "median filter", "five fixed views", "halved", "β = 0.3")
-    phrases += ("stopping after 5", "several depths", "Kuiry et al., 2024")
+    phrases += ("stopping after 5", "several earlier depths", "Kuiry et al., 2024")
     for settings in (paper, {"pooling": "last", "head_start": "random"}):
         record = make_record(**settings)
         write_run(tmp_path, record, make_held_out(images=30))

@@ -82,7 +82,9 @@ def test_patience_and_the_best_epoch_wait_for_cpls():
     settings = Settings(data="x", loss="cpls", cpls_warmup=2, patience=2, best_by="accuracy")
     scores = [0.99, 0.98, 0.97, 0.6, 0.7, 0.7, 0.5]
     rows = [{"epoch": n, "val_accuracy": s, "val_loss": 1} for n, s in enumerate(scores, 1)]
-    states = [FitState(rows[:n], best_epoch(settings, FitState(rows[:n]))) for n in range(1, 8)]
+    states = [FitState(rows[:n]) for n in range(1, 8)]
+    for state in states:
+        state.best_epoch = best_epoch(settings, state)
     assert [state.best_epoch for state in states] == [0, 0, 0, 4, 5, 5, 5]
     assert [is_finished(settings, state) for state in states] == [False] * 6 + [True]
 

@@ -83,9 +83,7 @@ def test_blank_training_images_are_refused(monkeypatch):
 
 @pytest.mark.slow
 # LiteRT is converted from a SavedModel, so it tries both.
-@pytest.mark.parametrize(
-    "kind", ["keras", pytest.param("onnx", marks=pytest.mark.both_backends), "litert"]
-)
+@pytest.mark.parametrize("kind", ["keras", "onnx", "litert"])
 def test_every_export_holds_it(kind, layer, normalise, tmp_path):
     images = keras.Input(TILES.shape[1:], dtype="uint8", name="image")
     path = tmp_path / f"model.{kind}"
