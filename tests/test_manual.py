@@ -82,5 +82,9 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
             getattr(oscc_tl, name), setting_flags() * (name in ("train", "study"))
         )
         assert name == "doctor" or parser.parse_args(words).out
-    for target in re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text("utf-8")):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
