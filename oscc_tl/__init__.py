@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from oscc_tl.train import train
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CPLSLoss",
     "ConfusionMatrixCallback",

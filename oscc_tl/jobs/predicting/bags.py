@@ -14,8 +14,8 @@ from oscc_tl.errors import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs import encoders
 from oscc_tl.jobs.bagging import embed_scene
-from oscc_tl.jobs.encoders import open_encoder
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.jobs.predicting.sources import Source
 from oscc_tl.report import maps
@@ -91,7 +91,7 @@ class BagScoring:
                 "The run's bags were not all made by one oscc-tl embed, so it cannot make a bag of "
                 "a new image. Give HDF5 files from the tool that made the run's."
             )
-        encoder = open_encoder(**json.loads(str(attributes["encoder_source"])))
+        encoder = encoders.open_encoder(**json.loads(str(attributes["encoder_source"])))
         if encoder.record.weights.sha256 != attributes.get("weights_sha256"):
             raise UserError(
                 f"The weights of {encoder.record.name} are not those of the run's bags."
