@@ -35,7 +35,7 @@ def training_defaults(settings: Settings, row: Backbone, pretrained: bool) -> Se
         "learning_rate": min(row.learning_rate, MOST_RATE_FROM_PROBE if from_probe else 1),
     }
     if from_probe and row.transformer and not given & _FINE_TUNING:
-        # Fine-tuning one is slow on a laptop, and on small sets gains little over its probe.
+        # Fine-tuning one is slow on a laptop, and every fold would pay for it again.
         usual["epochs"] = 0
     changes = {name: value for name, value in usual.items() if name not in given}
     if settings.freeze is None and settings.freeze_depth is None:
