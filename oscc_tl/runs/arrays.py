@@ -11,8 +11,10 @@ from oscc_tl.files import atomic
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    # NumPy 2.1, which Colab has, would store allow_pickle=False as one more array.
+    assert not any(np.asarray(array).dtype.hasobject for array in arrays.values())
     with atomic(path) as partial:
-        np.savez(partial, allow_pickle=False, **arrays)
+        np.savez(partial, **arrays)  # type: ignore[arg-type]
 
 
 def read_arrays(path: Path, cure: str = "Restore it from a copy.") -> dict[str, np.ndarray]:
