@@ -37,6 +37,8 @@ _STYLE: dict[Any, Any] = {
     "font.size": 7.5,
     # A class named $5$ is text.
     "text.parse_math": False,
+    # Hinted text changes width with the dpi, and would outgrow the room laid out for it.
+    "text.hinting": "no_hinting",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#5b6372",
