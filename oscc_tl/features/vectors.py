@@ -3,12 +3,24 @@
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
 from oscc_tl.console import progress
 from oscc_tl.features.cache import VectorCache
 from oscc_tl.features.encoder import Encoder
+
+# Identical images read each other's vectors, so a few come from the cache in any pass.
+NOTICEABLE_SHARE = 0.05
+
+
+class Pass(NamedTuple):
+    """The network's run over a set."""
+
+    # 0 where it had nothing to do.
+    seconds_an_image: float = 0.0
+    cut_short_by_cache: bool = False
 
 
 def view_of(image: np.ndarray, view: int) -> np.ndarray:
@@ -23,12 +35,9 @@ def vectors_of(
     encoder: Encoder,
     views: int,
     cache: VectorCache | None,
-) -> tuple[np.ndarray, float]:
-    """Each row's vector, averaged over its first `views` views. `images` gives rows' pixels.
-
-    Also gives the network's seconds for an image, or 0 where it had nothing to do.
-    """
-    seconds = []
+) -> tuple[np.ndarray, Pass]:
+    """Each row's vector, averaged over its first `views` views. `images` gives rows' pixels."""
+    seconds, cached = [], count * views
     vectors = np.zeros((count, encoder.width), "float32")
 
     def missing(advance: Callable[[float], None]) -> Iterator[tuple[int, np.ndarray]]:
@@ -47,6 +56,7 @@ def vectors_of(
             started = time.perf_counter()
             computed = encoder(np.stack([image for _, image in batch]))
             seconds.append((time.perf_counter() - started) * views / encoder.batch_size)
+            cached -= len(batch)
             for (row, image), vector in zip(batch, computed, strict=True):
                 vectors[row] += vector
                 if cache:
@@ -54,4 +64,5 @@ def vectors_of(
     if cache:
         cache.trim()
     vectors /= views
-    return vectors, float(np.median(seconds)) if seconds else 0.0
+    pace = float(np.median(seconds)) if seconds else 0.0
+    return vectors, Pass(pace, cached > NOTICEABLE_SHARE * count * views)

@@ -93,6 +93,8 @@ class TrainingRecord(BaseModel):
     best_epoch: int = 0
     # From preparing the images to the last epoch, compilation included.
     seconds: float = 0.0
+    # The feature cache supplied vectors, whose time `seconds` therefore lacks.
+    vectors_cached: bool = False
     # The saved model's time for one image, within a batch.
     prediction_seconds: float = 0.0
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter
 from oscc_tl.report.style import BLUE, COLUMN, GREY, RED, figure_style, fits, save_figure
 from oscc_tl.runs.arms import Estimate
 from oscc_tl.studies.design import Arm, Study, short_model
-from oscc_tl.studies.findings import UNDECIDED, Finding, statistic_of
+from oscc_tl.studies.findings import UNDECIDED, Finding
 from oscc_tl.studies.tables import HEADINGS
 
 _LONGEST_LABEL = 40
@@ -31,34 +31,37 @@ def _labels(study: Study) -> list[str]:
     ]
 
 
-def _interval(axes: Axes, line: int, estimate: Estimate, scale: float, colour: str) -> None:
-    value, low, high = scale * np.array(estimate, float)
+def _interval(axes: Axes, line: int, estimate: Estimate, colour: str) -> None:
+    value, low, high = 100 * np.array(estimate, float)
     axes.plot([low, high], [line, line], color=colour)
     axes.plot(value, line, "o", color=colour)
 
 
 def _draw_score(left: Axes, right: Axes, findings: Sequence[Finding], paired: bool) -> None:
     score = findings[0].score
-    scale, unit, gap = (1, "", "") if statistic_of(score) == "ece" else (100, ", %", ", points")
     right.axvline(0, color=GREY, linewidth=0.8, linestyle="--")
     for line, finding in enumerate(findings):
-        seeds = scale * np.array(finding.seeds, float)
+        seeds = 100 * np.array(finding.seeds, float)
         left.plot(seeds, np.full(len(seeds), line + 0.25), "|", color=GREY)
-        _interval(left, line, finding.estimate, scale, BLUE)
+        _interval(left, line, finding.estimate, BLUE)
         if finding.difference:
             colour = BLUE if finding.verdict.startswith(UNDECIDED) else RED
-            _interval(right, line, finding.difference, scale, colour)
+            _interval(right, line, finding.difference, colour)
         verdict = finding.verdict.replace(": ", ":\n")
         right.text(1.03, line, verdict, transform=right.get_yaxis_transform(), va="center")
-    left.set_xlabel(f"{HEADINGS[score]}{unit}")
-    right.set_xlabel(f"{'Paired' if paired else 'Unpaired'} difference from the reference{gap}")
+    left.set_xlabel(f"{HEADINGS[score]}, %")
+    right.set_xlabel(f"{'Paired' if paired else 'Unpaired'} difference from the reference, points")
 
 
 def _draw_cost(axes: Axes, study: Study, results: pd.DataFrame, cost: str) -> None:
     keys = [results[key] for key in study.arms[0].columns]
     means = results[cost].astype(float).groupby(keys, sort=False).mean()
     axes.barh(range(len(means)), means.fillna(0), 0.5, color=GREY)
-    axes.set_xlabel(HEADINGS[cost] + (" (not measured)" if means.isna().all() else ""))
+    for line in np.flatnonzero(means.isna()).tolist():
+        axes.text(0.01, line, "not measured", transform=axes.get_yaxis_transform(), va="center")
+    if means.isna().all():
+        axes.set_xticks([])
+    axes.set_xlabel(HEADINGS[cost])
     if cost.endswith("parameters"):
         axes.xaxis.set_major_formatter(EngFormatter())
 

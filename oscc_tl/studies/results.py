@@ -29,10 +29,13 @@ def row_of(run: Run) -> dict[str, Any]:
         epochs = [getattr(fold.training, key) for fold in folds]
         row[key] = fmean(epochs) if folds else getattr(training, key)
     timed = not untimed_mark(run).exists()
+    # The network's pass is nearly all of a probe's time, and little of a fine-tuning's.
+    whole = timed and not (training.vectors_cached and not record.settings.epochs)
+    prediction_ms = 1000 * training.prediction_seconds
     return row | {
         "device": training.device,
-        "training_seconds": training.seconds if timed else None,
-        "prediction_ms": 1000 * training.prediction_seconds if timed else None,
+        "training_seconds": training.seconds if whole else None,
+        "prediction_ms": prediction_ms if timed and prediction_ms else None,
         "run": f"{RUNS}/{run.folder.name}",
         # The oral paper's test, of one model's false positives against its false negatives.
         "mcnemar_one_model_p": (test["mcnemar_one_model"] or {}).get("p"),

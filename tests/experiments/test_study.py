@@ -143,11 +143,16 @@ def test_a_study_decides_writes_its_files_and_trains_nothing_twice(trained, tiny
 
 
 @pytest.mark.slow
-def test_the_leakage_study_with_real_training(tiny_set, tmp_path):
+def test_the_leakage_study_with_real_training(tiny_set, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path_factory.mktemp("empty")))
     flags = {"model": "baseline", "recipe": "probe", "image_size": 32, "dpi": 50}
     found = oscc_tl.study(
         "leakage", data=tiny_set, out=tmp_path, seeds=0, folds=2, group_pattern=PATIENTS, **flags
     )
-    assert list(pd.read_csv(tmp_path / "results.csv")["test_images"]) == [75, 75, 300]
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert list(results["test_images"]) == [75, 75, 300]
+    # The second arm reads the first's vectors, so its times would leave out the network.
+    times = results[["training_seconds", "prediction_ms"]]
+    assert (times.iloc[0] > 0).all() and times.iloc[1].isna().all()
     assert not found["paired"].any() and found["difference_low"][1:].notna().all()
     assert "unpaired" in (tmp_path / "summary.md").read_text("utf-8")

@@ -40,6 +40,16 @@ def test_a_vector_is_computed_once_for_each_network_image_and_view():
     assert [work(views=8), work(views=8)] == [70, 0]
 
 
+def test_a_pass_says_when_the_cache_spared_more_than_a_stray_copy():
+    def cut_short(images):
+        cache = VectorCache("a", 12, 10**6)
+        return vectors_of(images.__getitem__, len(images), TopRow(), 1, cache)[1].cut_short_by_cache
+
+    images = np.random.default_rng(1).integers(0, 256, (60, 4, 4, 3), np.uint8)
+    with_a_copy = images[[*range(30), 0]]
+    assert [cut_short(with_a_copy), cut_short(images), cut_short(images)] == [False, True, True]
+
+
 def test_damaged_entries_are_computed_again(entries):
     work()
     empty, cut, flipped, *_ = entries()

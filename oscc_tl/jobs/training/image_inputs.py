@@ -48,9 +48,11 @@ class ImageInputs:
         encoder = Encoder(job.network, settings.batch_size, self._fixed, precision)
         limit = int(settings.feature_cache_gb * 1e9)
         cache = VectorCache(encoder.key, encoder.width, limit) if settings.feature_cache else None
-        reused.vectors, reused.seconds_an_image = vectors_of(
+        reused.vectors, made = vectors_of(
             self._dataset.images, len(job.table), encoder, settings.test_views, cache
         )
+        reused.seconds_an_image = made.seconds_an_image
+        job.record.training.vectors_cached = made.cut_short_by_cache
         return reused.vectors
 
     def prepared(self) -> Prepared:

@@ -116,6 +116,7 @@ def _cross_validate(
 def _pool(out: Path, record: RunRecord, folders: list[Path]) -> None:
     folds = [read_record(folder) for folder in folders]
     record.training.seconds = sum(fold.training.seconds for fold in folds)
+    record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
     record.training.prediction_seconds = folds[0].training.prediction_seconds
     record.warnings = list(dict.fromkeys(text for fold in folds for text in fold.warnings))
     pool_folds(out, record, folders)

@@ -37,8 +37,10 @@ def model_table(run: RunView) -> Table:
         rows["Epoch kept"] = kept + (" (0 is the probe)" if starts_from_probe(run.record) else "")
     if fits:
         folds = " for all folds" if len(fits) > 1 else ""
+        cached = any(fit.vectors_cached for fit in fits)
         rows["Training time"] = (
             f"{sum(fit.seconds for fit in fits):,.0f} s{folds}, with preparation"
+            + (", but without the vectors that were cached" if cached else "")
         )
         rows["Trained on"] = f"{fits[0].device}, {fits[0].precision}"
     if seconds := run.record.training.prediction_seconds:
