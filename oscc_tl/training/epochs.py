@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from oscc_tl.console import say
+from oscc_tl.console import say, warn
 from oscc_tl.engine.functions import to_numpy
 from oscc_tl.errors import RunFailed
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState
@@ -20,16 +20,28 @@ from oscc_tl.training.feeds import Batches
 
 # A checkpoint is skipped while taking it would cost more than this share of the time.
 CHECKPOINT_SHARE = 0.02
+# A balanced accuracy in training that is no further above chance has learnt nothing.
+NEAR_CHANCE = 0.05
+
+
+def _recalls(confusion: np.ndarray) -> np.ndarray:
+    totals = confusion.sum(axis=1)
+    return np.diag(confusion)[totals > 0] / totals[totals > 0]
 
 
 def validation_scores(confusion: np.ndarray, loss: float) -> dict[str, float]:
-    totals = confusion.sum(axis=1)
-    recalls = np.diag(confusion)[totals > 0] / totals[totals > 0]
     return {
         "val_loss": loss,
-        "val_accuracy": float(np.trace(confusion)) / float(totals.sum()),
-        "val_balanced_accuracy": float(np.mean(recalls)),
+        "val_accuracy": float(np.trace(confusion)) / float(confusion.sum()),
+        "val_balanced_accuracy": float(np.mean(_recalls(confusion))),
     }
+
+
+def has_collapsed(trained: np.ndarray, validated: np.ndarray) -> bool:
+    """From an epoch's confusion matrices. With uneven classes, accuracy alone hides it."""
+    recalls = _recalls(trained)
+    at_chance = recalls.mean() < 1 / len(recalls) + NEAR_CHANCE
+    return bool(at_chance and validated.any(axis=0).sum() == 1)
 
 
 def _eligible(settings: Settings, state: FitState) -> list[dict[str, float]]:
@@ -84,6 +96,8 @@ class Bookkeeper(keras.callbacks.Callback):
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self._next_checkpoint = 0.0
+        # A network that starts from scratch is often at chance for some epochs.
+        self._warns_of_collapse = settings.weights != "none"
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._started = time.perf_counter()
@@ -112,8 +126,19 @@ class Bookkeeper(keras.callbacks.Callback):
             f"val loss {row['val_loss']:.4f}  val accuracy {row['val_accuracy']:.3f}  "
             f"{row['images_per_second']:,.0f} images/s"
         )
+        self._warn_if_collapsed()
         self.model.stop_training = is_finished(self._settings, state)
         self._checkpoint()
+
+    def _warn_if_collapsed(self) -> None:
+        trained, validated = self._targets.training_confusion, self._targets.validation_confusion
+        assert validated is not None
+        if self._warns_of_collapse and has_collapsed(trained, validated):
+            self._warns_of_collapse = False
+            warn(
+                "The model is at chance in training, and calls one class throughout validation. "
+                f"If this lasts, lower --learning-rate from {self._settings.learning_rate:g}."
+            )
 
     def _history_row(self, epoch: int, logs: dict[str, float]) -> dict[str, float]:
         trained, validated = self._targets.training_confusion, self._targets.validation_confusion
