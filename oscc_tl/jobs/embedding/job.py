@@ -22,6 +22,7 @@ from oscc_tl.jobs.embedding.sources import survey
 from oscc_tl.jobs.embedding.tiles import TABLE, TileWriter
 from oscc_tl.outputs import Output
 from oscc_tl.runs.record import DataRecord
+from oscc_tl.runs.verdict import counted
 from oscc_tl.tables import read_table, write_table
 
 if TYPE_CHECKING:
@@ -113,10 +114,10 @@ def run_embedding(
         raise UserError(f"No image could be embedded:\n  {named}")
     if failures:
         warn(f"{len(failures):,} of {len(sources):,} images failed; see {out / FAILED}:\n  {named}")
-    for writer, what, where in ((tiles, "tiles", TABLE), (bags, "bags", BAGS)):
+    for writer, what, where in ((tiles, "tile", TABLE), (bags, "bag", BAGS)):
         if total := len(writer.rows):
             skipped = f" ({total - writer.made:,} skipped as finished)" * (writer.made < total)
-            say(f"{total:,} {what}{skipped}, in vectors of {encoder.width:,}: {out / where}")
+            say(f"{counted(total, what)}{skipped}, in vectors of {encoder.width:,}: {out / where}")
     if tiles.rows and bags.rows:
         warn("Small images became tiles and large ones bags. For one kind, pass --treat-as.")
     if bags.rows:
@@ -137,7 +138,8 @@ def _hold_to(recipe: dict[str, Any], file: Path, out: Path) -> None:
     for name in [name for name in recipe if name != "encoder_source"]:
         if earlier.get(name) != recipe[name]:
             change = f"the {name} {earlier.get(name)}, not {recipe[name]}"
-            change = "other weights or another input size" if name == "encoder_key" else change
+            if name == "encoder_key":
+                change = "other weights, another input size or another version of Keras"
             raise UserError(f"The vectors in {out} were made with {change}. {cure}")
 
 
