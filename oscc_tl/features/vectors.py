@@ -19,8 +19,8 @@ class Pass(NamedTuple):
     """The network's run over a set."""
 
     # 0 where it had nothing to do.
-    seconds_an_image: float = 0.0
-    cut_short_by_cache: bool = False
+    seconds_an_image: float
+    cut_short_by_cache: bool
 
 
 def view_of(image: np.ndarray, view: int) -> np.ndarray:
