@@ -1,26 +1,36 @@
 """Runs stored by released versions, which every later version must open. Never remake them.
 
-Each folder in `stored` has a run on generated images, and in `images` its held-out ones.
+All are of generated images. Format 1 was written by 0.1.0, and format 2 by 0.2.0.
 """
 
 import shutil
 import tarfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import oscc_tl
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.report.run_report import write_report
-from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
+from tests.tiny import TINY, assert_same_run, probabilities_in, record_of, tiny_backbone
+
+STORED = Path(__file__).parent / "stored"
+PATIENTS = {"group_pattern": r"patient\d+"}
 
 
-@pytest.fixture(params=[1])
-def stored(request, tmp_path):
-    source = Path(__file__).parent / "stored" / f"format-{request.param}"
-    return shutil.copytree(source, tmp_path / "moved")
+def unpacked(name, folder):
+    with tarfile.open(STORED / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(STORED / "format-1", tmp_path / "moved")
 
 
 def held_out(stored):
@@ -38,8 +48,6 @@ def test_it_predicts_as_it_did(stored):
 
 @pytest.mark.slow
 def test_it_exports_evaluates_compares_and_reports(stored):
-    from PIL import Image
-
     run, (paths, table) = stored / "run", held_out(stored)
     exported = FORMATS["litert"].load(oscc_tl.export(run, format="litert", out=stored / "m.tflite"))
     found = exported(np.array([Image.open(path) for path in paths]))
@@ -56,10 +64,7 @@ def test_it_exports_evaluates_compares_and_reports(stored):
 @pytest.fixture(scope="module")
 def more(tmp_path_factory):
     """Format 1: two folds, a DINOv2 of two blocks, and a run both interrupted and unbroken."""
-    folder = tmp_path_factory.mktemp("stored")
-    with tarfile.open(Path(__file__).parent / "stored" / "format-1-more.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+    return unpacked("format-1-more", tmp_path_factory.mktemp("stored"))
 
 
 def predicted_again(more, name, out):
@@ -94,3 +99,85 @@ def test_an_interrupted_run_resumes_as_it_began(more):
     assert record_of(more / "interrupted")["settings"]["head_start"] == "random"
     histories = [pd.read_csv(more / name / "history.csv") for name in ("interrupted", "unbroken")]
     np.testing.assert_allclose(*(h[["loss", "val_loss"]] for h in histories), atol=1e-3)
+
+
+@pytest.fixture
+def second(tmp_path):
+    """Format 2. `answers` has what its own `predict` said of `new` and `photographs`."""
+    return unpacked("format-2", tmp_path / "moved")
+
+
+def assert_same_answers(found, stored):
+    for name in (stored.name, f"{stored.stem}_files/groups.csv"):
+        ours, theirs = (pd.read_csv(file.parent / name) for file in (found, stored))
+        np.testing.assert_allclose(probabilities_in(ours), probabilities_in(theirs), atol=1e-4)
+        assert list(ours["predicted"]) == list(theirs["predicted"])
+    assert list(ours["call_at_threshold"].fillna("")) == list(
+        theirs["call_at_threshold"].fillna("")
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+@pytest.mark.parametrize("name", ["probe", "tuned"])
+def test_a_format_2_run_answers_as_it_did(second, name):
+    out = second / f"{name}.csv"
+    oscc_tl.predict(second / name, [second / "new", second / "photographs"], out=out, **PATIENTS)
+    assert_same_answers(out, second / "answers" / out.name)
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_a_format_2_run_on_bags_answers_as_it_did(second):
+    oscc_tl.predict(second / "bags", second / "vectors" / "bags", out=second / "bags.csv")
+    assert_same_answers(second / "bags.csv", second / "answers" / "bags.csv")
+
+
+@pytest.mark.slow
+def test_a_format_2_run_on_bags_embeds_new_images_as_it_did(second):
+    # The bags name their encoder, the run `tuned`, by the place where it then lay.
+    record, out = second / "bags" / "run.json", second / "bags-of-photographs.csv"
+    record.write_text(record.read_text().replace("/tmp/stored", second.as_posix()))
+    oscc_tl.predict(second / "bags", second / "photographs", out=out, microns_per_pixel=0.5)
+    assert_same_answers(out, second / "answers" / out.name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["probe", "tuned", "bags"])
+def test_a_format_2_run_reports_evaluates_and_exports(second, name, tiny_set):
+    run, stored = second / name, (second / name / "metrics.json").read_bytes()
+    assert "tumour" in oscc_tl.report(run, dpi=50).read_text("utf-8")
+    assert (run / "metrics.json").read_bytes() == stored
+    data = second / ("vectors/manifest.csv" if name == "bags" else "new")
+    assert 0 <= oscc_tl.evaluate(run, data=data, out=second / "scored")["test"]["auroc"] <= 1
+    assert oscc_tl.export(run, format="keras", out=second / "model.keras").is_file()
+
+
+@pytest.mark.slow
+def test_an_interrupted_format_2_run_resumes_to_the_unbroken_result(second):
+    run = second / "interrupted"
+    oscc_tl.train(data=second / "images", out=run, backbone=tiny_backbone(), resume=True)
+    assert_same_run(run, second / "tuned", 1e-3)
+
+
+@pytest.mark.slow
+def test_a_format_2_folder_of_vectors_is_extended_and_trained_on(second):
+    vectors, photographs = second / "vectors", second / "photographs"
+    before = {bag: bag.read_bytes() for bag in vectors.glob("bags/*.h5")}
+    first = min(photographs.glob("normal/*"))
+    Image.open(first).rotate(180).save(first.with_name("patient200_0.png"))
+    oscc_tl.embed(photographs, model=second / "tuned", out=vectors, **PATIENTS)
+    assert all(bag.read_bytes() == content for bag, content in before.items())
+    assert len(list(vectors.glob("bags/*.h5"))) == len(before) + 1
+    with h5py.File(vectors / "bags/patient200_0.h5") as new, h5py.File(min(before)) as old:
+        assert np.array_equal(new["coords"], old["coords"])
+    options = {"aggregate": "mean", "folds": 2, "report": False}
+    metrics = oscc_tl.train(data=vectors / "manifest.csv", out=second / "again", **options)
+    assert metrics["test"]["images"] == len(before) + 1
+
+
+@pytest.mark.slow
+def test_format_2_vectors_of_tiles_are_those_of_today(second):
+    oscc_tl.embed(second / "new", model=second / "tuned", out=second / "today")
+    stored, today = (np.load(second / n / "embeddings.npz") for n in ("tile-vectors", "today"))
+    np.testing.assert_allclose(today["features"], stored["features"], atol=1e-4)
