@@ -1,6 +1,6 @@
 """Fine-tuned, calibrated and exportable classifiers for H&E histology images.
 
-The names in `__all__` are the public API. Everything else may change between releases.
+What the manual shows is the public API. Everything else may change between releases.
 """
 
 import importlib

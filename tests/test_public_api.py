@@ -1,4 +1,4 @@
-"""The names that users' programs may rely on. A release may add to these lists, never take."""
+"""What the last release's manual shows. Programs may rely on these names, and on no others."""
 
 import importlib
 import inspect
@@ -31,12 +31,12 @@ SIGNATURES = {
     "CPLSLoss": "num_classes beta from_logits *",
     "ConfusionMatrixCallback": "loss warmup *",
 }
-SETTINGS = """data root skip_broken microns_per_pixel seed val_fraction test_fraction
-calibration_fraction group_pattern group_blocks ignore_groups allow_leaks folds final_fit model
-weights freeze freeze_depth head dropout image_size stain median views zoom stain_jitter
-test_views loss smoothing cpls_beta cpls_warmup class_weights epochs batch_size learning_rate
-schedule layer_decay weight_decay weight_averaging best_by patience positive_class sensitivity
-coverage by report backend feed trunk_cache precision devices"""
+SETTINGS = """data root skip_broken microns_per_pixel labels label_column id_column relabel seed
+val_fraction test_fraction calibration_fraction group_pattern group_blocks split_by ignore_groups
+allow_leaks folds final_fit model weights freeze freeze_depth pooling head_start image_size stain
+zoom stain_jitter test_views loss cpls_warmup class_weights epochs batch_size learning_rate best_by
+positive_class aggregate group_name sensitivity coverage by report dpi backend feed feature_cache
+feature_cache_gb precision devices"""
 
 
 def test_the_public_names():

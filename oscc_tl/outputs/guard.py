@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 
 from oscc_tl.errors import UserError, some_of
-from oscc_tl.files import PARTIAL_PREFIX, remove, watched, watcher_of
+from oscc_tl.files import remove, watched, watcher_of
 from oscc_tl.outputs import locks
 from oscc_tl.outputs.place import Files, Place, digest_of, files_under, note_files
 from oscc_tl.outputs.swap import settle, stage_of, swap
@@ -154,11 +154,6 @@ def _tidy(place: Place) -> None:
     begun = any(stage_of(place).glob("[!.]*"))
     if not (begun and (place.hidden(".new") / _RESUMABLE).exists()):
         remove(place.hidden(".new"))
-    # Version 0.1 left these beside the file that it was writing.
-    only = place.key.partition(".")[2]
-    for path in place.folder.glob(f"{PARTIAL_PREFIX}[0-9]*-*"):
-        if not only or path.name.split("-", 2)[2] in (only, f"{only}.md"):
-            remove(path)
 
 
 def _remove_if_empty(folders: list[Path]) -> None:

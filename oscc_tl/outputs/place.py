@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from oscc_tl.files import writing
-from oscc_tl.outputs.released import released_files
+from oscc_tl.outputs.unlisted_runs import files_of_run
 
 PREFIX, RECORD_SUFFIX = ".oscc_tl.", ".files"
 # Each file's path from the folder, and its digest. A file that grows in place has no digest.
@@ -75,5 +75,5 @@ class Place:
         if self.record.exists():
             listed = read_files(self.record)
         else:
-            listed = dict.fromkeys(released_files(self.folder, self.key))
+            listed = dict.fromkeys(files_of_run(self.folder) if self.key == "run" else [])
         return {name: digest for name, digest in listed.items() if (self.folder / name).is_file()}

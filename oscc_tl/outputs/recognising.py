@@ -5,17 +5,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oscc_tl.outputs.place import PREFIX, RECORD_SUFFIX, Place, is_record
-from oscc_tl.outputs.released import TELLTALES
 
 
 def _keys(folder: Path) -> Iterator[str]:
     for name in os.listdir(folder):  # noqa: PTH208 - it may hold 100,000 tiles
         if is_record(name):
             yield name.removeprefix(PREFIX).removesuffix(RECORD_SUFFIX)
-        elif name in TELLTALES:
-            yield TELLTALES[name]
-        elif name.endswith("_files"):
-            yield f"predict.{name.removesuffix('_files')}.csv"
+        elif name == "run.json":
+            yield "run"
 
 
 def _own_files(folder: Path) -> set[Path]:
