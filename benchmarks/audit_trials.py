@@ -13,7 +13,7 @@ from PIL import Image
 
 from oscc_tl import audit
 from oscc_tl.images.reading import find_images
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 
 
 def timed_audit(folder: Path, out: Path) -> list[tuple[Path, Path]]:

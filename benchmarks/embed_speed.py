@@ -15,8 +15,8 @@ from PIL import Image
 from slide_memory import TILE, write_pyramid
 
 import oscc_tl
-from oscc_tl.backend import start_backend
 from oscc_tl.data.bags import read_bag
+from oscc_tl.process.backend import start_backend
 
 
 def tiles_in(out: Path) -> int:

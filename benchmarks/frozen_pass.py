@@ -11,7 +11,7 @@ import time
 import numpy as np
 from measuring import with_spread
 
-from oscc_tl.backend import start_backend
+from oscc_tl.process.backend import start_backend
 
 # Answers each line, a batch size, with the seconds and the CPU seconds that such a batch takes.
 PEER = """

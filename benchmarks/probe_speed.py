@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from measuring import watch
 
-from oscc_tl.backend import start_backend
+from oscc_tl.process.backend import start_backend
 from oscc_tl.runs.record import read_record
 
 BARE_BATCHES = 6

@@ -9,7 +9,7 @@ import pandas as pd
 from oscc_tl.data.scan import scan_images
 from oscc_tl.images.reading import find_images
 from oscc_tl.leakage.leaks import under_two_labels
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
 
 FOLDS = 5
 RUN_LENGTH = 10

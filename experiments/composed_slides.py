@@ -12,8 +12,8 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import oscc_tl
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say
 
 ROWS, COLUMNS, TUMOUR_TILES, TILE, MICRONS = 6, 10, 3, 150, 0.495
 # Complex stroma holds tumour cells, and fat and glass are not tissue to the tiler.

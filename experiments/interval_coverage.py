@@ -10,11 +10,11 @@ from typing import Annotated
 
 import numpy as np
 
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say
 from oscc_tl.stats.bootstrap import RESAMPLES, bootstrap
 from oscc_tl.stats.calibration import probabilities_of
 from oscc_tl.stats.scores import OVERALL_SCORES, ScoreArrays, Tally
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say
 
 PATIENTS = (4, 6, 14, 50)
 DIFFERENCES = ("accuracy", "balanced_accuracy", "auroc", "ece")

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from oscc_tl.compare import compare
     from oscc_tl.doctor import doctor
     from oscc_tl.embed import embed
-    from oscc_tl.errors import UserError
     from oscc_tl.evaluate import evaluate
     from oscc_tl.export import export
     from oscc_tl.patches import patches
     from oscc_tl.predict import predict
     from oscc_tl.report import report
     from oscc_tl.study import study
+    from oscc_tl.terminal.errors import UserError
     from oscc_tl.train import train
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
 
@@ -59,7 +59,7 @@ _COMMANDS = (
 _HOMES = {name: name for name in _COMMANDS} | {
     "CPLSLoss": "training.cpls",
     "ConfusionMatrixCallback": "training.cpls",
-    "UserError": "errors",
+    "UserError": "terminal.errors",
 }
 
 
@@ -82,4 +82,6 @@ class _Package(types.ModuleType):
 
 sys.modules[__name__].__class__ = _Package
 # Saved models name our layers, so they are registered whenever Keras is, or gets, imported.
-wrapt.register_post_import_hook(lambda _: importlib.import_module("oscc_tl.saved_layers"), "keras")
+wrapt.register_post_import_hook(
+    lambda _: importlib.import_module("oscc_tl.training.saved_layers"), "keras"
+)

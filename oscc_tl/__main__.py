@@ -4,7 +4,7 @@ import importlib
 import sys
 
 import oscc_tl
-from oscc_tl.errors import suggestion
+from oscc_tl.terminal.errors import suggestion
 
 
 def main() -> None:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say, warn
-from oscc_tl.files import write_text
-from oscc_tl.flags import (
+from oscc_tl.outputs import replacing
+from oscc_tl.storage.files import write_text
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.flags import (
     GroupBlocks,
     GroupPattern,
     IdColumn,
@@ -17,7 +18,6 @@ from oscc_tl.flags import (
     Relabel,
     Root,
 )
-from oscc_tl.outputs import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +49,7 @@ def audit(
     from oscc_tl.data.sources import list_data
     from oscc_tl.leakage.findings import KINDS, examine
     from oscc_tl.report.audit_page import audit_page
-    from oscc_tl.tables import write_table
+    from oscc_tl.storage.tables import write_table
 
     out, place = Path(out), data if isinstance(data, str | Path) else None
     with replacing(out, "audit", _FILES, overwrite, inputs=[place, labels]) as output:

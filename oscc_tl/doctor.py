@@ -9,11 +9,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
-from oscc_tl.backend import backend_name
-from oscc_tl.command_line import run_command
-from oscc_tl.console import progress, say
-from oscc_tl.errors import RunFailed, UserError, some_of
-from oscc_tl.flags import BackendFlag
+from oscc_tl.process.backend import backend_name
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import progress, say
+from oscc_tl.terminal.errors import RunFailed, UserError, some_of
+from oscc_tl.terminal.flags import BackendFlag
 
 LOG_LINES = 15
 _ABOUT_GPUS = re.compile(r"cuda|cudnn|gpu|dynamic library|dlopen", re.IGNORECASE)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Union
 
-from oscc_tl.backend import start_backend
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say
-from oscc_tl.errors import UserError
-from oscc_tl.flags import (
+from oscc_tl.process.backend import start_backend
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError
+from oscc_tl.terminal.flags import (
     BackendFlag,
     GroupBlocks,
     GroupPattern,

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from oscc_tl.backend import backend_name, start_backend
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say
-from oscc_tl.errors import RunFailed, UserError
-from oscc_tl.flags import Overwrite, RunFolder, check_choice
 from oscc_tl.outputs import replacing_file
-from oscc_tl.seeds import generators_kept
+from oscc_tl.process.backend import backend_name, start_backend
+from oscc_tl.process.seeds import generators_kept
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import RunFailed, UserError
+from oscc_tl.terminal.flags import Overwrite, RunFolder, check_choice
 
 FormatName = Literal["keras", "savedmodel", "onnx", "litert"]
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say
-from oscc_tl.flags import (
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.flags import (
     GroupBlocks,
     GroupPattern,
     IdColumn,

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
-from oscc_tl import flags
-from oscc_tl.backend import start_backend
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say, warn
-from oscc_tl.errors import UserError
 from oscc_tl.outputs import replacing_file
-from oscc_tl.seeds import generators_kept
+from oscc_tl.process.backend import start_backend
+from oscc_tl.process.seeds import generators_kept
+from oscc_tl.terminal import flags
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     import numpy as np

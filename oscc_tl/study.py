@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from oscc_tl.command_line import Flag, run_command
-from oscc_tl.flags import check_choice
+from oscc_tl.process.seeds import generators_kept
 from oscc_tl.recipes import RecipeName
-from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import setting_flags
+from oscc_tl.terminal.command_line import Flag, run_command
+from oscc_tl.terminal.flags import check_choice
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from oscc_tl.backend import backend_name, process_count, process_index, start_backend
-from oscc_tl.command_line import run_command
-from oscc_tl.errors import UserError
-from oscc_tl.flags import Overwrite
+from oscc_tl.process.backend import backend_name, process_count, process_index, start_backend
+from oscc_tl.process.seeds import generators_kept
 from oscc_tl.recipes import RecipeName
-from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import setting_flags
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.errors import UserError
+from oscc_tl.terminal.flags import Overwrite
 
 if TYPE_CHECKING:
     import keras

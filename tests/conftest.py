@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from oscc_tl.backend import start_backend
+from oscc_tl.process.backend import start_backend
 
 REAL_DATA = Path(os.environ.get("OSCC_TL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

@@ -8,7 +8,7 @@ import pytest
 
 from oscc_tl import UserError, audit
 from oscc_tl.data.bags import write_bag
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 from tests.data.pictures import load, save, texture, write_set
 
 MEASURED = ["path_a", "path_b", "kind", "overlap", "inliers"]

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import oscc_tl
-from oscc_tl import console
-from oscc_tl.tables import read_table, write_table
+from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.terminal import console
 
 
 @pytest.mark.parametrize("name", ["Carcinome épidermoïde", "plain"])

@@ -16,7 +16,7 @@ from oscc_tl.images.tiling import Tiling
 from oscc_tl.jobs import encoders
 from oscc_tl.jobs.bagging import embed_scene
 from oscc_tl.jobs.embedding import tiles
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.images.fake_encoder import Quarters, quarters
 from tests.tiny import ROOT

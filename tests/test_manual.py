@@ -10,9 +10,9 @@ import shutil
 import pytest
 
 import oscc_tl
-from oscc_tl.command_line import build_parser
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.settings import setting_flags
+from oscc_tl.terminal.command_line import build_parser
 from tests.tiny import ROOT, record_of, tiny_backbone
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

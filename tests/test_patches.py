@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from oscc_tl import UserError, patches
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.images.drawing import annotation, box, places
 

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from oscc_tl import UserError
-from oscc_tl.command_line import build_parser
 from oscc_tl.evaluate import evaluate
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.settings import setting_flags
+from oscc_tl.terminal.command_line import build_parser
 from oscc_tl.train import main, train
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from oscc_tl.errors import UserError, some_of
-from oscc_tl.files import atomic
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.storage.files import atomic
+from oscc_tl.terminal.errors import UserError, some_of
 
 BAG_SUFFIXES = (".h5", ".hdf5")
 MAX_BAG_VALUES = 500_000_000

@@ -16,11 +16,11 @@ from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.scan import identical_pairs, scan_images
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splits import SplitSettings, inner_folds
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import resize
 from oscc_tl.leakage.leaks import under_two_labels
 from oscc_tl.settings import Settings
-from oscc_tl.store import RowStore
+from oscc_tl.storage.row_store import RowStore
+from oscc_tl.terminal.errors import UserError, some_of
 
 TWO_LABELS = "the same picture under two labels"
 KEPT_BAG_BYTES = 2**27

@@ -14,9 +14,9 @@ from oscc_tl.data.splits import (
     missing_classes,
     split_for_fold,
 )
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.leakage.giveaways import giveaway_warnings
 from oscc_tl.leakage.leaks import crossing_groups, describe_leaks
+from oscc_tl.terminal.errors import UserError, some_of
 
 _LEAK = "Tiles of one patient or slide may be in both training and test, which inflates scores."
 

@@ -9,8 +9,8 @@ import regex
 
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.leakage.copies import families_of
+from oscc_tl.terminal.errors import UserError, some_of
 
 PATTERN_SECONDS = 2
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9/]*)\.[^./]+", re.DOTALL)

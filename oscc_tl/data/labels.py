@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from oscc_tl.errors import UserError, some_of, suggestion
+from oscc_tl.terminal.errors import UserError, some_of, suggestion
 
 MAX_CLASSES = 1000
 _PATIENTS_CURE = (

@@ -15,9 +15,9 @@ from oscc_tl.data.labels import natural_order, unify_spellings
 from oscc_tl.data.manifest import SPLIT_NAMES, fit_columns, read_manifest
 from oscc_tl.data.spreadsheet import MAX_ROWS, Source, title_of
 from oscc_tl.data.walk import walk
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import find_images
 from oscc_tl.outputs import without_own_output
+from oscc_tl.terminal.errors import UserError, some_of
 
 # The path as the user knows it, below the folder or as the manifest gives it.
 NAME = "_name"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from oscc_tl.data.spreadsheet import Source, read_spreadsheet, title_of
-from oscc_tl.errors import UserError, suggestion
+from oscc_tl.terminal.errors import UserError, suggestion
 
 SPLIT_NAMES = {
     "train": "train",

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oscc_tl.errors import UserError
 from oscc_tl.images.reading import SlideGiven, decode_image, read_file
 from oscc_tl.images.slides import open_scene
 from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.terminal.errors import UserError
 
 _THUMBNAIL_SIDE = 1024
 _POWERS = np.arange(256.0)[:, None] ** np.arange(3)

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.console import warn
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
 from oscc_tl.data.sources import list_data
-from oscc_tl.errors import UserError
 from oscc_tl.images.reading import is_image
 from oscc_tl.images.tiling import check_scale
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.errors import UserError
 
 LEFT_OUT = "left_out.csv"
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.console import say
 from oscc_tl.data.labels import column_identity, column_named, identity, renaming, unify_spellings
 from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
 from oscc_tl.data.manifest import SPLIT_NAMES, fit_columns
 from oscc_tl.data.spreadsheet import read_spreadsheet
-from oscc_tl.errors import UserError, some_of
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError, some_of
 
 _ID_HEADER = re.compile(r"(?i:group|patient|case|subject|slide|specimen|sample|\bid\b|_id\b)|ID\b")
 _FORMULA_ERROR = r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)"

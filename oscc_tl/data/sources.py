@@ -9,8 +9,8 @@ from oscc_tl.data.bags import is_bag
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.data.sheet import apply_labels
-from oscc_tl.errors import UserError, suggestion
 from oscc_tl.settings import NAMED_SETS
+from oscc_tl.terminal.errors import UserError, suggestion
 
 
 class SourceSettings(Protocol):

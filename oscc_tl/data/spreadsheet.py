@@ -12,8 +12,8 @@ from typing import TypeAlias
 import pandas as pd
 
 from oscc_tl.data.labels import column_identity, tidy
-from oscc_tl.errors import UserError, some_of
-from oscc_tl.tables import unguard
+from oscc_tl.storage.tables import unguard
+from oscc_tl.terminal.errors import UserError, some_of
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 200

@@ -5,9 +5,9 @@ from typing import Any
 
 import keras
 
-from oscc_tl.backend import process_count
 from oscc_tl.engine.hardware import on_jax
-from oscc_tl.errors import UserError
+from oscc_tl.process.backend import process_count
+from oscc_tl.terminal.errors import UserError
 
 
 def visible_devices() -> list[Any]:

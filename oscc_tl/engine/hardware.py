@@ -11,8 +11,8 @@ import keras
 
 from oscc_tl.engine.machine import cpu_flags
 from oscc_tl.engine.memory import free_gpu_bytes, free_host_bytes
-from oscc_tl.errors import UserError
-from oscc_tl.parallel import usable_cores
+from oscc_tl.process.parallel import usable_cores
+from oscc_tl.terminal.errors import UserError
 
 Kind = Literal["cpu", "nvidia", "amd", "apple", "tpu"]
 # A larger batch only overflows a CPU's caches.

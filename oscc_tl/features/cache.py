@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from oscc_tl.console import warn
-from oscc_tl.files import atomic, cache_folder
+from oscc_tl.storage.files import atomic, cache_folder
+from oscc_tl.terminal.console import warn
 
 
 def _checksum(content: bytes) -> bytes:

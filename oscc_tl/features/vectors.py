@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oscc_tl.console import progress
 from oscc_tl.features.cache import VectorCache
 from oscc_tl.features.encoder import Encoder
+from oscc_tl.terminal.console import progress
 
 # Identical images read each other's vectors, so a few come from the cache in any pass.
 NOTICEABLE_SHARE = 0.05

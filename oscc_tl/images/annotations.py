@@ -16,7 +16,7 @@ import numpy as np
 import shapely
 
 from oscc_tl.data.labels import MAX_CLASSES, tidy
-from oscc_tl.errors import UserError
+from oscc_tl.terminal.errors import UserError
 
 MAX_ANNOTATION_BYTES = 256_000_000
 MAX_REGIONS = 100_000

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from oscc_tl.files import writing
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.regions import Outlines
 from oscc_tl.images.slides import Scene, open_scene
 from oscc_tl.images.tiling import TOO_SMALL, Box, Tiler, Tiling, grid
+from oscc_tl.storage.files import writing
 
 _OVERVIEW_SIDE = 1024
 _OUTLINE_COLOURS = ((0, 158, 115), (230, 159, 0), (0, 114, 178), (213, 94, 0), (0, 0, 0))

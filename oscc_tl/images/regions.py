@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.annotations import CURE, Drawn, check_class_count, read_annotations
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiling import Box
+from oscc_tl.terminal.errors import UserError, some_of
 
 MAX_OVERLAPS = 1_000_000
 # A hand that draws one region inside another may stray over the line.

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oscc_tl.errors import UserError
+from oscc_tl.terminal.errors import UserError
 
 _CAMERA_BITS = (8, 10, 12, 14, 16)
 

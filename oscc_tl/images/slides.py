@@ -10,12 +10,12 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from oscc_tl.errors import UserError, import_extra
 from oscc_tl.images.reading import TIFF_STARTS, SlideGiven, read_image, start_of
 from oscc_tl.images.samples import as_rgb, bits_in_use, picture_of
 from oscc_tl.images.scanners import has_openslide, open_slide, refuse_closed_format, scanner_of
 from oscc_tl.images.tiffs import Tiff, check_stored_tiles
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.terminal.errors import UserError, import_extra
 
 # No single read from a slide is much wider than this.
 _PIECE = 2048

@@ -16,7 +16,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from oscc_tl.errors import UserError
+from oscc_tl.terminal.errors import UserError
 
 MAX_STORED_TILE_SIDE = 8192
 MAX_PLANES = 100_000

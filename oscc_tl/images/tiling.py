@@ -11,11 +11,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from PIL import Image
 
-from oscc_tl.errors import UserError
 from oscc_tl.images.reading import resize
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tissue import TissueRule
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.terminal.errors import UserError
 
 MAX_POSITIONS = 5_000_000
 MAX_TILE_SIDE = 4096

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from oscc_tl.errors import import_extra
+from oscc_tl.terminal.errors import import_extra
 
 Runtime = Callable[[np.ndarray], np.ndarray]
 

@@ -5,11 +5,11 @@ from zipfile import BadZipFile
 
 import keras
 
-from oscc_tl.errors import UserError
 from oscc_tl.models.classifier import fixed_transforms_in
 from oscc_tl.models.network import Network
 from oscc_tl.runs.names import FROZEN, HEAD, MODEL
 from oscc_tl.runs.record import ModelRecord
+from oscc_tl.terminal.errors import UserError
 
 
 def load_model(path: Path) -> keras.Model:

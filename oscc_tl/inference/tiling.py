@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from oscc_tl.errors import UserError
 from oscc_tl.images.slides import Scene, Slide
 from oscc_tl.runs.record import DataRecord
+from oscc_tl.terminal.errors import UserError
 
 SMALLEST_TILE_PX = 8
 

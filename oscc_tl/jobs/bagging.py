@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from oscc_tl.errors import UserError
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiling import Tiler, Tiling, grid
+from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder

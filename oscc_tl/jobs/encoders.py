@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from oscc_tl.errors import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.inference.loading import load_network
 from oscc_tl.models.network import build_network, complete_settings
@@ -10,6 +9,7 @@ from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.names import HEAD, RECORD
 from oscc_tl.runs.record import read_finished_record
+from oscc_tl.terminal.errors import UserError
 
 
 def open_encoder(

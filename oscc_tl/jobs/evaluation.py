@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.console import warn
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.pictures import save_mistakes
@@ -28,7 +26,9 @@ from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import HeldOut, write_results
 from oscc_tl.settings import Settings
 from oscc_tl.stats.baselines import baseline_predictions
-from oscc_tl.tables import read_table, write_table
+from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.errors import UserError, some_of
 
 # What each of the run's models kept of its training data.
 Seen = list[dict[str, np.ndarray]]

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from oscc_tl.backend import native_logs_hidden
-from oscc_tl.errors import RunFailed, UserError, import_extra
-from oscc_tl.files import write_text, writing
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
+from oscc_tl.storage.files import write_text, writing
+from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
 TOLERANCE = 1e-3
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.console import say, warn
 from oscc_tl.data.labels import natural_order, renaming
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.scenes import given_scales, report_left_out, warn_of_mixed_scales
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.cutting import Labelling, Source, cut, safe_name
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.pairing import annotations_of, masks_of
 from oscc_tl.images.regions import Outlines
 from oscc_tl.images.tiling import Tiling, reasons
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import UserError, some_of
 
 
 @dataclass(frozen=True)

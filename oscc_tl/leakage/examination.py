@@ -10,10 +10,10 @@ from PIL import Image
 
 from oscc_tl.data.bags import shared_attributes, summarise_bags
 from oscc_tl.data.scan import Scan, identical_pairs, scan_images
-from oscc_tl.errors import UserError
 from oscc_tl.images.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
 from oscc_tl.leakage.copies import families_of
 from oscc_tl.leakage.overlaps import OverlapSearch
+from oscc_tl.terminal.errors import UserError
 
 _BLANK_BELOW = 0.05
 # Focus is judged at about the size at which a network sees the picture.

@@ -14,8 +14,8 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from oscc_tl.leakage.keypoints import FEATURES, MIRROR, Match, features_of, match
-from oscc_tl.parallel import map_in_threads
-from oscc_tl.store import RowStore
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.storage.row_store import RowStore
 
 _INDEXED = 100
 _NEIGHBOURS = 2

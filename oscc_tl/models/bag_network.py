@@ -4,15 +4,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from oscc_tl.errors import UserError
-from oscc_tl.model_names import FOR_BAGS
 from oscc_tl.models import attention
 from oscc_tl.models.defaults import checked_for_epochs, probe_alone
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.network import Network
+from oscc_tl.process.seeds import generators_kept
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
-from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import Settings, flag_of
+from oscc_tl.settings.model_names import FOR_BAGS
+from oscc_tl.terminal.errors import UserError
 
 # A bag has no pixels left for these to act on.
 _FOR_IMAGES = (

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from oscc_tl.errors import UserError
 from oscc_tl.models.row import Backbone
 from oscc_tl.settings import Settings, flag_of
+from oscc_tl.terminal.errors import UserError
 
 # Features that a probe already reads are adjusted, not replaced.
 MOST_RATE_FROM_PROBE = 1e-4

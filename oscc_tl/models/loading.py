@@ -9,9 +9,6 @@ from pathlib import Path
 
 import keras
 
-from oscc_tl.console import warn
-from oscc_tl.errors import UserError
-from oscc_tl.model_names import MODEL_NAMES
 from oscc_tl.models.pretrained import timm_vit
 from oscc_tl.models.pretrained.repositories import read_config
 from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, KerasWeights, Source
@@ -19,6 +16,9 @@ from oscc_tl.models.pretrained.tensors import SUFFIXES, Misfit, Tensors
 from oscc_tl.models.row import Backbone
 from oscc_tl.runs.record import WeightsRecord
 from oscc_tl.settings import Settings
+from oscc_tl.settings.model_names import MODEL_NAMES
+from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.errors import UserError
 
 PUBLISHED = ("imagenet", "timm", "keras")
 

@@ -9,8 +9,6 @@ from pathlib import Path
 import keras
 from keras import layers
 
-from oscc_tl.errors import UserError
-from oscc_tl.model_names import FOR_BAGS
 from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.heads import build_head
@@ -27,9 +25,11 @@ from oscc_tl.models.pooling import pooled_as_asked
 from oscc_tl.models.row import Backbone
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.models.unlisted import unlisted_row
+from oscc_tl.process.seeds import generators_kept
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
-from oscc_tl.seeds import generators_kept
 from oscc_tl.settings import Settings
+from oscc_tl.settings.model_names import FOR_BAGS
+from oscc_tl.terminal.errors import UserError
 
 # Keras's 0.99 leaves the moving statistics stale after the few hundred steps of a fine-tuning.
 NORMALISATION_MOMENTUM = 0.9

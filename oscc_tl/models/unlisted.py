@@ -5,9 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oscc_tl.console import warn
-from oscc_tl.errors import UserError
-from oscc_tl.model_names import HUB_PREFIX
 from oscc_tl.models.architectures.transformer import Transformer
 from oscc_tl.models.pretrained import timm_vit, transformers_vit
 from oscc_tl.models.pretrained.repositories import read_config, read_licence, read_scaling
@@ -15,6 +12,9 @@ from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, Reposit
 from oscc_tl.models.pretrained.tensors import Misfit
 from oscc_tl.models.row import Backbone, Layout, transformer_row
 from oscc_tl.models.table import BACKBONES
+from oscc_tl.settings.model_names import HUB_PREFIX
+from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.errors import UserError
 
 USUAL_SIZE = 224
 _warn_once = cache(warn)

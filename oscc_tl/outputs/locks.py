@@ -10,8 +10,8 @@ from pathlib import Path
 
 import filelock
 
-from oscc_tl.errors import UserError
 from oscc_tl.outputs.place import Place
+from oscc_tl.terminal.errors import UserError
 
 FOREVER = -1.0
 # Those who share a place hold its door only in passing. Whoever holds it longer is alone in it.

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from oscc_tl.files import writing
 from oscc_tl.outputs.unlisted_runs import files_of_run
+from oscc_tl.storage.files import writing
 
 PREFIX, RECORD_SUFFIX = ".oscc_tl.", ".files"
 # Each file's path from the folder, and its digest. A file that grows in place has no digest.

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from oscc_tl.files import remove, write_json
 from oscc_tl.outputs.place import Place, files_under
+from oscc_tl.storage.files import remove, write_json
 
 
 def stage_of(place: Place) -> Path:

@@ -9,10 +9,10 @@ from typing import Any, Literal, get_args
 
 from pydantic import ValidationError
 
-from oscc_tl.errors import UserError, suggestion
-from oscc_tl.model_names import MODEL_NAMES, checked_model, names_a_folder
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
+from oscc_tl.settings.model_names import MODEL_NAMES, checked_model, names_a_folder
+from oscc_tl.terminal.errors import UserError, suggestion
 
 RecipeName = Literal["default", "probe", "oral-paper", "cpls-paper", "demo"]
 MAX_CONFIG_BYTES = 100_000

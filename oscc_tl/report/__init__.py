@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from oscc_tl.command_line import run_command
-from oscc_tl.console import say
-from oscc_tl.flags import Overwrite
+from oscc_tl.terminal.command_line import run_command
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.flags import Overwrite
 
 
 def report(

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from oscc_tl.files import write_json, write_text
 from oscc_tl.report.figures.scores import RocCurve, roc_figure, roc_label
 from oscc_tl.report.pages import render
 from oscc_tl.report.run_view import figure_noun
@@ -18,7 +17,8 @@ from oscc_tl.report.tables.table import as_markdown, as_plain_text, markdown_tex
 from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs import verdict
 from oscc_tl.runs.comparison import Comparison
-from oscc_tl.tables import write_table
+from oscc_tl.storage.files import write_json, write_text
+from oscc_tl.storage.tables import write_table
 
 NAMES = (
     *(f"comparison.{suffix}" for suffix in ("html", "json", "md", "tex")),

@@ -20,9 +20,9 @@ from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image, ImageDraw
 
-from oscc_tl.files import atomic
 from oscc_tl.report.style import COLOURS, COLUMN, figure_names, figure_style
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.storage.files import atomic
 
 OPACITY = 0.6
 GALLERY_TILES = 12

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from oscc_tl.files import write_text
 from oscc_tl.outputs import replacing, updating
 from oscc_tl.report.figures import calibration, training
 from oscc_tl.report.figures import scores as score_figures
@@ -37,7 +36,8 @@ from oscc_tl.runs.names import (
 )
 from oscc_tl.runs.predictions import damaged, read_feature_sample
 from oscc_tl.runs.record import RunRecord, read_finished_record
-from oscc_tl.tables import read_table
+from oscc_tl.storage.files import write_text
+from oscc_tl.storage.tables import read_table
 
 NAMES = (REPORT, FIGURES, TABLES, METHODS, REFERENCES)
 _MOST_MISTAKES = 12

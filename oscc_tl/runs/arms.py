@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oscc_tl.errors import UserError
 from oscc_tl.runs.metrics import strict
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.bootstrap import Bootstrap, bootstrap, mean_of
 from oscc_tl.stats.scores import Tally
+from oscc_tl.terminal.errors import UserError
 
 
 class Estimate(NamedTuple):

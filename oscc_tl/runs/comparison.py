@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.metrics import row_kind, strict, tally_of
 from oscc_tl.runs.predictions import Predictions, read_predictions
@@ -20,6 +19,7 @@ from oscc_tl.stats.bootstrap import FEW_GROUPS, Bootstrap, bootstrap
 from oscc_tl.stats.mcnemar import cochran_q, mcnemar_two_models
 from oscc_tl.stats.roc import delong_p, mean_roc_curve, roc_band
 from oscc_tl.stats.sign_flip import sign_flip_p
+from oscc_tl.terminal.errors import UserError, some_of
 
 COMPARED_SCORES = ("accuracy", "balanced_accuracy", "auroc", "ece", "sensitivity", "specificity")
 _SCORED_AS = {name: name for name in COMPARED_SCORES} | {"sensitivity": "recall"}

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.errors import UserError
 from oscc_tl.runs.group_fit import group_logits, group_numbers, in_one_label_group, repeated_fit
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.predictions import Predictions, verdict_columns
 from oscc_tl.runs.record import Calibration, RunRecord
 from oscc_tl.stats.aggregation import group_means
 from oscc_tl.stats.calibration import probabilities_of
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.errors import UserError
 
 
 def check_aggregate(aggregate: str, bags: bool) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from oscc_tl.errors import some_of
 from oscc_tl.runs.groups import calls_at_threshold, group_predictions
 from oscc_tl.runs.names import METRICS
 from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
@@ -21,6 +20,7 @@ from oscc_tl.stats.decisions import referral_curve
 from oscc_tl.stats.mcnemar import mcnemar_one_model
 from oscc_tl.stats.risk import decision_curve, recalibration, risk_curve
 from oscc_tl.stats.scores import CLASS_SCORES, OVERALL_SCORES, Tally
+from oscc_tl.terminal.errors import some_of
 
 Metrics = dict[str, Any]
 # For each column, the subgroup of each of its cells.

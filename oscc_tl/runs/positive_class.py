@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from oscc_tl.errors import UserError, suggestion
+from oscc_tl.terminal.errors import UserError, suggestion
 
 _CANCER = (
     r"scc|c[aá]rcin|karzin|cancer|malign|tumou?r|neoplas|metasta|sarcoma|melanoma|lymphoma"

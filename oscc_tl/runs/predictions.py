@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.errors import UserError
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.group_fit import refitted, repeated_fit
 from oscc_tl.runs.names import DETAILS, PREDICTIONS, SPLIT, fold_folder
@@ -15,7 +14,8 @@ from oscc_tl.runs.record import read_record
 from oscc_tl.stats.calibration import probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.stats.scores import unit_numbers
-from oscc_tl.tables import read_table, write_table
+from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.terminal.errors import UserError
 
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
 _STORED_BASELINE = "colour_baseline"

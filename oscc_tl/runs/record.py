@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from oscc_tl.errors import UserError
-from oscc_tl.files import write_json
 from oscc_tl.runs.names import RECORD
 from oscc_tl.runs.upgrades import FORMAT_VERSION, upgraded
 from oscc_tl.settings import Settings
+from oscc_tl.storage.files import write_json
+from oscc_tl.terminal.errors import UserError
 
 
 class WeightsRecord(BaseModel):

@@ -7,9 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.console import warn
-from oscc_tl.errors import RunFailed, UserError, some_of
-from oscc_tl.files import write_json
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.group_fit import fit_for_groups, refitted, repeated_fit
 from oscc_tl.runs.groups import write_groups
@@ -27,6 +24,9 @@ from oscc_tl.runs.record import Calibration, RunRecord, read_finished_record
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_quantile
 from oscc_tl.stats.decisions import threshold_for_sensitivity
+from oscc_tl.storage.files import write_json
+from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.errors import RunFailed, UserError, some_of
 
 # t-SNE of this many images takes a second or two.
 _FEATURE_IMAGES = 600

@@ -2,10 +2,10 @@
 
 import re
 
-from oscc_tl.errors import some_of
 from oscc_tl.runs.metrics import Metrics, main_split, row_kind
 from oscc_tl.runs.record import Calibration, RunRecord
 from oscc_tl.stats.bootstrap import FEW_GROUPS
+from oscc_tl.terminal.errors import some_of
 
 SCORE_NAMES = {
     "accuracy": "Accuracy",

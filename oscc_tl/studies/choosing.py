@@ -4,15 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from oscc_tl.console import say
 from oscc_tl.data.sources import count_bags, list_labelled
-from oscc_tl.errors import UserError, suggestion
-from oscc_tl.model_names import FOR_BAGS, checked_model
 from oscc_tl.recipes import named_settings
 from oscc_tl.settings import Settings, flag_of
+from oscc_tl.settings.model_names import FOR_BAGS, checked_model
 from oscc_tl.studies import catalogue
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.planning import Shared
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError, suggestion
 
 MODELS = ("resnet18", "resnet50", "dinov2")
 FRACTIONS = (0.0, 0.25, 0.5, 0.75)

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.console import say, warn
-from oscc_tl.errors import UserError, some_of
-from oscc_tl.files import write_text
 from oscc_tl.outputs import adding
 from oscc_tl.report.tables.table import as_markdown, as_plain_text, markdown_text
 from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs.names import TABLES
 from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import read_record
+from oscc_tl.storage.files import write_text
+from oscc_tl.storage.tables import write_table
 from oscc_tl.studies.copies import write_copies
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.figure import write_figure
@@ -22,7 +21,8 @@ from oscc_tl.studies.planning import Run, Shared, plan_runs
 from oscc_tl.studies.results import row_of, with_gains
 from oscc_tl.studies.running import finished_runs
 from oscc_tl.studies.tables import means_markdown, method_note, study_tables
-from oscc_tl.tables import write_table
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import UserError, some_of
 
 SUMMARY, DIFFERENCES, RESULTS, MEANS = "summary.md", "differences.csv", "results.csv", "table.md"
 

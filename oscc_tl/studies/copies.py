@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.console import say
 from oscc_tl.data.dataset import load_dataset
-from oscc_tl.files import atomic
 from oscc_tl.images.reading import read_image
 from oscc_tl.settings import Settings
-from oscc_tl.tables import write_table
+from oscc_tl.storage.files import atomic
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import say
 
 COPIES = 3
 # Only the list of usable images is wanted, so they are kept as small as a run may ask.

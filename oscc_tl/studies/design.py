@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from oscc_tl.model_names import MODEL_NAMES
+from oscc_tl.settings.model_names import MODEL_NAMES
 
 
 @dataclass(frozen=True)

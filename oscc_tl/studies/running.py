@@ -7,10 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 
-from oscc_tl.console import say
-from oscc_tl.errors import RunFailed, UserError
-from oscc_tl.files import write_text
+from oscc_tl.storage.files import write_text
 from oscc_tl.studies.planning import Run
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import RunFailed, UserError
 from oscc_tl.train import train
 
 

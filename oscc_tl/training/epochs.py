@@ -10,11 +10,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from oscc_tl.console import say, warn
 from oscc_tl.engine.functions import to_numpy
-from oscc_tl.errors import RunFailed
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.training.cpls import TargetCallback
 from oscc_tl.training.feeds import Batches
 

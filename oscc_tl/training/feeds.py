@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from oscc_tl.backend import process_count, process_index
+from oscc_tl.process.backend import process_count, process_index
 from oscc_tl.settings import Settings
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.plan import views_per_epoch

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import keras
 import numpy as np
 
-from oscc_tl.console import progress
 from oscc_tl.engine.distribution import spread_over
 from oscc_tl.engine.functions import to_numpy, true_float32
 from oscc_tl.engine.hardware import current_hardware, on_jax
@@ -13,6 +12,7 @@ from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.epochs import Bookkeeper, is_finished
 from oscc_tl.training.feeds import Batches, as_tf_dataset

@@ -8,7 +8,6 @@ import keras
 import numpy as np
 from keras import ops
 
-from oscc_tl.console import progress
 from oscc_tl.data.dataset import ImageSet
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, stacked, to_numpy
@@ -17,7 +16,8 @@ from oscc_tl.models.classifier import fixed_transforms, through
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
-from oscc_tl.store import RowStore
+from oscc_tl.storage.row_store import RowStore
+from oscc_tl.terminal.console import progress
 from oscc_tl.training.plan import Plan
 from oscc_tl.transforms.augmentation import DRAW_COLUMNS, VIEWS, Augmentation
 from oscc_tl.transforms.base import Tensor

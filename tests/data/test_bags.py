@@ -5,8 +5,8 @@ import pytest
 
 from oscc_tl.data.bags import read_bag, write_bag
 from oscc_tl.data.sources import count_bags
-from oscc_tl.errors import UserError
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, write_set
 
 

@@ -9,10 +9,10 @@ from PIL import Image
 
 from oscc_tl.data import groups
 from oscc_tl.data.dataset import load_external
-from oscc_tl.errors import UserError
 from oscc_tl.outputs import replacing
 from oscc_tl.settings import Settings
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, save, texture, write_set
 
 

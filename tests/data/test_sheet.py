@@ -8,8 +8,8 @@ import pytest
 
 from oscc_tl.data.dataset import load_dataset
 from oscc_tl.data.sources import list_labelled
-from oscc_tl.errors import UserError
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, save, texture, write_set
 
 CLEAN = "Patient ID,Diagnosis,Age\n007,OSCC,61\n012,Normal,47\n103,OSCC,55\n"

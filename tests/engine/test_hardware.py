@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from oscc_tl import UserError
-from oscc_tl.backend import native_logs_hidden
 from oscc_tl.engine import advice, hardware, machine, memory
 from oscc_tl.engine.functions import compiled, stacked, to_numpy
 from oscc_tl.engine.hardware import Hardware, gpu_record, on_jax, planning_for
+from oscc_tl.process.backend import native_logs_hidden
 from tests.engine.cards import H100, P5200, T4
 from tests.tiny import ROOT
 
@@ -164,7 +164,7 @@ def test_a_caller_who_imported_tensorflow_too_early_is_told(monkeypatch):
 @pytest.mark.parametrize(("ending", "shown"), [("os._exit(134)", True), ("pass", False)])
 def test_the_native_log_is_shown_after_a_crash_alone(ending, shown):
     code = (
-        "import os; from oscc_tl.backend import native_logs_hidden\n"
+        "import os; from oscc_tl.process.backend import native_logs_hidden\n"
         f"with native_logs_hidden(): os.write(2, b'Check failed'); {ending}"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=ROOT)

@@ -2,7 +2,7 @@
 
 import json
 
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 
 
 def places(manifest):

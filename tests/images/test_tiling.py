@@ -10,7 +10,7 @@ from oscc_tl.images.slides import Photograph, open_scene
 from oscc_tl.images.tiling import Tiler, covering, grid
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.runs.record import read_record
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 from tests.data.pictures import save, texture
 
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl import UserError
-from oscc_tl.errors import RunFailed
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.terminal.errors import RunFailed
 from tests.tiny import TINY, planted, probabilities_in
 
 NAMES = {"keras": "m.keras", "savedmodel": "m", "onnx": "m.onnx", "litert": "m.tflite"}

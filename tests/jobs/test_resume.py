@@ -39,7 +39,7 @@ def second_epoch_is_best(monkeypatch):
 def test_a_run_killed_during_a_save_resumes_to_the_unbroken_result(tiny_set, tmp_path):
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     process = start_python(
-        "from oscc_tl.backend import start_backend; start_backend(None); patch = setattr"
+        "from oscc_tl.process.backend import start_backend; start_backend(None); patch = setattr"
         f"{PATCHES}{KILLED_IN_THE_FOURTH_SAVE}from tests.tiny import train_tiny\n"
         f"train_tiny({str(tiny_set)!r}, {str(broken)!r}, **{SETTINGS})"
     )

@@ -8,7 +8,6 @@ import pytest
 
 from oscc_tl import UserError
 from oscc_tl.engine.hardware import Hardware, planning_for
-from oscc_tl.model_names import MODEL_NAMES
 from oscc_tl.models.classifier import assemble
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.memory import shapes_only
@@ -16,6 +15,7 @@ from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.models.row import transformer_row
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.recipes import resolve_settings
+from oscc_tl.settings.model_names import MODEL_NAMES
 from tests.models.building import build
 
 DEPTHS = {"vgg16": 16, "vgg19": 19, "inceptionv3": 48, "resnet50": 50, "mobilenet": 28}

@@ -8,13 +8,13 @@ import pytest
 
 import oscc_tl
 from oscc_tl import UserError
-from oscc_tl.files import write_text
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs import encoders
 from oscc_tl.jobs.training import run as training
 from oscc_tl.outputs import reserved
 from oscc_tl.outputs.place import Place
 from oscc_tl.report import comparison_report, run_report
+from oscc_tl.storage.files import write_text
 from tests.data.pictures import save, texture, write_pyramid, write_set
 from tests.images.fake_encoder import Quarters
 from tests.outputs.failures import at_each_write, check_full_disks, check_kills, contents

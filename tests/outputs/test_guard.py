@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from oscc_tl import UserError
-from oscc_tl.files import atomic, write_text
 from oscc_tl.outputs import adding, locks, replacing, replacing_file, updating, without_own_output
+from oscc_tl.storage.files import atomic, write_text
 from tests.outputs.failures import at_each_write, check_full_disks, check_kills, contents, leavings
 
 OLD = {"manifest.csv": b"old", "tiles/a/1.png": b"old", "tiles/b/2.png": b"old"}

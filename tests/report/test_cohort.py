@@ -5,7 +5,7 @@ from matplotlib.text import Text
 from oscc_tl.report.figures.flow import flow_figure
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.cohort import cohort_table, flow_table
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
 from tests.runs.simulated import TWO, make_held_out, make_record, write_run
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from oscc_tl.model_names import MODEL_NAMES
 from oscc_tl.report.methods.model import MODELS
 from oscc_tl.report.methods.paragraph import methods_of
 from oscc_tl.report.methods.references import WORKS, Citations
@@ -14,6 +13,7 @@ from oscc_tl.report.model_card import model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.report.run_view import RunView
 from oscc_tl.runs.record import BagsRecord, ProbeRecord
+from oscc_tl.settings.model_names import MODEL_NAMES
 from tests.runs.simulated import make_held_out, make_record, write_run, write_trained_run
 
 PROBE = ProbeRecord(

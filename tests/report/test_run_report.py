@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from oscc_tl.report.run_report import write_report
 from oscc_tl.runs.record import Calibration
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 from tests.runs import simulated
 from tests.runs.simulated import make_held_out, make_record, write_run
 

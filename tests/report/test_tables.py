@@ -6,7 +6,7 @@ import pytest
 
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tables.writing import write_tables
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
 
 AWKWARD = ["=1+1", r"\input{x} 50% & $_#^~", "[a]*", "正常 ≥ β", "Läsion ð Жук 🙂", "<b>|", "007"]
 

@@ -7,7 +7,7 @@ from oscc_tl.runs.positive_class import choose_positive_class
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.runs.results import HeldOut, fit_calibration, pool_folds, write_results
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
 
 TWO = ["Normal", "OSCC"]
 

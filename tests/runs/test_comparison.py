@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from oscc_tl.errors import UserError
 from oscc_tl.runs.arms import arm_score, compare_arms
 from oscc_tl.runs.comparison import compare_runs
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
+from oscc_tl.terminal.errors import UserError
 from tests.runs.simulated import TWO, make_held_out, make_record, write_run
 
 

@@ -8,13 +8,13 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
 
-from oscc_tl.errors import UserError
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.groups import check_aggregate, group_table
 from oscc_tl.runs.metrics import current_metrics, read_metrics
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.verdict import result_warnings, summary_lines, threshold_lines
+from oscc_tl.terminal.errors import UserError
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 
 P = ["p_Normal", "p_OSCC"]

@@ -1,7 +1,7 @@
 import pytest
 
-from oscc_tl.errors import UserError
 from oscc_tl.runs.positive_class import choose_positive_class, guess_warning, healthy_number
+from oscc_tl.terminal.errors import UserError
 
 CLEAR = [
     ("OSCC", "Normal"),

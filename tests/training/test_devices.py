@@ -88,7 +88,7 @@ def test_one_device(plain, tiny_set, tmp_path, monkeypatch, hardware, flags, pla
 
 def training(data, out, card, **settings):
     return (
-        "from oscc_tl.backend import start_backend; start_backend(None)\n"
+        "from oscc_tl.process.backend import start_backend; start_backend(None)\n"
         "from oscc_tl.engine.hardware import planning_for\n"
         "from tests.engine import cards\n"
         "from tests.tiny import train_tiny\n"

@@ -9,11 +9,11 @@ from PIL import Image
 from sklearn.metrics import log_loss
 
 import oscc_tl
-from oscc_tl.errors import RunFailed
 from oscc_tl.models.depth import layer_depths
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.training.epochs import best_epoch, is_finished
 from oscc_tl.training.feeds import Batches
 from oscc_tl.training.optimizer import ScheduledAdam

@@ -8,7 +8,7 @@ from PIL import Image
 
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, list_folder
-from oscc_tl.files import atomic, cache_folder
+from oscc_tl.storage.files import atomic, cache_folder
 
 CLASSES = ("glands", "stroma", "tumour")
 _IMAGES_PER_PATIENT = 5

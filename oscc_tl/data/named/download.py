@@ -7,9 +7,9 @@ import pooch
 from filelock import FileLock
 from pydantic import BaseModel
 
-from oscc_tl.console import progress
-from oscc_tl.errors import UserError
-from oscc_tl.files import atomic, cache_folder
+from oscc_tl.storage.files import atomic, cache_folder
+from oscc_tl.terminal.console import progress
+from oscc_tl.terminal.errors import UserError
 
 
 class Archive(BaseModel):

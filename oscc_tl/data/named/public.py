@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.named.download import Archive, unpacked
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.images.reading import find_images
-from oscc_tl.tables import read_table
+from oscc_tl.storage.tables import read_table
+from oscc_tl.terminal.errors import UserError, some_of
 
 # Beside the package, in a checkout and once installed.
 MANIFESTS = Path(__file__).parents[3] / "data_manifests"

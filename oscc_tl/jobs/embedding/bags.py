@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import h5py
 
-from oscc_tl.console import say, warn
 from oscc_tl.data.bags import write_bag
-from oscc_tl.errors import UserError
 from oscc_tl.images.slides import Photograph, open_scene
 from oscc_tl.images.tiling import Tiling, reasons
 from oscc_tl.jobs.bagging import embed_scene
 from oscc_tl.jobs.embedding.sources import Source, short_digest, work_through
 from oscc_tl.outputs import Output
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder

@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from oscc_tl.console import say, warn
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.scenes import LEFT_OUT, report_left_out, warn_of_mixed_scales
 from oscc_tl.data.spreadsheet import read_spreadsheet
-from oscc_tl.errors import UserError, some_of
-from oscc_tl.files import write_json
 from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
 from oscc_tl.jobs.embedding.bags import BAGS, BagWriter, encoder_attributes
@@ -23,7 +20,10 @@ from oscc_tl.jobs.embedding.tiles import TABLE, TileWriter
 from oscc_tl.outputs import Output
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.runs.verdict import counted
-from oscc_tl.tables import read_table, write_table
+from oscc_tl.storage.files import write_json
+from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import UserError, some_of
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.images.reading import is_slide, size_of
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
 
 _STAMPED_BYTES = 2**16
 _SECONDS_BETWEEN_TRIES = 0.5

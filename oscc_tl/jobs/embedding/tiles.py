@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oscc_tl.console import say
-from oscc_tl.errors import UserError
 from oscc_tl.images.reading import read_image, resize
 from oscc_tl.jobs.bagging import embed_stream
 from oscc_tl.jobs.embedding.sources import Source, short_digest, work_through
 from oscc_tl.outputs import Output
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder

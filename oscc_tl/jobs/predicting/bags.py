@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.console import progress
 from oscc_tl.data.bags import Bag, is_bag, read_bag
-from oscc_tl.errors import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.inference.trained_run import TrainedRun
@@ -19,7 +17,9 @@ from oscc_tl.jobs.bagging import embed_scene
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.jobs.predicting.sources import Source
 from oscc_tl.report import maps
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import progress
+from oscc_tl.terminal.errors import UserError
 
 
 class BagScoring:

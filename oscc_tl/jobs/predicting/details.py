@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.files import atomic
 from oscc_tl.inference.overlays import attention_overlay
 from oscc_tl.inference.trained_run import Scores, TrainedRun
 from oscc_tl.jobs.predicting.scoring import Observer, Tiles
 from oscc_tl.jobs.predicting.sources import Source
 from oscc_tl.jobs.predicting.verdicts import verdict_table
 from oscc_tl.report.maps import write_geojson, write_heatmap
-from oscc_tl.tables import write_table
+from oscc_tl.storage.files import atomic
+from oscc_tl.storage.tables import write_table
 
 
 class Details(Observer):

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.console import say, warn
-from oscc_tl.errors import UserError, some_of
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.bags import BagScoring
@@ -19,7 +17,9 @@ from oscc_tl.jobs.predicting.verdicts import image_table, verdicts_of_groups
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.verdict import counted, threshold_lines
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.errors import UserError, some_of
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ import numpy as np
 from scipy.special import softmax
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.errors import UserError
 from oscc_tl.images.tiling import Tiler, covering
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import Scores, TrainedRun
 from oscc_tl.jobs.predicting.sources import Source
-from oscc_tl.parallel import map_in_threads
+from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.report.maps import Overview
 from oscc_tl.runs.group_fit import group_logits
+from oscc_tl.terminal.errors import UserError
 
 SCALE_ASSUMED = (
     "Large photographs were tiled as if their pixels were the size of the training images' "

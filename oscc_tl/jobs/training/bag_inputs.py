@@ -7,7 +7,6 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from oscc_tl.console import progress
 from oscc_tl.data.dataset import BagSet
 from oscc_tl.features.probe import Probe, logits_of
 from oscc_tl.inference.scorer import BagScorer, Outputs
@@ -17,6 +16,7 @@ from oscc_tl.models.classifier import assemble_for_bags
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import SEEN
 from oscc_tl.stats.calibration import probabilities_of
+from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.preparation import evenly_spaced
 

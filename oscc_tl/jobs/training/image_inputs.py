@@ -6,7 +6,6 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from oscc_tl.console import progress
 from oscc_tl.data.dataset import ImageSet
 from oscc_tl.features.cache import VectorCache
 from oscc_tl.features.encoder import Encoder
@@ -19,6 +18,7 @@ from oscc_tl.models.classifier import assemble, frozen_part
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import SEEN
 from oscc_tl.stats.baselines import baseline_predictions
+from oscc_tl.terminal.console import progress
 from oscc_tl.training.preparation import Prepared, fit_fixed_transforms
 
 # Divides the number of mistakes shown, so that little of the network's time goes on padding.

@@ -7,7 +7,6 @@ import keras
 import numpy as np
 
 from oscc_tl.features.probe import Probe
-from oscc_tl.files import atomic
 from oscc_tl.inference.novelty import REFERENCE_IMAGES, Familiar
 from oscc_tl.jobs.training.bag_inputs import BagInputs
 from oscc_tl.jobs.training.image_inputs import ImageInputs
@@ -16,6 +15,7 @@ from oscc_tl.runs.names import FROZEN, HEAD, MODEL
 from oscc_tl.runs.record import Calibration
 from oscc_tl.runs.results import HeldOut, fit_calibration, write_results
 from oscc_tl.stats.calibration import probabilities_of
+from oscc_tl.storage.files import atomic
 from oscc_tl.training.preparation import evenly_spaced
 
 Inputs = ImageInputs | BagInputs

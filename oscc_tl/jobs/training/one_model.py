@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.backend import process_index
-from oscc_tl.console import say, warn
 from oscc_tl.data.dataset import BagSet
 from oscc_tl.engine.hardware import memory_advice
-from oscc_tl.files import atomic
 from oscc_tl.jobs.training.bag_inputs import BagInputs
 from oscc_tl.jobs.training.image_inputs import ImageInputs
 from oscc_tl.jobs.training.kept_model import Inputs, write_model_and_results
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import start_from_probe
+from oscc_tl.process.backend import process_index
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState, read_checkpoint, write_checkpoint
 from oscc_tl.runs.names import CHECKPOINT, HISTORY, TARGETS
 from oscc_tl.runs.record import RunRecord, write_record
-from oscc_tl.tables import write_table
+from oscc_tl.storage.files import atomic
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import say, warn
 from oscc_tl.training.fit import fit
 
 # Below this mean mass off the diagonal, CPLS's targets are as good as hard labels.

@@ -10,7 +10,6 @@ import pandas as pd
 
 import oscc_tl
 from oscc_tl.data.dataset import BagSet, Dataset, ImageSet
-from oscc_tl.errors import UserError, suggestion
 from oscc_tl.features.probe import Probe
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.images.tissue import TissueRule
@@ -21,7 +20,8 @@ from oscc_tl.runs.names import LEFT_OUT, SPLIT
 from oscc_tl.runs.positive_class import choose_positive_class, guess_warning
 from oscc_tl.runs.record import BagsRecord, DataRecord, RunRecord, TrainingRecord, write_record
 from oscc_tl.settings import Settings
-from oscc_tl.tables import write_table
+from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.errors import UserError, suggestion
 from oscc_tl.training.plan import Plan, make_plan
 
 SPLITS = ("train", "val", "calibration", "test")

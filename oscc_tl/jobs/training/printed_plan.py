@@ -1,10 +1,10 @@
 """What `train` says before it starts."""
 
-from oscc_tl.console import say, warn
 from oscc_tl.engine.advice import hardware_warnings
 from oscc_tl.jobs.training.duration import estimated_seconds, time_line
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.console import say, warn
 
 
 def _data_lines(job: Job) -> dict[str, str]:

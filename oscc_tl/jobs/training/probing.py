@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.metrics import confusion_matrix
 
-from oscc_tl.console import say
 from oscc_tl.features.probe import Probe, fit_probe
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.runs.record import ProbeRecord
+from oscc_tl.terminal.console import say
 from oscc_tl.training.epochs import validation_scores
 
 

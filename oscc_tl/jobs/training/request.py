@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from oscc_tl.backend import process_index
 from oscc_tl.outputs import Output
+from oscc_tl.process.backend import process_index
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.record import RunRecord

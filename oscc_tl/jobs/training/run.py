@@ -7,19 +7,19 @@ from pathlib import Path
 import keras
 import pandas as pd
 
-from oscc_tl.backend import process_index
-from oscc_tl.console import progress_in_parts, say
 from oscc_tl.data.splits import split_for_final, split_for_fold
 from oscc_tl.jobs.training.making import JobMaker, completed
 from oscc_tl.jobs.training.one_model import finish, train_model
 from oscc_tl.jobs.training.planning import Job, class_counts, write_plan
 from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request
+from oscc_tl.process.backend import process_index
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.names import FINAL, RECORD
 from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.console import progress_in_parts, say
 
 
 def run_training(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import keras
 
-from oscc_tl.errors import UserError, import_extra
+from oscc_tl.terminal.errors import UserError, import_extra
 
 KERAS_STORAGE = "https://storage.googleapis.com/tensorflow/keras-applications/"
 SAFETENSORS, PYTORCH = "model.safetensors", "pytorch_model.bin"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from keras import layers
 
-from oscc_tl.errors import import_extra, some_of
+from oscc_tl.terminal.errors import import_extra, some_of
 
 SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
 

@@ -11,8 +11,8 @@ from docx.oxml import OxmlElement, parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Mm, Pt
 
-from oscc_tl.files import atomic
 from oscc_tl.report.tables.table import Table
+from oscc_tl.storage.files import atomic
 
 _PAGE_MM, _MARGIN_MM, _LETTER_MM = (210, 297), 20, 1.6
 _RULE = 'w:val="single" w:sz="6" w:space="0" w:color="000000"'

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.files import write_text
 from oscc_tl.report.tables.latex import as_latex, latex_document
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tables.word import write_word
-from oscc_tl.tables import write_table
+from oscc_tl.storage.files import write_text
+from oscc_tl.storage.tables import write_table
 
 
 def write_tables(folder: Path, tables: Sequence[Table]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oscc_tl.files import cache_folder, writing
+from oscc_tl.storage.files import cache_folder, writing
 
 
 class RowStore:

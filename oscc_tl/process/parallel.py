@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from oscc_tl.console import progress
+from oscc_tl.terminal.console import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

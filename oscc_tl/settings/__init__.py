@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from oscc_tl.model_names import MODEL_HELP, checked_model
+from oscc_tl.settings.model_names import MODEL_HELP, checked_model
 
 Backend = Literal["tensorflow", "jax"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")

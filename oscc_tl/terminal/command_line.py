@@ -12,18 +12,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NoReturn
 
-from oscc_tl.console import complain
-from oscc_tl.errors import RunFailed, UserError, suggestion
-from oscc_tl.files import NO_ROOM
-from oscc_tl.flags import (  # noqa: F401
-    BackendFlag,
-    IdColumn,
-    LabelColumn,
-    LabelSheet,
-    Overwrite,
-    Relabel,
-    RunFolder,
-)
+from oscc_tl.storage.files import NO_ROOM
+from oscc_tl.terminal.console import complain
+from oscc_tl.terminal.errors import RunFailed, UserError, suggestion
 
 # A flag's name, type, help and default.
 Flag = tuple[str, Any, str, Any]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.files import atomic
+from oscc_tl.storage.files import atomic
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 _FORMULA = r"'*(?![+-]\d+(?:\.\d+)?$)[=+\-@\t\r]"

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from oscc_tl.errors import UserError, suggestion
+from oscc_tl.terminal.errors import UserError, suggestion
 
 FOR_BAGS = "attention"
 MODEL_NAMES = (

@@ -1,0 +1,1 @@
+"""Files on disk: safe writes, CSV tables, and scratch space."""

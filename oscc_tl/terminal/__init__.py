@@ -1,0 +1,1 @@
+"""What the user types and reads: flags, messages, progress and errors."""
