@@ -14,7 +14,8 @@ from PIL import Image
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.regions import Outlines
 from oscc_tl.images.slides import Scene, open_scene
-from oscc_tl.images.tiling import TOO_SMALL, Box, Tiler, Tiling, grid
+from oscc_tl.images.tiler import Tiler
+from oscc_tl.images.tiling import TOO_SMALL, Box, Tiling, grid
 from oscc_tl.storage.files import writing
 
 _OVERVIEW_SIDE = 1024

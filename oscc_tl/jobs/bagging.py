@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from oscc_tl.images.slides import Scene
-from oscc_tl.images.tiling import Tiler, Tiling, grid
+from oscc_tl.images.tiler import Tiler
+from oscc_tl.images.tiling import Tiling, grid
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:

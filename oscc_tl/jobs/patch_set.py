@@ -16,7 +16,8 @@ from oscc_tl.images.cutting import Labelling, Source, cut, safe_name
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.pairing import annotations_of, masks_of
 from oscc_tl.images.regions import Outlines
-from oscc_tl.images.tiling import Tiling, reasons
+from oscc_tl.images.tiler import reasons
+from oscc_tl.images.tiling import Tiling
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import UserError, some_of

@@ -7,7 +7,8 @@ from PIL import Image
 from oscc_tl import UserError, patches
 from oscc_tl.images.reading import read_image, resize
 from oscc_tl.images.slides import Photograph, open_scene
-from oscc_tl.images.tiling import Tiler, covering, grid
+from oscc_tl.images.tiler import Tiler
+from oscc_tl.images.tiling import covering, grid
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.runs.record import read_record
 from oscc_tl.storage.tables import read_table

@@ -11,7 +11,8 @@ import h5py
 
 from oscc_tl.data.bags import write_bag
 from oscc_tl.images.slides import Photograph, open_scene
-from oscc_tl.images.tiling import Tiling, reasons
+from oscc_tl.images.tiler import reasons
+from oscc_tl.images.tiling import Tiling
 from oscc_tl.jobs.bagging import embed_scene
 from oscc_tl.jobs.embedding.sources import Source, short_digest, work_through
 from oscc_tl.outputs import Output

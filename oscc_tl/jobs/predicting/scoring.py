@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import softmax
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.images.tiling import Tiler, covering
+from oscc_tl.images.tiler import Tiler
+from oscc_tl.images.tiling import covering
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.inference.tiling import Scale
 from oscc_tl.inference.trained_run import Scores, TrainedRun
