@@ -15,7 +15,12 @@ def _from_1(content: Content) -> Content:
     return content | {"settings": as_it_was | content["settings"], "data": data}
 
 
-_STEPS = (_from_1,)
+def _from_2(content: Content) -> Content:
+    as_it_was: Content = {}
+    return content | {"settings": as_it_was | content["settings"]}
+
+
+_STEPS = (_from_1, _from_2)
 FORMAT_VERSION = len(_STEPS) + 1
 
 
