@@ -1,0 +1,109 @@
+"""Which of a sheet's columns plainly describe patients, and so cannot name one.
+
+In doubt a column is neither a measurement nor a category: the user can still name it.
+"""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+Kind = Literal["measurement", "category"]
+
+NO_VALUE = ("", "na", "n/a", "nan", "null", "-", "–", "?")
+_FEWEST_SHARING = 3
+_MOST_GRADES = 6
+_OLDEST = 120
+# Not 007, which is an identifier. The decimal sign may be a comma.
+_NUMBER = re.compile(r"[+-]?(?!0\d)\d*[.,]?\d+(?:[eE][+-]?\d+)?")
+_PERSONAL_HEADER = re.compile(
+    r"\b(u?u?ids?|mrn|nhs|ssn|uhid|(number|num|no|nr)(?! of)|ref|dob|born|dated?|datum|fecha|nom"
+    r"|nombre|initials|zip|plz|tel|notes?|text|file|folder|by|dr|gp|town|city|village|street)\b|#"
+    r"|name|nummer|identif|accession|barcode|birth|phone|post ?(al )?code|address|mail|remark"
+    r"|comment|descri|doctor|surgeon|ologist|physician|clinician|consultant|reviewer|contact"
+    r"|^(patient|pt|case|subject|participant|person|slide|specimen|sample|biopsy|block|record)s?"
+    r"( code| key)?$"
+)
+_CODES_HEADER = re.compile(r"site|hospital|clinic\b|cent(er|re)|scanner|batch|code|ward|lab\b")
+_MEASURE_HEADER = re.compile(
+    r"\b(age|days|weeks|months|years|mm|cm|kg|ml|size|depth|height|weight|count|survival)\b"
+)
+# These say nothing of who has them, even if only one does.
+_STANDARD_VALUE = re.compile(
+    r"(?i)[mfyn]|(fe)?male|yes|no|true|false|left|right|pos(itive)?|neg(ative)?|present|absent"
+    r"|never|former|current|low|high|well|moderate|poor|none|other|unknown|\d{1,3} ?[x×]"
+    r"|(stage |grade )?(\d|i{1,3}|iv)[a-c]?|[ycpr]{0,2}([tnmg]([0-4x]|is)[a-d]? ?)+"
+)
+_SHORT_PHRASE = re.compile(r"[\w<>=≤≥+%()'’–-]{1,30}([ /][\w<>=≤≥+%()'’&–-]{1,30}){0,3}")
+_PERSONAL_VALUE = re.compile(
+    r"(?i)\d{3}|\d\D+\d+\D+\d|\d/\d|\b(dr|mr|mrs|ms|prof)\b"
+    r"|\d\W?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W?\d"
+)
+
+
+def number_in(text: str) -> float:
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text.strip()) else np.nan
+
+
+def column_kind(header: str, cells: pd.Series, owners: pd.Series) -> Kind | None:
+    """None for an identifier, a name, a date or free text. `owners` has each cell's patient."""
+    words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))).lower()
+    if _PERSONAL_HEADER.search(words):
+        return None
+    holders = _holders(cells, owners)
+    if holders.empty:
+        return None
+    if not _CODES_HEADER.search(words) and _is_measurement(words, holders):
+        return "measurement"
+    plain = holders[_are_plain(holders)]
+    # Remarks are written for a few patients, and in several words.
+    if holders.sum() < owners.nunique() / 2:
+        plain = plain[[" " not in v or bool(_STANDARD_VALUE.fullmatch(v)) for v in plain.index]]
+    repeats = len(holders) <= max(2, 0.75 * holders.sum())
+    return "category" if repeats and plain.sum() >= 0.75 * holders.sum() else None
+
+
+def plain_values(cells: pd.Series, owners: pd.Series) -> list[str]:
+    """Those of a category's values that may be shown. A remark typed among them is not one."""
+    holders = _holders(cells, owners)
+    return holders.index[_are_plain(holders)].tolist()
+
+
+def _holders(cells: pd.Series, owners: pd.Series) -> pd.Series:
+    """How many owners have each value."""
+    pairs = pd.DataFrame({"value": cells.str.strip().to_numpy(), "owner": owners.to_numpy()})
+    counts = pairs.drop_duplicates()["value"].value_counts()
+    return counts[~counts.index.str.casefold().isin(NO_VALUE)]
+
+
+def _are_plain(holders: pd.Series) -> list[bool]:
+    return [
+        bool(_STANDARD_VALUE.fullmatch(value))
+        or (
+            count >= _FEWEST_SHARING
+            and bool(_SHORT_PHRASE.fullmatch(value))
+            and not _PERSONAL_VALUE.search(value)
+        )
+        for value, count in holders.items()
+    ]
+
+
+def _is_measurement(words: str, holders: pd.Series) -> bool:
+    numbers = holders.index.map(number_in).to_numpy(float)
+    counts, numbers = holders[np.isfinite(numbers)], numbers[np.isfinite(numbers)]
+    if counts.sum() < 0.75 * holders.sum():
+        return False
+    whole, largest = (numbers % 1 == 0).all(), np.abs(numbers).max()
+    if whole and len(numbers) <= _MOST_GRADES and largest < 10:
+        return False
+    if _MEASURE_HEADER.search(words):
+        # Beyond lie a spreadsheet's dates.
+        return largest < 20_000 and not ((numbers >= 1900) & (numbers <= 2100)).all()
+    if largest >= 1000 or holders.index.str.fullmatch(r"0\d+").any():
+        return False
+    if not whole or len(numbers) < 0.9 * counts.sum():
+        return True
+    # Each has their own whole number. Ages may; so do serial numbers, which lie close together.
+    return largest <= _OLDEST and np.ptp(numbers) >= 2 * len(numbers)
