@@ -42,10 +42,13 @@ class Scene(ABC):
         """A region as uint8, out_size × out_size × 3. What lies outside the scene is white."""
         return np.asarray(self._render(x, y, width, height, (out_size, out_size)))
 
+    def reduced(self, x: int, y: int, width: int, height: int, shrink: float) -> np.ndarray:
+        """A region in its own proportions, that many times smaller."""
+        across, down = (max(1, round(side / shrink)) for side in (width, height))
+        return np.asarray(self._render(x, y, width, height, (across, down)))
+
     def thumbnail(self, max_side: int) -> np.ndarray:
-        shrink = max(1, max(self.size) / max_side)
-        width, height = (max(1, round(side / shrink)) for side in self.size)
-        return np.asarray(self._render(0, 0, *self.size, (width, height)))
+        return self.reduced(0, 0, *self.size, max(1, max(self.size) / max_side))
 
     @abstractmethod
     def _render(self, x: int, y: int, width: int, height: int, out: tuple[int, int]) -> Image.Image:
