@@ -41,6 +41,14 @@ class BagsRecord(BaseModel):
     attributes: dict[str, str | int | float] = {}
 
 
+class CutRecord(BaseModel):
+    """Pictures that `train` cut into tiles itself."""
+
+    noun: Literal["photograph", "slide"]
+    # The median number that was kept of one picture.
+    tiles: int = 0
+
+
 class DataRecord(BaseModel):
     fingerprint: str
     synthetic: bool = False
@@ -56,9 +64,9 @@ class DataRecord(BaseModel):
     groups_found: int | None = None
     # Groups that lost their last file, or never had one, by reason.
     groups_left_out: dict[str, int] = {}
-    # Median width and height of the files before resizing.
+    # A tile's width and height before resizing.
     field_px: tuple[int, int]
-    # The greatest short side and long side among them. `predict` tiles what is larger.
+    # The greatest short side and long side of a picture that is one tile.
     largest_px: tuple[int, int]
     resize_filter: str
     # Which tiles of a large image count: the text of a TissueRule. None means the default rule.
@@ -66,6 +74,12 @@ class DataRecord(BaseModel):
     microns_per_pixel: float | None = None
     # None in a run on images. A run on bags has sizes of 0.
     bags: BagsRecord | None = None
+    cut: CutRecord | None = None
+
+    @property
+    def pooled(self) -> bool:
+        """Whether the head learned from whole bags of tiles, and not from single tiles."""
+        return bool(self.bags or self.cut)
 
 
 class ProbeRecord(BaseModel):
@@ -142,6 +156,8 @@ class RunRecord(BaseModel):
     # Anything that undermines the result, a sentence or two each. The report opens with them.
     warnings: list[str] = []
     versions: dict[str, str]
+    # Whether the run's own cases are scored by the fold that held them out.
+    holds_out_own: bool = True
 
     @property
     def positive_number(self) -> int | None:

@@ -16,8 +16,8 @@ def _from_1(content: Content) -> Content:
 
 
 def _from_2(content: Content) -> Content:
-    as_it_was: Content = {}
-    return content | {"settings": as_it_was | content["settings"]}
+    as_it_was: Content = {"treat_as": "tiles"}
+    return content | {"settings": as_it_was | content["settings"], "holds_out_own": False}
 
 
 _STEPS = (_from_1, _from_2)

@@ -4,11 +4,12 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from oscc_tl.settings.model_names import MODEL_HELP, checked_model
+from oscc_tl.settings.model_names import FOR_BAGS, MODEL_HELP, checked_model
 
 Backend = Literal["tensorflow", "jax"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 USUAL_VAL_FRACTION = 0.15
+CACHE_GB = 5.0
 
 # Of each set at most one may be given. A later source that gives one clears the others.
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
@@ -24,7 +25,22 @@ class Settings(BaseModel):
     root: str | None = Field(None, description="the folder that a manifest's paths start from")
     skip_broken: bool = Field(False, description="leave out unreadable images instead of stopping")
     microns_per_pixel: float | None = Field(
-        None, gt=0, description="scale of the images as stored; needed to predict on slides"
+        None,
+        gt=0,
+        description="scale of the tiles: slides are cut to it (0.5 unless given), and pictures "
+        "that state none are taken to have it",
+    )
+    source_microns_per_pixel: float | None = Field(
+        None, ge=0.01, le=100, description="scale of the files themselves; beats a slide's own"
+    )
+    treat_as: Literal["tiles", "bags"] | None = Field(
+        None, description="take each picture whole, or cut it into tiles; by default by their size"
+    )
+    min_tissue: float | None = Field(
+        None, ge=0, le=1, description="least share of tissue in a tile that is cut; by default 0.5"
+    )
+    min_sharpness: float | None = Field(
+        None, ge=0, le=1, description="least sharpness of a tile that is cut; by default 0.17"
     )
     labels: str | None = Field(None, description="a sheet with one row a patient, joined by group")
     label_column: str | None = Field(None, description="the sheet's column of classes")
@@ -154,7 +170,9 @@ class Settings(BaseModel):
     )
     trunk_cache: bool = Field(True, description="run the frozen layers once for each view")
     feature_cache: bool = Field(True, description="keep frozen features on disk for later runs")
-    feature_cache_gb: float = Field(5.0, gt=0, description="most disk that kept features may take")
+    feature_cache_gb: float = Field(
+        CACHE_GB, gt=0, description="most disk that kept features may take"
+    )
     precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         "auto", description="arithmetic of training; the saved model is always float32"
     )
@@ -182,6 +200,15 @@ class Settings(BaseModel):
         if self.batch_size % self.devices:
             raise ValueError("--batch-size must be a multiple of --devices")
         return self
+
+    @property
+    def trains_pooling(self) -> bool:
+        """Whether the epochs work on tiles' vectors, and not on the network that makes them."""
+        return bool(self.epochs) and (self.aggregate == "attention" or self.model == FOR_BAGS)
+
+    @property
+    def fine_tunes(self) -> bool:
+        return bool(self.epochs) and not self.trains_pooling
 
     @property
     def first_eligible_epoch(self) -> int:
