@@ -44,10 +44,10 @@ def audit(
 
     Writes audit.html, duplicates.csv, problems.csv and manifest.csv, and returns their folder.
     """
+    from oscc_tl.auditing.findings import KINDS, examine
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.data.sources import list_data
-    from oscc_tl.leakage.findings import KINDS, examine
     from oscc_tl.report.audit_page import audit_page
     from oscc_tl.storage.tables import write_table
 

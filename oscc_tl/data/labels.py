@@ -1,15 +1,15 @@
 """Class names: one spelling for each, in a natural order."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from oscc_tl.settings import MAX_CLASSES
+from oscc_tl.storage.names import identity, tidy
 from oscc_tl.terminal.errors import UserError, some_of, suggestion
 
-MAX_CLASSES = 1000
 _PATIENTS_CURE = (
     "With a folder for each patient, give their diagnoses in a sheet: "
     "--labels SHEET --label-column NAME."
@@ -25,18 +25,6 @@ def natural_order(names: Iterable[str]) -> list[str]:
         return [part.zfill(30) if n % 2 else part for n, part in enumerate(parts)], name
 
     return sorted(set(names), key=key)
-
-
-def tidy(name: str) -> str:
-    """macOS stores accents apart from their letters, and spaces are easily doubled."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
-
-
-def identity(name: str) -> str:
-    """What two spellings of one name have in common."""
-    plain = unicodedata.normalize("NFKC", tidy(name)).casefold().rstrip(".")
-    # A spreadsheet or pandas may write the class 1 as 1.0.
-    return re.sub(r"^(\d+)\.0+$", r"\1", plain)
 
 
 def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:

@@ -12,10 +12,10 @@ import pandas as pd
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.labels import natural_order, unify_spellings
-from oscc_tl.data.manifest import SPLIT_NAMES, fit_columns, read_manifest
-from oscc_tl.data.spreadsheet import MAX_ROWS, Source, title_of
-from oscc_tl.data.walk import walk
+from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns, read_manifest
+from oscc_tl.data.tables.spreadsheet import MAX_ROWS, Source, title_of
 from oscc_tl.images.reading import find_images
+from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
 from oscc_tl.terminal.errors import UserError, some_of
 

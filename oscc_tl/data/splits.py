@@ -9,10 +9,11 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.labels import column_named, identity, natural_order
+from oscc_tl.data.labels import column_named, natural_order
 from oscc_tl.data.partition import partition
 from oscc_tl.leakage.copies import families_of
 from oscc_tl.settings import USUAL_VAL_FRACTION
+from oscc_tl.storage.names import identity
 from oscc_tl.terminal.errors import UserError, some_of
 
 INNER_FOLDS = 5

@@ -15,7 +15,8 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
-from oscc_tl.data.labels import MAX_CLASSES, tidy
+from oscc_tl.settings import MAX_CLASSES
+from oscc_tl.storage.names import tidy
 from oscc_tl.terminal.errors import UserError
 
 MAX_ANNOTATION_BYTES = 256_000_000

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import ImageOps
 from tifffile import PHOTOMETRIC
 
-from oscc_tl.data.labels import MAX_CLASSES
 from oscc_tl.images.reading import MAX_PIXELS, TIFF_STARTS, check_size, opened, read_file, start_of
 from oscc_tl.images.samples import upright
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiffs import Tiff
 from oscc_tl.images.tiling import Box
+from oscc_tl.settings import MAX_CLASSES
 from oscc_tl.terminal.errors import UserError
 
 _MAX_SIDE = 8192

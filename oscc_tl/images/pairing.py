@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from oscc_tl.data.labels import tidy
-from oscc_tl.data.walk import walk
 from oscc_tl.images.annotations import ANNOTATION_SUFFIXES, holds_annotations
 from oscc_tl.images.reading import find_images
+from oscc_tl.images.walk import walk
+from oscc_tl.storage.names import tidy
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, some_of
 

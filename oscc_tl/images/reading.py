@@ -12,10 +12,10 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from PIL import TiffImagePlugin as Tags
 
-from oscc_tl.data.walk import walk
 from oscc_tl.images.samples import as_rgb, bits_in_use, picture_of, upright
 from oscc_tl.images.scanners import SLIDE_SUFFIXES, scanner_of, spare_dicom_files
 from oscc_tl.images.tiffs import COMMON_COMPRESSIONS, Tiff
+from oscc_tl.images.walk import walk
 from oscc_tl.terminal.errors import UserError
 
 RESIZE_FILTER = "Pillow Image.Resampling.BICUBIC"

@@ -1,1 +1,1 @@
-"""Copies, overlapping fields and shortcuts: what can inflate a score."""
+"""Copies, overlapping fields and columns that let a split leak."""

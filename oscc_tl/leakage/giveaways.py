@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from oscc_tl.data.labels import identity
-from oscc_tl.data.listing import NAME
+from oscc_tl.storage.names import identity
 
 # What the package itself puts in a manifest to say which tile is which.
-_BOOKKEEPING = {NAME, "path", "label", "group", "digest", "split", "fold"}
-_BOOKKEEPING |= {"x", "y", "side", "tissue", "tiles"}
+_BOOKKEEPING = {"_name", "path", "label", "group", "digest", "split", "fold"}
+_BOOKKEEPING |= {"x", "y", "side", "tissue", "tiles", "patient", "kept_together"}
 _MOST_VALUES = 1000
 # A shortcut is worth a warning once it has come this share of the way from chance to perfect.
 SHORTCUT_GAIN = 0.25

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.auditing.findings import KINDS, Findings
 from oscc_tl.images.reading import read_image
-from oscc_tl.leakage.findings import KINDS, Findings
 from oscc_tl.report.pages import data_uri, render
 
 # The tables list everything; the page stays small enough to open and to send.

@@ -10,6 +10,7 @@ Backend = Literal["tensorflow", "jax"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 USUAL_VAL_FRACTION = 0.15
 CACHE_GB = 5.0
+MAX_CLASSES = 1000
 
 # Of each set at most one may be given. A later source that gives one clears the others.
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))

@@ -3,9 +3,9 @@ import random
 import openpyxl
 import pytest
 
-from oscc_tl.data import spreadsheet
 from oscc_tl.data.listing import list_manifest
-from oscc_tl.data.manifest import read_manifest
+from oscc_tl.data.tables import spreadsheet
+from oscc_tl.data.tables.manifest import read_manifest
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.errors import UserError
 

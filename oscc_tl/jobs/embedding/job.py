@@ -11,7 +11,7 @@ import pandas as pd
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.scenes import LEFT_OUT, report_left_out, warn_of_mixed_scales
-from oscc_tl.data.spreadsheet import read_spreadsheet
+from oscc_tl.data.tables.spreadsheet import read_spreadsheet
 from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
 from oscc_tl.jobs.embedding.bags import BAGS, BagWriter, encoder_attributes

@@ -16,10 +16,10 @@ from oscc_tl.data.labels import identity
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.scenes import given_scales
 from oscc_tl.data.sources import list_data
-from oscc_tl.data.walk import walk
 from oscc_tl.images.reading import find_images, is_slide
 from oscc_tl.images.samples import as_rgb
 from oscc_tl.images.slides import Photograph, Scene, open_scene
+from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
 from oscc_tl.terminal.errors import UserError
 

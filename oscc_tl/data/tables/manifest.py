@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from oscc_tl.data.spreadsheet import Source, read_spreadsheet, title_of
+from oscc_tl.data.tables.spreadsheet import Source, read_spreadsheet, title_of
 from oscc_tl.terminal.errors import UserError, suggestion
 
 SPLIT_NAMES = {

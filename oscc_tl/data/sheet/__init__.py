@@ -11,8 +11,8 @@ import pandas as pd
 
 from oscc_tl.data.labels import column_identity, column_named, identity, renaming, unify_spellings
 from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
-from oscc_tl.data.manifest import SPLIT_NAMES, fit_columns
-from oscc_tl.data.spreadsheet import read_spreadsheet
+from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns
+from oscc_tl.data.tables.spreadsheet import read_spreadsheet
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oscc_tl.auditing.examination import Examination, examine_bags, examine_images
+from oscc_tl.auditing.shortcuts import shortcut_scores, trial_folds
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.groups import grouping_advice, join_families
 from oscc_tl.data.labels import check_classes, patients_as_classes
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.splits import missing_classes
 from oscc_tl.leakage.copies import families_of
-from oscc_tl.leakage.examination import Examination, examine_bags, examine_images
 from oscc_tl.leakage.giveaways import SHORTCUT_GAIN, giveaway_warnings
 from oscc_tl.leakage.leaks import crossing_groups, under_two_labels
-from oscc_tl.leakage.shortcuts import shortcut_scores, trial_folds
 from oscc_tl.terminal.errors import some_of
 
 KINDS = {

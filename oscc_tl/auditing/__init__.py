@@ -1,0 +1,1 @@
+"""What `audit` finds in a set: related pictures, poor images and shortcuts."""

@@ -1,0 +1,36 @@
+"""The words that people, registries and programs write for "no value"."""
+
+import re
+
+import pandas as pd
+
+from oscc_tl.storage.names import identity
+
+_WORDS = re.compile(
+    r"|[-–—?_*/]+|n[ ./]*a|nan|nat|null|-99+|999+"
+    r"|#(n/a|nv|ref!|value!|div/0!|name\?|num!|null!)"
+    r"|unk(nown)?|missing|pending|tb[cd]|blank(\(s\))?|empty|unavailable|unspecified|discrepancy"
+    r"|(not|cannot be) ?(yet )?(available|applicable|reported|evaluated|evaluable|assessed|known"
+    r"|assessable|determined|done|tested|performed|recorded|stated|specified|given|collected"
+    r"|provided|asked|documented|allowed to collect)|no (data|value|information|result)"
+    r"|(data|value) (missing|not available)"
+    # REDCap's codes, and a grade or stage that could not be assessed.
+    r"|nask|asku|navu?|msk|(grade |stage )x|[cp]?[gtnm]x"
+    r"|k\. ?a|unbekannt|inconnue?|desconocid[oa]|desconhecid[oa]|sconosciut[oa]|onbekend"
+)
+# Each is a finding in one sheet and a gap in another.
+DOUBTFUL = frozenset({"none", "nil", "nd", "n.d", "n/d", "ni", "nk", "99", "-9", "undetermined"})
+
+
+def means_no_value(text: str) -> bool:
+    """True of an empty cell too."""
+    word = identity(text).strip("'[]<> ")
+    word = re.sub(r"^\((.*)\)$", r"\1", word)
+    return any(map(_WORDS.fullmatch, (word, re.sub("[_-]", " ", word))))
+
+
+def without_value(cells: pd.Series) -> pd.Series:
+    """Which cells are empty or say so. Beside a +, a dash is a finding."""
+    values = set(cells.unique())
+    findings = {"-", "–"} if values & {"+", "++", "+++"} else set()
+    return cells.isin([value for value in values - findings if means_no_value(value)])

@@ -1,0 +1,1 @@
+"""Reading the tables that people keep: CSV files, workbooks and manifests."""
