@@ -14,6 +14,7 @@ Kind = Literal["measurement", "category"]
 NO_VALUE = ("", "na", "n/a", "nan", "null", "-", "–", "?")
 _FEWEST_SHARING = 3
 _MOST_GRADES = 6
+_MOST_WORDS = 10
 _OLDEST = 120
 # Not 007, which is an identifier. The decimal sign may be a comma.
 _NUMBER = re.compile(r"[+-]?(?!0\d)\d*[.,]?\d+(?:[eE][+-]?\d+)?")
@@ -22,8 +23,8 @@ _PERSONAL_HEADER = re.compile(
     r"|nombre|initials|zip|plz|tel|notes?|text|file|folder|by|dr|gp|town|city|village|street)\b|#"
     r"|name|nummer|identif|accession|barcode|birth|phone|post ?(al )?code|address|mail|remark"
     r"|comment|descri|doctor|surgeon|ologist|physician|clinician|consultant|reviewer|contact"
-    r"|^(patient|pt|case|subject|participant|person|slide|specimen|sample|biopsy|block|record)s?"
-    r"( code| key)?$"
+    r"|^(pa[tcz]iente?|pt|case|subject|participant|person|slide|specimen|sample|biopsy|block"
+    r"|record)s?( code| key)?$"
 )
 _CODES_HEADER = re.compile(r"site|hospital|clinic\b|cent(er|re)|scanner|batch|code|ward|lab\b")
 _MEASURE_HEADER = re.compile(
@@ -37,7 +38,7 @@ _STANDARD_VALUE = re.compile(
 )
 _SHORT_PHRASE = re.compile(r"[\w<>=≤≥+%()'’–-]{1,30}([ /][\w<>=≤≥+%()'’&–-]{1,30}){0,3}")
 _PERSONAL_VALUE = re.compile(
-    r"(?i)\d{3}|\d\D+\d+\D+\d|\d/\d|\b(dr|mr|mrs|ms|prof)\b"
+    r"(?i)\d{4}|\D\d{3}|\d\D+\d+\D+\d|\d/\d|\b(dr|mr|mrs|ms|prof)\b"
     r"|\d\W?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W?\d"
 )
@@ -47,16 +48,25 @@ def number_in(text: str) -> float:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text.strip()) else np.nan
 
 
+def _words(header: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))).lower()
+
+
+def names_people(header: str) -> bool:
+    """Whether the header alone tells of identifiers, names, dates or remarks."""
+    return bool(_PERSONAL_HEADER.search(_words(header)))
+
+
 def column_kind(header: str, cells: pd.Series, owners: pd.Series) -> Kind | None:
     """None for an identifier, a name, a date or free text. `owners` has each cell's patient."""
-    words = " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))).lower()
-    if _PERSONAL_HEADER.search(words):
+    if names_people(header) or (holders := _holders(cells, owners)).empty:
         return None
-    holders = _holders(cells, owners)
-    if holders.empty:
-        return None
-    if not _CODES_HEADER.search(words) and _is_measurement(words, holders):
-        return "measurement"
+    if not _CODES_HEADER.search(_words(header)):
+        if _is_measurement(_words(header), holders):
+            return "measurement"
+        # So many words may be the patients themselves, if the owners are their slides or tiles.
+        if sum(not _STANDARD_VALUE.fullmatch(value) for value in holders.index) > _MOST_WORDS:
+            return None
     plain = holders[_are_plain(holders)]
     # Remarks are written for a few patients, and in several words.
     if holders.sum() < owners.nunique() / 2:

@@ -10,7 +10,7 @@ from oscc_tl.auditing.findings import KINDS, Findings
 from oscc_tl.images.reading import read_image
 from oscc_tl.report.pages import data_uri, render
 
-# The tables list everything; the page stays small enough to open and to send.
+# The tables list everything; the page stays small enough to open.
 _MOST_CONFLICTS = 48
 _MOST_SHOWN = 12
 _PICTURE_SIDE = 144

@@ -11,13 +11,15 @@ from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.metrics import current_metrics
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.results import run_calibration
+from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.verdict import result_warnings, summary_lines, threshold_lines
 
 
-def model_card(run: Path, record: RunRecord, **about_export: Any) -> str:
+def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
     """`about_export`: file, packages, imports, usage, difference and tiles."""
+    record = shareable(private)
     settings, metrics, calibration = record.settings, current_metrics(run), run_calibration(run)
-    members = [read_record(folder) for folder in model_folders(run, record)]
+    members = [shareable(read_record(folder)) for folder in model_folders(run, record)]
     inside = [
         settings.stain in STAINS and STAINS[settings.stain][0],
         settings.median and "the 3×3 median",
@@ -34,8 +36,6 @@ def model_card(run: Path, record: RunRecord, **about_export: Any) -> str:
         inside=", ".join(step for step in inside if step),
         thresholds=threshold_lines(record, calibration),
         groups=calibration.groups,
-        # A card is for sharing, so it names files without the folders that they lay in.
-        source=Path(settings.data).name,
         training=" ".join(model_sentences(record, members, Citations())),
         scores=[part for line in summary_lines(record, metrics) for part in line.splitlines()],
         warnings=record.warnings + result_warnings(record, metrics),

@@ -22,10 +22,10 @@ from oscc_tl.report.tables.checklist import checklist_table
 from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs import verdict
 from oscc_tl.runs.folder import RUN
-from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.names import (
     FIGURES,
     HISTORY,
+    KEY,
     METHODS,
     MISTAKES,
     REFERENCES,
@@ -37,7 +37,8 @@ from oscc_tl.runs.names import (
 from oscc_tl.runs.predictions import damaged, read_feature_sample
 from oscc_tl.runs.record import RunRecord, read_finished_record
 from oscc_tl.storage.files import write_text
-from oscc_tl.storage.tables import read_table
+from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.terminal.console import say
 
 NAMES = (REPORT, FIGURES, TABLES, METHODS, REFERENCES)
 _MOST_MISTAKES = 12
@@ -51,6 +52,7 @@ def write_report(folder: Path) -> Path:
     """
     run = RunView(folder)
     is_fold = run.record.kind == "single" and bool(run.record.settings.folds)
+    write_table(folder / KEY, run.key.table())
     _draw(run, folder, run.record.settings.dpi, for_paper=not is_fold)
     return folder / REPORT
 
@@ -60,12 +62,17 @@ def redraw_report(folder: Path, out: Path, dpi: int | None, overwrite: bool) -> 
     settings = read_finished_record(folder).settings
     dpi = settings.dpi if dpi is None else dpi
     check_dpi(dpi)
-    if out.resolve() == folder.resolve():
-        place = updating(folder, RUN, NAMES)
+    if in_run := out.resolve() == folder.resolve():
+        place = updating(folder, RUN, (*NAMES, KEY))
     else:
         place = replacing(out, "report", NAMES, overwrite, [folder])
     with place as output:
-        _draw(RunView(folder), output.folder, dpi)
+        run = RunView(folder)
+        if in_run:
+            write_table(output.folder / KEY, run.key.table())
+        _draw(run, output.folder, dpi)
+    if not (folder / KEY).exists():
+        say(f"To look up its patients' numbers, run this without --out, which writes {KEY}.")
     return out / REPORT
 
 
@@ -87,12 +94,10 @@ def _draw(run: RunView, out: Path, dpi: int, for_paper: bool = True) -> None:
         write_text(out / REFERENCES, methods.citations.bibtex())
     page = render(
         "report.html.j2",
-        name=run.folder.resolve().name,
         run=run,
         record=run.record,
         model_title=model_title(run.record),
         probe_note=probe_note([*run.members.values()]),
-        rescored=run.metrics != read_metrics(run.folder),
         for_paper=for_paper,
         figures=figures,
         tables={table.name: table for table in tables},
@@ -171,7 +176,8 @@ def _mistakes(run: RunView) -> list[dict[str, Any]]:
     for folder in run.members or [run.folder]:
         saved = pictures_in(folder / MISTAKES)
         for number, path in enumerate(saved.get("paths", [])):
-            pictures[str(path)] = [saved[k][number] for k in ("images", "overlays") if k in saved]
+            shown = [saved[kind][number] for kind in ("images", "overlays") if kind in saved]
+            pictures[run.key.shown("path", str(path))] = shown
     wrong = run.part.take(~run.part.right)
     if pictures:
         wrong = wrong.take(wrong.rows["path"].isin(pictures).to_numpy())

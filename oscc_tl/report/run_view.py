@@ -1,6 +1,9 @@
-"""A run folder, read once into what the tables, figures and texts of its report share."""
+"""A run folder, read once into what the tables, figures and texts of its report share.
 
-from dataclasses import dataclass
+It holds no identifier, free text or path, so nothing that is made from it can.
+"""
+
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +13,12 @@ from oscc_tl.report.style import fits
 from oscc_tl.runs import verdict
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.groups import group_predictions
-from oscc_tl.runs.metrics import Metrics, current_metrics, main_split
+from oscc_tl.runs.metrics import Metrics, current_metrics, main_split, read_metrics
 from oscc_tl.runs.names import fold_folder
 from oscc_tl.runs.predictions import Predictions, read_predictions, read_split
 from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.sharing.key import Key
+from oscc_tl.runs.sharing.record import shareable
 
 _LONGEST_NOUN = 12
 
@@ -63,20 +68,23 @@ class Level:
 
 class RunView:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.record = folder, read_record(folder)
-        self.metrics = current_metrics(folder)
+        private, rows = read_record(folder), read_split(folder)
+        self.folder, self.record, self.key = folder, shareable(private), Key(folder, private, rows)
+        metrics = current_metrics(folder)
+        self.metrics, self.rescored = self.key.metrics(metrics), metrics != read_metrics(folder)
         self.split = main_split(self.metrics)
         self.scores = self.metrics[self.split]
-        # Every image or bag that was used, with the manifest's columns.
-        self.rows = read_split(folder)
+        # Every image or bag that was used, with the manifest's plain columns.
+        self.rows = self.key.rows(rows)
         # "image" or "bag".
         self.noun = verdict.noun(self.record, self.scores)
         self.grouped = bool((self.rows["group"] != "").any())
         predictions = read_predictions(folder, self.record.classes)
+        predictions = replace(predictions, rows=self.key.rows(predictions.rows))
         self.part = predictions.of_split(self.split)
         self.row_level = Level(self.noun, self.split, self.scores, self.part)
         # The leading level comes first.
-        self.levels = [self._level(block, predictions) for block in verdict.levels(self.scores)]
+        self.levels = [self._level(private, b, predictions) for b in verdict.levels(self.scores)]
         # The folders that each hold one model's training: the run's own, or its folds'.
         folders = {
             "single": [folder],
@@ -85,12 +93,10 @@ class RunView:
             ],
             "evaluation": [],
         }[self.record.kind]
-        self.members: dict[Path, RunRecord] = {member: read_record(member) for member in folders}
+        self.members = {member: shareable(read_record(member)) for member in folders}
 
-    def _level(self, block: Metrics, predictions: Predictions) -> Level:
-        rows = (
-            group_predictions(self.record, predictions) if block["row"] == "group" else predictions
-        )
+    def _level(self, private: RunRecord, block: Metrics, predictions: Predictions) -> Level:
+        rows = group_predictions(private, predictions) if block["row"] == "group" else predictions
         assert rows is not None
         return Level(verdict.noun(self.record, block), self.split, block, rows.of_split(self.split))
 

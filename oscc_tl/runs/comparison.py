@@ -14,6 +14,7 @@ from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.metrics import row_kind, strict, tally_of
 from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import RunRecord, read_finished_record
+from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.verdict import counted, groups_lead
 from oscc_tl.stats.bootstrap import FEW_GROUPS, Bootstrap, bootstrap
 from oscc_tl.stats.mcnemar import cochran_q, mcnemar_two_models
@@ -153,11 +154,11 @@ def _with_interval(name: str, *values: Any) -> dict[str, Any]:
 
 
 def _names(folders: Sequence[Path]) -> list[str]:
-    """Folder names if they differ, else the paths as given, else those with their position."""
-    for names in ([f.resolve().name for f in folders], [str(f) for f in folders]):
-        if len(set(names)) == len(names):
-            return names
-    return [f"{folder.resolve().name} ({number})" for number, folder in enumerate(folders, 1)]
+    """The folders' names, with their positions if two are alike. A path is not for sharing."""
+    names = [folder.resolve().name for folder in folders]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name} ({number})" for number, name in enumerate(names, 1)]
 
 
 def _read(folder: Path, name: str) -> _Run:
@@ -247,7 +248,7 @@ def _settle_differences(runs: list[_Run]) -> list[str]:
 def _warnings_of_evaluations(runs: list[_Run]) -> list[str]:
     """Among them is the one that says that a set is not external after all."""
     evaluations = [run for run in runs if run.record.kind == "evaluation"]
-    return [f"{run.name}: {text}" for run in evaluations for text in run.record.warnings]
+    return [f"{run.name}: {text}" for run in evaluations for text in shareable(run.record).warnings]
 
 
 def _sample_warnings(runs: list[_Run], paired: bool) -> list[str]:

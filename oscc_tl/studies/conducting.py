@@ -11,6 +11,7 @@ from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs.names import TABLES
 from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import read_record
+from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.storage.files import write_text
 from oscc_tl.storage.tables import write_table
 from oscc_tl.studies.copies import write_copies
@@ -79,7 +80,7 @@ def _train_all(runs: Sequence[Run], out: Path, jobs: int) -> pd.DataFrame:
 def _write_findings(
     study: Study, runs: Sequence[Run], results: pd.DataFrame, out: Path
 ) -> pd.DataFrame:
-    records = [read_record(run.folder) for run in runs]
+    records = [shareable(read_record(run.folder)) for run in runs]
     predictions: dict[str, list[Predictions]] = {arm.stem: [] for arm in study.arms}
     for run, record in zip(runs, records, strict=True):
         held_out = read_predictions(run.folder, record.classes)
@@ -93,8 +94,9 @@ def _write_findings(
 
     warned: dict[str, list[str]] = {}
     for run, record in zip(runs, records, strict=True):
+        name = " ".join(map(str, [*run.arm.columns.values(), "seed", run.settings.seed]))
         for warning in record.warnings:
-            warned.setdefault(warning, []).append(run.folder.name)
+            warned.setdefault(warning, []).append(name)
     warnings = [
         text if len(names) == len(runs) else f"{text} (In {some_of(names, 3)}.)"
         for text, names in warned.items()

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
+from oscc_tl.runs.sharing.record import LOCAL_MODEL, shared_model
 from oscc_tl.settings.model_names import MODEL_NAMES
 
 
-@dataclass(frozen=True)
+@dataclass
 class Arm:
     # What tells it apart in results.csv. The last is what the study asks about.
     columns: dict[str, Any]
@@ -19,12 +20,15 @@ class Arm:
     fine_tunes: bool = False
     # It trains on the images together with warped copies of them.
     copies: bool = False
+    # The start of its runs' folder names.
+    stem: str = field(init=False)
 
-    @property
-    def stem(self) -> str:
-        """The start of its runs' folder names."""
+    def __post_init__(self) -> None:
         words = (_model_word(v) if k == "model" else str(v) for k, v in self.columns.items())
-        return re.sub(r"[^\w.]+", "-", "_".join(words))
+        self.stem = re.sub(r"[^\w.]+", "-", "_".join(words))
+        # The columns go into files for sharing, which hold no path.
+        if "model" in self.columns and shared_model(self.columns["model"]) == LOCAL_MODEL:
+            self.columns = self.columns | {"model": f"local-{_digest(self.columns['model'])}"}
 
     @property
     def family(self) -> tuple[Any, ...]:
@@ -39,8 +43,11 @@ def short_model(model: str) -> str:
 def _model_word(model: str) -> str:
     if model.lower() in MODEL_NAMES:
         return model
-    digest = hashlib.sha256(model.encode(errors="replace")).hexdigest()[:8]
-    return f"{short_model(model).lstrip('.')[:40]}-{digest}"
+    return f"{short_model(model).lstrip('.')[:40]}-{_digest(model)}"
+
+
+def _digest(model: str) -> str:
+    return hashlib.sha256(model.encode(errors="replace")).hexdigest()[:8]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ def run(tmp_path_factory):
     """Eight patients in training, and in the other splits four, of which one has two labels."""
     folder = tmp_path_factory.mktemp("cohort")
     record, held_out = make_record(group_name="patient"), make_held_out(images=12, groups=4)
-    record.data.left_out = {"unreadable": 3, "a copy": 2}
+    record.data.left_out = {"unreadable": 3, "a blank label": 2}
     record.data.groups_found, record.data.groups_left_out = 20, {"unreadable": 1, "no images": 2}
     held_out.rows.loc[12, "label"] = "OSCC"
     write_run(folder, record, held_out)
@@ -22,9 +22,8 @@ def run(tmp_path_factory):
     ages = ["30", "40", "50", "60,5", "70", "80", "unknown", *["90"] * 10]
     train = pd.DataFrame({"age": ages, "group": [f"t{min(n, 7)}" for n in range(17)]})
     train = train.assign(path=[f"{n}.png" for n in range(17)], label="OSCC", split="train")
-    train["site"] = [*range(11, 18), *[18] * 10]
-    train["origin"] = ["05", *train["site"][1:]]
-    train["site"] = train["site"].astype(str)
+    train["site"] = ["11", "05", "05", "05", *["18"] * 13]
+    train["origin"] = ["05", *map(str, range(12, 18)), *["18"] * 10]
     train["sex"] = ["F", "F", "", "NA", *"M" * 13]
     write_table(folder / "split.csv", pd.concat([train, held_out.rows]))
     return RunView(folder)
@@ -38,7 +37,12 @@ def test_the_table_counts_patients(run):
     assert rows["Class: OSCC"] == ["8 (100%)", "2 (50%)", "3 (75%)", "13 (81%)"]
     assert rows["age, median (IQR)"][:2] == ["60.5 (45 to 75)", "–"]
     assert rows["age: missing or not a number"][0] == "1 (12%)"
-    assert rows["site: 18"][0] == rows["origin: 05"][0] == "1 (12%)"
+    assert [rows[f"site: {v}"][0] for v in ("05", "18", "other")] == [
+        "3 (38%)",
+        "4 (50%)",
+        "1 (12%)",
+    ]
+    assert not any(title.startswith("origin") for title in rows)
     assert [rows[f"sex: {v}"][0] for v in ("F", "M", "missing")] == [
         "2 (25%)",
         "4 (50%)",
@@ -48,7 +52,7 @@ def test_the_table_counts_patients(run):
 
 def test_the_flow_adds_up(run):
     rows = {title: cells for title, *cells in flow_table(run).rows}
-    assert (rows["Found"], rows["Left out: a copy"]) == (["46", "20"], ["2", "0"])
+    assert (rows["Found"], rows["Left out: a blank label"]) == (["46", "20"], ["2", "0"])
     assert rows["Left out: no images"] == ["0", "2"]
     assert rows["Left out: joined to another that shares a picture"] == ["0", "1"]
     assert (rows["Used"], rows["Scored"]) == (["41", "16"], ["12", "4"])

@@ -37,7 +37,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report") / "first"
     settings = {"by": ["magnification"], "group_name": "<u>case", "dpi": 60}
     record = make_record(CLASSES, loss="cpls", cpls_warmup=2, **settings)
-    record.warnings = ["Two <i>splits</i> share a slide."]
+    record.warnings = ["3 rows have no <i>site</i>, so only their groups were kept whole."]
     held_out = make_held_out(CLASSES, images=80, groups=12, skill=1.5, prefix='="><b>')
     metrics = simulated.write_trained_run(folder, record, held_out)
     folder = folder.rename(folder.with_name("moved"))
@@ -96,7 +96,7 @@ def test_the_page_in_a_browser(run):
         assert f"{metrics['test']['per_group']['balanced_accuracy']:.1%}" in result
         assert "12 test <u>cases" in result
         assert f"{metrics['test']['balanced_accuracy']:.1%}" in page.inner_text("#second")
-        for warning in ("synthetic", "only 12 <u>cases", "Two <i>splits</i> share"):
+        for warning in ("synthetic", "only 12 <u>cases", "no <i>site</i>"):
             assert warning in page.inner_text("#warnings")
         assert page.evaluate("document.documentElement.scrollHeight") < 2000
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")

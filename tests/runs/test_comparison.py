@@ -37,11 +37,13 @@ def test_both_levels_are_tested_and_agree_with_each_runs_own_scores(runs):
 
 
 def test_a_run_stands_beside_its_evaluations_but_not_beside_anothers(runs, tmp_path):
-    record = read_record(runs[0]).model_copy(update={"kind": "evaluation", "warnings": ["Seen."]})
+    seen = ["2 of these 9 images are, or are copies of, images that the run trained on (a.png)."]
+    record = read_record(runs[0]).model_copy(update={"kind": "evaluation", "warnings": seen})
     other = make_held_out(images=40, groups=10, prefix="other", splits=["test"])
     scores = write_run(tmp_path / "hospital", record, other)["test"]
     both = compare_runs([runs[0], tmp_path / "hospital"])
-    assert not both.paired and both.pairs == [] and "hospital: Seen." in both.warnings
+    assert not both.paired and both.pairs == []
+    assert "hospital: 2 of these 9" in str(both.warnings) and "a.png" not in str(both.warnings)
     sizes = [(row["role"], row["images"], row["groups"]) for row in both.per_group.runs]
     assert sizes == [("internal", 120, 30), ("external", 40, 10)]
     assert both.runs[1]["auroc"] == scores["auroc"]

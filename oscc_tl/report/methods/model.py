@@ -1,7 +1,6 @@
 """The sentences on what a model sees, what it is, and how it was trained."""
 
 from collections.abc import Sequence
-from pathlib import PureWindowsPath
 
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.runs.record import RunRecord
@@ -59,13 +58,6 @@ _KEPT = {
 }
 
 
-def shared_name(source: str) -> str:
-    """A report is for sharing, so it names files without the folders that they lay in."""
-    # This kind of path knows the separators of every system.
-    path = PureWindowsPath(source)
-    return path.name if path.root or source.startswith((".", "~")) else source
-
-
 def _attends(record: RunRecord) -> bool:
     return record.settings.aggregate == "attention" and record.settings.epochs > 0
 
@@ -74,7 +66,7 @@ def model_title(record: RunRecord) -> str:
     name = record.model.name
     if record.data.bags:
         return "Gated attention" if _attends(record) else "A linear model of each bag's mean"
-    return MODELS[name][0] if name in MODELS else shared_name(name)
+    return MODELS[name][0] if name in MODELS else name
 
 
 def starts_from_probe(record: RunRecord) -> bool:
@@ -109,7 +101,7 @@ def _bags(record: RunRecord, cite: Citations) -> list[str]:
     bags = record.data.bags
     assert bags
     encoder, work = MODELS.get(bags.encoder or "", (bags.encoder, None))
-    source = f" from {shared_name(encoder)}" if encoder else ""
+    source = f" from {encoder}" if encoder else ""
     source += f" ({cite(work)})" if work else ""
     sentences = [
         f"Each bag held one vector of {bags.width:,} features{source} for each of its tiles "
@@ -154,7 +146,7 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
     name = model_title(record) + (f"; {cite(work)}" if work else "")
     start = "random weights"
     if model.weights.source != "none":
-        start = f"{shared_name(model.weights.source)} (licence: {model.weights.licence})"
+        start = f"{model.weights.source} (licence: {model.weights.licence})"
     sentences = [f"The network ({name}) was initialised from {start}."]
     if first := model.weights.instead_of:
         sentences.append(f"Those weights stood in for {first}, which could not be reached.")

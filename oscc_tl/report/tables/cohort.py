@@ -5,26 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.column_kinds import NO_VALUE, number_in
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
+from oscc_tl.runs.sharing.key import OTHER, owners_of
 from oscc_tl.runs.verdict import plural
-from oscc_tl.stats.binning import holds_codes, number_in
 
-_NOT_OF_A_PATIENT = ("path", "label", "group", "split", "digest", "fold")
-_MISSING = ("", "na", "n/a", "nan", "null", "-", "?")
-# A column of numbers with no more values than this, such as a grade, is counted like words.
-_MOST_GRADES = 6
+# A measurement with no more values than this, such as a magnification, is counted like words.
+_MOST_STEPS = 6
 _MOST_VALUES = 12
 _MOST_PARTS_ACROSS = 10
 
 
 def group_count(rows: pd.DataFrame) -> int:
     """An image without a group counts as one, as it does in the scores."""
-    return int(_units(rows).nunique())
-
-
-def _units(rows: pd.DataFrame) -> pd.Series:
-    return rows["group"].where(rows["group"] != "", rows["path"])
+    return int(owners_of(rows).nunique())
 
 
 def _columns(run: RunView) -> dict[str, pd.DataFrame]:
@@ -70,7 +65,9 @@ def flow_table(run: RunView) -> Table:
         for row in [["Step", capital(plural(run.noun)), capital(plural(word))], *rows]
     )
     note = (
-        "left_out.csv names each file that was left out." if left_out else "No file was left out."
+        "The run's left_out.csv names each file that was left out."
+        if left_out
+        else "No file was left out."
     )
     return Table("flow", "From the files found to those scored", header, rows, note)
 
@@ -88,18 +85,20 @@ def split_table(run: RunView) -> Table:
 def cohort_table(run: RunView) -> Table:
     """A paper's first table. It counts groups, or images where there are none."""
     noun = run.record.settings.group_name if run.grouped else run.noun
-    columns, everyone = _columns(run), _units(run.rows)
+    columns, everyone = _columns(run), owners_of(run.rows)
     parts = [everyone[part.index] for part in columns.values()]
     rows = [[capital(plural(noun)), *(f"{units.nunique():,}" for units in parts)]]
     if run.grouped:
         title = f"{capital(plural(run.noun))} per {noun}, median (IQR)"
         rows.append([title, *(_median(units.value_counts()) for units in parts)])
     rows += _shares("Class", run.rows["label"], run.record.classes, parts)
-    for name in run.rows.columns.difference(_NOT_OF_A_PATIENT, sort=False):
-        rows += _described(name, run.rows[name].str.strip(), everyone, parts)
+    for name, kind in run.key.kinds.items():
+        rows += _described(name, run.rows[name], kind == "measurement", everyone, parts)
     note = "Numbers are counts (%), unless a row says otherwise. IQR is the interquartile range."
     if run.grouped:
         note += f" One {noun} counts under every value that its {plural(run.noun)} have."
+    if any(row[0].endswith(f": {OTHER}") for row in rows):
+        note += f" A value that is rare, or may name someone, counts as {OTHER}."
     where = "fold's test set" if run.record.kind == "cross-validation" else "split"
     return Table("cohort", f"{capital(plural(noun))} in each {where}", ["", *columns], rows, note)
 
@@ -127,14 +126,14 @@ def _shares(
 
 
 def _described(
-    name: str, cells: pd.Series, everyone: pd.Series, parts: list[pd.Series]
+    name: str, cells: pd.Series, measured: bool, everyone: pd.Series, parts: list[pd.Series]
 ) -> Iterator[list[str]]:
     """`everyone` and each of `parts` give the unit of each of their rows."""
-    cells = cells.mask(cells.str.casefold().isin(_MISSING))
+    cells = cells.mask(cells.str.casefold().isin(NO_VALUE))
     values = sorted(set(cells.dropna()), key=lambda text: (len(text) * text[:1].isdigit(), text))
     numbers = cells.map({text: number_in(text) for text in values}).astype(float)
     absent = "missing"
-    if numbers.nunique() > max(_MOST_GRADES, len(values) / 2) and not holds_codes(name, values):
+    if measured and numbers.nunique() > min(_MOST_STEPS, everyone.nunique() / 3):
         absent += " or not a number" if numbers.count() < cells.count() else ""
         cells = numbers
         # A tile's position or sharpness says nothing of its patient.
@@ -145,10 +144,10 @@ def _described(
     elif len(values) <= _MOST_VALUES:
         yield from _shares(name, cells, values, parts)
     else:
-        commonest = everyone.groupby(cells).nunique().nlargest(_MOST_VALUES // 2)
-        yield [f"{name}, different values", *(f"{cells[u.index].nunique():,}" for u in parts)]
-        # An identifier's values are not listed.
-        yield from _shares(name, cells, commonest.index[commonest > 2].tolist(), parts)
+        commonest = everyone.groupby(cells).nunique().nlargest(_MOST_VALUES - 1)
+        shown = [value for value in commonest.index if value != OTHER]
+        rest = cells.where(cells.isin(shown) | cells.isna(), OTHER)
+        yield from _shares(name, rest, [*shown, OTHER], parts)
     missing = [int((cells[u.index].groupby(u).count() == 0).sum()) for u in parts]
     if any(missing):
         yield [f"{name}: {absent}", *map(_share, missing, parts)]

@@ -1,11 +1,9 @@
 """The tables of what a run trained, and with which settings."""
 
-from oscc_tl.report.methods.model import model_title, shared_name, starts_from_probe
+from oscc_tl.report.methods.model import model_title, starts_from_probe
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.verdict import shown
-
-_PLACES = ("data", "root", "labels", "weights", "model")
 
 
 def model_table(run: RunView) -> Table:
@@ -21,7 +19,9 @@ def model_table(run: RunView) -> Table:
         rows["Its licence"] = str(bags.attributes.get("licence", "not recorded in the bags"))
     else:
         rows["Frozen depth"] = f"{model.frozen_depth} of {model.depth}"
-        rows["First weights"] = shared_name(model.weights.source)
+        rows["First weights"] = model.weights.source
+        if model.weights.sha256:
+            rows["Their SHA-256"] = f"{model.weights.sha256[:16]}…"
         if model.weights.source != "none":
             rows["Their licence"] = model.weights.licence
         if first := model.weights.instead_of:
@@ -52,10 +52,11 @@ def settings_table(run: RunView) -> Table:
     settings = run.record.settings.model_dump(mode="json", exclude_none=True)
     rows = {"recipe": run.record.recipe}
     for name, value in settings.items():
-        text = ", ".join(value) if isinstance(value, list) else str(value)
-        rows[name] = shared_name(text) if name in _PLACES else text
+        rows[name] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
     rows["fingerprint of the data"] = run.record.data.fingerprint
-    return _of_words("settings", "Every setting", "Setting", rows)
+    table = _of_words("settings", "Every setting", "Setting", rows)
+    table.note = "Paths, patterns and other free text are withheld. The run's run.json has them."
+    return table
 
 
 def _of_words(name: str, title: str, first: str, rows: dict[str, str]) -> Table:
