@@ -18,6 +18,8 @@ _ENVIRONMENT = {
     # Taking memory as needed lets several runs share a GPU.
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # ONNX Runtime, which checks an export, would report its use.
+    "ORT_DISABLE_TELEMETRY": "1",
 }
 # Waits for its input to close, which only a crash does, and then shows the log that is its output.
 _WATCHER = "import os; os.read(0, 1); os.lseek(1, 0, 0); os.write(2, os.read(1, 1 << 20))"
