@@ -129,7 +129,7 @@ import numpy as np
 from oscc_tl.engine.cpu_engine import Engine, graph_of
 
 images = np.ones((2, 4, 4, 3), "uint8")
-print(Engine(graph_of(lambda x: x + 1, "brighter", images), "float32")(images).max())
+print(Engine(graph_of(lambda x: x[:, :2], "top", images), "float32")(images).max())
 print("openvino_telemetry" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
 """
 
@@ -141,6 +141,8 @@ def test_it_opens_no_connection_and_leaves_nothing_at_home(tmp_path, monkeypatch
     # OpenVINO keeps quiet by itself where it sees CI.
     for variable in ("CI", "ORT_DISABLE_TELEMETRY"):
         monkeypatch.delenv(variable, raising=False)
-    process = start_python(_WATCHED, HOME=str(home), KERAS_HOME=str(tmp_path / "keras"))
-    assert output_of(process).split() == ["2", "False", "1"]
+    # Keras and Matplotlib keep their settings there, and are not the engine.
+    others = {name: str(tmp_path / name) for name in ("KERAS_HOME", "MPLCONFIGDIR")}
+    process = start_python(_WATCHED, HOME=str(home), **others)
+    assert output_of(process).split() == ["1", "False", "1"]
     assert not list(home.iterdir())
