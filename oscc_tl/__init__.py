@@ -4,6 +4,7 @@ What the manual shows is the public API. Everything else may change between rele
 """
 
 import importlib
+import os
 import sys
 import types
 from typing import TYPE_CHECKING, Any
@@ -81,6 +82,11 @@ class _Package(types.ModuleType):
 
 
 sys.modules[__name__].__class__ = _Package
+# Libraries that report their use by default read these once, as they start: ONNX Runtime,
+# Hugging Face's client, and TensorFlow and JAX on a TPU.
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", ENABLE_RUNTIME_UPTIME_TELEMETRY="0"
+)
 # Saved models name our layers, so they are registered whenever Keras is, or gets, imported.
 wrapt.register_post_import_hook(
     lambda _: importlib.import_module("oscc_tl.training.saved_layers"), "keras"

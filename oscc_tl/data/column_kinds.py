@@ -9,9 +9,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.no_value import without_value
+
 Kind = Literal["measurement", "category"]
 
-NO_VALUE = ("", "na", "n/a", "nan", "null", "-", "–", "?")
 _FEWEST_SHARING = 3
 _MOST_GRADES = 6
 _MOST_WORDS = 10
@@ -33,7 +34,7 @@ _MEASURE_HEADER = re.compile(
 # These say nothing of who has them, even if only one does.
 _STANDARD_VALUE = re.compile(
     r"(?i)[mfyn]|(fe)?male|yes|no|true|false|left|right|pos(itive)?|neg(ative)?|present|absent"
-    r"|never|former|current|low|high|well|moderate|poor|none|other|unknown|\d{1,3} ?[x×]"
+    r"|never|former|current|low|high|well|moderate|poor|none|other|[-–]|\d?\++|\d{1,3} ?[x×]"
     r"|(stage |grade )?(\d|i{1,3}|iv)[a-c]?|[ycpr]{0,2}([tnmg]([0-4x]|is)[a-d]? ?)+"
 )
 _SHORT_PHRASE = re.compile(r"[\w<>=≤≥+%()'’–-]{1,30}([ /][\w<>=≤≥+%()'’&–-]{1,30}){0,3}")
@@ -85,7 +86,7 @@ def _holders(cells: pd.Series, owners: pd.Series) -> pd.Series:
     """How many owners have each value."""
     pairs = pd.DataFrame({"value": cells.str.strip().to_numpy(), "owner": owners.to_numpy()})
     counts = pairs.drop_duplicates()["value"].value_counts()
-    return counts[~counts.index.str.casefold().isin(NO_VALUE)]
+    return counts[~without_value(counts.index.to_series())]
 
 
 def _are_plain(holders: pd.Series) -> list[bool]:

@@ -67,7 +67,10 @@ def _write_onnx(model: keras.Model, path: Path) -> None:
 
 
 def _load_onnx(path: Path) -> Runtime:
-    session = import_extra("onnxruntime", "onnx").InferenceSession(path)
+    runtime = import_extra("onnxruntime", "onnx")
+    # For a program that started it before importing this package.
+    runtime.disable_telemetry_events()
+    session = runtime.InferenceSession(path)
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})[0]
 
 
@@ -110,6 +113,7 @@ FORMATS = {
         _write_onnx,
         _load_onnx,
         "onnxruntime, NumPy and Pillow",
+        'import os\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports its use\n'
         "import onnxruntime",
         'probabilities = onnxruntime.InferenceSession({file}).run(None, {{"{input}": batch}})[0]',
         (("tf2onnx", "onnx"), ("onnxruntime", "onnx")),

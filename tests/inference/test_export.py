@@ -1,7 +1,9 @@
+import os
 import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,8 @@ from oscc_tl import UserError
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.terminal.errors import RunFailed
-from tests.tiny import TINY, planted, probabilities_in
+from tests.sharing.marks import GUARD, files_in, marks_in
+from tests.tiny import ROOT, TINY, planted, probabilities_in
 
 NAMES = {"keras": "m.keras", "savedmodel": "m", "onnx": "m.onnx", "litert": "m.tflite"}
 
@@ -29,6 +32,9 @@ def real_backbone_run(tiny_set, tmp_path_factory):
 
 def check_export(run, kind, out, size):
     oscc_tl.export(run, format=kind, out=out)
+    assert not marks_in(
+        *files_in(out.parent), paths=[ROOT, Path(sys.prefix), run.parent, out.parent]
+    )
     images = np.array([planted(np.random.default_rng(n), n, 9)[:size, :size] for n in range(3)])
     images[0] = (200, 100, 50)
     expected = TrainedRun(run).score(images).probabilities
@@ -56,9 +62,10 @@ def test_the_cards_lines_reproduce_predict_without_this_package(tiny_run, kind, 
     expected = probabilities_in(
         oscc_tl.predict(tiny_run, tmp_path / "tile.png", out=tmp_path / "p.csv")
     )
-    code = "import sys; sys.modules.update(oscc_tl=None, keras=None, tensorflow=None)\n"
+    code = GUARD + "sys.modules.update(oscc_tl=None, keras=None, tensorflow=None)\n"
     code += re.search(r"```python\n(.*?)```", card, re.S)[1]
-    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    theirs = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=theirs)
     np.testing.assert_allclose(list(eval(printed).values()), expected[0], atol=1e-3)
 
 

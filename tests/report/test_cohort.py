@@ -19,7 +19,7 @@ def run(tmp_path_factory):
     held_out.rows.loc[12, "label"] = "OSCC"
     write_run(folder, record, held_out)
     # The oldest patient has most of the tiles, which must not move the median.
-    ages = ["30", "40", "50", "60,5", "70", "80", "unknown", *["90"] * 10]
+    ages = ["30", "40", "50", "60,5", "70", "80", "elderly", *["90"] * 10]
     train = pd.DataFrame({"age": ages, "group": [f"t{min(n, 7)}" for n in range(17)]})
     train = train.assign(path=[f"{n}.png" for n in range(17)], label="OSCC", split="train")
     train["site"] = ["11", "05", "05", "05", *["18"] * 13]

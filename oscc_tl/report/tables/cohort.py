@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.column_kinds import NO_VALUE, number_in
+from oscc_tl.data.column_kinds import number_in
+from oscc_tl.data.no_value import without_value
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.sharing.key import OTHER, owners_of
@@ -129,7 +130,7 @@ def _described(
     name: str, cells: pd.Series, measured: bool, everyone: pd.Series, parts: list[pd.Series]
 ) -> Iterator[list[str]]:
     """`everyone` and each of `parts` give the unit of each of their rows."""
-    cells = cells.mask(cells.str.casefold().isin(NO_VALUE))
+    cells = cells.mask(without_value(cells))
     values = sorted(set(cells.dropna()), key=lambda text: (len(text) * text[:1].isdigit(), text))
     numbers = cells.map({text: number_in(text) for text in values}).astype(float)
     absent = "missing"

@@ -8,20 +8,21 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.column_kinds import (
-    NO_VALUE,
     Kind,
     column_kind,
     names_people,
     number_in,
     plain_values,
 )
+from oscc_tl.data.no_value import means_no_value
 from oscc_tl.runs.metrics import Metrics, row_kind
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.runs.record import RunRecord
 
 OTHER = "other"
 _OURS = ("label", "split", "fold")
-_OF_A_FILE = ("path", "group", "digest", "x", "y", "tiles", "tissue_rule", "microns_per_pixel")
+_OF_A_FILE = {"path", "group", "patient", "kept_together", "digest", "x", "y", "tiles"}
+_OF_A_FILE |= {"tissue_rule", "microns_per_pixel"}
 # A sheet may have these too, but not beside a tiler's.
 _OF_A_TILE = ("side", "tissue", "source")
 
@@ -50,7 +51,7 @@ class Key:
             kind, values = column_kind(name, rows[name], owners), set(rows[name].unique())
             if not kind and name not in named:
                 continue
-            plain = {value for value in values if value.casefold() in NO_VALUE}
+            plain = set(filter(means_no_value, values))
             if kind == "measurement":
                 plain |= {value for value in values if np.isfinite(number_in(value))}
             elif not names_people(name):
