@@ -12,7 +12,7 @@ import keras
 from oscc_tl.models.pretrained import timm_vit
 from oscc_tl.models.pretrained.repositories import read_config
 from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, KerasWeights, Source
-from oscc_tl.models.pretrained.tensors import SUFFIXES, Misfit, Tensors
+from oscc_tl.models.pretrained.tensors import SUFFIXES, Misfit, Tensors, files_of
 from oscc_tl.models.row import Backbone
 from oscc_tl.runs.record import WeightsRecord
 from oscc_tl.settings import Settings
@@ -102,8 +102,13 @@ def fetch_weights(row: Backbone, settings: Settings) -> tuple[Backbone, Path, We
     else:
         source = FolderWeights(path if path.is_dir() else path.parent)
         file = source.fetch() if path.is_dir() else path
-    with file.open("rb") as content:
-        record.sha256 = hashlib.file_digest(content, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    for shard in files_of(file):
+        if not shard.is_file():
+            raise UserError(f"{shard} is missing, though {file.name} lists it. Put it there.")
+        with shard.open("rb") as content:
+            hashlib.file_digest(content, lambda: digest)
+    record.sha256 = digest.hexdigest()
 
     transformer = row.transformer
     if transformer is None or isinstance(source, KerasWeights):

@@ -116,6 +116,9 @@ _VIT_BASE = Transformer(768, 12, 12, 16, 3072, layer_scale=False, epsilon=1e-12)
 _VIT_LARGE = Transformer(1024, 24, 16, 16, 4096)
 _GIANT = Transformer(1536, 40, 24, 14, 4096, "swiglu")
 _BASE_WITH_REGISTERS = Transformer(768, 12, 12, 14, 2048, "swiglu", registers=4)
+_VIT_SMALL = Transformer(384, 12, 6, 16, 1536, layer_scale=False)
+_VIRCHOW = Transformer(1280, 32, 16, 14, 3416, "swiglu", pooling="class and patches")
+_HIBOU = scaling_of((0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816))
 _OPTIMUS = scaling_of((0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517))
 
 BACKBONES = {
@@ -167,25 +170,41 @@ BACKBONES = {
         replace(_GIANT, pooling="class and patches"),
         "tf",
     ),
-    "hibou-b": _pathology(
-        "histai/hibou-b",
+    "hibou-b": _pathology("histai/hibou-b", APACHE, "transformers", _BASE_WITH_REGISTERS, _HIBOU),
+    "hibou-l": _pathology(
+        "histai/hibou-L",
         APACHE,
         "transformers",
-        _BASE_WITH_REGISTERS,
-        scaling_of((0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816)),
+        Transformer(1024, 24, 16, 14, 2736, "swiglu", registers=4),
+        _HIBOU,
+    ),
+    "kaiko-small": _pathology(
+        "1aurent/vit_small_patch16_224.kaiko_ai_towards_large_pathology_fms",
+        "Kaiko non-commercial licence",
+        "timm",
+        _VIT_SMALL,
+        "tf",
+    ),
+    "lunit-small": _pathology(
+        "1aurent/vit_small_patch16_224.lunit_dino",
+        "Lunit non-commercial licence",
+        "timm",
+        _VIT_SMALL,
+        scaling_of((0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464)),
     ),
     "uni": _pathology("MahmoodLab/UNI", NON_COMMERCIAL, "timm", _VIT_LARGE),
     "uni2-h": _pathology(
         "MahmoodLab/UNI2-h", NON_COMMERCIAL, "timm", replace(_GIANT, depth=24, registers=8)
     ),
+    "virchow": _pathology("paige-ai/Virchow", APACHE, "timm", _VIRCHOW),
     "virchow2": _pathology(
-        "paige-ai/Virchow2",
-        NON_COMMERCIAL,
-        "timm",
-        Transformer(1280, 32, 16, 14, 3416, "swiglu", registers=4, pooling="class and patches"),
+        "paige-ai/Virchow2", NON_COMMERCIAL, "timm", replace(_VIRCHOW, registers=4)
     ),
     "h-optimus-0": _pathology(
         "bioptimus/H-optimus-0", APACHE, "timm", replace(_GIANT, registers=4), _OPTIMUS
+    ),
+    "h-optimus-1": _pathology(
+        "bioptimus/H-optimus-1", NON_COMMERCIAL, "timm", replace(_GIANT, registers=4), _OPTIMUS
     ),
     "h0-mini": _pathology(
         "bioptimus/H0-mini", NON_COMMERCIAL, "timm", _BASE_WITH_REGISTERS, _OPTIMUS

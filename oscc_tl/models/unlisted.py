@@ -7,17 +7,24 @@ from typing import Any
 
 from oscc_tl.models.architectures.transformer import Transformer
 from oscc_tl.models.pretrained import timm_vit, transformers_vit
-from oscc_tl.models.pretrained.repositories import read_config, read_licence, read_scaling
+from oscc_tl.models.pretrained.repositories import (
+    read_config,
+    read_input_size,
+    read_licence,
+    read_scaling,
+)
 from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, Repository
 from oscc_tl.models.pretrained.tensors import Misfit
+from oscc_tl.models.recognising import Likeness, recognised
 from oscc_tl.models.row import Backbone, Layout, transformer_row
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.settings.model_names import HUB_PREFIX
-from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import UserError
 
 USUAL_SIZE = 224
-_warn_once = cache(warn)
+_say_once, _warn_once = cache(say), cache(warn)
+_VECTORS = {"class": "the class token", "class and patches": "the class token and patches' mean"}
 _BY_REPOSITORY = {
     row.weights.repository.lower(): replace(row, other=None)
     for first in BACKBONES.values()
@@ -32,7 +39,7 @@ _BY_TIMM_ARCHITECTURE = {
 }
 
 
-def unlisted_row(model: str) -> Backbone:
+def unlisted_row(model: str, recognise: bool = True) -> Backbone:
     """Reads the small files that describe the model, and not its weights."""
     repository: Repository
     if model.startswith(HUB_PREFIX):
@@ -49,24 +56,25 @@ def unlisted_row(model: str) -> Backbone:
     if not config:
         raise UserError(f"{model} has no config.json. Check the name. {instead}")
     try:
-        return _described(replace(repository, licence=read_licence(repository, config)), config)
+        licensed = replace(repository, licence=read_licence(repository, config))
+        return _described(model, licensed, config, recognise)
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"{model} cannot be used: {error}. {instead}") from error
 
 
-def _described(repository: Repository, config: dict[str, Any]) -> Backbone:
+def _described(
+    model: str, repository: Repository, config: dict[str, Any], recognise: bool
+) -> Backbone:
     kind = str(config.get("architecture") or config.get("model_type"))
     layout: Layout
     if kind in _BY_TIMM_ARCHITECTURE and not config.get("model_args"):
-        scaling = _scaling(repository, config)
-        return replace(_BY_TIMM_ARCHITECTURE[kind], weights=repository, scaling=scaling)
+        row, scaling = _BY_TIMM_ARCHITECTURE[kind], _scaling(repository, config)
+        size = _input_size(model, repository, config, row.image_size)
+        return replace(row, weights=repository, scaling=scaling, image_size=size)
     if timm_vit.ARCHITECTURE.fullmatch(kind):
         layout, transformer = "timm", timm_vit.describe(config)
-        usual = config.get("pretrained_cfg", {}).get("input_size", [USUAL_SIZE])
-        trained_size = config.get("model_args", {}).get("img_size", usual)
     elif kind in transformers_vit.MODEL_TYPES:
         layout, transformer = "transformers", transformers_vit.describe(config)
-        trained_size = config.get("image_size", USUAL_SIZE)
     else:
         raise Misfit(
             f"it is of the kind {kind}, and the known ones are Transformers' "
@@ -74,10 +82,41 @@ def _described(repository: Repository, config: dict[str, Any]) -> Backbone:
             f"{', '.join(_BY_TIMM_ARCHITECTURE)}"
         )
     _check(transformer)
-    size = trained_size[-1] if isinstance(trained_size, list) else trained_size
+    if recognise and (likeness := recognised(repository, config, layout, transformer)):
+        return _copy_of(likeness, model, repository, transformer)
     # DINOv2 and its kin hold positions for 518 px, and are used at the usual size.
-    size = USUAL_SIZE if size == 518 else size
+    usual = config.get("image_size", USUAL_SIZE)
+    size = _input_size(model, repository, config, USUAL_SIZE if usual == 518 else usual)
+    _say_once(
+        f"{model} is no model of our table, so its vector is taken to be "
+        f"{_VECTORS[transformer.pooling]}, of the whole tile without a crop."
+    )
     return transformer_row(transformer, repository, layout, _scaling(repository, config), size)
+
+
+def _copy_of(
+    likeness: Likeness, model: str, repository: Repository, described: Transformer
+) -> Backbone:
+    name, row, named = likeness
+    assert row.transformer and row.weights
+    if named:  # A copy is still bound by its makers' terms.
+        repository = replace(repository, licence=row.weights.licence)
+    _say_once(
+        f"{model} {'is a copy of' if named else 'has the network of'} {name}, and is read as that: "
+        f"{row.image_size} px, its scaling, and {_VECTORS[row.transformer.pooling]}."
+    )
+    transformer = replace(row.transformer, epsilon=described.epsilon)
+    return replace(row, weights=repository, transformer=transformer, build=transformer.build)
+
+
+def _input_size(model: str, repository: Repository, config: dict[str, Any], usual: int) -> int:
+    stated = read_input_size(repository, config)
+    _say_once(
+        f"{model} states an input of {stated} px, which --image-size changes."
+        if stated
+        else f"{model} states no input size, so it is taken to be {usual} px."
+    )
+    return stated or int(usual)
 
 
 def _check(transformer: Transformer) -> None:

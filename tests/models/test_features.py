@@ -1,5 +1,6 @@
 """Features against timm's and Transformers', which references/make.py stored."""
 
+import json
 import os
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from oscc_tl import UserError
 from oscc_tl.models.memory import shapes_only
 from oscc_tl.models.row import transformer_row
 from oscc_tl.models.table import BACKBONES
+from oscc_tl.models.unlisted import unlisted_row
 from tests.models.building import REFERENCES, build, feature_map, vector, write_model
 from tests.models.references.inputs import waves
 
@@ -41,6 +43,16 @@ def test_a_folder_of_a_known_layout_at_a_size_that_it_was_not_trained_at(name, t
     assert_agrees(vector(network), expected["class"] + expected["patches"] * with_patches)
 
 
+def shrink_row(name, monkeypatch):
+    """Gives the row the sizes of its tiny reference."""
+    row, shapes = BACKBONES[name], TINY[name]["shapes"]
+    last = [shape for n, shape in shapes.items() if len(shape) == 2 and "mask" not in n]
+    hidden = max(inputs for outputs, inputs in last if outputs == 24)
+    small = replace(row.transformer, width=24, depth=2, heads=3, hidden=hidden)
+    shrunk = transformer_row(small, row.weights, row.layout, row.scaling, own_vector=True)
+    monkeypatch.setitem(BACKBONES, name, shrunk)
+
+
 @pytest.mark.parametrize("name", PATHOLOGY)
 @pytest.mark.slow
 def test_a_pathology_row_is_its_makers_network(name, tmp_path, monkeypatch):
@@ -50,21 +62,65 @@ def test_a_pathology_row_is_its_makers_network(name, tmp_path, monkeypatch):
         block = replace(whole, depth=1).build(64).get_layer("block0")
     assert reference["full"] == {"heads": whole.heads, "blocks": whole.depth * block.count_params()}
 
-    last = [
-        shape for n, shape in reference["shapes"].items() if len(shape) == 2 and "mask" not in n
-    ]
-    hidden = max(inputs for outputs, inputs in last if outputs == 24)
-    small = replace(whole, width=24, depth=2, heads=3, hidden=hidden)
-    shrunk = transformer_row(small, row.weights, row.layout, row.scaling, own_vector=True)
-    monkeypatch.setitem(BACKBONES, name, shrunk)
+    shrink_row(name, monkeypatch)
     size, expected = max(reference["features"].items(), key=lambda item: int(item[0]))
     images = waves(int(size))
     if name == "gigapath":
         images = np.pad(images, [(0, 0), (5, 5), (5, 5), (0, 0)])
     network = build(model=name, weights=write_model(tmp_path, name), image_size=images.shape[1])
-    with_patches = name in ("midnight", "virchow2")
+    with_patches = name in ("midnight", "virchow", "virchow2")
     assert_agrees(vector(network, images), expected["class"] + expected["patches"] * with_patches)
     assert network.record.weights.licence == row.weights.licence
+
+
+@pytest.mark.parametrize("name", PATHOLOGY)
+def test_a_folder_of_a_named_model_gets_its_row(name, tmp_path, monkeypatch):
+    for each in PATHOLOGY:
+        shrink_row(each, monkeypatch)
+    row = BACKBONES[name]
+    folder = tmp_path / f"models--{row.weights.repository.replace('/', '--')}/snapshots/c0ffee"
+    copy = unlisted_row(write_model(folder, name))
+    assert replace(copy.transformer, epsilon=row.transformer.epsilon) == row.transformer
+    assert (copy.scaling, copy.weights.licence) == (row.scaling, row.weights.licence)
+    # Under any name, unless it is the plain ViT.
+    renamed = unlisted_row(str(folder.rename(tmp_path / "encoder")))
+    assert renamed.own_vector == row.transformer.layer_scale
+    assert renamed.transformer.pooling == row.transformer.pooling
+    assert renamed.weights.licence == "not known"
+
+
+@pytest.mark.parametrize(("name", "with_patches"), [("virchow2", True), ("phikon-v2", False)])
+def test_a_folder_gives_its_rows_vector(name, with_patches, tmp_path, monkeypatch, capsys):
+    shrink_row(name, monkeypatch)
+    size, expected = max(TINY[name]["features"].items(), key=lambda item: int(item[0]))
+    flags = {"model": write_model(tmp_path / "mine", name), "image_size": int(size)}
+    assert_agrees(vector(build(**flags)), expected["class"] + expected["patches"] * with_patches)
+    assert f"has the network of {name}" in capsys.readouterr().out
+    # As runs of format 2 read it.
+    earlier = unlisted_row(flags["model"], recognise=False)
+    assert (earlier.transformer.pooling == "class") == with_patches
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "stated", "size"),
+    [
+        ("phikon", "preprocessor_config.json", {"size": {"height": 448, "width": 448}}, 448),
+        ("midnight", "preprocessor_config.json", {"size": 256, "crop_size": {"height": 112}}, 112),
+        ("midnight", "config.json", {"image_size": 518}, 224),
+        (
+            "uni",
+            "config.json",
+            {"model_args": {}, "pretrained_cfg": {"input_size": [3, 9, 96]}},
+            96,
+        ),
+    ],
+)
+def test_other_models_get_the_size_that_they_state(name, file, stated, size, tmp_path, capsys):
+    write_model(tmp_path, name)
+    (tmp_path / file).write_text(json.dumps(TINY[name]["files"][file] | stated))
+    assert unlisted_row(str(tmp_path), recognise=False).image_size == size
+    said = capsys.readouterr().out
+    assert f"{size} px" in said and "class token" in said
 
 
 @pytest.mark.slow
@@ -84,6 +140,8 @@ def test_published_weights(name):
     skip_unless_asked(name)
     reference = REFERENCES["real"][name]
     flags = {"weights": "timm"} if name in BACKBONES and BACKBONES[name].other else {}
+    if name.startswith("hf:"):  # It states 518 px.
+        flags["image_size"] = reference["size"]
     try:
         network = build(model=name, head="paper" if "fc2" in reference else "pool", **flags)
     except UserError as error:

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import shutil
 import socket
-import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -23,6 +24,8 @@ from oscc_tl.settings import Settings
 from tests.models.building import REFERENCES, build, tensors_of, vector, write_model
 from tests.models.conftest import COMMIT
 from tests.tiny import TINY, record_of
+
+TORCH_FILES = Path(__file__).parents[1] / "storage/torch_files"
 
 
 def one_convolution(size):
@@ -171,25 +174,59 @@ def test_a_failed_download_says_what_to_fetch(server, monkeypatch):
         build(model="resnet18")
 
 
-def test_a_pytorch_file_asks_for_the_extra_before_its_download(server, monkeypatch):
-    folder = Path(write_model(server.folder / "lab/model/resolve/main", "uni"))
-    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(UserError, match=r"\[torch\]"):
-        build(model="hf:lab/model")
-    assert not any(path.endswith(".bin") for path in server.asked)
+def test_a_rate_limit_is_called_one(server, monkeypatch):
+    def limited(*args, **kwargs):
+        refusal = OSError()
+        refusal.response = SimpleNamespace(status_code=429)
+        raise FileNotFoundError from refusal
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", limited)
+    with pytest.raises(UserError, match=r"rate limit.*Wait"):
+        build(model="resnet18")
 
 
 def test_a_pytorch_file_is_read_as_plain_tensors(tmp_path):
-    torch = pytest.importorskip("torch", reason="PyTorch is an extra")
-    expected = vector(build(model=write_model(tmp_path, "uni")))
+    halved = {n: t.astype("float16") for n, t in tensors_of(REFERENCES["tiny"]["uni"]).items()}
+    expected = vector(build(model=write_model(tmp_path, "uni", halved)))
     (tmp_path / "model.safetensors").unlink()
-    tensors = {name: torch.tensor(t) for name, t in tensors_of(REFERENCES["tiny"]["uni"]).items()}
-    torch.save(tensors, tmp_path / "pytorch_model.bin")
+    shutil.copy(TORCH_FILES / "tiny-uni.bin", tmp_path / "pytorch_model.bin")
     np.testing.assert_array_equal(vector(build(model=str(tmp_path))), expected)
-    torch.save(torch.nn.Linear(2, 2), tmp_path / "pytorch_model.bin")
+    shutil.copy(TORCH_FILES / "model.pt", tmp_path / "pytorch_model.bin")
     with pytest.raises(UserError, match="plain tensors"):
         build(model=str(tmp_path))
+
+
+def test_shards_load_from_a_repository_or_a_folder(server):
+    folder = server.folder / "lab/model/resolve/main"
+    expected = vector(build(model=write_model(folder, "phikon")))
+    (folder / "model.safetensors").unlink()
+    tensors = tensors_of(REFERENCES["tiny"]["phikon"])
+    shard_of = {name: f"model-{n % 2}.safetensors" for n, name in enumerate(tensors)}
+    for shard in set(shard_of.values()):
+        save_file({n: t for n, t in tensors.items() if shard_of[n] == shard}, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
+    shutil.copytree(folder, folder.with_name(COMMIT))
+    network = build(model="hf:lab/model")
+    np.testing.assert_array_equal(vector(network), expected)
+    both = b"".join((folder / f"model-{n}.safetensors").read_bytes() for n in (0, 1))
+    assert network.record.weights.sha256 == hashlib.sha256(both).hexdigest()
+    (folder / "model-1.safetensors").unlink()
+    with pytest.raises(UserError, match=r"model-1.safetensors is missing"):
+        build(model=str(folder))
+
+
+def test_what_timm_cached_works_offline(server, monkeypatch):
+    from huggingface_hub import constants, hf_hub_download
+
+    folder = Path(write_model(server.folder / "lab/model/resolve/main", "uni"))
+    shutil.copy(TORCH_FILES / "tiny-uni.bin", folder / "pytorch_model.bin")
+    (folder / "README.md").write_text("---\nlicense: mit\n---\n")
+    for name in ("config.json", "pytorch_model.bin"):
+        hf_hub_download("lab/model", name)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    server.asked.clear()
+    assert build(model="hf:lab/model").record.weights.source.endswith("pytorch_model.bin")
+    assert not server.asked
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

@@ -11,7 +11,7 @@ from oscc_tl.transforms.scaling import scaling_of
 
 def read_config(repository: Repository, name: str = "config.json") -> dict[str, Any]:
     """Empty where there is no such file."""
-    file = repository.file(name)
+    file = repository.small_file(name)
     try:
         return dict(json.loads(file.read_bytes())) if file else {}
     except (ValueError, TypeError) as error:
@@ -30,9 +30,23 @@ def read_scaling(repository: Repository, config: dict[str, Any]) -> str | None:
     return None
 
 
+def read_input_size(repository: Repository, config: dict[str, Any]) -> int | None:
+    """The side of the pictures that the model's own library would hand it."""
+    if "architecture" in config:
+        size = config.get("model_args", {}).get("img_size")
+        size = size or config.get("pretrained_cfg", config).get("input_size")
+    else:
+        processor = read_config(repository, "preprocessor_config.json")
+        crop = processor.get("crop_size") if processor.get("do_center_crop", True) else None
+        size = crop or processor.get("size")
+    if isinstance(size, dict):
+        size = size.get("height") or size.get("shortest_edge")
+    return int(size[-1] if isinstance(size, list) else size) if size else None
+
+
 def read_licence(repository: Repository, config: dict[str, Any]) -> str:
     """From the header of the model's card, or else from timm's config.json."""
-    card = repository.file("README.md")
+    card = repository.small_file("README.md")
     header = card.read_text("utf-8-sig", "replace").partition("\n---")[0] if card else ""
     fields = dict(re.findall(r"^(license|license_name):[\s'\"-]*([\w.+-]+)", header, re.MULTILINE))
     in_config = config.get("pretrained_cfg", config).get("license")

@@ -6,15 +6,17 @@ import threading
 import urllib.request
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import keras
 
-from oscc_tl.terminal.errors import UserError, import_extra
+from oscc_tl.models.pretrained.tensors import files_of
+from oscc_tl.terminal.errors import UserError
 
 KERAS_STORAGE = "https://storage.googleapis.com/tensorflow/keras-applications/"
 SAFETENSORS, PYTORCH = "model.safetensors", "pytorch_model.bin"
+_WEIGHTS = (SAFETENSORS, f"{SAFETENSORS}.index.json", PYTORCH, f"{PYTORCH}.index.json")
 # How long a source may take to answer where another could serve instead.
 PATIENCE_SECONDS = 6.0
 
@@ -93,11 +95,22 @@ class HubWeights:
 
         return try_to_load_from_cache(self.repository, name, revision=self.revision)
 
-    def reachable(self) -> bool:
+    def _cached_weights(self) -> str | None:
+        return next((name for name in _WEIGHTS if isinstance(self._in_cache(name), str)), None)
+
+    def _answers_for(self, name: str) -> bool:
         from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-        url = hf_hub_url(self.repository, SAFETENSORS, revision=self.revision)
-        return bool(self._in_cache(SAFETENSORS)) or _answers(lambda: get_hf_file_metadata(url))
+        url = hf_hub_url(self.repository, name, revision=self.revision)
+        return _answers(lambda: get_hf_file_metadata(url))
+
+    def reachable(self) -> bool:
+        return bool(self._cached_weights()) or self._answers_for(SAFETENSORS)
+
+    def small_file(self, name: str) -> Path | None:
+        """Like `file`, but offline, a model that another program cached does without it."""
+        cached = None if self._in_cache(name) else self._cached_weights()
+        return None if cached and not self._answers_for(cached) else self.file(name)
 
     def file(self, name: str) -> Path | None:
         """One of the repository's files, or None where it has none of that name."""
@@ -115,15 +128,14 @@ class HubWeights:
             raise UserError(self._advice(error)) from error
 
     def fetch(self) -> Path:
-        file = self.file(SAFETENSORS)
+        page, cached = f"https://huggingface.co/{self.repository}", self._cached_weights()
+        file = next(filter(None, map(self.file, [cached] if cached else _WEIGHTS)), None)
         if file is None:
-            import_extra("torch", "torch")
-            file = self.file(PYTORCH)
-        if file is None:
-            raise UserError(
-                f"https://huggingface.co/{self.repository} has no {SAFETENSORS} or {PYTORCH}. "
-                "Check the name."
-            )
+            raise UserError(f"{page} has no {SAFETENSORS} or {PYTORCH}. Check the name.")
+        same_commit = replace(self, revision=file.parent.name)
+        for shard in files_of(file):
+            if not (shard.is_file() or same_commit.file(shard.name)):
+                raise UserError(f"{page} lacks {shard.name}, which its {file.name} lists.")
         return file
 
     @staticmethod
@@ -148,6 +160,11 @@ class HubWeights:
         )
         if isinstance(error, GatedRepoError):
             return f"{self.repository} is gated: its makers must grant you access. {steps}"
+        if _status(error) == 429:
+            return (
+                f"Hugging Face's rate limit was reached (HTTP 429) for {self.repository}. Wait "
+                "five minutes and repeat this command. `hf auth login` raises the limit."
+            )
         if _status(error) in (401, 403, 404):
             return (
                 f"Access to {self.repository} was refused (HTTP {_status(error)}). Check the name. "
@@ -183,11 +200,11 @@ class FolderWeights:
     def reachable(self) -> bool:
         return True
 
-    def file(self, name: str) -> Path | None:
+    def small_file(self, name: str) -> Path | None:
         return self.folder / name if (self.folder / name).is_file() else None
 
     def fetch(self) -> Path:
-        if file := self.file(SAFETENSORS) or self.file(PYTORCH):
+        if file := next(filter(None, map(self.small_file, _WEIGHTS)), None):
             return file
         raise UserError(f"{self.folder} has no {SAFETENSORS} or {PYTORCH}. Put the weights there.")
 

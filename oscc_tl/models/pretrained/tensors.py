@@ -1,26 +1,43 @@
 """Reads a PyTorch model's tensors one at a time, and keeps count of those that were used."""
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from keras import layers
 
-from oscc_tl.terminal.errors import import_extra, some_of
+from oscc_tl.storage.torch_files import NotPlainArrays, StoredArray, read_arrays
+from oscc_tl.terminal.errors import UserError, some_of
 
-SUFFIXES = (".safetensors", ".bin", ".pt", ".pth")
+# The last is the index of a model that is stored in several files.
+SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")
 
 
 class Misfit(ValueError):
     """The file's tensors are not those of the network."""
 
 
+def files_of(weights: Path) -> list[Path]:
+    """The file itself, or the shards that it is the index of."""
+    if weights.suffix != ".json":
+        return [weights]
+    try:
+        names = set(json.loads(weights.read_bytes())["weight_map"].values())
+        return [weights.with_name(name) for name in sorted(names)]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"{weights} is no index of shards. Download it again.") from error
+
+
 class Tensors:
-    def __init__(self, file: Path) -> None:
-        read = _safetensors if file.suffix == ".safetensors" else _pytorch
-        self.shapes, self._read = read(file)
+    def __init__(self, weights: Path) -> None:
+        self._stored: dict[str, StoredArray] = {}
+        for file in files_of(weights):
+            self._stored |= (_safetensors if file.suffix == ".safetensors" else _pytorch)(file)
+        self.shapes = {name: stored.shape for name, stored in self._stored.items()}
         self._unused = set(self.shapes)
 
     def shape(self, name: str) -> tuple[int, ...]:
@@ -32,7 +49,7 @@ class Tensors:
         if self.shape(name) != shape:
             raise Misfit(f"the tensor {name} has the shape {self.shapes[name]}, not {shape}")
         self._unused.discard(name)
-        return self._read(name).astype("float32", copy=False)
+        return self._stored[name].read().astype("float32", copy=False)
 
     def ignore(self, pattern: str) -> None:
         """Mark tensors that have no part in the features, such as a classifier's."""
@@ -53,7 +70,6 @@ class Tensors:
 
 
 Converter = Callable[[Mapping[str, Any], Tensors], None]
-_Opened = tuple[dict[str, tuple[int, ...]], Callable[[str], np.ndarray]]
 _PARTS = {
     "kernel": "weight",
     "gamma": "weight",
@@ -71,7 +87,7 @@ def _axes(layer: layers.Layer, rank: int) -> tuple[int, ...]:
     return (1, 0) if rank == 2 else (0,)
 
 
-def _safetensors(file: Path) -> _Opened:
+def _safetensors(file: Path) -> dict[str, StoredArray]:
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -79,14 +95,12 @@ def _safetensors(file: Path) -> _Opened:
     except SafetensorError as error:
         raise Misfit(f"it is damaged or cut short: {error}") from error
     names = content.keys()
-    return {name: tuple(content.get_slice(name).get_shape()) for name in names}, content.get_tensor
+    shapes = {name: tuple(content.get_slice(name).get_shape()) for name in names}
+    return {name: StoredArray(shapes[name], partial(content.get_tensor, name)) for name in names}
 
 
-def _pytorch(file: Path) -> _Opened:
-    torch = import_extra("torch", "torch")
+def _pytorch(file: Path) -> dict[str, StoredArray]:
     try:
-        content = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-        shapes = {name: tuple(tensor.shape) for name, tensor in content.items()}
-    except Exception as error:
-        raise Misfit("it is damaged, or holds more than a state_dict's plain tensors") from error
-    return shapes, lambda name: content[name].detach().float().numpy()
+        return read_arrays(file)
+    except NotPlainArrays as error:
+        raise Misfit(str(error)) from error

@@ -76,6 +76,13 @@ def completed(described: Transformer, tensors: Tensors) -> Transformer:
     )
 
 
+def as_stored(described: Transformer, tensors: Tensors) -> Transformer:
+    """What the tensors show, however little config.json says. They do not show the heads."""
+    width, _, patch, _ = tensors.shape("patch_embed.proj.weight")
+    depth = sum(name.endswith(".attn.qkv.weight") for name in tensors.shapes)
+    return completed(replace(described, width=width, depth=depth, patch=patch), tensors)
+
+
 def _load_tokens(tokens: Any, tensors: Tensors) -> None:
     tensors.fill(tokens.projection, "patch_embed.proj")
     leading = tensors.take("cls_token", 1, 1, tokens.width)[0]

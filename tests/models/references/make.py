@@ -22,6 +22,7 @@ IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HALF = (0.5,) * 3, (0.5,) * 3
 HIBOU = (0.7068, 0.5755, 0.722), (0.195, 0.2316, 0.1816)
 OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+LUNIT = (0.70322989, 0.53606487, 0.66096631), (0.21716536, 0.26081574, 0.20723464)
 SWIGLU = {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
 SCALED = {"init_values": 1e-5}
 
@@ -42,6 +43,10 @@ TIMM_VITS = {
         IMAGENET,
     ),
     "h-optimus-0": ("vit_giant_patch14_reg4_dinov2", {}, {}, OPTIMUS),
+    "h-optimus-1": ("vit_giant_patch14_reg4_dinov2", {}, {}, OPTIMUS),
+    "virchow": ("vit_huge_patch14_224", SCALED | {"mlp_ratio": 5.3375}, SWIGLU, IMAGENET),
+    "kaiko-small": ("vit_small_patch16_224", {}, {}, HALF),
+    "lunit-small": ("vit_small_patch16_224", {}, {}, LUNIT),
     "h0-mini": ("vit_base_patch14_reg4_dinov2", {"mlp_ratio": 5.33334}, SWIGLU, OPTIMUS),
     "gigapath": ("vit_giant_patch14_dinov2", {"patch_size": 16}, {}, IMAGENET),
 }
@@ -54,6 +59,7 @@ TRANSFORMERS_VITS = {
     "phikon-v2": ("Dinov2Model", LARGE | {"patch_size": 16}, IMAGENET),
     "midnight": ("Dinov2Model", GIANT | GATED, HALF),
     "hibou-b": ("Dinov2WithRegistersModel", GATED | {"num_register_tokens": 4}, HIBOU),
+    "hibou-l": ("Dinov2WithRegistersModel", LARGE | GATED | {"num_register_tokens": 4}, HIBOU),
 }
 RANDOM_CONVOLUTIONAL = {
     "vgg19": "vgg19.tv_in1k",
