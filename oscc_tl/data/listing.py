@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.bags import is_bag
+from oscc_tl.data.bags import bags_or_images, is_bag
 from oscc_tl.data.labels import natural_order, unify_spellings
 from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns, read_manifest
 from oscc_tl.data.tables.spreadsheet import MAX_ROWS, Source, title_of
@@ -80,11 +80,12 @@ def absolute(path: str | Path) -> Path:
 def list_folder(folder: Path, labelled: bool = True) -> Listing:
     """Class folders, or split folders of such. Unless `labelled`, loose files get no label."""
     manifest = folder / "manifest.csv"
-    files = without_own_output(folder, find_images(folder, include_slides=True))
-    if not files:
-        files = without_own_output(folder, filter(is_bag, walk(folder)))
-        if files and manifest.is_file():
-            return list_manifest(manifest, labelled=labelled)
+    files, warnings = bags_or_images(
+        without_own_output(folder, filter(is_bag, walk(folder))),
+        without_own_output(folder, find_images(folder, include_slides=True)),
+    )
+    if files and is_bag(files[0]) and manifest.is_file():
+        return list_manifest(manifest, labelled=labelled)
     if not files:
         raise UserError(
             f"{folder} holds no images or bags, apart from what oscc_tl itself wrote. "
@@ -111,7 +112,7 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
     )
     if depth:
         table["split"] = [SPLIT_NAMES.get(parts[0].strip().lower(), "") for parts in below]
-    listing = Listing(table)
+    listing = Listing(table, warnings=warnings)
     loose = table["label"] == ""
     if loose.all() and labelled:
         raise UserError(

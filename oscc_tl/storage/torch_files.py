@@ -17,7 +17,7 @@ import numpy as np
 
 MAX_STEPS = 2_000_000
 # NumPy has no bfloat16, which is the upper half of a float32.
-_BFLOAT16 = np.dtype("<u2")
+_BFLOAT16 = "<u2"
 _STORAGES = {"Float": "<f4", "Half": "<f2", "Double": "<f8", "BFloat16": _BFLOAT16, "Bool": "?"}
 _STORAGES |= {"Long": "<i8", "Int": "<i4", "Short": "<i2", "Char": "i1", "Byte": "u1"}
 _OLD_FORMAT_MARK = 0x1950A86A20F9469CFC6C
@@ -47,7 +47,7 @@ def _parsed(file: IO[bytes], storages: dict[str, np.dtype]) -> Any:
     """The next pickle in the file. The type of each storage that it names goes into `storages`."""
     stack: list[Any] = []
     marks: list[int] = []
-    memo: dict[int, Any] = {}
+    memo: dict[Any, Any] = {}
 
     def taken(count: int | None = None) -> list[Any]:
         """The last few or, without a count, all since the last mark."""
@@ -66,9 +66,9 @@ def _parsed(file: IO[bytes], storages: dict[str, np.dtype]) -> Any:
         elif name == "MARK":
             marks.append(len(stack))
         elif name.endswith("PUT") or name == "MEMOIZE":
-            memo[len(memo) if value is None else value] = stack[-1]  # type: ignore[index]
+            memo[len(memo) if value is None else value] = stack[-1]
         elif name.endswith("GET"):
-            stack.append(memo[value])  # type: ignore[index]
+            stack.append(memo[value])
         elif name.startswith("TUPLE"):
             stack.append(tuple(taken(int(name[5:] or 0))))
         elif name in ("APPEND", "APPENDS"):

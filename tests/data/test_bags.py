@@ -35,7 +35,7 @@ def test_we_write_what_trident_reads(tmp_path):
         assert file["features"].attrs["encoder"] == "uni"
     bag = read_bag(tmp_path / "a.h5")
     assert (bag.coords.tolist(), bag.unit, bag.tile_side) == (corners, "px", 512)
-    assert bag.attributes == {"encoder": "uni", "patch_size_level0": 512}
+    assert bag.attributes == {"encoder": "uni", "patch_size_level0": 512, "feat_type": "tile"}
 
 
 def test_stamps_layout(tmp_path):
@@ -50,7 +50,7 @@ def test_stamps_layout(tmp_path):
 def test_each_row_has_its_own_bag(bags):
     put(bags / "a" / "empty.h5", np.zeros((0, 6)))
     dataset = load(bags, None, skip_broken=True)
-    assert dataset.attributes == {"encoder": "uni", "microns_per_pixel": 0.5}
+    assert dataset.attributes == {"encoder": "uni", "microns_per_pixel": 0.5, "feat_type": "tile"}
     assert (dataset.width, dataset.microns_per_pixel, len(dataset.table)) == (6, 0.5, 12)
     for row, path in enumerate(dataset.table["path"]):
         expected = vectors(int(path[-5:-3]))
