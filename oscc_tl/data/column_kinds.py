@@ -23,7 +23,8 @@ _PERSONAL_HEADER = re.compile(
     r"\b(u?u?ids?|mrn|nhs|ssn|uhid|(number|num|no|nr)(?! of)|ref|dob|born|dated?|datum|fecha|nom"
     r"|nombre|initials|zip|plz|tel|notes?|text|file|folder|by|dr|gp|town|city|village|street)\b|#"
     r"|name|nummer|identif|accession|barcode|birth|phone|post ?(al )?code|address|mail|remark"
-    r"|comment|descri|doctor|surgeon|ologist|physician|clinician|consultant|reviewer|contact"
+    r"|[ck]omm?ent|merkung|remarq|observa[ct]i|descri|contact"
+    r"|doctor|surgeon|ologist|physician|clinician|consultant|reviewer|operator|technician"
     r"|^(pa[tcz]iente?|pt|case|subject|participant|person|slide|specimen|sample|biopsy|block"
     r"|record)s?( code| key)?$"
 )
