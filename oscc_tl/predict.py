@@ -31,6 +31,7 @@ def predict(
     group_pattern: flags.GroupPattern = None,
     group_blocks: flags.GroupBlocks = None,
     aggregate: flags.Aggregate = None,
+    prevalence: flags.Prevalence = None,
     microns_per_pixel: flags.ImageScale = None,
     training_microns_per_pixel: flags.TrainingScale = None,
     tile_size: flags.TileSize = None,
@@ -77,7 +78,9 @@ def predict(
 
         wanted = Wanted(output.folder / out.name, output.folder / details.name, embeddings, explain)
         with memory_advice("Close other programs that use it."):
-            table = run_prediction(open_run(run, aggregate, eight_views), sources, scale, wanted)
+            table = run_prediction(
+                open_run(run, aggregate, eight_views, prevalence), sources, scale, wanted
+            )
     say(f"Wrote {out}" + (f", and more in {details}" if details.exists() else ""))
     return table
 

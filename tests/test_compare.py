@@ -10,8 +10,7 @@ from oscc_tl import UserError, compare
 from oscc_tl.compare import main
 from oscc_tl.report import comparison_report
 from oscc_tl.runs.record import Calibration
-from oscc_tl.runs.results import HeldOut
-from tests.runs.simulated import TWO, make_held_out, make_record, write_run
+from tests.runs.simulated import TWO, HeldOut, make_held_out, make_record, write_run
 
 
 @pytest.fixture

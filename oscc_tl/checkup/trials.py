@@ -120,9 +120,9 @@ def attempt(trial: Trial, folder: Path) -> dict[str, Any]:
         return {"error": traceback.format_exc(limit=-3)}
     record = read_finished_record(out)
     assert record.calibration is not None
-    # Without the temperature, which on so few images magnifies any difference.
+    # Without the calibration, which on so few images magnifies any difference.
     calibrated = pd.read_csv(out / PREDICTIONS)[[f"p_{name}" for name in CLASSES]]
-    raw = calibrated**record.calibration.temperature
+    raw = (calibrated / record.calibration.cutoffs) ** record.calibration.temperature
     # A probe has no epochs to time.
     rate = IMAGES_PER_CLASS * len(CLASSES) / record.training.seconds
     if record.training.epochs_run:

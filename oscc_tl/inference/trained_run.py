@@ -12,19 +12,18 @@ import numpy as np
 from oscc_tl.inference.loading import load_model, shared_file
 from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.scorer import IMAGES_AT_ONCE, BagScorer, Scorer
-from oscc_tl.models.classifier import mean_of_heads
+from oscc_tl.models.classifier import mean_of_heads, output_layer
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.names import HEAD, MODEL
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.runs.results import run_calibration
-from oscc_tl.stats.calibration import probabilities_of
 
 Key = TypeVar("Key")
 
 
 @dataclass
 class Scores:
-    # Before the temperature of the run's `calibration`.
+    # Before the run's `calibration`.
     logits: np.ndarray
     probabilities: np.ndarray
     # The features of folds that have networks of their own stand side by side.
@@ -35,9 +34,14 @@ class Scores:
 
 class TrainedRun:
     def __init__(
-        self, folder: Path, eight_views: bool = False, batch_size: int | None = None
+        self,
+        folder: Path,
+        eight_views: bool = False,
+        batch_size: int | None = None,
+        prevalence: float | None = None,
     ) -> None:
         self.record = read_finished_record(folder)
+        self.target = self.record.target
         self.folders = model_folders(folder, self.record)
         settings, shared = self.record.settings, shared_file(self.folders[0])
         files = [shared] if shared else [member / MODEL for member in self.folders]
@@ -52,16 +56,15 @@ class TrainedRun:
         self.explains = all(scorer.explains for scorer in self._scorers)
         self.attends = any(isinstance(s, BagScorer) and s.attends for s in self._scorers)
         self._familiar = [Familiar.load(member) for member in self.folders]
-        stored = [read_finished_record(member).calibration for member in self.folders]
-        self._calibrations = [calibration for calibration in stored if calibration]
-        self.calibration = run_calibration(folder)
+        self._calibrations = [run_calibration(member, None, prevalence) for member in self.folders]
+        self.calibration = run_calibration(folder, None, prevalence)
 
     def one_model(self) -> keras.Model:
         """From inputs to the probabilities that `score` gives."""
         first = self._models[0]
         if self._heads:
-            temperatures = [calibration.temperature for calibration in self._calibrations]
-            return mean_of_heads(first, self._heads, temperatures, self.record.settings.test_views)
+            lasts = [output_layer(self.target, calibration) for calibration in self._calibrations]
+            return mean_of_heads(first, self._heads, lasts, self.record.settings.test_views)
         if len(self._models) == 1:
             return first
         inputs = keras.Input(first.input.shape[1:], dtype=first.input.dtype, name=first.input.name)
@@ -73,7 +76,7 @@ class TrainedRun:
         """A run on bags takes bags × tiles × width."""
         outputs = [output for scorer in self._scorers for output in scorer.by_each_head(images)]
         each = [
-            probabilities_of(output.logits, calibration.temperature)
+            self.target.answers(output.logits, calibration)
             for output, calibration in zip(outputs, self._calibrations, strict=True)
         ]
         probabilities = np.mean(each, axis=0)
@@ -82,10 +85,10 @@ class TrainedRun:
             for output, familiar in zip(outputs, self._familiar, strict=True)
         ]
         # A fold that calls another class explains that one, so its map is left out.
-        called = probabilities.argmax(axis=1)
-        agrees = np.array([p.argmax(axis=1) == called for p in each])[..., None, None]
+        called = self.target.calls(probabilities, self.calibration)
+        agrees = np.array([o.logits.argmax(axis=1) == called for o in outputs])[..., None, None]
         return Scores(
-            outputs[0].logits if len(outputs) == 1 else np.log(np.maximum(probabilities, 1e-30)),
+            outputs[0].logits if len(outputs) == 1 else self.target.logits_of(probabilities),
             probabilities,
             np.hstack([output.features for output in outputs[: len(self._models)]]),
             np.mean(agrees * [output.attention for output in outputs], axis=0),

@@ -21,9 +21,9 @@ from oscc_tl.jobs.training.planning import check_columns, data_record, write_spl
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import GROUPS, SEEN
-from oscc_tl.runs.predictions import read_split
+from oscc_tl.runs.predictions import Predictions, read_split
 from oscc_tl.runs.record import write_record
-from oscc_tl.runs.results import HeldOut, write_results
+from oscc_tl.runs.results import write_results
 from oscc_tl.settings import Settings
 from oscc_tl.stats.baselines import baseline_predictions
 from oscc_tl.storage.tables import read_table, write_table
@@ -125,7 +125,7 @@ def _score_bags(
 
 def _baselines(
     dataset: ImageSet | BagSet, results: list[Result], seen: Seen
-) -> tuple[np.ndarray, np.ndarray]:
+) -> dict[str, np.ndarray]:
     labels = _joined(seen, "labels")
     if isinstance(dataset, BagSet):
         return probe_baselines(seen, labels, dataset.means)
@@ -144,9 +144,9 @@ def run_evaluation(
         else _score(run, settings, frame, scale)
     )
     tiled = any(result.tiled for result in results)
-    logits, probabilities, features, novelty = (
+    logits, features, novelty = (
         np.array([getattr(result, name) for result in results])
-        for name in ("logits", "probabilities", "features", "novelty")
+        for name in ("logits", "features", "novelty")
     )
     warnings = _overlap_warnings(run, dataset, seen) + dataset.warnings
     if np.mean(novelty > 1) > 0.2:
@@ -168,12 +168,13 @@ def run_evaluation(
     write_record(out, record)
     write_split(out, dataset, dataset.table)
     baselines = _baselines(dataset, results, seen)
-    write_results(out, record, HeldOut(dataset.table, logits, features, *baselines))
+    predictions = Predictions.of(record.target, dataset.table, logits, run.calibration, baselines)
+    write_results(out, record, predictions, features)
     if tiled and (out / GROUPS).exists():
         groups = with_tile_counts(read_table(out / GROUPS), results, record.classes)
         write_table(out / GROUPS, groups)
     if isinstance(dataset, ImageSet):
         explained = run.explains and not tiled
         attention = np.array([result.attention for result in results]) if explained else None
-        save_mistakes(out, dataset, np.arange(len(results)), probabilities, attention)
+        save_mistakes(out, dataset, np.arange(len(results)), predictions, attention)
     finish(out, record)

@@ -11,6 +11,7 @@ from oscc_tl.engine.functions import compiled, to_numpy
 from oscc_tl.inference.overlays import attention_overlay
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
+from oscc_tl.runs.predictions import Predictions
 from oscc_tl.settings import Settings
 from oscc_tl.training.preparation import evenly_spaced
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
@@ -41,21 +42,20 @@ def save_transform_examples(
     write_arrays(folder / TRANSFORMS, dict(zip(captions, results, strict=True)))
 
 
-def worst_mistakes(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def worst_mistakes(part: Predictions) -> np.ndarray:
     """The positions of the most confident ones."""
-    wrong = np.flatnonzero(probabilities.argmax(axis=1) != labels)
-    return wrong[np.argsort(-probabilities[wrong].max(axis=1), kind="stable")][:MISTAKES_SHOWN]
+    return part.target.mistakes(part)[:MISTAKES_SHOWN]
 
 
 def save_mistakes(
     folder: Path,
     dataset: ImageSet,
     rows: np.ndarray,
-    probabilities: np.ndarray,
+    part: Predictions,
     attention: np.ndarray | None,
 ) -> None:
-    """The most confident mistakes among `rows`, which the two arrays follow."""
-    worst = worst_mistakes(dataset.labels[rows], probabilities)
+    """The most confident mistakes among `rows`, which `part` and `attention` follow."""
+    worst = worst_mistakes(part)
     images = dataset.images(rows[worst])
     arrays = {"paths": dataset.table["path"].to_numpy(str)[rows[worst]], "images": images}
     if attention is not None and len(worst):

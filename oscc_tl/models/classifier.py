@@ -7,6 +7,9 @@ from keras import layers, ops
 
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
+from oscc_tl.targets import kind_name, kind_named
+from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.target import Target
 from oscc_tl.transforms.base import Tensor, saved_in_models
 from oscc_tl.transforms.median import Median
 from oscc_tl.transforms.scaling import Scaling
@@ -34,6 +37,8 @@ class MeanOfViews(layers.Layer):
 
 @saved_in_models
 class CalibratedSoftmax(layers.Layer):
+    """The last layer of models that were saved in formats 1 and 2."""
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.temperature = self.add_weight(
@@ -44,10 +49,25 @@ class CalibratedSoftmax(layers.Layer):
         return ops.softmax(logits / self.temperature)
 
 
-def calibrated_softmax(temperature: float, name: str | None = None) -> CalibratedSoftmax:
-    layer = CalibratedSoftmax(name=name)
-    layer.temperature.assign(temperature)
-    return layer
+@saved_in_models
+class Answers(layers.Layer):
+    """From logits to a target's calibrated answers. It holds nothing of the data."""
+
+    def __init__(self, kind: str, calibration: str, **kwargs: Any) -> None:
+        """`calibration` is JSON."""
+        super().__init__(**kwargs)
+        self.kind, self.calibration = kind, calibration
+
+    def call(self, logits: Tensor) -> Tensor:
+        calibration = Calibration.model_validate_json(self.calibration)
+        return kind_named(self.kind).answers(logits, calibration, ops)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"kind": self.kind, "calibration": self.calibration}
+
+
+def output_layer(target: Target, calibration: Calibration) -> Answers:
+    return Answers(kind_name(target.settings), calibration.model_dump_json(), name="probabilities")
 
 
 def fixed_transforms(settings: Settings) -> list[layers.Layer]:
@@ -80,8 +100,9 @@ def fixed_transforms_in(model: keras.Model) -> list[layers.Layer]:
 
 
 def assemble(
-    network: Network, fixed: list[layers.Layer], test_views: int, temperature: float = 1.0
+    network: Network, fixed: list[layers.Layer], test_views: int, output: Answers | None = None
 ) -> keras.Model:
+    """Without an `output`, the model ends at its logits."""
     size = network.record.image_size
     images = keras.Input((size, size, 3), dtype="uint8", name="image")
     steps = [*fixed, Scaling(network.record.scaling, name="scaling")]
@@ -89,18 +110,18 @@ def assemble(
         steps += [EightViews(name="views"), network.backbone, network.head, MeanOfViews()]
     else:
         steps += [network.backbone, network.head]
-    steps.append(calibrated_softmax(temperature, "probabilities"))
+    steps += [output] if output else []
     return keras.Model(images, through(steps, images), name="classifier")
 
 
-def assemble_for_bags(network: Network, temperature: float = 1.0) -> keras.Model:
+def assemble_for_bags(network: Network, output: Answers | None = None) -> keras.Model:
     bags = keras.Input(network.backbone.input.shape[1:], name="bag")
-    steps = [network.backbone, network.head, calibrated_softmax(temperature, "probabilities")]
+    steps = [network.backbone, network.head, *([output] if output else [])]
     return keras.Model(bags, through(steps, bags), name="classifier")
 
 
 def mean_of_heads(
-    frozen: keras.Model, heads: list[keras.Model], temperatures: list[float], test_views: int
+    frozen: keras.Model, heads: list[keras.Model], lasts: list[Answers], test_views: int
 ) -> keras.Model:
     """The mean probabilities of several heads, with one pass of the frozen part."""
     images = keras.Input(frozen.input.shape[1:], dtype="uint8", name="image")
@@ -108,8 +129,8 @@ def mean_of_heads(
     views = test_views == 8
     outputs = through([*before, *[EightViews()] * views, backbone], images)
     each = []
-    for fold, (head, temperature) in enumerate(zip(heads, temperatures, strict=True)):
-        head.name = f"head_{fold}"
-        steps = [head, *[MeanOfViews()] * views, calibrated_softmax(temperature)]
+    for fold, (head, last) in enumerate(zip(heads, lasts, strict=True)):
+        head.name, last.name = f"head_{fold}", f"answers_{fold}"
+        steps = [head, *[MeanOfViews()] * views, last]
         each.append(through(steps, outputs))
     return keras.Model(images, layers.Average()(each) if len(each) > 1 else each[0])

@@ -21,7 +21,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image, ImageDraw
 
 from oscc_tl.report.style import COLOURS, COLUMN, figure_names, figure_style
-from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.predictions import Predictions
 from oscc_tl.storage.files import atomic
 
 OPACITY = 0.6
@@ -91,23 +91,23 @@ def _class_colours(count: int) -> np.ndarray:
 
 def write_heatmap(
     path: Path,
-    record: RunRecord,
     overview: Overview,
     boxes: np.ndarray,
-    scores: np.ndarray,
+    tiles: Predictions,
     unfamiliar: int,
 ) -> None:
     """Two classes show a probability, more the call."""
-    names, positive = figure_names(record.classes), record.positive_class
+    classes, positive = tiles.target.classes, tiles.target.positive_class
+    names = figure_names(classes)
     with figure_style():
         if positive:
-            number, key = record.classes.index(positive), ScalarMappable(Normalize(0, 1), "viridis")
-            figure, axes = _map(overview, boxes, key.to_rgba(scores[:, number]))
+            number, key = classes.index(positive), ScalarMappable(Normalize(0, 1), "viridis")
+            figure, axes = _map(overview, boxes, key.to_rgba(tiles.answers[:, number]))
             label = f"Probability of {names[number]}"
             figure.colorbar(key, ax=axes, alpha=OPACITY, shrink=0.8, label=label)
         else:
             colours = _class_colours(len(names))
-            figure, axes = _map(overview, boxes, colours[scores.argmax(axis=1)])
+            figure, axes = _map(overview, boxes, colours[tiles.calls])
             keys = [Patch(color=colour, alpha=OPACITY) for colour in colours]
             figure.legend(keys, names, loc="outside right center")
         axes.set_title(
@@ -171,14 +171,15 @@ def _write_tiles(path: Path, boxes: np.ndarray, properties: Iterable[dict[str, A
         file.write("\n]}\n")
 
 
-def write_geojson(path: Path, classes: list[str], boxes: np.ndarray, scores: np.ndarray) -> None:
+def write_geojson(path: Path, boxes: np.ndarray, tiles: Predictions) -> None:
+    classes = tiles.target.classes
     colours = (255 * _class_colours(len(classes))[:, :3]).round().astype(int).tolist()
     properties = (
         {
-            "classification": {"name": classes[row.argmax()], "color": colours[row.argmax()]},
+            "classification": {"name": classes[call], "color": colours[call]},
             "measurements": {f"p_{n}": float(p) for n, p in zip(classes, row, strict=True)},
         }
-        for row in scores
+        for row, call in zip(tiles.answers, tiles.calls, strict=True)
     )
     _write_tiles(path, boxes, properties)
 

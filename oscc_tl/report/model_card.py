@@ -12,7 +12,7 @@ from oscc_tl.runs.metrics import current_metrics
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.sharing.record import shareable
-from oscc_tl.runs.verdict import result_warnings, summary_lines, threshold_lines
+from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 
 
 def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
@@ -25,7 +25,7 @@ def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
         settings.median and "the 3×3 median",
         "pooling over the tiles" if record.data.bags else "scaling",
         settings.test_views == 8 and "the mean of eight flips and turns",
-        "the temperature",
+        "the calibration",
     ]
     return render(
         "model_card.md.j2",
@@ -34,8 +34,9 @@ def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
         text=markdown_text,
         classes=repr(record.classes),
         inside=", ".join(step for step in inside if step),
-        thresholds=threshold_lines(record, calibration),
-        groups=calibration.groups,
+        thresholds=rule_lines(record, calibration),
+        pooling=record.target.pooling_recipe(calibration),
+        meaning=record.target.meaning(),
         training=" ".join(model_sentences(record, members, Citations())),
         scores=[part for line in summary_lines(record, metrics) for part in line.splitlines()],
         warnings=record.warnings + result_warnings(record, metrics),

@@ -178,16 +178,15 @@ def _mistakes(run: RunView) -> list[dict[str, Any]]:
         for number, path in enumerate(saved.get("paths", [])):
             shown = [saved[kind][number] for kind in ("images", "overlays") if kind in saved]
             pictures[run.key.shown("path", str(path))] = shown
-    wrong = run.part.take(~run.part.right)
+    wrong = run.part.take(run.part.target.mistakes(run.part))
     if pictures:
         wrong = wrong.take(wrong.rows["path"].isin(pictures).to_numpy())
-    confidence = wrong.probabilities.max(axis=1)
+    calls = wrong.table()
     return [
         wrong.rows.iloc[row][["path", "label", "group"]].to_dict()
+        | calls.iloc[row].to_dict()
         | {
-            "predicted": run.record.classes[wrong.probabilities[row].argmax()],
-            "confidence": float(confidence[row]),
             "pictures": [*map(data_uri, pictures.get(wrong.rows["path"][row], []))],
         }
-        for row in np.argsort(-confidence, kind="stable")[:_MOST_MISTAKES]
+        for row in range(len(calls))[:_MOST_MISTAKES]
     ]

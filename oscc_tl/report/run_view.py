@@ -16,7 +16,7 @@ from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.metrics import Metrics, current_metrics, main_split, read_metrics
 from oscc_tl.runs.names import fold_folder
 from oscc_tl.runs.predictions import Predictions, read_predictions, read_split
-from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.record import read_record
 from oscc_tl.runs.sharing.key import Key
 from oscc_tl.runs.sharing.record import shareable
 
@@ -79,12 +79,12 @@ class RunView:
         # "image" or "bag".
         self.noun = verdict.noun(self.record, self.scores)
         self.grouped = bool((self.rows["group"] != "").any())
-        predictions = read_predictions(folder, self.record.classes)
+        predictions = read_predictions(folder)
         predictions = replace(predictions, rows=self.key.rows(predictions.rows))
         self.part = predictions.of_split(self.split)
         self.row_level = Level(self.noun, self.split, self.scores, self.part)
         # The leading level comes first.
-        self.levels = [self._level(private, b, predictions) for b in verdict.levels(self.scores)]
+        self.levels = [self._level(b, predictions) for b in verdict.levels(self.scores)]
         # The folders that each hold one model's training: the run's own, or its folds'.
         folders = {
             "single": [folder],
@@ -95,8 +95,8 @@ class RunView:
         }[self.record.kind]
         self.members = {member: shareable(read_record(member)) for member in folders}
 
-    def _level(self, private: RunRecord, block: Metrics, predictions: Predictions) -> Level:
-        rows = group_predictions(private, predictions) if block["row"] == "group" else predictions
+    def _level(self, block: Metrics, predictions: Predictions) -> Level:
+        rows = group_predictions(predictions) if block["row"] == "group" else predictions
         assert rows is not None
         return Level(verdict.noun(self.record, block), self.split, block, rows.of_split(self.split))
 

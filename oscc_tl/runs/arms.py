@@ -46,7 +46,7 @@ def _paired_bootstraps(parts: Sequence[Predictions], positive: int | None) -> li
                 "These runs were not tested on the same images with the same labels, so they "
                 "cannot be paired. Train them with --folds, or with one split.csv as --data."
             )
-    return [bootstrap(Tally(p.labels, p.probabilities, first.units, positive)) for p in parts]
+    return [bootstrap(Tally(p.labels, p.answers, first.units, positive, p.calls)) for p in parts]
 
 
 def _estimate(result: Bootstrap, score: str) -> Estimate:

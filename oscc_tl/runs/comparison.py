@@ -11,15 +11,16 @@ import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
 from oscc_tl.runs.groups import group_predictions
-from oscc_tl.runs.metrics import row_kind, strict, tally_of
+from oscc_tl.runs.metrics import row_kind, strict
 from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import RunRecord, read_finished_record
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.verdict import counted, groups_lead
-from oscc_tl.stats.bootstrap import FEW_GROUPS, Bootstrap, bootstrap
+from oscc_tl.stats.bootstrap import FEW_GROUPS
 from oscc_tl.stats.mcnemar import cochran_q, mcnemar_two_models
 from oscc_tl.stats.roc import delong_p, mean_roc_curve, roc_band
 from oscc_tl.stats.sign_flip import sign_flip_p
+from oscc_tl.targets.target import Resampled
 from oscc_tl.terminal.errors import UserError, some_of
 
 COMPARED_SCORES = ("accuracy", "balanced_accuracy", "auroc", "ece", "sensitivity", "specificity")
@@ -72,7 +73,7 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
 
 
 def _by_group(run: _Run) -> _Run | None:
-    groups = group_predictions(run.record, run.test)
+    groups = group_predictions(run.test)
     count = 0 if groups is None else len(groups.labels)
     if groups is None or count < 2 or not groups_lead(count, run.test.units.max() + 1 - count):
         return None
@@ -84,7 +85,7 @@ def _is_grouped(run: _Run) -> bool:
 
 
 def _compare(runs: list[_Run], row: str, paired: bool) -> Comparison:
-    results = {run.name: bootstrap(tally_of(run.scored_as, run.test)) for run in runs}
+    results = {run.name: run.scored_as.target.resampled(run.test) for run in runs}
     rows, curves = [], {}
     for run in runs:
         test, result = run.test, results[run.name]
@@ -125,7 +126,7 @@ def _group_name(runs: list[_Run]) -> str:
     return next((name for name in names if name != "group"), "group")
 
 
-def _pairs(runs: list[_Run], results: dict[str, Bootstrap]) -> list[dict[str, Any]]:
+def _pairs(runs: list[_Run], results: dict[str, Resampled]) -> list[dict[str, Any]]:
     pairs, positive = [], runs[0].record.positive_number
     for a, b in itertools.combinations(runs, 2):
         pair = {"run_a": a.name, "run_b": b.name} | mcnemar_two_models(a.test.right, b.test.right)
@@ -163,7 +164,7 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 def _read(folder: Path, name: str) -> _Run:
     record = read_finished_record(folder)
-    predictions = read_predictions(folder, record.classes)
+    predictions = read_predictions(folder)
     if "test" not in set(predictions.rows["split"]):
         raise UserError(
             f"{folder} has no test split. Give its cross-validation's folder, or evaluate it first."

@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.runs.group_fit import group_logits, group_numbers, in_one_label_group, repeated_fit
 from oscc_tl.runs.names import GROUPS
-from oscc_tl.runs.predictions import Predictions, verdict_columns
-from oscc_tl.runs.record import Calibration, RunRecord
-from oscc_tl.stats.aggregation import group_means
-from oscc_tl.stats.calibration import probabilities_of
+from oscc_tl.runs.predictions import Predictions
+from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.tables import write_table
+from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
 
 
@@ -24,104 +22,78 @@ def check_aggregate(aggregate: str, bags: bool) -> None:
         )
 
 
-def calls_at_threshold(
-    record: RunRecord, probabilities: np.ndarray, threshold: float | np.ndarray
-) -> np.ndarray:
-    """The positive class's name at or above the threshold, and "" where that is NaN."""
-    positive = record.positive_number
-    assert positive is not None
-    called = probabilities[:, positive].astype(np.float64) >= threshold
-    names = np.where(called, record.classes[positive], record.classes[1 - positive])
-    return np.where(np.isnan(threshold), "", names)
+def _group_numbers(rows: pd.DataFrame) -> np.ndarray:
+    """Each row's group. A group that a leaky split has divided is one for each part."""
+    names = (rows["split"] + "/" + rows["group"]).where(rows["group"] != "", "")
+    return unit_numbers(names.to_numpy(dtype=str))
 
 
-def _one_label_groups(predictions: Predictions) -> tuple[Predictions, np.ndarray] | None:
-    """The images of the groups that have one label, and each image's group."""
-    kept = in_one_label_group(predictions.rows)
-    if not kept.any():
-        return None
-    images = predictions.take(kept)
-    return images, group_numbers(images.rows)
+def _names(rows: pd.DataFrame) -> pd.Series:
+    """A row without a group stands for itself."""
+    return rows["group"].where(rows["group"] != "", rows["path"])
 
 
 def _first_rows(units: np.ndarray) -> np.ndarray:
     return np.unique(units, return_index=True)[1]
 
 
-def _names(rows: pd.DataFrame) -> np.ndarray:
-    """An image without a group stands for itself."""
-    return rows["group"].where(rows["group"] != "", rows["path"]).to_numpy(dtype=str)
+def _of_one_truth(part: Predictions) -> Predictions | None:
+    """The rows of the groups that have one true answer. Without groups, none."""
+    rows, columns = part.rows, part.target.truth_columns(part.target.settings)
+    kept = (rows[columns].groupby(_group_numbers(rows)).transform("nunique") == 1).all(axis=1)
+    return part.take(kept.to_numpy()) if kept.any() and (rows["group"] != "").any() else None
 
 
-def group_predictions(record: RunRecord, predictions: Predictions) -> Predictions | None:
-    """A row for each group that has one label, to be scored or drawn as images are."""
-    if not (found := _one_label_groups(predictions)):
-        return None
-    images, units = found
-    first = images.take(_first_rows(units))
-    names, fit = _names(first.rows), first.group_fit
-    rows = first.rows[["label", "split"]].assign(path=names, group=names, images=np.bincount(units))
-    # A rule without probabilities gives a group the class that it gives most of its images.
-    baseline, majority = (
-        group_means(calls, units)
-        if calls.ndim == 2
-        else group_means(np.eye(len(record.classes))[calls], units).argmax(axis=1)
-        for calls in (images.baseline, images.majority_baseline)
-    )
+def _pooled(part: Predictions, units: np.ndarray, raw: bool = False) -> Predictions:
+    """A row for each unit. One with a single row keeps that row's answer, unless `raw`."""
+    target, first, sizes = part.target, part.take(_first_rows(units)), np.bincount(units)
+    alone, names = (sizes == 1) & target.settings.risks & (not raw), _names(first.rows)
     return Predictions(
-        rows=rows,
-        labels=first.labels,
-        logits=group_logits(record, images.probabilities, units, fit["offset"]),
-        temperature=fit["temperature"],
-        threshold=fit["threshold"],
-        conformal_quantile=fit["conformal_quantile"],
-        baseline=baseline,
-        majority_baseline=majority,
-        group_fit=fit,
+        target,
+        first.rows.assign(path=names, group=names, images=sizes),
+        np.where(alone[:, None], first.logits, target.pooled(part, units)),
+        part.calibrations + [fit.groups or target.lent(fit) for fit in part.calibrations],
+        first.calibrated_by + len(part.calibrations) * ~alone,
+        {name: target.pooled_baseline(rule, units) for name, rule in part.baselines.items()},
     )
 
 
-def _verdicts(
-    record: RunRecord, probabilities: np.ndarray, units: np.ndarray, fit: np.ndarray
-) -> dict[str, np.ndarray | list[str]]:
-    logits = group_logits(record, probabilities, units, fit["offset"])
-    verdicts = probabilities_of(logits, fit["temperature"])
-    columns = verdict_columns(record.classes, verdicts, fit["conformal_quantile"])
-    sets = {"conformal_set": columns.pop("conformal_set")}
-    if record.positive_class is not None:
-        columns["call_at_threshold"] = calls_at_threshold(record, verdicts, fit["threshold"])
-    shares = group_means(np.eye(len(record.classes))[probabilities.argmax(axis=1)], units)
-    by_class = {f"share_{name}": shares[:, number] for number, name in enumerate(record.classes)}
-    return {"images": np.bincount(units)} | columns | sets | by_class
+def group_predictions(predictions: Predictions) -> Predictions | None:
+    """A row for each group that has one true answer, to be scored or drawn as cases are."""
+    part = _of_one_truth(predictions)
+    return part and _pooled(part, _group_numbers(part.rows))
 
 
-def group_table(
-    record: RunRecord,
-    calibration: Calibration,
-    groups: np.ndarray,
-    probabilities: np.ndarray,
-    labels: np.ndarray | None = None,
-) -> pd.DataFrame:
-    """The table of groups.csv, from each image's or tile's group and calibrated probabilities."""
-    units, names = pd.factorize(np.asarray(groups))
-    given = pd.Series("" if labels is None else np.asarray(labels), range(len(units)))
-    known = given.where(given != "").groupby(units)
-    label = known.first().where(known.nunique() == 1, "").to_numpy(dtype=str)
-    verdicts = _verdicts(record, probabilities, units, repeated_fit(calibration, len(names)))
-    return pd.DataFrame({"group": names, "label": label} | verdicts)
+def calibrate_groups(predictions: Predictions, cohort: pd.DataFrame) -> Calibration | None:
+    """From calibrated rows that the model did not train on."""
+    if not (part := _of_one_truth(predictions)):
+        return None
+    groups = _pooled(part, _group_numbers(part.rows), raw=True)
+    cohort = cohort[~cohort.assign(group=_names(cohort)).duplicated(["group", "label"])]
+    fit = part.target.calibrate_groups(groups, cohort)
+    return fit.model_copy(update={"count": len(groups.rows)})
 
 
-def write_groups(folder: Path, record: RunRecord, predictions: Predictions) -> None:
-    if not (found := _one_label_groups(predictions)):
-        return
-    images, units = found
-    first = images.take(_first_rows(units))
-    verdicts = _verdicts(record, images.probabilities, units, first.group_fit)
-    own = {"group": _names(first.rows), "label": first.column("label")} | verdicts
-    travelling = {
-        name: first.column(name)
-        for name in first.rows
-        if name not in (*own, "path", "digest")
-        and (images.column(name) == first.column(name)[units]).all()
-    }
-    write_table(folder / GROUPS, pd.DataFrame(own | travelling))
+def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFrame:
+    """The table of groups.csv, by default in the order of the rows.
+
+    A column of the rows travels along if each group has one value in it.
+    """
+    units = pd.factorize(_group_numbers(part.rows))[0] if units is None else units
+    groups, known = _pooled(part, units), part.rows["label"].replace("", None).groupby(units)
+    label = known.first().where(known.nunique() == 1, "")
+    table = groups.rows[["group"]].assign(label=label, images=groups.rows["images"])
+    table = table.join(groups.table()).assign(**part.target.shares(part, units))
+    travelling = [
+        name
+        for name in part.rows
+        if name not in (*table, "path", "digest")
+        and (part.column(name) != "").any()
+        and (part.column(name) == groups.column(name)[units]).all()
+    ]
+    return table.join(groups.rows[travelling])
+
+
+def write_groups(folder: Path, predictions: Predictions) -> None:
+    if part := _of_one_truth(predictions):
+        write_table(folder / GROUPS, group_table(part, _group_numbers(part.rows)))

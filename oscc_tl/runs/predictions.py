@@ -1,46 +1,89 @@
 """A run's images: split.csv, and the held-out ones in predictions.csv and details.npz."""
 
-from dataclasses import dataclass, fields
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.runs.arrays import read_arrays, write_arrays
-from oscc_tl.runs.group_fit import refitted, repeated_fit
-from oscc_tl.runs.names import DETAILS, PREDICTIONS, SPLIT, fold_folder
+from oscc_tl.runs.names import DETAILS, PREDICTIONS, SPLIT
 from oscc_tl.runs.record import read_record
-from oscc_tl.stats.calibration import probabilities_of
-from oscc_tl.stats.conformal import conformal_sets
+from oscc_tl.runs.upgrades import upgraded_details
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.target import Target
 from oscc_tl.terminal.errors import UserError
 
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
-_STORED_BASELINE = "colour_baseline"
+_BASELINE = "baseline_"
 
 
 @dataclass
 class Predictions:
-    """One entry for each image in every field. Pooled folds each keep their own calibration."""
+    """What models say of some cases. `train`, `evaluate` and `predict` all end in this table."""
 
+    target: Target
+    # Text: path, label, group and split, each "" if there is none, then any other columns.
     rows: pd.DataFrame
-    labels: np.ndarray
     logits: np.ndarray
-    temperature: np.ndarray
-    # NaN where none was fitted.
-    threshold: np.ndarray
-    conformal_quantile: np.ndarray
-    # Class numbers from colour alone or, for bags, the probe's probabilities.
-    baseline: np.ndarray
-    majority_baseline: np.ndarray
-    # Records of the calibration of each image's group.
-    group_fit: np.ndarray
+    # Pooled folds each keep their own calibration. Each row has the number of its own.
+    calibrations: list[Calibration]
+    calibrated_by: np.ndarray
+    # What simpler rules say of the same rows.
+    baselines: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        target: Target,
+        rows: pd.DataFrame,
+        logits: np.ndarray,
+        calibration: Calibration,
+        baselines: Mapping[str, np.ndarray] | None = None,
+    ) -> "Predictions":
+        """Of one model."""
+        rows = rows.reset_index(drop=True).assign(
+            **{c: "" for c in _FIRST_COLUMNS if c not in rows}
+        )
+        rows, first = rows.astype(object).fillna("").astype(str), np.zeros(len(rows), int)
+        logits = np.asarray(logits, np.float32).reshape(len(rows), target.width)
+        return cls(target, rows, logits, [calibration], first, dict(baselines or {}))
+
+    def each(self, work: Callable[[np.ndarray, Calibration], Any], values: np.ndarray) -> Any:
+        """An array or a table, from each row's `values` under its own calibration."""
+        numbers = np.unique(self.calibrated_by) if len(values) else [0]
+        parts = [work(values[self.calibrated_by == n], self.calibrations[n]) for n in numbers]
+        order = np.argsort(np.argsort(self.calibrated_by, kind="stable"))
+        if isinstance(parts[0], dict):
+            return pd.concat(map(pd.DataFrame, parts)).iloc[order].reset_index(drop=True)
+        return np.concatenate(parts)[order]
+
+    def fitted(self, name: str) -> np.ndarray:
+        """One number of each row's calibration, or NaN."""
+        return np.array([getattr(c, name) for c in self.calibrations], float)[self.calibrated_by]
 
     @cached_property
+    def labels(self) -> np.ndarray:
+        """The truth."""
+        return self.target.truth(self.rows)
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        return self.each(self.target.answers, self.logits)
+
+    @property
     def probabilities(self) -> np.ndarray:
-        return probabilities_of(self.logits, self.temperature)
+        return self.answers
+
+    @cached_property
+    def calls(self) -> np.ndarray:
+        return self.each(self.target.calls, self.answers)
 
     @cached_property
     def units(self) -> np.ndarray:
@@ -48,24 +91,27 @@ class Predictions:
 
     @property
     def right(self) -> np.ndarray:
-        return self.probabilities.argmax(axis=1) == self.labels
+        return self.calls == self.labels
+
+    def table(self) -> pd.DataFrame:
+        """The answers' columns."""
+        return self.each(self.target.columns, self.answers)
 
     def column(self, name: str) -> np.ndarray:
         return self.rows[name].to_numpy(dtype=str)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: getattr(self, name) for name in _ARRAYS}
-
     def take(self, chosen: np.ndarray) -> "Predictions":
-        """The images picked by a mask or by row numbers."""
-        arrays = {name: values[chosen] for name, values in self.arrays().items()}
-        return Predictions(self.rows.iloc[chosen].reset_index(drop=True), **arrays)
+        """The rows picked by a mask or by their numbers."""
+        return replace(
+            self,
+            rows=self.rows.iloc[chosen].reset_index(drop=True),
+            logits=self.logits[chosen],
+            calibrated_by=self.calibrated_by[chosen],
+            baselines={name: rule[chosen] for name, rule in self.baselines.items()},
+        )
 
     def of_split(self, split: str) -> "Predictions":
         return self.take(self.column("split") == split)
-
-
-_ARRAYS = [field.name for field in fields(Predictions) if field.name != "rows"]
 
 
 @dataclass
@@ -77,43 +123,29 @@ class FeatureSample:
 
 
 def join_predictions(parts: list[Predictions]) -> Predictions:
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
-    return Predictions(pd.concat([part.rows for part in parts], ignore_index=True), **arrays)
+    starts = np.cumsum([0, *(len(part.calibrations) for part in parts)])
+    return Predictions(
+        parts[0].target,
+        pd.concat([part.rows for part in parts], ignore_index=True),
+        np.concatenate([part.logits for part in parts]),
+        [calibration for part in parts for calibration in part.calibrations],
+        np.concatenate([part.calibrated_by + n for part, n in zip(parts, starts, strict=False)]),
+        {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
+    )
 
 
-def set_names(sets: np.ndarray, classes: list[str]) -> list[str]:
-    """Each conformal set as one cell: its classes, joined by |."""
-    names = np.array(classes)
-    return ["|".join(names[members]) for members in sets]
-
-
-def _own_columns(classes: list[str]) -> list[str]:
-    return ["predicted", "confidence", *(f"p_{name}" for name in classes), "conformal_set"]
-
-
-def verdict_columns(
-    classes: list[str], probabilities: np.ndarray, quantile: np.ndarray
-) -> dict[str, np.ndarray | list[str]]:
-    values = [
-        np.array(classes)[probabilities.argmax(axis=1)],
-        probabilities.max(axis=1),
-        *probabilities.T,
-        set_names(conformal_sets(probabilities, quantile), classes),
-    ]
-    return dict(zip(_own_columns(classes), values, strict=True))
-
-
-def write_predictions(
-    folder: Path, classes: list[str], predictions: Predictions, sample: FeatureSample
-) -> None:
-    own = verdict_columns(classes, predictions.probabilities, predictions.conformal_quantile)
-    table = pd.concat([predictions.rows, pd.DataFrame(own)], axis=1)
-    *scores, sets = own
-    first = [*_FIRST_COLUMNS, *scores, "digest", sets]
-    write_table(folder / PREDICTIONS, table[first + [c for c in table if c not in first]])
-    arrays = predictions.arrays() | vars(sample)
-    arrays[_STORED_BASELINE] = arrays.pop("baseline")
-    write_arrays(folder / DETAILS, arrays)
+def write_predictions(folder: Path, predictions: Predictions, sample: FeatureSample) -> None:
+    rows, own = predictions.rows, predictions.table()
+    others = [name for name in rows if name not in (*_FIRST_COLUMNS, *own)]
+    write_table(folder / PREDICTIONS, rows[_FIRST_COLUMNS].join([own, rows[others]]))
+    arrays = {
+        "logits": predictions.logits,
+        "labels": predictions.labels,
+        "calibrations": np.array([fit.model_dump_json() for fit in predictions.calibrations]),
+        "calibrated_by": predictions.calibrated_by,
+    }
+    baselines = {_BASELINE + name: rule for name, rule in predictions.baselines.items()}
+    write_arrays(folder / DETAILS, arrays | baselines | vars(sample))
 
 
 def damaged(path: Path) -> UserError:
@@ -138,37 +170,31 @@ def read_split(folder: Path) -> pd.DataFrame:
     return table
 
 
-def read_predictions(folder: Path, classes: list[str]) -> Predictions:
-    path, own = folder / PREDICTIONS, _own_columns(classes)
+def read_predictions(folder: Path) -> Predictions:
+    path, record = folder / PREDICTIONS, read_record(folder)
     table, arrays = _read_whole(path), read_arrays(folder / DETAILS)
     if len(table) < len(arrays["labels"]):
         raise damaged(path)
-    # The two files are matched by row, so a table that was sorted must not pass.
-    probabilities = probabilities_of(arrays["logits"], arrays["temperature"])
-    expected = probabilities.max(axis=1)
-    if not (
-        {*own, "digest"} <= set(table)
-        and np.array_equal(table["label"], np.array(classes)[arrays["labels"]])
-        and np.allclose(pd.to_numeric(table["confidence"], errors="coerce"), expected, atol=1e-6)
-    ):
-        raise UserError(f"{path} was changed after the run. Restore the original.")
-    arrays["baseline"] = arrays[_STORED_BASELINE]
-    if "group_fit" not in arrays:
-        arrays["group_fit"] = _fit_of_format_1(folder, table, probabilities)
-    return Predictions(table.drop(columns=own), **{name: arrays[name] for name in _ARRAYS})
-
-
-def _fit_of_format_1(folder: Path, rows: pd.DataFrame, probabilities: np.ndarray) -> np.ndarray:
-    """Format 1 fitted nothing for groups, but kept the predictions that it can be fitted on."""
-    record = read_record(folder)
-    if record.kind != "cross-validation":
-        return repeated_fit(refitted(record, rows, probabilities), len(rows))
-    folds = [fold_folder(folder, number) for number in range(record.settings.folds or 0)]
-    if not all(fold.is_dir() for fold in folds):
-        return repeated_fit(None, len(rows))
-    return np.concatenate(
-        [read_predictions(fold, record.classes).of_split("test").group_fit for fold in folds]
+    changed = UserError(f"{path} was changed after the run. Restore the original.")
+    if len(table) > len(arrays["labels"]) or "digest" not in table:
+        raise changed
+    arrays = upgraded_details(folder, record, table, arrays)
+    found = Predictions(
+        record.target,
+        table,
+        arrays["logits"],
+        [Calibration(**json.loads(text)) for text in arrays["calibrations"]],
+        arrays["calibrated_by"],
+        {n.removeprefix(_BASELINE): a for n, a in arrays.items() if n.startswith(_BASELINE)},
     )
+    # The two files are matched by row, so a table that was sorted must not pass.
+    own = found.table()
+    numbers = own.select_dtypes("number").drop(columns="threshold", errors="ignore")
+    stored = table.reindex(columns=numbers.columns).apply(pd.to_numeric, errors="coerce")
+    same = np.allclose(stored, numbers, atol=1e-6, equal_nan=True)
+    if not (same and np.array_equal(found.labels, arrays["labels"], equal_nan=True)):
+        raise changed
+    return replace(found, rows=table.drop(columns=own.columns, errors="ignore"))
 
 
 def read_feature_sample(folder: Path) -> FeatureSample:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,7 +10,12 @@ from oscc_tl.runs.names import RECORD
 from oscc_tl.runs.upgrades import FORMAT_VERSION, upgraded
 from oscc_tl.settings import Settings
 from oscc_tl.storage.files import write_json
+from oscc_tl.targets import kind_of
+from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
+
+if TYPE_CHECKING:
+    from oscc_tl.targets.target import Target
 
 
 class WeightsRecord(BaseModel):
@@ -113,34 +118,6 @@ class TrainingRecord(BaseModel):
     prediction_seconds: float = 0.0
 
 
-class GroupCalibration(BaseModel):
-    """As `Calibration`, for a group's verdict, and fitted on this many groups."""
-
-    count: int
-    temperature: float = 1.0
-    # Added to the healthy class's logit before the temperature. Only `--aggregate top` has one.
-    offset: float = 0.0
-    threshold: float | None = None
-    conformal_quantile: float | None = None
-
-
-class Calibration(BaseModel):
-    """What was fitted after training, on the images of `split`, or on all the "folds".
-
-    With the split "train", the `rehearsed` images are all there were.
-    """
-
-    split: str
-    # Training images that joined them, each scored by a probe that had not seen its group.
-    rehearsed: int = 0
-    temperature: float
-    # The positive class is called at or above this probability. Two classes only.
-    threshold: float | None = None
-    # A class is in the conformal set if 1 − p is at most this. None with too few images.
-    conformal_quantile: float | None = None
-    groups: GroupCalibration | None = None
-
-
 class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: Literal["single", "cross-validation", "evaluation"] = "single"
@@ -148,6 +125,7 @@ class RunRecord(BaseModel):
     recipe: str
     classes: list[str]
     positive_class: str | None = None
+    target_state: dict[str, Any] = {}
     settings: Settings
     model: ModelRecord
     data: DataRecord
@@ -158,6 +136,11 @@ class RunRecord(BaseModel):
     versions: dict[str, str]
     # Whether the run's own cases are scored by the fold that held them out.
     holds_out_own: bool = True
+
+    @property
+    def target(self) -> "Target":
+        known = self.classes, self.positive_class, self.target_state
+        return kind_of(self.settings)(self.settings, *known, self.kind == "evaluation")
 
     @property
     def positive_number(self) -> int | None:

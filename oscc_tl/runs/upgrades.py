@@ -1,10 +1,21 @@
-"""Brings a run.json of an earlier format up to today's, in memory.
+"""Brings the files of an earlier format up to today's, in memory.
 
 A setting or field that is added needs a value here whenever its default is not what the earlier
 format did. A run that was interrupted then resumes as it began.
 """
 
-from typing import Any
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oscc_tl.runs.names import fold_folder
+from oscc_tl.targets.classes.names import choose_positive_class, healthy_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from oscc_tl.runs.record import RunRecord
 
 Content = dict[str, Any]
 
@@ -15,7 +26,33 @@ def _from_1(content: Content) -> Content:
     return content | {"settings": as_it_was | content["settings"], "data": data}
 
 
+def _with_shift(fit: Content, healthy: int | None, classes: int) -> Content:
+    """Format 2 gave groups an offset on the healthy class's logit, before the temperature."""
+    if not fit.get("offset"):
+        return fit
+    return fit | {
+        "shift": [fit["offset"] / fit["temperature"] * (n == healthy) for n in range(classes)]
+    }
+
+
+def _classes_from_2(content: Content) -> Content:
+    """Format 2 always chose a positive class of two, and read "triple negative" as health."""
+    classes, positive = content["classes"], content.get("positive_class")
+    settings = content["settings"] | {"risks": False}
+    if positive != choose_positive_class(classes, None):
+        settings["positive_class"] = positive
+    healthy, fit = healthy_number(classes, positive, any_denial=True), content.get("calibration")
+    if fit and fit.get("groups"):
+        fit = fit | {"groups": _with_shift(fit["groups"], healthy, len(classes))}
+    return content | {
+        "settings": settings,
+        "calibration": fit,
+        "target_state": {"healthy": healthy},
+    }
+
+
 def _from_2(content: Content) -> Content:
+    content = _classes_from_2(content)
     as_it_was: Content = {"treat_as": "tiles"}
     return content | {"settings": as_it_was | content["settings"], "holds_out_own": False}
 
@@ -28,3 +65,54 @@ def upgraded(content: Content) -> Content:
     for step in _STEPS[content["format_version"] - 1 :]:
         content = step(content)
     return content | {"format_version": FORMAT_VERSION}
+
+
+def upgraded_details(
+    folder: Path, record: "RunRecord", table: "pd.DataFrame", arrays: Content
+) -> Content:
+    """details.npz held each row's calibration as columns, and two baselines by place."""
+    if "calibrations" in arrays:
+        return arrays
+    names = ("temperature", "threshold", "conformal_quantile")
+
+    def fit_of(values: Any, keys: tuple[str, ...]) -> Content:
+        pairs = zip(keys, map(float, values), strict=True)
+        return {key: value for key, value in pairs if not math.isnan(value)}
+
+    fits = [fit_of(row, names) for row in zip(*map(arrays.get, names), strict=True)]
+    if "group_fit" in arrays:
+        for fit, row in zip(fits, arrays["group_fit"], strict=True):
+            own = fit_of(row, row.dtype.names)
+            fit["groups"] = _with_shift(own, record.target_state["healthy"], len(record.classes))
+    else:
+        for fit, own in zip(fits, _group_fits_of_1(folder, record, table, arrays), strict=True):
+            fit["groups"] = own
+    import numpy as np
+
+    texts, numbers = np.unique([json.dumps(fit) for fit in fits], return_inverse=True)
+    baseline = arrays["colour_baseline"]
+    return arrays | {
+        "calibrations": texts,
+        "calibrated_by": numbers,
+        "baseline_majority": arrays["majority_baseline"],
+        "baseline_probe" if baseline.ndim == 2 else "baseline_colour": baseline,
+    }
+
+
+def _group_fits_of_1(
+    folder: Path, record: "RunRecord", table: "pd.DataFrame", arrays: Content
+) -> list[Any]:
+    """Format 1 fitted nothing for groups, but kept the predictions that it can be fitted on."""
+    from oscc_tl.runs.groups import calibrate_groups
+    from oscc_tl.runs.predictions import Predictions, read_predictions
+
+    if record.kind != "cross-validation":
+        assert record.calibration
+        part = Predictions.of(record.target, table, arrays["logits"], record.calibration)
+        fit = calibrate_groups(part.of_split(record.calibration.split), table)
+        return [fit and fit.model_dump()] * len(table)
+    folds = [fold_folder(folder, number) for number in range(record.settings.folds or 0)]
+    if not all(fold.is_dir() for fold in folds):
+        return [{}] * len(table)
+    parts = [read_predictions(fold).of_split("test") for fold in folds]
+    return [part.calibrations[0].model_dump()["groups"] for part in parts for _ in part.logits]

@@ -150,6 +150,10 @@ class Settings(BaseModel):
     positive_class: str | None = Field(
         None, description="of two classes, the one that counts as disease"
     )
+    risks: bool = Field(True, description="make probabilities follow the cohort's prevalence")
+    prevalence: float | None = Field(
+        None, gt=0, lt=1, description="give risks for a clinic where this share has the disease"
+    )
     aggregate: Literal["mean", "top", "attention"] = Field(
         "mean", description="how a group's images make its verdict"
     )
@@ -198,6 +202,8 @@ class Settings(BaseModel):
             )
         if self.final_fit and not self.folds:
             raise ValueError("--final-fit follows a cross-validation. Add --folds")
+        if self.prevalence and not self.risks:
+            raise ValueError("--prevalence sets the risks. Leave out --no-risks")
         if self.batch_size % self.devices:
             raise ValueError("--batch-size must be a multiple of --devices")
         return self

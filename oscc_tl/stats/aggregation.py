@@ -58,8 +58,12 @@ def fit_offset(logits: np.ndarray, labels: np.ndarray, healthy: int) -> float:
     return float(minimize_scalar(loss, bounds=(-20, 20), method="bounded").x)
 
 
-def cautious_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
-    """The fitted temperature, drawn towards 1 where there are few cases."""
+def half_trusted(temperature: float, labels: np.ndarray) -> float:
+    """A temperature that was fitted on these cases, drawn towards 1 where they are few."""
     if len(np.unique(labels)) < 2:
         return 1.0
-    return float(fit_temperature(logits, labels) ** (len(labels) / (len(labels) + _HALF_TRUST)))
+    return float(temperature ** (len(labels) / (len(labels) + _HALF_TRUST)))
+
+
+def cautious_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    return half_trusted(fit_temperature(logits, labels), labels)

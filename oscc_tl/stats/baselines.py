@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 def baseline_predictions(
     train_colour: np.ndarray, train_labels: np.ndarray, colour: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> dict[str, np.ndarray]:
     """Class numbers from the nearest training image by colour, and from the largest class.
 
     A colour is a row of six numbers: each channel's mean and standard deviation. They are
@@ -15,4 +15,5 @@ def baseline_predictions(
     """
     scale = StandardScaler().fit(train_colour).transform
     nearest = KDTree(scale(train_colour)).query(scale(colour), return_distance=False)[:, 0]
-    return train_labels[nearest], np.full(len(colour), np.bincount(train_labels).argmax())
+    majority = np.full(len(colour), np.bincount(train_labels).argmax())
+    return {"majority": majority, "colour": train_labels[nearest]}

@@ -1,7 +1,7 @@
 """Temperature scaling, and how well probabilities match what happens."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
 BINS = 15
@@ -18,20 +18,22 @@ def _scaled(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
     return logits.astype(np.float64) / np.reshape(temperature, (-1, 1))
 
 
+def _nearly_sure(labels: np.ndarray, classes: int) -> np.ndarray:
+    """After Platt (1999), a label counts as (n + 1) / (n + 2) sure. That is next to nothing on a
+    split with some mistakes, but one with none would otherwise drive every confidence to 1.
+    """
+    doubt = 1 / (len(labels) + 2)
+    return np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+
+
 def fit_temperature(
     logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None
 ) -> float:
-    """The temperature with the least log loss, whatever the size of the logits.
-
-    After Platt (1999), a label counts as (n + 1) / (n + 2) sure. That is next to nothing on a
-    split with some mistakes, but one with none would otherwise drive every confidence to 1.
-    """
-    images, classes = logits.shape
+    """The temperature with the least log loss, whatever the size of the logits."""
     size = float(np.ptp(logits.astype(np.float64), axis=1).mean())
     if size == 0:
         return 1.0
-    doubt = 1 / (images + 2)
-    targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+    targets = _nearly_sure(labels, logits.shape[1])
 
     def loss(log_temperature: float) -> float:
         logs = log_softmax(_scaled(logits, np.exp(log_temperature)), axis=1)
@@ -39,6 +41,41 @@ def fit_temperature(
 
     bounds = np.log(size / np.array(LOGIT_RANGES[::-1]))
     return float(np.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x))
+
+
+def fit_risks(
+    logits: np.ndarray,
+    labels: np.ndarray,
+    prevalence: np.ndarray,
+    expected: np.ndarray,
+    units: int,
+    temperature: float | None = None,
+) -> tuple[float, np.ndarray]:
+    """The temperature, and then each class's shift, with the least log loss at this prevalence.
+
+    The rows count as `units` independent cases, against a normal prior of variance 1 about the
+    `expected` shift. It alone decides if a class has no row.
+    """
+    if not len(labels):
+        return 1.0, expected
+    logits, sizes = logits.astype(np.float64), np.bincount(labels, minlength=len(expected))
+    size = float(np.ptp(logits, axis=1).mean()) or 1.0
+    plain = (logits - logits.mean(axis=1, keepdims=True)) / size
+    targets, weights = _nearly_sure(labels, len(expected)), prevalence[labels] / sizes[labels]
+    weights *= units / weights.sum()
+
+    def loss(fitted: np.ndarray) -> tuple[float, np.ndarray]:
+        sharpness, away = fitted[0], fitted[1:]
+        logs = log_softmax(sharpness * plain + expected + away, axis=1)
+        errors = weights[:, None] * (np.exp(logs) - targets)
+        slopes = np.append((errors * plain).sum(), errors.sum(axis=0) + away)
+        return away @ away / 2 - weights @ (targets * logs).sum(axis=1), slopes
+
+    bounds = [(size / temperature,) * 2 if temperature else LOGIT_RANGES]
+    bounds += [(-20, 20) if sizes.all() else (0, 0)] * len(expected)
+    start = np.append(np.clip(size, *bounds[0]), 0 * expected)
+    fitted = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", tol=1e-12).x
+    return temperature or float(size / fitted[0]), expected + fitted[1:]
 
 
 def bin_of(confidence: np.ndarray, bins: int = BINS) -> np.ndarray:

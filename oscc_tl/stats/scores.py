@@ -81,10 +81,17 @@ class Tally:
     """
 
     def __init__(
-        self, labels: np.ndarray, probabilities: np.ndarray, units: np.ndarray, positive: int | None
+        self,
+        labels: np.ndarray,
+        probabilities: np.ndarray,
+        units: np.ndarray,
+        positive: int | None,
+        calls: np.ndarray | None = None,
     ) -> None:
+        """Without `calls`, the most probable class is called. ECE is always that class's."""
         self.labels, self.units, self.positive = labels, units, positive
-        self.predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        top, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1).astype(np.float64)
+        self.predicted = top if calls is None else calls
         self.classes, self.unit_count = probabilities.shape[1], int(units.max()) + 1
         right = self.predicted == labels
         # Classes × units.
@@ -94,7 +101,7 @@ class Tally:
         false_alarms = self._sums(self.predicted, self.classes, ~right)
         self.counts = Counts(hits, self.true - hits, false_alarms, self.others - false_alarms)
         # Bins × units: how many more images are right than their confidence promises.
-        self.gaps = self._sums(bin_of(confidence), BINS, right - confidence.astype(np.float64))
+        self.gaps = self._sums(bin_of(confidence), BINS, (top == labels) - confidence)
         self._rankings = [self._ranking(p, labels == c) for c, p in enumerate(probabilities.T)]
 
     def _sums(self, cells: np.ndarray, size: int, values: np.ndarray | None = None) -> np.ndarray:

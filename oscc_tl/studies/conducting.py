@@ -82,8 +82,8 @@ def _write_findings(
 ) -> pd.DataFrame:
     records = [shareable(read_record(run.folder)) for run in runs]
     predictions: dict[str, list[Predictions]] = {arm.stem: [] for arm in study.arms}
-    for run, record in zip(runs, records, strict=True):
-        held_out = read_predictions(run.folder, record.classes)
+    for run in runs:
+        held_out = read_predictions(run.folder)
         predictions[run.arm.stem].append(held_out.of_split(study.split))
     findings = findings_of(study, predictions, records[0].positive_number)
     note = method_note(study, records[0], predictions[study.arms[0].stem])

@@ -12,6 +12,7 @@ from oscc_tl.runs.metrics import strict
 from oscc_tl.runs.predictions import Predictions, join_predictions
 from oscc_tl.stats.scores import Tally
 from oscc_tl.studies.design import Arm, Study
+from oscc_tl.targets.calibration import Calibration
 
 UNDECIDED = "no difference shown"
 _UNKNOWN = Estimate(None, None, None)
@@ -44,9 +45,9 @@ def _as_scored(seeds: Sequence[Predictions], score: str) -> list[Predictions]:
     for part in seeds:
         digests, groups = part.rows["digest"], part.rows["group"]
         rows = part.rows.assign(path=digests, group=groups.where(groups != "", digests))
-        plain = np.ones_like(part.temperature)
-        temperature = part.temperature if statistic_of(score) == score else plain
-        parts.append(replace(part, rows=rows, temperature=temperature))
+        plain = [Calibration()] * len(part.calibrations)
+        calibrations = part.calibrations if statistic_of(score) == score else plain
+        parts.append(replace(part, rows=rows, calibrations=calibrations))
     return parts
 
 
@@ -56,7 +57,7 @@ def _samples(seeds: Sequence[Predictions]) -> list[Predictions]:
 
 
 def _observed(seeds: Sequence[Predictions], positive: int | None, name: str) -> list[float | None]:
-    tallies = (Tally(part.labels, part.probabilities, part.units, positive) for part in seeds)
+    tallies = (Tally(part.labels, part.answers, part.units, positive, part.calls) for part in seeds)
     return [strict(tally.observed()[name]) for tally in tallies]
 
 

@@ -11,6 +11,8 @@ from oscc_tl.runs.arms import Estimate
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.studies.design import Arm, Study
 from oscc_tl.studies.findings import findings_of, unpaired_difference
+from oscc_tl.targets.calibration import Calibration
+from tests.runs.simulated import make_record
 
 IMAGES = np.arange(400)
 
@@ -22,8 +24,9 @@ def predictions(seed, skill=2.0, images=IMAGES, heat=1.0, grouped=True):
     logits = np.column_stack([0 * evidence, skill * evidence * heat])
     rows = pd.DataFrame({"path": images + 1000 * seed, "label": labels, "digest": images})
     rows = rows.assign(group=images // 10 if grouped else "").astype(str)
-    unused = [np.zeros(len(images))] * 5
-    return Predictions(rows, labels, logits, np.full(len(images), heat), *unused)
+    return Predictions.of(
+        make_record(["0", "1"]).target, rows, logits, Calibration(temperature=heat)
+    )
 
 
 def finding(reference, arm, score="balanced_accuracy"):

@@ -1,15 +1,26 @@
 """Run folders made from simulated logits, so that results and reports are tested without Keras."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
-from oscc_tl.runs.positive_class import choose_positive_class
-from oscc_tl.runs.predictions import read_predictions
+from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import RunRecord, write_record
-from oscc_tl.runs.results import HeldOut, fit_calibration, pool_folds, write_results
+from oscc_tl.runs.results import calibrate, pool_folds, write_results
 from oscc_tl.storage.tables import write_table
+from oscc_tl.targets.classes.names import choose_positive_class
 
 TWO = ["Normal", "OSCC"]
+
+
+@dataclass
+class HeldOut:
+    rows: pd.DataFrame
+    logits: np.ndarray
+    features: np.ndarray
+    baseline: np.ndarray
+    majority_baseline: np.ndarray
 
 
 def make_record(classes=TWO, kind="single", bags=False, **settings):
@@ -86,11 +97,15 @@ def make_held_out(classes=TWO, images=300, groups=24, skill=2.5, seed=0, prefix=
 def write_run(folder, record, held_out):
     """Fit on the validation rows and write the results, as training does. Returns the metrics."""
     if record.calibration is None:
-        val = (held_out.rows["split"] == "val").to_numpy()
-        labels = np.array([record.classes.index(name) for name in held_out.rows["label"]])
-        record.calibration = fit_calibration(held_out.logits[val], labels[val], record, "val")
+        val = np.flatnonzero(held_out.rows["split"] == "val")
+        record.calibration = calibrate(record, held_out.rows, val, held_out.logits[val])
     write_split(folder, record, held_out.rows)
-    metrics = write_results(folder, record, held_out)
+    baselines = {"majority": held_out.majority_baseline}
+    baselines["probe" if held_out.baseline.ndim == 2 else "colour"] = held_out.baseline
+    part = Predictions.of(
+        record.target, held_out.rows, held_out.logits, record.calibration, baselines
+    )
+    metrics = write_results(folder, record, part, held_out.features)
     write_record(folder, record)
     return metrics
 
@@ -135,6 +150,7 @@ def write_cross_validation(folder, classes=TWO, folds=3, seed=0, **settings):
         write_trained_run(fold, make_record(classes, folds=folds, **settings), held_out)
     record = make_record(classes, "cross-validation", folds=folds, **settings)
     metrics = pool_folds(folder, record, fold_folders)
-    write_split(folder, record, read_predictions(folder, classes).rows)
+    write_record(folder, record)
+    write_split(folder, record, read_predictions(folder).rows)
     write_record(folder, record)
     return metrics

@@ -8,7 +8,7 @@ from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.terminal.errors import UserError
-from tests.runs.simulated import TWO, make_held_out, make_record, write_run
+from tests.runs.simulated import make_held_out, make_record, write_run
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_run_stands_beside_its_evaluations_but_not_beside_anothers(runs, tmp_p
 
 @pytest.mark.slow
 def test_an_arm_is_the_mean_of_its_seeds(runs):
-    parts = [read_predictions(run, TWO).of_split("test") for run in runs]
+    parts = [read_predictions(run).of_split("test") for run in runs]
     each = [reference.balanced_accuracy_score(p.labels, p.logits.argmax(axis=1)) for p in parts]
     shuffled = parts[3].take(np.random.default_rng(0).permutation(120))
     result = compare_arms(parts[:2], [parts[2], shuffled], 1)

@@ -11,9 +11,10 @@ from sklearn import metrics as reference
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.groups import check_aggregate, group_table
 from oscc_tl.runs.metrics import current_metrics, read_metrics
+from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import read_record
-from oscc_tl.runs.results import run_calibration
-from oscc_tl.runs.verdict import result_warnings, summary_lines, threshold_lines
+from oscc_tl.runs.results import calibrate, run_calibration
+from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.terminal.errors import UserError
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 
@@ -31,13 +32,15 @@ def run(tmp_path_factory):
 def test_groups_csv_can_be_recomputed_from_predictions_csv(run):
     table, tiles = pd.read_csv(run / "groups.csv"), pd.read_csv(run / "predictions.csv")
     assert " ".join(table.columns) == (
-        "group label images predicted confidence p_Normal p_OSCC call_at_threshold "
-        "conformal_set share_Normal share_OSCC split site"
+        "group label images predicted confidence p_Normal p_OSCC conformal_set "
+        "call_at_threshold threshold share_Normal share_OSCC split site"
     )
     table, fit = table.set_index("group").sort_index(), read_record(run).calibration.groups
+    even = tiles[P] / read_record(run).calibration.cutoffs
+    tiles[P] = even.div(even.sum(axis=1), axis=0)
     each = tiles.assign(share=tiles["predicted"] == "OSCC").groupby("group")
     assert fit.count == 24 and fit.temperature != 1
-    expected = softmax(np.log(each[P].mean()) / fit.temperature, axis=1)
+    expected = softmax(np.log(each[P].mean()) / fit.temperature + fit.shift, axis=1)
     np.testing.assert_allclose(table[P], expected, rtol=1e-4)
     np.testing.assert_allclose(table["share_OSCC"], each["share"].mean())
     assert table["images"].tolist() == each.size().tolist()
@@ -62,16 +65,20 @@ def test_groups_have_every_score_and_lead_the_summary(run):
     assert lines[0].startswith("Scores on 24 test patients with 300 images")
     assert f"{metrics['test']['per_group']['accuracy']:.1%}" in lines[1]
     assert any(line.startswith("Scores on 300 test images in 24 patients") for line in lines)
-    assert "on 24 patients" in threshold_lines(record, record.calibration)[0]
+    assert "on 24 patients" in rule_lines(record, record.calibration)[1]
 
 
 def test_predicting_gives_a_group_the_verdict_that_training_gave_it(run):
-    tiles = pd.read_csv(run / "predictions.csv")
-    arguments = read_record(run), run_calibration(run), tiles["group"], tiles[P].to_numpy()
-    table = group_table(*arguments, tiles["label"]).set_index("group")
+    tiles = read_predictions(run)
+
+    def table_of(*columns):
+        rows = tiles.rows[[*columns]]
+        return group_table(Predictions.of(tiles.target, rows, tiles.logits, run_calibration(run)))
+
+    table = table_of("group", "label").set_index("group")
     stored = pd.read_csv(run / "groups.csv", keep_default_na=False).set_index("group")
     pd.testing.assert_frame_equal(table, stored.loc[table.index, table.columns], check_dtype=False)
-    assert set(group_table(*arguments)["label"]) == {""}
+    assert set(table_of("group")["label"]) == {""}
 
 
 def test_top_finds_a_small_lesion_that_the_mean_dilutes(tmp_path):
@@ -121,7 +128,10 @@ def test_very_few_validation_groups_are_fitted_with_care(tmp_path, groups):
 def test_rehearsed_groups_help_the_fit_and_are_not_scored(tmp_path):
     record, held_out = make_record(), make_held_out(images=24, groups=4)
     more = make_held_out(images=40, groups=20, splits=["train"], prefix="t")
-    held_out.rehearsed = more.rows, more.logits
+    table, rows = pd.concat([held_out.rows, more.rows]), np.r_[:24, 48:88]
+    record.calibration = calibrate(
+        record, table, rows, np.vstack([held_out.logits, more.logits])[rows], 40
+    )
     metrics = write_run(tmp_path, record, held_out)
     assert record.calibration.groups.count == 24 and metrics["val"]["groups"] == 4
 
@@ -142,12 +152,21 @@ def as_format_1(folder):
     (folder / "run.json").write_text(json.dumps(record))
     (folder / "metrics.json").write_text('{"test": {}}')
     arrays = read_arrays(folder / "details.npz")
-    del arrays["group_fit"]
+    del arrays["calibrations"]
+    fits = read_predictions(folder)
+    arrays |= {
+        name: fits.fitted(name) for name in ("temperature", "threshold", "conformal_quantile")
+    }
+    arrays["colour_baseline"] = arrays.pop("baseline_colour")
+    arrays["majority_baseline"] = arrays.pop("baseline_majority")
     write_arrays(folder / "details.npz", arrays)
 
 
 def test_folds_have_a_threshold_as_a_whole_in_either_format(tmp_path):
-    metrics, calibration = write_cross_validation(tmp_path, folds=2), run_calibration(tmp_path)
+    metrics, calibration = (
+        write_cross_validation(tmp_path, folds=2, risks=False),
+        run_calibration(tmp_path),
+    )
     tiles, groups = (pd.read_csv(tmp_path / name) for name in ("predictions.csv", "groups.csv"))
     found = tiles["p_OSCC"][tiles["label"] == "OSCC"] >= calibration.threshold - 1e-7
     assert found.mean() == pytest.approx(0.95, abs=0.011)

@@ -14,7 +14,7 @@ from oscc_tl.runs.results import pool_folds
 from oscc_tl.runs.verdict import result_warnings, summary_lines
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.terminal.errors import RunFailed, UserError
-from tests.runs.simulated import TWO, make_held_out, make_record, write_cross_validation, write_run
+from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 
 
 def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
@@ -25,7 +25,9 @@ def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
     assert (
         " ".join(table.columns[:8]) == "path label group split predicted confidence p_Normal p_OSCC"
     )
-    expected = softmax(held_out.logits / record.calibration.temperature, axis=1)
+    expected = softmax(
+        held_out.logits / record.calibration.temperature + record.calibration.shift, axis=1
+    )
     np.testing.assert_allclose(table[["p_Normal", "p_OSCC"]], expected, rtol=1e-5)
 
     test, scores = table[table["split"] == "test"], metrics["test"]
@@ -36,7 +38,8 @@ def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
     assert scores["mcnemar_one_model"]["false_positives"] == (called & ~sick).sum()
     for value, right in (sick == called).groupby(test["magnification"]):
         assert scores["by"]["magnification"][value]["accuracy"] == pytest.approx(right.mean())
-    groups = test.assign(sick=sick).groupby("group")[["sick", "p_OSCC"]].mean()
+    even = softmax(held_out.logits / record.calibration.temperature, axis=1)[test.index, 1]
+    groups = test.assign(sick=sick, p_OSCC=even).groupby("group")[["sick", "p_OSCC"]].mean()
     group_accuracy = ((groups["p_OSCC"] > 0.5) == groups["sick"]).mean()
     assert scores["per_group"]["accuracy"] == pytest.approx(group_accuracy)
     found = test["p_OSCC"][sick] >= record.calibration.threshold
@@ -127,7 +130,7 @@ def test_a_file_that_is_cut_anywhere_is_named(tmp_path):
     for name, read in {
         "metrics.json": read_metrics,
         "split.csv": read_split,
-        "predictions.csv": lambda folder: read_predictions(folder, TWO),
+        "predictions.csv": lambda folder: read_predictions(folder),
     }.items():
         assert read(tmp_path) is not None
         whole = (tmp_path / name).read_bytes()
@@ -167,7 +170,7 @@ def test_users_text_and_columns_survive(tmp_path):
     cells = pd.read_csv(tmp_path / "predictions.csv", dtype=str, keep_default_na=False)
     assert not any(cell.startswith("=") for cell in cells.to_numpy().flat)
     assert set(cells["site"]) == {"007"}
-    pd.testing.assert_frame_equal(read_predictions(tmp_path, classes).rows, held_out.rows)
+    pd.testing.assert_frame_equal(read_predictions(tmp_path).rows, held_out.rows)
     assert np.isfinite(read_feature_sample(tmp_path).features).all()
 
 
@@ -176,10 +179,10 @@ def test_changed_or_damaged_files_are_refused(tmp_path):
     table = read_table(tmp_path / "predictions.csv")
     write_table(tmp_path / "predictions.csv", table.sort_values("confidence"))
     with pytest.raises(UserError, match="was changed"):
-        read_predictions(tmp_path, TWO)
+        read_predictions(tmp_path)
     (tmp_path / "details.npz").write_bytes((tmp_path / "details.npz").read_bytes()[:500])
     with pytest.raises(UserError, match="damaged"):
-        read_predictions(tmp_path, TWO)
+        read_predictions(tmp_path)
 
 
 def test_logits_that_are_not_finite_fail_the_run(tmp_path):

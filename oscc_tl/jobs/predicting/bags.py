@@ -46,13 +46,16 @@ class BagScoring:
     def _score(self, source: Source, vectors: np.ndarray) -> tuple[Result, np.ndarray]:
         scores = self._run.score(vectors[None])
         probabilities = scores.probabilities[0]
-        calls = len(vectors) * (np.arange(len(probabilities)) == probabilities.argmax())
+        calls = len(vectors) * (np.arange(len(probabilities)) == self._call(probabilities))
         result = Result(
             source, scores.logits[0], probabilities, scores.novelty[0], calls, scores.features[0]
         )
         # Where no fold agrees with their mean, none explains it, and the weights are even.
         weights = scores.attention[0, :, 0].astype(np.float64) + 1e-30
         return result, weights / weights.sum()
+
+    def _call(self, probabilities: np.ndarray) -> int:
+        return self._run.target.calls(probabilities[None], self._run.calibration)[0]
 
     def _check(self, path: str, bag: Bag) -> None:
         trained, width = self._trained_on, bag.features.shape[1]
@@ -125,8 +128,8 @@ class BagScoring:
         return result
 
     def _title(self, result: Result) -> str:
-        called = self._run.record.classes[result.probabilities.argmax()]
-        title = f"{called}, {result.probabilities.max():.0%}"
+        call = self._call(result.probabilities)
+        title = f"{self._run.record.classes[call]}, {result.probabilities[call]:.0%}"
         if self._run.attends:
             return title
         return f"{title}. This model averages its tiles; shown is each one's evidence"

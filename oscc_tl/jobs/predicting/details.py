@@ -30,13 +30,13 @@ class Details(Observer):
                 Image.fromarray(side_by_side).save(partial)
 
     def tiles(self, source: Source, tiles: Tiles) -> None:
-        record, start = self._run.record, self._folder / source.name
+        start = self._folder / source.name
         places = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
-        verdicts = verdict_table(self._run, tiles.probabilities, tiles.novelty)
+        verdicts = verdict_table(tiles.predictions, tiles.novelty)
         write_table(Path(f"{start}.tiles.csv"), places.join(verdicts))
-        write_geojson(Path(f"{start}.geojson"), record.classes, tiles.boxes, tiles.probabilities)
+        write_geojson(Path(f"{start}.geojson"), tiles.boxes, tiles.predictions)
         heatmap, unfamiliar = Path(f"{start}.heatmap.png"), sum(tiles.novelty > 1)
-        write_heatmap(heatmap, record, tiles.overview, tiles.boxes, tiles.probabilities, unfamiliar)
+        write_heatmap(heatmap, tiles.overview, tiles.boxes, tiles.predictions, unfamiliar)
         if tiles.features is not None:
             with atomic(Path(f"{start}.embeddings.npy")) as partial:
                 np.save(partial, tiles.features)

@@ -7,10 +7,13 @@ from oscc_tl.runs.groups import check_aggregate
 from oscc_tl.runs.results import run_calibration
 
 
-def open_run(folder: Path, aggregate: str | None, eight_views: bool = False) -> TrainedRun:
-    run = TrainedRun(folder, eight_views)
+def open_run(
+    folder: Path, aggregate: str | None, eight_views: bool = False, prevalence: float | None = None
+) -> TrainedRun:
+    run = TrainedRun(folder, eight_views, prevalence=prevalence)
     if aggregate and aggregate != run.record.settings.aggregate:
         check_aggregate(aggregate, bool(run.record.data.bags))
         run.record.settings = run.record.settings.model_copy(update={"aggregate": aggregate})
-        run.calibration = run_calibration(folder, aggregate)
+        run.target = run.record.target
+        run.calibration = run_calibration(folder, aggregate, prevalence)
     return run

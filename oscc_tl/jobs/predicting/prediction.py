@@ -16,7 +16,7 @@ from oscc_tl.jobs.predicting.sources import Source
 from oscc_tl.jobs.predicting.verdicts import image_table, verdicts_of_groups
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import GROUPS
-from oscc_tl.runs.verdict import counted, threshold_lines
+from oscc_tl.runs.verdict import counted, rule_lines
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import UserError, some_of
@@ -84,5 +84,4 @@ def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None
         if rows is not None:
             counts = (f"{name} {n:,}" for name, n in rows["predicted"].value_counts().items())
             say(f"Scored {counted(len(rows), word)}: {', '.join(counts)}")
-    if lines := threshold_lines(run.record, run.calibration):
-        say("\n  ".join(["In the column call_at_threshold:", *lines]))
+    say("\n".join(rule_lines(run.record, run.calibration)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.special import softmax
+import pandas as pd
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.images.tiler import Tiler
@@ -17,7 +17,7 @@ from oscc_tl.inference.trained_run import Scores, TrainedRun
 from oscc_tl.jobs.predicting.sources import Source
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.report.maps import Overview
-from oscc_tl.runs.group_fit import group_logits
+from oscc_tl.runs.predictions import Predictions
 from oscc_tl.terminal.errors import UserError
 
 SCALE_ASSUMED = (
@@ -31,7 +31,7 @@ class Result:
     """What the run says of one source."""
 
     source: Source
-    # Before the temperature of the run's calibration.
+    # Before the run's calibration.
     logits: np.ndarray
     probabilities: np.ndarray
     novelty: float
@@ -53,7 +53,7 @@ class Tiles:
 
     overview: Overview
     boxes: np.ndarray
-    probabilities: np.ndarray
+    predictions: Predictions
     novelty: np.ndarray
     features: np.ndarray | None
 
@@ -95,13 +95,14 @@ class ImageScoring:
         one_call = np.eye(len(self._run.record.classes), dtype=int)
         for batch, images, scores in self._run.score_stream(filter(None, read)):
             self._observer.batch([source.name for source in batch], images, scores)
+            calls = self._run.target.calls(scores.probabilities, self._run.calibration)
             for row, source in enumerate(batch):
                 yield Result(
                     source,
                     scores.logits[row],
                     scores.probabilities[row],
                     scores.novelty[row],
-                    one_call[scores.probabilities[row].argmax()],
+                    one_call[calls[row]],
                     scores.features[row],
                     scores.attention[row],
                 )
@@ -138,23 +139,25 @@ class ImageScoring:
             cut = tiler.cut(covering(scene.size, tile), record.model.image_size)
             for found, images, scores in self._run.score_stream(cut):
                 colour = [np.ravel(cv2.meanStdDev(image)) for image in images]
-                parts.append((found, scores.probabilities, scores.novelty, colour))
+                parts.append((found, scores.logits, scores.novelty, colour))
                 feature_sum = feature_sum + scores.features.sum(axis=0)
                 features += [scores.features] if self._observer.wants_tile_features else []
                 names = [f"{source.name}.x{x}_y{y}" for x, y, *_ in found]
                 self._observer.batch(names, images, scores)
         if not parts:
             raise tiler.why_empty(Path(source.path))
-        boxes, probabilities, novelty, colours = map(np.concatenate, zip(*parts, strict=True))
+        boxes, logits, novelty, colours = map(np.concatenate, zip(*parts, strict=True))
+        target, calibration = self._run.target, self._run.calibration
+        tiles = Predictions.of(target, pd.DataFrame(index=range(len(boxes))), logits, calibration)
         each = np.concatenate(features) if features else None
-        self._observer.tiles(source, Tiles(overview, boxes, probabilities, novelty, each))
+        self._observer.tiles(source, Tiles(overview, boxes, tiles, novelty, each))
 
-        pooled = group_logits(record, probabilities, np.zeros(len(boxes), int), 0)[0]
-        called, classes = probabilities.argmax(axis=1), len(record.classes)
+        pooled = target.summed_up(tiles)
+        called, classes = tiles.calls, len(record.classes)
         return Result(
             source,
-            pooled * self._run.calibration.temperature,
-            softmax(pooled).astype(probabilities.dtype),
+            pooled,
+            target.answers(pooled[None], calibration)[0],
             np.median(novelty),
             np.bincount(called, minlength=classes),
             (feature_sum / len(boxes)).astype(np.float32),

@@ -7,22 +7,25 @@ import pandas as pd
 
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.scoring import Result
-from oscc_tl.runs.groups import calls_at_threshold, group_table
-from oscc_tl.runs.predictions import verdict_columns
+from oscc_tl.runs.groups import group_table
+from oscc_tl.runs.predictions import Predictions
 
 
-def verdict_table(run: TrainedRun, probabilities: np.ndarray, novelty: np.ndarray) -> pd.DataFrame:
-    quantile, threshold = run.calibration.conformal_quantile, run.calibration.threshold
-    quantiles = np.full(len(probabilities), quantile, np.float64)
-    columns = verdict_columns(run.record.classes, probabilities, quantiles)
-    sets = columns.pop("conformal_set")
-    table = pd.DataFrame(columns).assign(novelty=novelty.round(3), unfamiliar=novelty > 1)
-    if quantile is not None:
-        table["conformal_set"] = sets
-    if threshold is not None:
-        table["call_at_threshold"] = calls_at_threshold(run.record, probabilities, threshold)
-        table["threshold"] = threshold
-    return table
+def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
+    table, fit = part.table(), part.calibrations[0]
+    unfitted = ["conformal_set"] * (fit.conformal_quantile is None)
+    unfitted += ["call_at_threshold", "threshold"] * (fit.threshold is None)
+    place = list(table).index("conformal_set")
+    table.insert(place, "unfamiliar", novelty > 1)
+    table.insert(place, "novelty", novelty.round(3))
+    return table.drop(columns=unfitted, errors="ignore")
+
+
+def _predictions(run: TrainedRun, results: Sequence[Result]) -> Predictions:
+    rows = pd.DataFrame(
+        [(group_of(r), r.source.label) for r in results], columns=["group", "label"]
+    )
+    return Predictions.of(run.target, rows, np.array([r.logits for r in results]), run.calibration)
 
 
 def _areas(results: Sequence[Result], classes: list[str]) -> pd.DataFrame:
@@ -33,8 +36,9 @@ def _areas(results: Sequence[Result], classes: list[str]) -> pd.DataFrame:
 
 
 def image_table(run: TrainedRun, results: Sequence[Result]) -> pd.DataFrame:
-    probabilities = np.array([result.probabilities for result in results])
-    table = verdict_table(run, probabilities, np.array([result.novelty for result in results]))
+    table = verdict_table(
+        _predictions(run, results), np.array([result.novelty for result in results])
+    )
     table.insert(0, "path", [result.source.path for result in results])
     table["tiles"] = [result.calls.sum() for result in results]
     # These were fitted on single tiles, and say nothing of a summary of many.
@@ -75,14 +79,5 @@ def verdicts_of_groups(run: TrainedRun, results: Sequence[Result]) -> pd.DataFra
     """None for tiles without groups: each is its own verdict."""
     if not (run.record.data.bags or any(r.source.group or r.tiled for r in results)):
         return None
-    table = group_table(
-        run.record,
-        run.calibration,
-        np.array([group_of(result) for result in results]),
-        np.array([result.probabilities for result in results]),
-        np.array([result.source.label for result in results]),
-    )
-    threshold = (run.calibration.groups or run.calibration).threshold
-    if threshold is not None:
-        table["threshold"] = threshold
+    table = group_table(_predictions(run, results))
     return with_tile_counts(table, results, run.record.classes)

@@ -12,9 +12,10 @@ from oscc_tl.features.probe import Probe, logits_of
 from oscc_tl.inference.scorer import BagScorer, Outputs
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import probe_for
-from oscc_tl.models.classifier import assemble_for_bags
+from oscc_tl.models.classifier import Answers, assemble_for_bags
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import SEEN
+from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.calibration import probabilities_of
 from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
@@ -26,10 +27,11 @@ SAMPLE_BAGS = SAMPLE_TILES = 64
 
 def probe_baselines(
     probes: list[dict[str, np.ndarray]], labels: np.ndarray, means: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> dict[str, np.ndarray]:
     """The probes' mean probabilities for each bag's mean, and the commonest of the `labels`."""
     each = [probabilities_of(logits_of(probe, means)) for probe in probes]
-    return np.mean(each, axis=0), np.full(len(means), np.bincount(labels).argmax())
+    majority = np.full(len(means), np.bincount(labels).argmax())
+    return {"majority": majority, "probe": np.mean(each, axis=0)}
 
 
 class BagInputs:
@@ -46,8 +48,8 @@ class BagInputs:
         self._job.network.backbone.get_layer("attention").adapt(tiles)
         return PreparedBags(self._dataset)
 
-    def classifier(self, temperature: float = 1.0) -> keras.Model:
-        return assemble_for_bags(self._job.network, temperature)
+    def classifier(self, output: Answers | None = None) -> keras.Model:
+        return assemble_for_bags(self._job.network, output)
 
     def outputs(self, rows: np.ndarray, kept: Probe | None) -> Outputs:
         no_maps = np.zeros((len(rows), 0, 0))
@@ -70,12 +72,12 @@ class BagInputs:
         job.probe = job.probe or probe_for(job, self._dataset.means)
         return job.probe.arrays() | {"labels": self._dataset.labels[job.rows("train")]}
 
-    def baselines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def baselines(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         seen = self._seen()
         return probe_baselines([seen], seen["labels"], self._dataset.means[rows])
 
     def write_examples(
-        self, folder: Path, rows: np.ndarray, probabilities: np.ndarray, maps: np.ndarray
+        self, folder: Path, rows: np.ndarray, part: Predictions, maps: np.ndarray
     ) -> None:
         """`evaluate` takes its baselines from these."""
         write_arrays(folder / SEEN, self._seen())

@@ -14,9 +14,10 @@ from oscc_tl.features.vectors import vectors_of
 from oscc_tl.inference.scorer import IMAGES_AT_ONCE, Outputs, Scorer, colour_of
 from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples, worst_mistakes
 from oscc_tl.jobs.training.planning import Job
-from oscc_tl.models.classifier import assemble, frozen_part
+from oscc_tl.models.classifier import Answers, assemble, frozen_part
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import SEEN
+from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.baselines import baseline_predictions
 from oscc_tl.terminal.console import progress
 from oscc_tl.training.preparation import Prepared, fit_fixed_transforms
@@ -63,8 +64,8 @@ class ImageInputs:
                 self._settings, job.plan, job.network, self._fixed, self._dataset, *rows
             )
 
-    def classifier(self, temperature: float = 1.0) -> keras.Model:
-        return assemble(self._job.network, self._fixed, self._settings.test_views, temperature)
+    def classifier(self, output: Answers | None = None) -> keras.Model:
+        return assemble(self._job.network, self._fixed, self._settings.test_views, output)
 
     def frozen_part(self) -> keras.Model:
         return frozen_part(self._job.network, self._fixed)
@@ -100,14 +101,14 @@ class ImageInputs:
                 training.prediction_seconds = min(training.prediction_seconds or seconds, seconds)
         return Outputs.joined(parts)
 
-    def baselines(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def baselines(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         dataset, train = self._dataset, self._job.rows("train")
         return baseline_predictions(
             dataset.colour[train], dataset.labels[train], dataset.colour[rows]
         )
 
     def write_examples(
-        self, folder: Path, rows: np.ndarray, probabilities: np.ndarray, maps: np.ndarray
+        self, folder: Path, rows: np.ndarray, part: Predictions, maps: np.ndarray
     ) -> None:
         """What `evaluate` and the report need of the images. The arrays follow `rows`."""
         job, dataset, train = self._job, self._dataset, self._job.rows("train")
@@ -116,12 +117,10 @@ class ImageInputs:
         write_arrays(folder / SEEN, seen | {"signatures": signatures})
         save_transform_examples(folder, self._settings, self._fixed, dataset, train)
 
-        worst = worst_mistakes(dataset.labels[rows], probabilities)
-        rows, probabilities, maps = rows[worst], probabilities[worst], maps[worst]
+        worst = worst_mistakes(part)
+        rows, part, maps = rows[worst], part.take(worst), maps[worst]
         explains = job.network.backbone.outputs[0].shape[1] > 1
         if explains and len(rows) and not maps.size and self._settings.report:
             batch_size = min(OVERLAY_BATCH, self._settings.batch_size)
             maps = self._scorer(batch_size)(dataset.images(rows)).attention
-        save_mistakes(
-            folder, dataset, rows, probabilities, maps if explains and maps.size else None
-        )
+        save_mistakes(folder, dataset, rows, part, maps if explains and maps.size else None)

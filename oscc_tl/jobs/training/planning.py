@@ -17,10 +17,10 @@ from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.network import Network
 from oscc_tl.runs.groups import check_aggregate
 from oscc_tl.runs.names import LEFT_OUT, SPLIT
-from oscc_tl.runs.positive_class import choose_positive_class, guess_warning
 from oscc_tl.runs.record import BagsRecord, DataRecord, RunRecord, TrainingRecord, write_record
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import write_table
+from oscc_tl.targets import kind_of
 from oscc_tl.terminal.errors import UserError, suggestion
 from oscc_tl.training.plan import Plan, make_plan
 
@@ -114,13 +114,14 @@ def plan_job(
             f"Layers up to depth {network.record.frozen_depth} are frozen at random weights. "
             "Pass --freeze 0 to train them."
         )
-    if guess := guess_warning(dataset.classes, settings.positive_class):
-        warnings.append(guess)
+    target = kind_of(settings).of(settings, dataset.classes, dataset.table)
+    warnings += target.check(table)
     libraries = ("keras", str(settings.backend), "numpy", "pillow", "scikit-learn")
     record = RunRecord(
         recipe=recipe,
         classes=dataset.classes,
-        positive_class=choose_positive_class(dataset.classes, settings.positive_class),
+        positive_class=target.positive_class,
+        target_state=target.state,
         settings=settings,
         model=network.record,
         data=data_record(dataset, table),

@@ -8,7 +8,8 @@ from oscc_tl.report.style import BLUE, COLUMN, GREY, RED, legend_below, unit_squ
 from oscc_tl.report.tables.scores import recalibration
 from oscc_tl.runs.verdict import shown
 from oscc_tl.stats.calibration import BINS, bin_of, probabilities_of, reliability
-from oscc_tl.stats.decisions import referral_curve
+from oscc_tl.targets.classes.fitting import at_cohort
+from oscc_tl.targets.classes.scores import referral
 
 
 def risk_figure(level: Level, positive: int | None, names: list[str]) -> Figure | None:
@@ -34,7 +35,7 @@ def risk_figure(level: Level, positive: int | None, names: list[str]) -> Figure 
         f"Slope {recalibration(risk, 'slope')}\nIntercept {recalibration(risk, 'intercept')}",
         size=7,
     )
-    risks, member = level.part.probabilities[:, positive], level.part.labels == positive
+    risks, member = at_cohort(level.part).answers[:, positive], level.part.labels == positive
     for chosen, sign, colour in ((member, 1, RED), (~member, -1, GREY)):
         counts, edges = np.histogram(risks[chosen], 40, (0, 1))
         spread.stairs(sign * counts, edges, fill=True, color=colour)
@@ -66,18 +67,20 @@ def reliability_figure(level: Level) -> Figure:
     figure, part, scores = Figure((COLUMN, 3.5)), level.part, level.scores
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(4, 1))
     stages = {
-        f"Before temperature: ECE {shown(scores['ece_before_temperature'])}": (
-            np.ones(1),
+        f"Before calibration: ECE {shown(scores['ece_before_temperature'])}": (
+            probabilities_of(part.logits),
             RED,
             "s",
         ),
-        f"After temperature: ECE {shown(scores['ece'])}": (part.temperature, BLUE, "o"),
+        f"After calibration: ECE {shown(scores['ece'])}": (at_cohort(part).answers, BLUE, "o"),
     }
     top.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     marks = []
-    for temperature, colour, marker in stages.values():
-        confidence = probabilities_of(part.logits, temperature).max(axis=1)
-        means, accuracies, sizes = reliability(confidence, part.right)
+    for probabilities, colour, marker in stages.values():
+        confidence = probabilities.max(axis=1)
+        means, accuracies, sizes = reliability(
+            confidence, probabilities.argmax(axis=1) == part.labels
+        )
         top.vlines(means, means, accuracies, color=colour, alpha=0.4, linewidth=0.8)
         areas = 5 + 50 * np.sqrt(sizes / sizes.sum())
         marks.append(top.scatter(means, accuracies, areas, colour, marker=marker, alpha=0.85))
@@ -94,7 +97,7 @@ def reliability_figure(level: Level) -> Figure:
 def referral_figure(level: Level) -> Figure:
     figure = Figure((COLUMN, 2.6))
     axes = figure.subplots()
-    kept, accuracy = referral_curve(level.part.probabilities.max(axis=1), level.part.right)
+    kept, accuracy = referral(level.part)
     # The first few would set the scale with their noise.
     steady = kept >= 0.05
     axes.plot(100 * kept[steady], 100 * accuracy[steady], "o-", color=BLUE, markevery=[-1])

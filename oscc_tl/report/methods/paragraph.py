@@ -132,7 +132,9 @@ def aggregation(run: RunView) -> str | None:
         rows = f"the {TOP_SHARE:.0%} of its {rows} that were least likely to be healthy"
     else:
         rows = f"its {rows}"
-    again = ", calibrated again at that level" if (groups.part.temperature != 1).any() else ""
+    again = (
+        ", calibrated again at that level" if (groups.part.fitted("temperature") != 1).any() else ""
+    )
     return f"Each {word}'s probability was the mean over {rows}{again}."
 
 

@@ -25,6 +25,13 @@ _DENIED = (
     rf"\w*({_ILLNESS})\w*|({_ILLNESS})\w* (free|absent|no|false|neg|negative)$)"
 )
 _WELL, _UNKNOWN = -1, 0
+_PRECURSOR = r"dysplas|plakia|\bpre ?(cancer|malign|neoplas)|potentially|\b(opmd|osmf)\b"
+# Two names that differ only in these are a finding and its lack, or its worse and milder form.
+_OPPOSITES = (
+    (r"\b(pos|positive|present|yes|true)\b|$", r"\b(neg|negative|absent|no|not|false)\b|\bnon"),
+    (r"\b(high|severe|poor|poorly)\b", r"\b(low|mild|well)\b"),
+    (r"\b(mut|mutant|mutated)\b", r"\b(wt|wild ?type)\b"),
+)
 
 
 def _words(name: str) -> str:
@@ -32,7 +39,7 @@ def _words(name: str) -> str:
     return re.sub(r"[\W\d_]+", " ", spaced).casefold().strip()
 
 
-def _illness(name: str) -> int:
+def _illness(name: str, any_denial: bool = False) -> int:
     """From −1 for health, through 0 for a name that does not say, to 2 for a cancer."""
     words = _words(name)
     affirmed = re.sub(_DENIED, "", words)
@@ -43,21 +50,34 @@ def _illness(name: str) -> int:
         return 1 if re.search(r"\bpre ?(cancer|malign|neoplas)|potentially", words) else 2
     if re.search(_DISEASE, affirmed) or re.search(_HEALTH, words):
         return 1
-    only_denies = re.fullmatch(rf"(\w+ )*({_DENIAL})", words)
+    only_denies = re.fullmatch(r"(\w+ )*" * any_denial + f"({_DENIAL})", words)
     return _WELL if affirmed != words or only_denies else _UNKNOWN
 
 
-def _rank(name: str) -> tuple[int, ...]:
-    """Of two names that read alike, the disease is the one that is not normal, or not denied."""
-    normal, denied, ill = (
-        bool(re.search(pattern, _words(name)))
-        for pattern in (_NORMAL, rf"{_DENIAL}|\bnon", _ILLNESS)
+def _is_worse(name: str, other: str) -> bool:
+    signed = (re.sub(r"\+$", " pos", re.sub("[-−]$", " neg", text)) for text in (name, other))
+    words, others = map(_words, signed)
+    if _illness(other) == _WELL:
+        normal, other_normal = (re.search(_NORMAL, text) for text in (words, others))
+        return _illness(name) != _WELL or bool(other_normal and not normal)
+    if _illness(name) == _WELL:
+        return False
+    for worse, milder in _OPPOSITES:
+        (rest, found), (other_rest, other_found) = (
+            re.subn(worse, "", words),
+            re.subn(milder, "", others, count=1),
+        )
+        if found and other_found and rest.split() == other_rest.split():
+            return True
+    return (
+        (name, other) == ("1", "0")
+        or (_illness(name) > _UNKNOWN and others in ("other", "others", "rest", "stroma"))
+        or (_illness(name) == 2 and _illness(other) == 1 and bool(re.search(_PRECURSOR, others)))
     )
-    return _illness(name), not normal, not denied, ill
 
 
 def choose_positive_class(classes: Sequence[str], asked: str | None) -> str | None:
-    """Of two classes, the one asked for, else the one that reads as disease, else the last."""
+    """Of two classes, the one asked for, else the disease if their names settle it."""
     if len(classes) != 2:
         if asked is not None:
             raise UserError(
@@ -69,22 +89,15 @@ def choose_positive_class(classes: Sequence[str], asked: str | None) -> str | No
         if asked not in classes:
             raise UserError(f"--positive-class {asked} is no class. {suggestion(asked, classes)}")
         return asked
-    return max(reversed(classes), key=_rank)
+    ill = [name for name, other in (classes, classes[::-1]) if _is_worse(name, other)]
+    return ill[0] if len(ill) == 1 else None
 
 
-def guess_warning(classes: Sequence[str], asked: str | None) -> str | None:
-    """Says so unless the positive class was asked for, or just one class reads as health."""
-    if asked is not None or len(classes) != 2 or healthy_number(classes, None) is not None:
-        return None
-    return (
-        f"The positive class, {choose_positive_class(classes, None)}, is a guess from the names. "
-        "Sensitivity and the threshold are that class's. Pass --positive-class to settle it."
-    )
-
-
-def healthy_number(classes: Sequence[str], positive: str | None) -> int | None:
+def healthy_number(
+    classes: Sequence[str], positive: str | None, any_denial: bool = False
+) -> int | None:
     """The class that is not the positive one or, among more, the only one that reads as health."""
     if positive is not None:
         return 1 - classes.index(positive)
-    ranks = [_illness(name) for name in classes]
+    ranks = [_illness(name, any_denial) for name in classes]
     return ranks.index(_WELL) if ranks.count(_WELL) == 1 else None

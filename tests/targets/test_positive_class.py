@@ -1,6 +1,6 @@
 import pytest
 
-from oscc_tl.runs.positive_class import choose_positive_class, guess_warning, healthy_number
+from oscc_tl.targets.classes.names import choose_positive_class, healthy_number
 from oscc_tl.terminal.errors import UserError
 
 CLEAR = [
@@ -29,8 +29,13 @@ CLEAR = [
     ("positive", "negative"),
     ("HPV positive", "HPV negative"),
     ("yes", "no"),
-]
-GUESSED = [
+    ("1", "0"),
+    ("High grade", "Low grade"),
+    ("high-risk dysplasia", "low-risk dysplasia"),
+    ("HPV+", "HPV-"),
+    ("TP53 mutant", "TP53 wild-type"),
+    ("Triple negative", "Non-triple negative"),
+    ("Dysplasia", "Other"),
     ("carcinoma", "stroma"),
     ("Carcinoma", "Dysplasia"),
     ("Keratinizing SCC", "Non-keratinizing SCC"),
@@ -39,20 +44,32 @@ GUESSED = [
     ("Benign", "Normal"),
     ("Invasive", "Non-invasive"),
 ]
+UNSETTLED = [
+    ("Triple negative", "Other"),
+    ("Triple negative", "ER positive"),
+    ("Triple negative", "Luminal"),
+    ("LUAD", "LUSC"),
+    ("Adenocarcinoma", "Squamous"),
+    ("1", "2"),
+    ("a", "b"),
+]
 
 
-@pytest.mark.parametrize(("positive", "other"), CLEAR + GUESSED)
+@pytest.mark.parametrize(("positive", "other"), CLEAR)
 def test_the_positive_class_is_the_disease_in_either_order(positive, other):
     for classes in ([positive, other], [other, positive]):
         assert choose_positive_class(classes, None) == positive
-        assert (guess_warning(classes, None) is None) == ((positive, other) in CLEAR)
+
+
+@pytest.mark.parametrize("classes", UNSETTLED)
+def test_names_that_do_not_settle_it_give_no_positive_class(classes):
+    assert (
+        choose_positive_class(classes, None) is choose_positive_class(classes[::-1], None) is None
+    )
 
 
 def test_the_positive_class_can_be_asked_for():
     assert choose_positive_class(["Normal", "OSCC"], "Normal") == "Normal"
-    assert choose_positive_class(["a", "b"], None) == "b"
-    assert "--positive-class" in guess_warning(["a", "b"], None)
-    assert guess_warning(["a", "b"], "a") is guess_warning(["a", "b", "c"], None) is None
     assert choose_positive_class(["a", "b", "c"], None) is None
     with pytest.raises(UserError, match="Did you mean 'OSCC'"):
         choose_positive_class(["Normal", "OSCC"], "osc")

@@ -1,0 +1,31 @@
+"""What is fitted after training, to turn a head's logits into answers and decisions."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+
+class Calibration(BaseModel):
+    """Fitted on `count` rows of `split`, or of all the "folds"."""
+
+    # The groups' part is of the same split as the rest, and does not repeat it.
+    split: str = "none"
+    count: int = 0
+    # The training rows among them, each scored by a probe that had not seen its group.
+    rehearsed: int = 0
+    # Answers come from logits / temperature + shift.
+    temperature: float = 1.0
+    shift: list[float] | None = None
+    # The classes' shares that the probabilities follow, and their shares in the run's own data.
+    prevalence: list[float] | None = None
+    cohort: list[float] | None = None
+    # The class is predicted whose probability is the highest multiple of its cut-off.
+    cutoffs: list[float] | None = None
+    # The positive class is called at or above this probability, to reach the wanted sensitivity.
+    threshold: float | None = None
+    # The conformal score that the wanted share of rows stay within. None with too few.
+    conformal_quantile: float | None = None
+    # Whatever else a kind fits, as JSON.
+    more: dict[str, Any] = {}
+    # The same again for the pooled rows of a patient, or other group.
+    groups: "Calibration | None" = None

@@ -1,0 +1,1 @@
+"""Unordered classes: the usual kind of answer."""

@@ -1,0 +1,204 @@
+"""Classes as a `Target`."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from oscc_tl.settings import Settings
+from oscc_tl.stats.aggregation import group_means, top_means
+from oscc_tl.stats.bootstrap import Bootstrap, bootstrap
+from oscc_tl.stats.calibration import fit_temperature, probabilities_of
+from oscc_tl.stats.conformal import conformal_sets
+from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.classes import fitting, names, scores, words
+from oscc_tl.targets.target import Metrics, Target
+from oscc_tl.terminal.errors import UserError
+
+if TYPE_CHECKING:
+    from oscc_tl.runs.predictions import Predictions
+
+
+class Classes(Target):
+    titles = words.TITLES
+
+    @classmethod
+    def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
+        target = cls(
+            settings, classes, names.choose_positive_class(classes, settings.positive_class)
+        )
+        if settings.prevalence is not None:
+            target._mix(settings.prevalence, [1.0] * len(classes))
+        return target
+
+    @cached_property
+    def positive(self) -> int | None:
+        return None if self.positive_class is None else self.classes.index(self.positive_class)
+
+    @cached_property
+    def healthy(self) -> int | None:
+        return self.state.get("healthy", names.healthy_number(self.classes, self.positive_class))
+
+    @property
+    def at_risk(self) -> int | None:
+        """Of two classes, the one whose probability is drawn, even if neither is the disease."""
+        return self.positive if self.positive_class or self.width != 2 else 1
+
+    def truth(self, rows: pd.DataFrame) -> np.ndarray:
+        return pd.Index(self.classes).get_indexer(rows["label"])
+
+    def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
+        sizes = ", ".join(f"{name} {sum(rows['label'] == name):,}" for name in self.classes)
+        return {"Classes": sizes + f"; positive: {self.positive_class}" * bool(self.positive_class)}
+
+    def check(self, rows: pd.DataFrame) -> list[str]:
+        if self.width != 2 or self.positive_class:
+            return []
+        return [
+            "The names of the classes do not say which is the disease, so each one's recall is "
+            "given by name. For a sensitivity and its threshold, pass --positive-class."
+        ]
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    def ridge_targets(self, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sizes, weights = np.bincount(truth), np.ones(len(truth))
+        if self.settings.class_weights == "balanced":
+            weights = len(truth) / (np.count_nonzero(sizes) * sizes[truth])
+        one_hot = np.eye(self.width, dtype="float32")[truth]
+        return one_hot - np.float32(1 / self.width), weights.astype("float32")
+
+    def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+        """The log loss. Accuracy is too coarse: on a small set most trials tie."""
+        weights = self.ridge_targets(truth)[1]
+        temperature = fit_temperature(outputs, truth, weights)
+        logs = log_softmax(outputs.astype("float32") / temperature, axis=1)
+        return temperature, float(-logs[np.arange(len(truth)), truth] @ weights)
+
+    @staticmethod
+    def answers(logits: Any, calibration: Calibration, ops: Any = np) -> Any:
+        if ops is np:
+            return probabilities_of(fitting.scaled(logits, calibration))
+        shift = np.array(calibration.shift or 0, "float32")
+        return ops.softmax(logits / calibration.temperature + shift)
+
+    def logits_of(self, answers: np.ndarray) -> np.ndarray:
+        return np.log(np.maximum(answers, 1e-30))
+
+    def calls(self, answers: np.ndarray, calibration: Calibration) -> np.ndarray:
+        return fitting.even(answers, calibration).argmax(axis=1)
+
+    def columns(self, answers: np.ndarray, calibration: Calibration) -> dict[str, Any]:
+        classes, calls = np.array(self.classes), self.calls(answers, calibration)
+        sets = conformal_sets(fitting.even(answers, calibration), calibration.conformal_quantile)
+        columns = {
+            "predicted": classes[calls],
+            "confidence": answers[np.arange(len(calls)), calls],
+            **{f"p_{name}": answers[:, number] for number, name in enumerate(self.classes)},
+            "conformal_set": ["|".join(classes[members]) for members in sets],
+        }
+        if self.positive is None:
+            return columns
+        if (threshold := calibration.threshold) is None:
+            return columns | {"call_at_threshold": "", "threshold": np.nan}
+        sick = answers[:, self.positive].astype(np.float64) >= threshold
+        called = classes[np.where(sick, self.positive, 1 - self.positive)]
+        return columns | {"call_at_threshold": called, "threshold": threshold}
+
+    def shares(self, part: "Predictions", units: np.ndarray) -> dict[str, np.ndarray]:
+        shares = group_means(np.eye(self.width)[part.calls], units)
+        return {f"share_{name}": shares[:, number] for number, name in enumerate(self.classes)}
+
+    def pooled(self, part: "Predictions", units: np.ndarray) -> np.ndarray:
+        even = part.each(fitting.even, part.answers)
+        if self.settings.aggregate == "top":
+            return self.logits_of(top_means(even, units, self.healthy))
+        return self.logits_of(group_means(even, units))
+
+    def summed_up(self, tiles: "Predictions") -> np.ndarray:
+        fit = tiles.calibrations[0]
+        logs = super().summed_up(tiles) + np.log(fit.cutoffs or 1)
+        return (logs - np.array(fit.shift or 0)) * fit.temperature
+
+    def pooled_baseline(self, baseline: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """A rule without probabilities gives a group the class that it gives most of its rows."""
+        if baseline.ndim == 2:
+            return group_means(baseline, units)
+        return group_means(np.eye(self.width)[baseline], units).argmax(axis=1)
+
+    def calibrate(self, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
+        return fitting.calibrated(self, part, cohort, of_groups=False)
+
+    def calibrate_groups(self, groups: "Predictions", cohort: pd.DataFrame) -> Calibration:
+        return fitting.calibrated(self, groups, cohort, of_groups=True)
+
+    def lent(self, calibration: Calibration) -> Calibration:
+        """The rows' prevalence and threshold, and nothing else."""
+        shift = calibration.cutoffs and np.log(calibration.cutoffs).tolist()
+        plain = {"temperature": 1.0, "shift": shift, "conformal_quantile": None}
+        return calibration.model_copy(update=plain)
+
+    def of_folds(self, pooled: "Predictions") -> Calibration:
+        fit = Calibration()
+        for name in ("prevalence", "cohort", "cutoffs"):
+            if all(each := [getattr(fold, name) for fold in pooled.calibrations]):
+                setattr(fit, name, np.mean(each, axis=0).tolist())
+        even = pooled.each(fitting.even, pooled.answers)
+        return fitting.decided(self, fit, pooled.labels, pooled.answers, even)
+
+    def _mix(self, prevalence: float, cohort: list[float]) -> np.ndarray:
+        """Among more classes, the diseases share the prevalence as they do in the cohort."""
+        if not 0 < prevalence < 1:
+            raise UserError(
+                f"--prevalence is a share between 0 and 1, such as 0.05: not {prevalence}."
+            )
+        if self.healthy is None:
+            cure = "Pass --positive-class to train" if self.width == 2 else "Leave it out"
+            raise UserError(
+                "--prevalence is the share of cases that are not healthy, and the names of the "
+                f"classes do not say which one is. {cure}."
+            )
+        ill = np.where(np.arange(self.width) == self.healthy, 0, cohort)
+        return np.where(ill, prevalence * ill / ill.sum(), 1 - prevalence)
+
+    def at_prevalence(self, calibration: Calibration, prevalence: float) -> Calibration:
+        if calibration.cohort is None:
+            raise UserError(
+                "--prevalence needs a run whose probabilities are risks. This one was made by "
+                "0.2 or earlier, or with --no-risks. Train it again."
+            )
+        return fitting.moved(calibration, self._mix(prevalence, calibration.cohort), self.positive)
+
+    def resampled(self, part: "Predictions") -> Bootstrap:
+        return bootstrap(scores.tally_of(self, part))
+
+    def overall(self, part: "Predictions", intervals: bool = True) -> Metrics:
+        tally = scores.tally_of(self, part)
+        return scores.overall(self, tally, bootstrap(tally) if intervals else None)
+
+    def scores(self, part: "Predictions") -> Metrics:
+        return scores.all_scores(self, part)
+
+    def mistakes(self, part: "Predictions") -> np.ndarray:
+        wrong, sure = np.flatnonzero(~part.right), part.each(fitting.even, part.answers).max(axis=1)
+        return wrong[np.argsort(-sure[wrong], kind="stable")]
+
+    def summary(self, scores: Metrics, leading: bool) -> list[str]:
+        return words.summary(self, scores, leading)
+
+    def rules(self, calibration: Calibration, noun: str) -> list[str]:
+        return words.rules(self, calibration, noun)
+
+    def meaning(self) -> str:
+        return words.risk_note(self)
+
+    def pooling_recipe(self, calibration: Calibration) -> str:
+        return words.pooling_recipe(self, calibration)
+
+    def warnings(self, scores: Metrics, noun: str, split: str, leading: bool) -> list[str]:
+        doubts = words.doubts(self, scores, noun, split) if leading else []
+        return doubts + words.calibration_warnings(scores, noun, split)

@@ -1,0 +1,231 @@
+"""All that depends on the kind of answer. Nothing outside `targets/` asks which kind it has.
+
+*Truth* is what is known of a row, *logits* are the head's outputs, and *answers* are what the
+saved model gives. Each is an array with a row for each case. The column `label` holds a case's
+class or, for other kinds, its stratum: what splits keep balanced.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.settings import Settings
+from oscc_tl.stats.aggregation import group_means
+from oscc_tl.targets.calibration import Calibration
+from oscc_tl.terminal.errors import UserError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from oscc_tl.report.methods.references import Citations
+    from oscc_tl.report.run_view import Level, RunView
+    from oscc_tl.report.tables.table import Table
+    from oscc_tl.runs.predictions import Predictions
+
+Metrics = dict[str, Any]
+# Pairs of positions, to fit on and to score, that keep groups whole.
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+
+class Resampled(Protocol):
+    """Scores with their draws over groups. Those of the same rows are paired."""
+
+    observed: dict[str, Any]
+
+    def interval(self, name: str) -> np.ndarray: ...
+    def difference(self, other: Any, name: str) -> tuple[float, float, float]: ...
+    def difference_p(self, other: Any, name: str) -> float: ...
+
+
+class Linear(NamedTuple):
+    """A probe on standardised vectors, with the logits of the rows that its folds score."""
+
+    kernel: np.ndarray
+    bias: np.ndarray
+    strength: float
+    rehearsed_logits: np.ndarray
+
+
+class Drawing(NamedTuple):
+    # The stem of its files.
+    name: str
+    title: str
+    caption: str
+    figure: "Figure | None"
+
+
+@dataclass
+class Target(ABC):
+    settings: Settings
+    # The values of `label`, in order.
+    classes: list[str]
+    positive_class: str | None = None
+    # What the kind settled on seeing the data, as JSON. It is kept in run.json.
+    state: dict[str, Any] = field(default_factory=dict)
+    # Whether the rows are another set's than the model's own.
+    external: bool = False
+
+    # Each score's title, by its key in metrics.json. The first one leads every summary.
+    titles: ClassVar[Mapping[str, str]]
+
+    # Reading
+
+    @classmethod
+    def settled(cls, settings: Settings) -> Settings:
+        """With this kind's defaults. Refuses a setting that has no meaning for it."""
+        return settings
+
+    @classmethod
+    def truth_columns(cls, settings: Settings) -> list[str]:
+        return ["label"]
+
+    @classmethod
+    @abstractmethod
+    def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
+        """For a new run on these rows."""
+
+    @abstractmethod
+    def truth(self, rows: pd.DataFrame) -> np.ndarray: ...
+
+    @abstractmethod
+    def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
+        """What the plan prints of the outcome, by heading."""
+
+    def check(self, rows: pd.DataFrame) -> list[str]:
+        """Warnings about one model's split. Refuses one that nothing can be learnt from."""
+        return []
+
+    # The head
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """The number of logits."""
+
+    def ridge_targets(self, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the probe regresses on, rows × width, and each row's weight."""
+        raise NotImplementedError
+
+    def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+        """Of the ridge's out-of-fold outputs: what to divide them by for logits, and the loss."""
+        raise NotImplementedError
+
+    def own_probe(self, x: np.ndarray, truth: np.ndarray, folds: Folds) -> Linear | None:
+        """For a kind that ridge regression does not suit. Rows have a mean squared length of 1."""
+        return None
+
+    def loss(self, truth: Any, logits: Any, real: Any, ops: Any) -> Any:
+        """Each row's loss in training. `real` is 0 where a batch is padded, and else 1.
+
+        `ops` is keras.ops, or numpy: use what they share.
+        """
+        raise NotImplementedError
+
+    # Answers
+
+    @staticmethod
+    @abstractmethod
+    def answers(logits: Any, calibration: Calibration, ops: Any = np) -> Any:
+        """With keras.ops as `ops`, this is the saved model's last layer."""
+
+    @abstractmethod
+    def logits_of(self, answers: np.ndarray) -> np.ndarray:
+        """Those that give these answers under the calibration of `of_folds`."""
+
+    def calls(self, answers: np.ndarray, calibration: Calibration) -> np.ndarray:
+        """The best guess for each row, as a number."""
+        return answers[:, 0]
+
+    @abstractmethod
+    def columns(self, answers: np.ndarray, calibration: Calibration) -> dict[str, Any]:
+        """The columns that tell the answers in every table, `predicted` first."""
+
+    def shares(self, part: "Predictions", units: np.ndarray) -> dict[str, np.ndarray]:
+        """More columns for groups.csv, on how a group's rows differ."""
+        return {}
+
+    def pooled(self, part: "Predictions", units: np.ndarray) -> np.ndarray:
+        """Each group's logits, from its rows."""
+        return group_means(part.logits, units)
+
+    def summed_up(self, tiles: "Predictions") -> np.ndarray:
+        """One case's logits, from one model's answers for its tiles."""
+        return self.pooled(tiles, np.zeros(len(tiles.rows), int))[0]
+
+    def pooled_baseline(self, baseline: np.ndarray, units: np.ndarray) -> np.ndarray:
+        return group_means(baseline, units)
+
+    @abstractmethod
+    def calibrate(self, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
+        """From the logits of rows that the model did not train on, of which there may be none.
+
+        `cohort` has all rows but the test's.
+        """
+
+    def calibrate_groups(self, groups: "Predictions", cohort: pd.DataFrame) -> Calibration:
+        """As `calibrate`, with a row for each group in both."""
+        return self.calibrate(groups, cohort)
+
+    def lent(self, calibration: Calibration) -> Calibration:
+        """For groups, from a model that was fitted on none."""
+        return calibration
+
+    @abstractmethod
+    def of_folds(self, pooled: "Predictions") -> Calibration:
+        """The decisions for the mean of the folds' answers, which it must leave as they are."""
+
+    def at_prevalence(self, calibration: Calibration, prevalence: float) -> Calibration:
+        raise UserError("--prevalence is for classes, and this run has none. Leave it out.")
+
+    # Scores
+
+    @abstractmethod
+    def resampled(self, part: "Predictions") -> Resampled: ...
+
+    @abstractmethod
+    def overall(self, part: "Predictions", intervals: bool = True) -> Metrics:
+        """Each of `titles`, its entry in "intervals" and, if it is NaN, in "undefined"."""
+
+    def scores(self, part: "Predictions") -> Metrics:
+        """`overall`, and what only a whole split gets, with "baselines"."""
+        return self.overall(part) | {"baselines": {}}
+
+    def mistakes(self, part: "Predictions") -> np.ndarray:
+        """The positions of the rows that are worth a second look, the worst first."""
+        return np.zeros(0, int)
+
+    # Words and pictures
+
+    @abstractmethod
+    def summary(self, scores: Metrics, leading: bool) -> list[str]:
+        """Lines for a terminal and a model card. A second level needs only a few."""
+
+    def rules(self, calibration: Calibration, noun: str) -> list[str]:
+        """Sentences on how the columns follow from the saved model's answers."""
+        return []
+
+    def meaning(self) -> str:
+        """How to read the answers."""
+        return ""
+
+    def pooling_recipe(self, calibration: Calibration) -> str:
+        """How a user of the exported model gets a group's answer from those of its rows."""
+        return "average the answers"
+
+    def warnings(self, scores: Metrics, noun: str, split: str, leading: bool) -> list[str]:
+        """What one level's scores give reason to doubt."""
+        return []
+
+    def tables(self, run: "RunView", level: "Level") -> Iterable["Table"]:
+        return ()
+
+    def figures(self, run: "RunView", level: "Level") -> Iterable[Drawing]:
+        return ()
+
+    def methods(self, run: "RunView", cite: "Citations") -> Sequence[str]:
+        """Sentences on the calibration and the statistics."""
+        return ()

@@ -1,0 +1,16 @@
+"""Nouns in the plural, and with their count."""
+
+import re
+
+
+def plural(word: str) -> str:
+    if re.search(r"[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    if re.search(r"(ss|x|sh|tch)$", word):
+        return f"{word}es"
+    # The user may have given the plural already.
+    return word if word.endswith("s") else f"{word}s"
+
+
+def counted(number: int, word: str) -> str:
+    return f"{number:,} {word if number == 1 else plural(word)}"
