@@ -10,6 +10,7 @@ from oscc_tl.engine.advice import CUDNN_PACKAGES, installed_version
 from oscc_tl.engine.distribution import visible_devices
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.machine import ask_nvidia
+from oscc_tl.features.arithmetic import frozen_precision
 
 
 def facts() -> dict[str, str]:
@@ -26,5 +27,6 @@ def facts() -> dict[str, str]:
         + ("with XLA" if hardware.uses_xla() else "without XLA"),
         "Device": f"{device}, {hardware.free_bytes(1) / 1e9:.1f} GB free",
         "Driver": ", ".join(drivers) or "no NVIDIA driver",
-        "Precision": hardware.precision,
+        "Precision": f"{frozen_precision('auto')} for a frozen network, "
+        f"{hardware.precision} for fine-tuning",
     }

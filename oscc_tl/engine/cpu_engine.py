@@ -49,7 +49,13 @@ def openvino() -> Any:
         sys.modules.update(hidden)
 
 
-def _converted(function: Callable[[Any], Any], images: np.ndarray) -> Graph:
+def prefers_bfloat16() -> bool:
+    ov = openvino()
+    return bool(ov.Core().get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16)
+
+
+def converted(function: Callable[[Any], Any], images: np.ndarray) -> Graph:
+    """Checked against Keras on the first of `images`."""
     import tensorflow as tf
 
     one = tf.TensorSpec((1, *images.shape[1:]), "uint8")
@@ -96,14 +102,14 @@ def is_kept(key: str) -> bool:
     return _folder_of(key).is_dir()
 
 
-def graph_of(function: Callable[[Any], Any], key: str, images: np.ndarray) -> Graph:
-    """Converted and checked on one of `images` the first time, and then read from the disk."""
+def kept_graph(key: str, make: Callable[[], Graph]) -> Graph:
+    """Made the first time, and then read from the disk."""
     folder = _folder_of(key)
     with suppress(OSError):
         if (folder / "digest").read_bytes() == _digest(folder).encode():
             folder.touch()
             return openvino().Core().read_model(folder / "graph.xml")
-    graph = _converted(function, images)
+    graph = make()
     # A full disk, or another process that keeps the same graph, costs only the next start.
     with suppress(OSError, RuntimeError):
         with atomic(folder) as partial:
@@ -138,14 +144,20 @@ def compile_graph(graph: Graph, precision: str) -> Any:
     return openvino().Core().compile_model(graph, "CPU", options)
 
 
+def run_each(compiled: Any, images: np.ndarray) -> list[Any]:
+    """A finished request for each image."""
+    requests = [compiled.create_infer_request() for _ in images]
+    for request, image in zip(requests, images, strict=True):
+        request.start_async([np.ascontiguousarray(image[None])])
+    for request in requests:
+        request.wait()
+    return requests
+
+
 class Engine:
     def __init__(self, graph: Graph, precision: str) -> None:
         self._compiled = compile_graph(graph, precision)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        requests = [self._compiled.create_infer_request() for _ in images]
-        for request, image in zip(requests, images, strict=True):
-            request.start_async([np.ascontiguousarray(image[None])])
-        for request in requests:
-            request.wait()
+        requests = run_each(self._compiled, images)
         return np.concatenate([request.get_output_tensor().data for request in requests])

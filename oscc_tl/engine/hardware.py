@@ -10,7 +10,7 @@ from typing import Literal
 import keras
 
 from oscc_tl.engine.machine import cpu_flags
-from oscc_tl.engine.memory import free_gpu_bytes, free_host_bytes
+from oscc_tl.engine.memory import free_gpu_bytes, free_host_bytes, gpu_memory_is_known
 from oscc_tl.process.parallel import usable_cores
 from oscc_tl.terminal.errors import UserError
 
@@ -35,6 +35,8 @@ class Hardware:
     architecture: str = ""
     # The bytes free on the fullest of the first N devices, at the moment of asking.
     free_bytes: Callable[[int], int] = field(default=lambda _: free_host_bytes(), repr=False)
+    # False where those bytes are a cautious guess.
+    memory_is_known: Callable[[], bool] = field(default=lambda: True, repr=False)
 
     @property
     def accelerated(self) -> bool:
@@ -53,6 +55,13 @@ class Hardware:
             "tpu": True,
         }
         return "bfloat16" if halved[self.kind] else "float32"
+
+    @property
+    def half_precisions(self) -> list[str]:
+        """Those that it is built for. A frozen network gets the first, the closest to float32."""
+        if self.precision == "float32":
+            return []
+        return [*dict.fromkeys(["float16"] * (self.kind in ("nvidia", "amd")) + [self.precision])]
 
     @property
     def onednn(self) -> bool:
@@ -98,7 +107,7 @@ def gpu_record(name: str, architecture: str) -> Hardware:
         return Hardware("apple", name)
     elif "TPU" in name:
         kind = "tpu"
-    return Hardware(kind, name, architecture, free_gpu_bytes)
+    return Hardware(kind, name, architecture, free_gpu_bytes, gpu_memory_is_known)
 
 
 @cache
@@ -137,15 +146,17 @@ def planning_for(hardware: Hardware) -> Iterator[None]:
         _handed_in.pop()
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    exhausted = "RESOURCE_EXHAUSTED" in str(error) or "ResourceExhausted" in type(error).__name__
+    return exhausted or isinstance(error, MemoryError)
+
+
 @contextmanager
 def memory_advice(cure: str) -> Iterator[None]:
     """Turn either backend's out-of-memory error into a message that ends with `cure`."""
     try:
         yield
     except Exception as error:
-        exhausted = (
-            "RESOURCE_EXHAUSTED" in str(error) or "ResourceExhausted" in type(error).__name__
-        )
-        if exhausted or isinstance(error, MemoryError):
+        if is_out_of_memory(error):
             raise UserError(f"The {current_hardware().name} ran out of memory. {cure}") from error
         raise

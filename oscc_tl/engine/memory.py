@@ -9,7 +9,7 @@ import psutil
 from oscc_tl.engine.machine import ask_nvidia
 
 CGROUP = Path("/sys/fs/cgroup")
-# Assumed free where the driver does not say, as on a partitioned GPU.
+# Planned with where the driver does not say, as on a MIG slice. Nothing is refused for it.
 SMALL_GPU_BYTES = 4 << 30
 # Limit, use and the key of reclaimable file pages, in cgroup versions 2 and 1.
 _CGROUP_FILES = (
@@ -53,6 +53,16 @@ def free_gpu_bytes(devices: int) -> int:
         use = tf.config.experimental.get_memory_info(f"GPU:{number}")
         free.append(use["peak"] - use["current"] + (unclaimed or SMALL_GPU_BYTES))
     return min(free)
+
+
+def gpu_memory_is_known() -> bool:
+    if keras.backend.backend() == "jax":
+        import jax
+
+        device = jax.local_devices()[0]
+        told = "bytes_limit" in (device.memory_stats() or {})
+        return told or _unclaimed(device.local_hardware_id) is not None
+    return _unclaimed(0) is not None
 
 
 def _unclaimed(number: int) -> int | None:

@@ -1,9 +1,12 @@
-"""Runs a frozen network: images in, one vector each out."""
+"""Runs a frozen network: images in, one vector each out.
+
+On a CPU the engine runs it, once there is work enough. Keras runs it everywhere else.
+"""
 
 import hashlib
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,28 +15,35 @@ import numpy as np
 from keras import ops
 from keras.tree import flatten
 
-from oscc_tl.engine.cpu_engine import Engine, NotConverted, engine_version, graph_of, is_kept
+from oscc_tl.engine import cpu_engine
+from oscc_tl.engine.batches import Batches, batch_that_fits
+from oscc_tl.engine.cpu_engine import Engine, Graph, NotConverted, kept_graph
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
-from oscc_tl.engine.functions import compiled, full_batches, to_numpy
+from oscc_tl.engine.functions import to_numpy
 from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.engine.whole_numbers import Ranges, measure_ranges, quantised
+from oscc_tl.features.arithmetic import work_of
 from oscc_tl.models.classifier import through
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.models.pooling import vector_of
 from oscc_tl.process.parallel import usable_cores
 from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.base import Tensor
 from oscc_tl.transforms.scaling import Scaling
 
 # Raise it when a layer's arithmetic changes, so that kept vectors are computed again.
 ARITHMETIC_VERSION = 1
 _BESIDE_THE_POINT = ("name", "trainable", "dtype", "momentum")
-# Work, as weights × pixels, from which converting is repaid: eight images of DINOv2-small.
+# The work from which converting is repaid: eight images of DINOv2-small.
 ENGINE_REPAID_FROM = 8e12
 # With fewer in a batch, cores would idle while the last image ends.
 IMAGES_A_CORE = 8
 # The engine holds the weights as converted, and as packed for its kernels, beside Keras's.
 ENGINE_BYTES_A_WEIGHT = 12
+# For each number of the largest layer's output. A transformer's block holds the most.
+GPU_BYTES_A_NUMBER = 64
 
 
 class Encoder:
@@ -48,44 +58,50 @@ class Encoder:
         *,
         depths: bool = True,
         source: Mapping[str, Any] = {},
+        devices: int = 1,
     ) -> None:
         """Without `depths`, any summary of earlier layers is left off the vector.
 
         `source` holds the arguments with which `open_encoder` opens the same one again.
         """
-        self.record, self.source = network.record, dict(source)
+        self.record, self.source, self.precision = network.record, dict(source), precision
         self._outputs = len(network.backbone.outputs) if depths else 1
         self.width = sum(output.shape[-1] for output in network.backbone.outputs[: self._outputs])
-        self._network, self._precision = network, precision
+        # int8 needs them before its first use: stored ones, or those of `measured_ranges`.
+        self.ranges: Ranges = {}
+        self._network, self._devices = network, devices
         self._fixed, self._scaling = list(fixed), Scaling(network.record.scaling)
 
-        hardware, weights = current_hardware(), network.backbone.count_params()
-        self.batch_size = self._keras_batch = hardware.inference_batch(batch_size)
-        self._engine_runs = (
-            not hardware.accelerated
-            and engine_version() is not None
-            and precision == "float32"
-            and weights * ENGINE_BYTES_A_WEIGHT < hardware.free_bytes(1)
-        )
+        hardware = current_hardware()
         self._engines: list[Engine] = []
-        self._images_to_repay = math.ceil(
-            ENGINE_REPAID_FROM / (max(weights, 1) * self.record.image_size**2)
+        self._has_engine = precision == "int8" or (
+            not hardware.accelerated
+            and devices == 1
+            and precision != "float16"
+            and cpu_engine.engine_version() is not None
+            and network.backbone.count_params() * ENGINE_BYTES_A_WEIGHT < hardware.free_bytes(1)
         )
+        # In float32 both give the same vectors. Otherwise, all must come from the same one.
+        repaid_from = ENGINE_REPAID_FROM if precision == "float32" else 0
+        self._images_to_repay = math.ceil(repaid_from / work_of(network))
         self._engine_batch = IMAGES_A_CORE * usable_cores()
-        if self._engine_runs and self._images_to_repay <= self._engine_batch:
-            self.batch_size = self._engine_batch
+        self._keras_batch = batch_that_fits(batch_size, _bytes_an_image(network), devices)
+        soon = self._has_engine and self._images_to_repay <= self._engine_batch
+        self.batch_size = self._engine_batch if soon else self._keras_batch * devices
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         self._images_to_repay -= len(images)
-        waiting = self._engine_runs and not self._engines
-        if waiting and (self._images_to_repay <= 0 or is_kept(self._network_key)):
+        waiting = self._has_engine and not self._engines
+        if waiting and (self._images_to_repay <= 0 or cpu_engine.is_kept(self._network_key)):
             self._start_engines(images)
         if self._engines:
             parts = np.split(images, range(self._engine_batch, len(images), self._engine_batch))
             return np.concatenate([through(self._engines, part) for part in parts])
-        batches = full_batches(np.arange(len(images)), self._keras_batch)
-        started = [self._in_keras(images[batch]) for batch, _ in batches]
-        return np.concatenate(to_numpy(started))[: len(images)]
+        vectors = self._in_keras(images)
+        overflowed = ~np.isfinite(vectors).all(axis=1)
+        if self.precision == "float16" and overflowed.any():
+            vectors[overflowed] = self._in_float32(images[overflowed])
+        return vectors
 
     def _transformed(self, images: Tensor) -> Tensor:
         """The fixed transforms give whole levels."""
@@ -94,29 +110,54 @@ class Encoder:
     def _vectors(self, backbone: keras.Layer, images: Tensor) -> Tensor:
         return vector_of(flatten(backbone(self._scaling(images)))[: self._outputs])
 
-    @cached_property
-    def _in_keras(self) -> Callable[[np.ndarray], Tensor]:
+    def _batches(self, precision: str, size: int, devices: int) -> Batches:
         backbone = with_fast_kernels(self._network.backbone)
 
         def forward(images: Tensor) -> Tensor:
-            with self._network.computing_in(self._precision):
+            with self._network.computing_in(precision):
                 return self._vectors(backbone, through(self._fixed, images))
 
-        return compiled(forward, [v for step in [*self._fixed, backbone] for v in step.variables])
+        variables = [variable for step in [*self._fixed, backbone] for variable in step.variables]
+        return Batches(forward, variables, size, devices)
+
+    @cached_property
+    def _in_keras(self) -> Batches:
+        return self._batches(self.precision, self._keras_batch, self._devices)
+
+    @cached_property
+    def _in_float32(self) -> Batches:
+        return self._batches("float32", max(self._keras_batch // 2, 1), 1)
+
+    def _transforms(self, images: np.ndarray) -> list[Engine]:
+        """They stand apart, since they stay in float32 and each fold has its own."""
+        if not self._fixed:
+            return []
+        convert = partial(cpu_engine.converted, self._transformed, images)
+        return [Engine(kept_graph(self._digest("transforms", self._fixed), convert), "float32")]
+
+    def _graph(self, images: np.ndarray) -> Graph:
+        vectors = partial(self._vectors, self._network.backbone)
+        return kept_graph(self._network_key, partial(cpu_engine.converted, vectors, images))
 
     def _start_engines(self, images: np.ndarray) -> None:
-        """The transforms stand apart: they stay in float32, and each fold has its own."""
         try:
-            engines = []
-            if self._fixed:
-                key = self._digest("transforms", self._fixed)
-                engines.append(Engine(graph_of(self._transformed, key, images), "float32"))
-            vectors = partial(self._vectors, self._network.backbone)
-            graph = graph_of(vectors, self._network_key, images)
-            self._engines = [*engines, Engine(graph, self._precision)]
+            transforms = self._transforms(images)
+            if self.precision == "int8":
+                graph = kept_graph(self.key, lambda: quantised(self._graph(images), self.ranges))
+            else:
+                graph = self._graph(images)
+            self._engines = [*transforms, Engine(graph, self.precision)]
         except NotConverted as error:
-            self._engine_runs = False
+            if self.precision == "int8":
+                raise _without_int8(error) from error
+            self._has_engine = False
             say(f"Keras runs this network, since OpenVINO cannot: {error}")
+
+    def measured_ranges(self, images: np.ndarray) -> Ranges:
+        try:
+            return measure_ranges(self._graph(images), through(self._transforms(images), images))
+        except NotConverted as error:
+            raise _without_int8(error) from error
 
     @cached_property
     def _network_key(self) -> str:
@@ -125,7 +166,11 @@ class Encoder:
     @cached_property
     def key(self) -> str:
         """A digest of all that decides a vector, apart from the pixels."""
-        return self._digest(self._precision, [*self._fixed, self._scaling, self._network.backbone])
+        kind = self.precision
+        if kind != "float32":
+            ranges = b"".join(self.ranges[name].tobytes() for name in sorted(self.ranges))
+            kind += f" {self._has_engine} {hashlib.sha256(ranges).hexdigest()}"
+        return self._digest(kind, [*self._fixed, self._scaling, self._network.backbone])
 
     def _digest(self, kind: str, steps: list[keras.Layer]) -> str:
         digest = hashlib.sha256(
@@ -137,6 +182,15 @@ class Encoder:
             for weight in step.weights:
                 digest.update(np.ascontiguousarray(to_numpy(weight)).data)
         return digest.hexdigest()
+
+
+def _without_int8(error: NotConverted) -> UserError:
+    return UserError(f"This network cannot run in int8: {error}. Train without --precision int8.")
+
+
+def _bytes_an_image(network: Network) -> int:
+    outputs = flatten([layer.output for layer in network.backbone.layers])
+    return GPU_BYTES_A_NUMBER * max(math.prod(n or 1 for n in x.shape) for x in outputs)
 
 
 def _described(layer: keras.Layer) -> str:

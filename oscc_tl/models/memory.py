@@ -40,7 +40,7 @@ def check_memory(transformer: Transformer, record: ModelRecord, settings: Settin
         kept = KEPT_BY_A_BLOCK * tokens * transformer.width * (record.depth - record.frozen_depth)
         needed += 4 * (TRAINING_COPIES * record.trainable_parameters + kept)
     free = current_hardware().free_bytes(settings.devices)
-    if needed > free:
+    if needed > free and current_hardware().memory_is_known():
         cure = "Choose a smaller --model, or a larger machine."
         if frozen <= free:
             cure = "Pass --recipe probe, raise --freeze or lower --batch-size."

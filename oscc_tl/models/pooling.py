@@ -27,7 +27,7 @@ class Summary(layers.Layer):
 
     def __init__(self, patches: int = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.patches = patches
+        self.patches, self.autocast = patches, False
 
     def call(self, x: Tensor) -> Tensor:
         x = ops.cast(x, "float32")
@@ -45,6 +45,10 @@ class Summary(layers.Layer):
 @saved_in_models
 class MapAndSummaries(layers.Layer):
     """Gives both outputs at the full depth, so that a frozen trunk hands the summaries on."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.autocast = False
 
     def call(self, inputs: list[Tensor]) -> list[Tensor]:
         return [ops.copy(inputs[0]), ops.concatenate(inputs[1:], axis=-1)]

@@ -4,14 +4,19 @@ import keras
 import numpy as np
 import pytest
 
+from oscc_tl import UserError
 from oscc_tl.engine import cpu_engine
+from oscc_tl.engine.batches import Batches, batch_that_fits
+from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.features import encoder as encoders
+from oscc_tl.features.arithmetic import frozen_precision
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.models.architectures.transformer import Transformer
 from oscc_tl.models.classifier import frozen_part
 from oscc_tl.models.pooling import vector_of
 from oscc_tl.transforms.median import Median
 from oscc_tl.transforms.stains import STAINS
+from tests.engine.cards import H100, MIG, P5200, T4
 from tests.models.building import build
 from tests.tiny import SIZE, output_of, planted, start_python, tiny_backbone
 
@@ -78,7 +83,7 @@ def test_it_is_converted_once_the_work_repays_it_and_then_kept(convolutional, ke
     [folder] = kept()
 
     with monkeypatch.context() as patch:
-        patch.delattr(cpu_engine, "_converted")
+        patch.setattr(cpu_engine, "converted", lambda *_: pytest.fail("converted again"))
         patch.delattr(Encoder, "_in_keras")
         np.testing.assert_allclose(Encoder(convolutional, 8)(IMAGES[:1]), first[:1], atol=1e-5)
 
@@ -115,6 +120,101 @@ def test_keras_runs_what_the_engine_lacks_or_gets_wrong(kept, capsys, converts):
     assert not kept() and "Keras runs this network" in capsys.readouterr().out
 
 
+def error_of(vectors, network):
+    """As a share of the vectors' spread between images."""
+    truth = in_keras(network)
+    return np.linalg.norm(vectors - truth) / np.linalg.norm(truth - truth.mean(axis=0))
+
+
+@pytest.mark.parametrize("name", ["transformer", "convolutional"])
+def test_int8_is_near_float32_and_its_ranges_repeat_it(request, name, tmp_path, monkeypatch):
+    network = request.getfixturevalue(name)
+    encoder, other, again = (Encoder(network, 8, precision="int8") for _ in range(3))
+    again.ranges = encoder.ranges = encoder.measured_ranges(IMAGES[::2])
+    other.ranges = other.measured_ranges(IMAGES[:2])
+    vectors = encoder(IMAGES)
+    assert 1e-3 < error_of(vectors, network) < 0.2
+    assert encoder.key == again.key != other.key
+    monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "another machine"))
+    np.testing.assert_array_equal(again(IMAGES[3:5]), vectors[3:5])
+    with pytest.raises(UserError, match="cannot run in int8"):
+        Encoder(network, 8, precision="int8")(IMAGES)
+
+
+ZEN_3, ZEN_5 = Hardware("cpu", "CPU", "avx2"), Hardware("cpu", "CPU", "avx2 avx512_bf16")
+
+
+@pytest.mark.parametrize(
+    ("hardware", "chosen"),
+    [
+        (ZEN_3, ["float32", "float32", "float32"]),
+        (ZEN_5, ["bfloat16", "bfloat16", "float32"]),
+        (H100, ["float16", "bfloat16", "float16"]),
+        (T4, ["float16", "float32", "float16"]),
+        (P5200, ["float32", "float32", "float32"]),
+    ],
+)
+def test_half_precision_is_used_where_the_hardware_has_it(convolutional, hardware, chosen):
+    with planning_for(hardware):
+        assert [frozen_precision(asked) for asked in ("auto", "bfloat16", "float16")] == chosen
+        assert frozen_precision("auto", convolutional) == "float32"
+
+
+def test_the_engine_is_asked_for_bfloat16_but_not_in_the_transforms(convolutional, monkeypatch):
+    asked, compile_graph = [], cpu_engine.compile_graph
+    monkeypatch.setattr(
+        cpu_engine, "compile_graph", lambda g, p: asked.append(p) or compile_graph(g, p)
+    )
+    with planning_for(ZEN_5):
+        vectors = Encoder(convolutional, 8, [Median()], "bfloat16")(IMAGES)
+    assert asked[-1] == "bfloat16" and set(asked[:-1]) == {"float32"}
+    np.testing.assert_allclose(vectors, in_keras(convolutional, [Median()]), rtol=0.05, atol=0.01)
+
+
+@pytest.mark.both_backends
+def test_a_gpu_s_float16_keeps_the_residual_stream_in_float32(transformer, kept):
+    network = transformer.copy()
+    # An outlier, as large transformers have, which float16 cannot hold once two are added.
+    for number in range(2):
+        bias = network.backbone.get_layer(f"block{number}").attention_out.bias
+        bias.assign(np.eye(32, dtype="float32")[0] * 4e4)
+    with planning_for(T4):
+        encoder = Encoder(network, 8, precision="float16")
+        vectors = encoder._in_keras(IMAGES)
+    assert not kept() and 0 < np.abs(vectors - in_keras(network)).max() < 0.05
+
+
+def test_what_overflows_in_float16_is_computed_in_float32():
+    images = keras.Input((SIZE, SIZE, 3))
+    ones = keras.initializers.Constant(200.0)
+    network = network_of(
+        keras.Model(images, keras.layers.Conv2D(2, 1, kernel_initializer=ones)(images))
+    )
+    with planning_for(T4):
+        vectors = Encoder(network, 8, precision="float16")(IMAGES)
+    np.testing.assert_allclose(vectors, in_keras(network), rtol=1e-5)
+
+
+def test_a_gpu_s_batch_fits_its_memory():
+    def fitting(hardware, asked=32):
+        with planning_for(hardware):
+            return batch_that_fits(asked, 50 << 20, 1)
+
+    assert [fitting(card) for card in (H100, T4, MIG, ZEN_3)] == [256, 128, 32, 16]
+    assert fitting(H100, 8) == 8
+
+
+def test_a_batch_that_does_not_fit_is_halved():
+    def first_pixel(images):
+        if images.shape[0] > 4:
+            raise MemoryError
+        return images[:, 0, 0]
+
+    batches = Batches(first_pixel, [], 16, 1)
+    np.testing.assert_array_equal(batches(IMAGES), IMAGES[:, 0, 0])
+    assert batches.size == 4
+
+
 _WATCHED = """
 import os, sys
 
@@ -126,10 +226,10 @@ sys.addaudithook(refuse)
 from oscc_tl.process.backend import start_backend
 start_backend("tensorflow")
 import numpy as np
-from oscc_tl.engine.cpu_engine import Engine, graph_of
+from oscc_tl.engine.cpu_engine import Engine, converted
 
 images = np.ones((2, 4, 4, 3), "uint8")
-print(Engine(graph_of(lambda x: x[:, :2], "top", images), "float32")(images).max())
+print(Engine(converted(lambda x: x[:, :2], images), "float32")(images).max())
 print("openvino_telemetry" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
 """
 

@@ -16,6 +16,7 @@ from oscc_tl.models.row import transformer_row
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.settings.model_names import MODEL_NAMES
+from tests.engine.cards import MIG
 from tests.models.building import build
 
 DEPTHS = {"vgg16": 16, "vgg19": 19, "inceptionv3": 48, "resnet50": 50, "mobilenet": 28}
@@ -134,6 +135,11 @@ def test_memory_is_checked_before_the_download(server, free, cure):
     with with_free(free), pytest.raises(UserError, match=rf"phikon needs about .* GB.*{cure}"):
         build(model="phikon", epochs=3)
     assert not server.asked
+
+
+def test_a_large_network_is_tried_where_the_memory_s_size_is_withheld():
+    with planning_for(MIG):
+        assert build(model="midnight", load=False).record.parameters > 1e9
 
 
 def test_own_backbone_may_be_sequential_nested_and_of_any_size():

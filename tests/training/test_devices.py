@@ -97,11 +97,25 @@ def training(data, out, card, **settings):
     )
 
 
+FROZEN_ON_TWO = """
+import numpy as np
+from oscc_tl.features.encoder import Encoder
+from tests.features.test_engine import IMAGES, in_keras, network_of, tiny_backbone
+network = network_of(tiny_backbone())
+with planning_for(cards.P5200):
+    encoder = Encoder(network, 8, devices=2)
+    np.testing.assert_allclose(encoder(IMAGES), in_keras(network), atol=1e-5)
+    assert len({str(run(IMAGES[:8]).device) for run in encoder._in_keras._runs}) == 2
+assert encoder.batch_size == 16
+"""
+
+
 def test_two_devices(plain, tiny_set, tmp_path):
     code = [
         TWO_CPUS[keras.backend.backend()],
         training(tiny_set, tmp_path / "P5200", "P5200", trunk_cache=False),
         training(tiny_set, tmp_path / "T4", "T4", feed="stream"),
+        FROZEN_ON_TWO,
     ]
     output_of(start_python("\n".join(code)))
     assert_like(plain, tmp_path / "P5200", "resident", False, "float32")

@@ -105,6 +105,8 @@ class TransformerBlock(_WithOptions):
         super().__init__(**kwargs)
         self.heads, self.hidden, self.mlp, self.epsilon = heads, hidden, mlp, epsilon
         self.layer_scale, self.attention_bias = layer_scale, attention_bias
+        # The residual stream stays in float32. In 16 bits its outliers would swallow the updates.
+        self.autocast = False
 
     def build(self, shape: tuple[int, ...]) -> None:
         width, policy = shape[-1], self.dtype_policy
@@ -152,15 +154,16 @@ class TransformerBlock(_WithOptions):
 
     def _project(self, x: Tensor, layer: layers.Dense, branch: int) -> Tensor:
         if not self.layer_scale:
-            return layer(x)
+            return ops.cast(layer(x), "float32")
         # The kernel has fewer rows to scale than a batch has tokens.
-        scale = self.branch_scales[branch]
-        return ops.matmul(ops.cast(x, scale.dtype), layer.kernel * scale) + layer.bias * scale
+        scale, half = self.branch_scales[branch], self.compute_dtype
+        product = ops.matmul(ops.cast(x, half), ops.cast(layer.kernel * scale, half))
+        return ops.cast(product, "float32") + ops.cast(layer.bias * scale, "float32")
 
     def call(self, x: Tensor) -> Tensor:
         _, tokens, width = x.shape
         # With one row a token, each matrix product fuses with its bias.
-        x = ops.reshape(x, (-1, width))
+        x = ops.reshape(ops.cast(x, "float32"), (-1, width))
         attended = self._attend(self._normalise(x, self.attention_norm), tokens)
         x = x + self._project(attended, self.attention_out, 0)
         x = x + self._project(self._widen(self._normalise(x, self.mlp_norm)), self.mlp_out, 1)
