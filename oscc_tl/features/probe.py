@@ -1,4 +1,4 @@
-"""The probe: ridge regression from frozen vectors to one-hot classes."""
+"""The probe: ridge regression from frozen vectors to a target, such as one-hot classes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from oscc_tl.features.search import Folds, best_trial, emphasis_of, targets_of, weights_of
+from oscc_tl.features.search import LAST_SHARES, best_trial, emphasis_of
+from oscc_tl.targets.target import Folds, Linear, Target
 
 # The search solves a system of this many rows at most, so its cost does not grow with the set.
 SEARCH_ROWS = 3000
@@ -41,37 +42,44 @@ def logits_of(probe: Mapping[str, np.ndarray], vectors: np.ndarray) -> np.ndarra
 
 def fit_probe(
     vectors: np.ndarray,
-    labels: np.ndarray,
+    truth: np.ndarray,
     train: np.ndarray,
     folds_of: Callable[[np.ndarray], Folds],
-    classes: int,
-    balanced: bool,
+    target: Target,
     last_width: int | None = None,
+    units: np.ndarray | None = None,
 ) -> Probe:
     """Fit on the rows `train`, in the way that does best over `folds_of` those rows.
 
     The first `last_width` features are the last layer's, and the others those of earlier depths.
+    `units` number every row's group.
     """
-    x, y = vectors[train].astype("float32", copy=False), labels[train]
+    x, y = vectors[train].astype("float32", copy=False), truth[train]
     centre, spread = _standardise(x)
     sample = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
     folds, last_width = folds_of(train[sample]), last_width or x.shape[1]
-    best = best_trial(x[sample], y[sample], folds, classes, balanced, last_width)
-    emphasis = emphasis_of(best.last_share, last_width, x.shape[1])
-    x *= emphasis
-    ridge = Ridge(best.strength * len(y), copy_X=False, solver="cholesky")
-    ridge.fit(x, targets_of(y, classes), weights_of(y, balanced))
-    kernel, bias = ridge.coef_.T / best.temperature, ridge.intercept_ / best.temperature
-    rehearsed = train[sample[[position for _, scored in folds for position in scored]]]
+    if not target.by_ridge:
+        share = LAST_SHARES[1] if last_width < x.shape[1] else 1.0
+        x *= (emphasis := emphasis_of(share, last_width, x.shape[1]))
+        within = [(sample[known], sample[scored]) for known, scored in folds]
+        fitted = target.own_probe(x, y, train if units is None else units[train], within)
+    else:
+        best = best_trial(x[sample], y[sample], folds, target, last_width)
+        share, (mix, bias, _) = best.last_share, best.scaled
+        x *= (emphasis := emphasis_of(share, last_width, x.shape[1]))
+        ridge = Ridge(best.strength * len(y), copy_X=False, solver="cholesky")
+        ridge.fit(x, *target.ridge_targets(y))
+        kernel = ridge.coef_.reshape(len(mix), -1).T @ mix
+        fitted = Linear(kernel, ridge.intercept_ @ mix + bias, best.strength, best.logits)
     return Probe(
         centre=centre,
         spread=spread / emphasis,
-        kernel=kernel.astype("float32"),
-        bias=bias.astype("float32"),
-        strength=best.strength,
-        last_share=best.last_share,
-        rehearsed_rows=rehearsed,
-        rehearsed_logits=best.logits,
+        kernel=fitted.kernel.astype("float32"),
+        bias=fitted.bias.astype("float32"),
+        strength=fitted.strength,
+        last_share=share,
+        rehearsed_rows=train[sample[[position for _, scored in folds for position in scored]]],
+        rehearsed_logits=fitted.rehearsed_logits,
     )
 
 

@@ -18,12 +18,13 @@ def _scaled(logits: np.ndarray, temperature: float | np.ndarray) -> np.ndarray:
     return logits.astype(np.float64) / np.reshape(temperature, (-1, 1))
 
 
-def _nearly_sure(labels: np.ndarray, classes: int) -> np.ndarray:
+def _nearly_sure(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """After Platt (1999), a label counts as (n + 1) / (n + 2) sure. That is next to nothing on a
     split with some mistakes, but one with none would otherwise drive every confidence to 1.
+    The doubt is spread by the classes' `shares`, so that it does not move them.
     """
-    doubt = 1 / (len(labels) + 2)
-    return np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+    doubt = len(shares) / (len(shares) - 1) / (len(labels) + 2)
+    return (1 - doubt) * np.eye(len(shares))[labels] + doubt * shares
 
 
 def fit_temperature(
@@ -33,7 +34,7 @@ def fit_temperature(
     size = float(np.ptp(logits.astype(np.float64), axis=1).mean())
     if size == 0:
         return 1.0
-    targets = _nearly_sure(labels, logits.shape[1])
+    targets = _nearly_sure(labels, np.full(logits.shape[1], 1 / logits.shape[1]))
 
     def loss(log_temperature: float) -> float:
         logs = log_softmax(_scaled(logits, np.exp(log_temperature)), axis=1)
@@ -61,7 +62,7 @@ def fit_risks(
     logits, sizes = logits.astype(np.float64), np.bincount(labels, minlength=len(expected))
     size = float(np.ptp(logits, axis=1).mean()) or 1.0
     plain = (logits - logits.mean(axis=1, keepdims=True)) / size
-    targets, weights = _nearly_sure(labels, len(expected)), prevalence[labels] / sizes[labels]
+    targets, weights = _nearly_sure(labels, prevalence), prevalence[labels] / sizes[labels]
     weights *= units / weights.sum()
 
     def loss(fitted: np.ndarray) -> tuple[float, np.ndarray]:

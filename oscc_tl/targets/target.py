@@ -41,6 +41,14 @@ class Resampled(Protocol):
     def difference_p(self, other: Any, name: str) -> float: ...
 
 
+class Scaled(NamedTuple):
+    """Logits are a ridge's outputs @ mix + bias, and then have this loss."""
+
+    mix: np.ndarray
+    bias: np.ndarray
+    loss: float
+
+
 class Linear(NamedTuple):
     """A probe on standardised vectors, with the logits of the rows that its folds score."""
 
@@ -71,6 +79,9 @@ class Target(ABC):
 
     # Each score's title, by its key in metrics.json. The first one leads every summary.
     titles: ClassVar[Mapping[str, str]]
+
+    # Whether the probe comes from `ridge_targets` and `ridge_loss`, or else from `own_probe`.
+    by_ridge: ClassVar[bool] = True
 
     # Reading
 
@@ -110,13 +121,15 @@ class Target(ABC):
         """What the probe regresses on, rows × width, and each row's weight."""
         raise NotImplementedError
 
-    def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
-        """Of the ridge's out-of-fold outputs: what to divide them by for logits, and the loss."""
+    def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> Scaled:
+        """From the ridge's out-of-fold outputs, of which there may be none."""
         raise NotImplementedError
 
-    def own_probe(self, x: np.ndarray, truth: np.ndarray, folds: Folds) -> Linear | None:
+    def own_probe(
+        self, x: np.ndarray, truth: np.ndarray, units: np.ndarray, folds: Folds
+    ) -> Linear:
         """For a kind that ridge regression does not suit. Rows have a mean squared length of 1."""
-        return None
+        raise NotImplementedError
 
     def loss(self, truth: Any, logits: Any, real: Any, ops: Any) -> Any:
         """Each row's loss in training. `real` is 0 where a batch is padded, and else 1.

@@ -7,6 +7,11 @@ from sklearn.preprocessing import StandardScaler
 from oscc_tl.features.probe import fit_probe
 from oscc_tl.features.search import USUAL_STRENGTH
 from oscc_tl.stats.calibration import calibration_scores, probabilities_of
+from tests.runs.simulated import make_record
+
+
+def classes(count, balanced=True):
+    return make_record(list("abc")[:count], class_weights="balanced" if balanced else "none").target
 
 
 def patients(seed, count=30, each=8, width=40, classes=3, quirk=0.0):
@@ -26,7 +31,7 @@ def by(groups):
 @pytest.mark.parametrize("balanced", [True, False])
 def test_it_is_scikit_learns_ridge_classifier(balanced):
     vectors, labels, groups = patients(0)
-    probe = fit_probe(vectors, labels, np.arange(200), by(groups), 3, balanced)
+    probe = fit_probe(vectors, labels, np.arange(200), by(groups), classes(3, balanced))
     x = StandardScaler().fit(vectors[:200]).transform(vectors) / np.sqrt(40)
     reference = RidgeClassifier(200 * probe.strength, class_weight="balanced" if balanced else None)
     expected = reference.fit(x[:200], labels[:200]).decision_function(x) + 1 / 3
@@ -37,7 +42,7 @@ def test_it_is_scikit_learns_ridge_classifier(balanced):
 def test_it_is_not_fooled_by_knowing_the_patient():
     vectors, _, groups = patients(1, width=300, quirk=1.5)
     rows, labels = np.arange(len(groups)), np.random.default_rng(0).integers(2, size=30)[groups]
-    honest, leaky = (fit_probe(vectors, labels, rows, by(g), 2, True) for g in (groups, rows))
+    honest, leaky = (fit_probe(vectors, labels, rows, by(g), classes(2)) for g in (groups, rows))
     sure = [
         probabilities_of(probe.rehearsed_logits).max(axis=1).mean() for probe in (honest, leaky)
     ]
@@ -48,10 +53,10 @@ def test_it_is_not_fooled_by_knowing_the_patient():
 def test_rows_outside_the_training_split_have_no_say(seed):
     vectors, labels, groups = patients(seed)
     train, before = np.arange(160), vectors.copy()
-    probe = fit_probe(vectors, labels, train, by(groups), 3, True)
+    probe = fit_probe(vectors, labels, train, by(groups), classes(3))
     np.testing.assert_array_equal(vectors, before)
     vectors[160:], labels[160:] = 1e6, 0
-    other = fit_probe(vectors, labels, train, by(groups), 3, True)
+    other = fit_probe(vectors, labels, train, by(groups), classes(3))
     np.testing.assert_array_equal(probe.logits(before), other.logits(before))
     assert sorted(probe.rehearsed_rows) == list(train)
 
@@ -59,7 +64,7 @@ def test_rows_outside_the_training_split_have_no_say(seed):
 @pytest.mark.parametrize(("order", "share"), [(1, 0.85), (-1, 0.15)])
 def test_the_depth_that_tells_the_classes_apart_gets_the_weight(order, share):
     vectors, labels, groups = patients(4, width=200)
-    probe = fit_probe(vectors[:, ::order], labels, np.arange(240), by(groups), 3, True, 100)
+    probe = fit_probe(vectors[:, ::order], labels, np.arange(240), by(groups), classes(3), 100)
     assert probe.last_share == share
 
 
@@ -70,20 +75,20 @@ def test_classes_that_want_no_penalty_give_a_well_conditioned_system():
     # A faint signal under one strong direction, so that each weaker penalty does better.
     vectors = 100 * random.normal(size=(600, 1)) + random.normal(size=(600, 50))
     vectors[:, 0] += 2 * labels
-    probe = fit_probe(vectors, labels, rows, by(rows), 2, True)
+    probe = fit_probe(vectors, labels, rows, by(rows), classes(2))
     assert probe.strength == 1e-5
 
 
 def test_its_logits_come_calibrated():
     vectors, labels, groups = patients(2, count=500)
-    probe = fit_probe(vectors, labels, np.arange(400), by(groups), 3, False)
+    probe = fit_probe(vectors, labels, np.arange(400), by(groups), classes(3, False))
     assert calibration_scores(probe.logits(vectors[400:]), labels[400:])["ece"] < 0.06
 
 
 def test_constant_features_an_absent_class_and_no_folds():
     vectors, labels, _ = patients(3)
     vectors[:, 10:] = 7
-    probe = fit_probe(vectors, labels, np.flatnonzero(labels < 2), lambda rows: [], 3, True)
+    probe = fit_probe(vectors, labels, np.flatnonzero(labels < 2), lambda rows: [], classes(3))
     called = probe.logits(vectors).argmax(axis=1)
     assert probe.strength == USUAL_STRENGTH and set(called) == {0, 1}
     assert (called == labels)[labels < 2].mean() > 0.85

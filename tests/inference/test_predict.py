@@ -11,7 +11,7 @@ from PIL import Image
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.inference.trained_run import TrainedRun
-from tests.tiny import PATCH, SIZE, planted, probabilities_in, tissue, train_tiny
+from tests.tiny import PATCH, SIZE, planted, probabilities_in, record_of, tissue, train_tiny
 
 RANDOM = np.random.default_rng(5)
 
@@ -114,11 +114,17 @@ def test_the_same_scene_at_any_scale_gives_the_same_tiles(tiny_run, tmp_path):
         write_slide(tmp_path / f"{zoom}.tif", scene().repeat(zoom, 0).repeat(zoom, 1), 0.5 / zoom)
     pooled = oscc_tl.predict(tiny_run, tmp_path, out=tmp_path / "p.csv")
     assert list(pooled["tiles"]) == [36] * 4
+
+    def even(table):
+        multiples = probabilities_in(table) / record_of(tiny_run)["calibration"]["cutoffs"]
+        return multiples[:, 1] / multiples.sum(axis=1)
+
     np.testing.assert_allclose(pooled["p_tumour"], pooled["p_tumour"][0], atol=1e-5)
     for name in ("1.png", "1.tif", "2.tif", "4.tif"):
         side, own = SIZE * int(name[0]), tmp_path / "p_files" / name
         tiles = pd.read_csv(f"{own}.tiles.csv")
-        assert tiles["p_tumour"].mean() == pytest.approx(pooled["p_tumour"][0], abs=1e-5)
+        assert tiles["p_tumour"].min() < pooled["p_tumour"][0] < tiles["p_tumour"].max()
+        assert even(tiles).mean() == pytest.approx(even(pooled)[0], abs=1e-5)
         top = tiles["p_tumour"].idxmax()
         assert list(tiles.loc[top, ["x", "y", "width"]]) == [5 * side, 2 * side, side]
         feature = json.loads(own.with_name(f"{name}.geojson").read_text())["features"][top]

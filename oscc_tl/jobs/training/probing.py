@@ -9,6 +9,7 @@ from sklearn.metrics import confusion_matrix
 from oscc_tl.features.probe import Probe, fit_probe
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.runs.record import ProbeRecord
+from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.terminal.console import say
 from oscc_tl.training.epochs import validation_scores
 
@@ -16,17 +17,9 @@ from oscc_tl.training.epochs import validation_scores
 def probe_for(job: Job, vectors: np.ndarray) -> Probe:
     settings, dataset = job.record.settings, job.dataset
     folds_of = partial(dataset.inner_folds, settings=settings)
-    balanced = settings.class_weights == "balanced"
-    last_width = job.network.backbone.outputs[0].shape[-1]
-    return fit_probe(
-        vectors,
-        dataset.labels,
-        job.rows("train"),
-        folds_of,
-        len(dataset.classes),
-        balanced,
-        last_width,
-    )
+    last_width, target = job.network.backbone.outputs[0].shape[-1], job.record.target
+    truth, units = target.truth(job.table), unit_numbers(job.table["group"].to_numpy(str))
+    return fit_probe(vectors, truth, job.rows("train"), folds_of, target, last_width, units)
 
 
 def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:

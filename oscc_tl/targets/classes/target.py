@@ -14,11 +14,14 @@ from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.classes import fitting, names, scores, words
-from oscc_tl.targets.target import Metrics, Target
+from oscc_tl.targets.target import Metrics, Scaled, Target
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     from oscc_tl.runs.predictions import Predictions
+
+# For a probe whose groups are too few to fit one on.
+USUAL_TEMPERATURE = 0.2
 
 
 class Classes(Target):
@@ -72,12 +75,12 @@ class Classes(Target):
         one_hot = np.eye(self.width, dtype="float32")[truth]
         return one_hot - np.float32(1 / self.width), weights.astype("float32")
 
-    def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> Scaled:
         """The log loss. Accuracy is too coarse: on a small set most trials tie."""
         weights = self.ridge_targets(truth)[1]
-        temperature = fit_temperature(outputs, truth, weights)
-        logs = log_softmax(outputs.astype("float32") / temperature, axis=1)
-        return temperature, float(-logs[np.arange(len(truth)), truth] @ weights)
+        temperature = fit_temperature(outputs, truth, weights) if len(truth) else USUAL_TEMPERATURE
+        loss = -log_softmax(outputs / temperature, axis=1)[np.arange(len(truth)), truth] @ weights
+        return Scaled(np.eye(self.width) / temperature, np.zeros(self.width), float(loss))
 
     @staticmethod
     def answers(logits: Any, calibration: Calibration, ops: Any = np) -> Any:
