@@ -1,5 +1,6 @@
 """Chooses the Keras backend and starts it quietly. Call it before importing Keras."""
 
+import gc
 import importlib.util
 import logging
 import os
@@ -18,8 +19,6 @@ _ENVIRONMENT = {
     # Taking memory as needed lets several runs share a GPU.
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-    # ONNX Runtime, which checks an export, would report its use.
-    "ORT_DISABLE_TELEMETRY": "1",
 }
 # Waits for its input to close, which only a crash does, and then shows the log that is its output.
 _WATCHER = "import os; os.read(0, 1); os.lseek(1, 0, 0); os.write(2, os.read(1, 1 << 20))"
@@ -55,12 +54,26 @@ def start_backend(asked: str | None) -> None:
         os.environ["KERAS_BACKEND"] = name
     for variable, value in _ENVIRONMENT.items():
         os.environ.setdefault(variable, value)
-    with native_logs_hidden():
+    with native_logs_hidden(), _uncollected():
         if name == "jax":
             _start_jax()
         else:
             _start_tensorflow()
         importlib.import_module("keras")
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keras's import makes very many lasting objects, which every collection would walk."""
+    if "keras" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _start_tensorflow() -> None:
