@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _OF_THE_TRAINING_DATA = (
     *("root", "microns_per_pixel", "group_pattern", "group_blocks", "ignore_groups", "split_by"),
     *("labels", "label_column", "id_column", "relabel", "by", "skip_broken", "report"),
+    "split_from",
 )
 
 

@@ -85,7 +85,7 @@ def patches(
         listing = list_scenes(data, root, flags.masks)
         output.protect(listing.table["path"])
         apply_grouping(listing, group_pattern, group_blocks)
-        apply_labels(listing, labels, label_column, id_column)
+        apply_labels(listing, labels, label_column, id_column, relabel, rename=False)
         PatchSet(listing, flags, source_microns_per_pixel, skip_broken).write(tiling, output.folder)
     say(f"Check the overviews in {out / 'tiles'}, then train on {out / 'manifest.csv'}.")
     return out / "manifest.csv"

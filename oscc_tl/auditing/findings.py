@@ -8,9 +8,10 @@ import pandas as pd
 from oscc_tl.auditing.examination import Examination, examine_bags, examine_images
 from oscc_tl.auditing.shortcuts import shortcut_scores, trial_folds
 from oscc_tl.data.bags import is_bag
-from oscc_tl.data.groups import grouping_advice, join_families
+from oscc_tl.data.groups import grouping_advice, keep_families_together
 from oscc_tl.data.labels import check_classes, patients_as_classes
 from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.patients import with_ties_as_groups
 from oscc_tl.data.splits import missing_classes
 from oscc_tl.leakage.copies import families_of
 from oscc_tl.leakage.giveaways import SHORTCUT_GAIN, giveaway_warnings
@@ -37,7 +38,7 @@ class Findings:
     pairs: pd.DataFrame
     # path, label, problem, detail
     problems: pd.DataFrame
-    # Without unreadable images and pictures that have two labels; each family is one group.
+    # Without unreadable images and pictures that have two labels; each family stays together.
     manifest: pd.DataFrame
     class_counts: pd.DataFrame
     shortcuts: pd.DataFrame
@@ -65,12 +66,12 @@ def examine(listing: Listing) -> Findings:
     set_sizes = np.bincount(families_of(len(everything), copies))
     conflict = under_two_labels(everything["label"].where(labelled), copies) & labelled
 
-    groups, merged = join_families(everything, linked_rows)
+    joined, merged = keep_families_together(everything, linked_rows)
     usable = (seen.digests != "") & ~conflict
-    table = everything.assign(group=groups)[usable]
+    table = joined[usable]
     given = [column for column in ("split", "fold") if column in table]
-    leaky = [column for column in given if crossing_groups(table, column)]
-    scored = table[labelled[usable]].sort_values(["digest", "label", "group"])
+    leaky = [column for column in given if crossing_groups(with_ties_as_groups(table), column)]
+    scored = with_ties_as_groups(table)[labelled[usable]].sort_values(["digest", "label", "group"])
     folds = trial_folds(scored)
     findings = Findings(
         noun="bags" if bags else "images",
@@ -156,7 +157,8 @@ def _leak_warnings(
         missing = missing_classes(table[table["label"] != ""], "split")
         warnings += [f"The split {name} lacks {some_of(lost)}." for name, lost in missing.items()]
     if merged:
-        warnings.append(f"manifest.csv joins groups that share tissue: {some_of(merged, 3, '; ')}.")
+        named = some_of(merged, 3, "; ")
+        warnings.append(f"manifest.csv keeps groups that share tissue on one side: {named}.")
     return warnings
 
 

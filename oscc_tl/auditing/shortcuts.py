@@ -19,7 +19,7 @@ def trial_folds(table: pd.DataFrame) -> pd.Series | None:
     """Up to five new folds that keep groups whole; None if there are not two groups or images."""
     units = (table["group"] == "").sum() + len(set(table["group"]) - {""})
     plain = table[["label", "digest", "group"]]
-    return make_folds(plain, min(_FOLDS, units), seed=0) if units > 1 else None
+    return make_folds(plain, min(_FOLDS, units), seed=0, stratify="images") if units > 1 else None
 
 
 def shortcut_scores(

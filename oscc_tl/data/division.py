@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.groups import grouping_advice, join_families
+from oscc_tl.data.groups import grouping_advice, keep_families_together
 from oscc_tl.data.labels import column_named, patients_as_classes
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.patients import with_ties_as_groups
 from oscc_tl.data.splits import (
     SplitSettings,
     kept_together,
@@ -32,14 +33,17 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     _warn_of_grouping(listing, settings.ignore_groups)
     if settings.split_by:
         _prepare_split_by(listing, settings.split_by, column)
-    table = listing.table
-    if column in table:
+    if column in listing.table:
         _check_given(listing, copies, column, settings.allow_leaks)
-    table["group"], merged = join_families(table, copies)
-    if merged:
-        listing.warnings.append(f"Groups that share a picture were joined: {some_of(merged)}.")
+    table, sets = keep_families_together(listing.table, copies)
+    listing.table = table
+    if sets:
+        named = some_of(sets, 5, "; ")
+        listing.warnings.append(f"Groups that share a picture stay on one side: {named}.")
     if settings.folds:
-        table["fold"] = make_folds(table, settings.folds, settings.seed, settings.split_by)
+        table["fold"] = make_folds(
+            table, settings.folds, settings.seed, settings.split_by, settings.stratify
+        )
         _warn_of_untrained_classes(listing, settings)
     else:
         table["split"] = make_split(table, settings)
@@ -87,7 +91,7 @@ def _prepare_split_by(listing: Listing, split_by: str, column: str) -> None:
 
 
 def _check_given(listing: Listing, copies: np.ndarray, column: str, allow_leaks: bool) -> None:
-    if not (leaks := describe_leaks(listing.table, copies, column)):
+    if not (leaks := describe_leaks(with_ties_as_groups(listing.table), copies, column)):
         return
     if not allow_leaks:
         named = some_of(leaks, 10, "\n  ")

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import regex
 
-from oscc_tl.data.labels import natural_order
+from oscc_tl.data.labels import natural_order, unify_spellings
 from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.patients import tied
 from oscc_tl.leakage.copies import families_of
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -21,11 +22,15 @@ def apply_grouping(listing: Listing, pattern: str | None, blocks: int | None) ->
     if pattern is not None and blocks is not None:
         raise UserError("Give only one of --group-pattern and --group-blocks.")
     if pattern is not None:
-        listing.table["group"] = _by_pattern(listing.table[NAME].tolist(), pattern)
+        found = pd.Series(_by_pattern(listing.table[NAME].tolist(), pattern), listing.table.index)
+        listing.table["group"], notes = unify_spellings(found, "groups")
+        listing.warnings += notes
         listing.grouping = f"the pattern {pattern} in the paths"
     elif blocks is not None:
         listing.table["group"] = _by_blocks(listing.table[NAME].tolist(), blocks)
         listing.grouping = f"runs of {blocks} consecutive file numbers"
+    if pattern is not None or blocks is not None:
+        listing.keep_patients_whole()
 
 
 def grouping_advice(table: pd.DataFrame) -> str:
@@ -75,21 +80,28 @@ def _by_blocks(names: list[str], size: int) -> list[str]:
     return groups
 
 
-def join_families(table: pd.DataFrame, pairs: np.ndarray) -> tuple[pd.Series, list[str]]:
-    """Groups that also hold each pair of rows together, and the names of those that merged."""
-    groups = table["group"].to_numpy(object, copy=True)
-    if not len(pairs):
-        return table["group"], []
-    grouped = np.flatnonzero(groups != "")
-    first_of_group = pd.Series(grouped).groupby(groups[grouped]).transform("first").to_numpy(int)
-    family = families_of(len(table), np.vstack([pairs, np.column_stack([grouped, first_of_group])]))
-    linked = np.flatnonzero(np.isin(family, family[pairs.ravel()]))
-    digests = table["digest"].to_numpy(object)
-    merged = []
-    for positions in pd.Series(linked).groupby(family[linked]).indices.values():
-        rows = linked[positions]
-        given = natural_order(set(groups[rows]) - {""})
-        groups[rows] = some_of(given, 3, " + ") or f"family-{min(digests[rows])}"
-        if len(given) > 1:
-            merged.append(groups[rows[0]])
-    return pd.Series(groups, table.index, dtype=str), merged
+def join_families(table: pd.DataFrame, pairs: np.ndarray) -> tuple[pd.Series, pd.Series]:
+    """Each row's group, and the family that these pairs of rows put it in, if any.
+
+    A row without a group takes that of its family or, if that is unclear, a new one.
+    """
+    family = families_of(len(table), pairs)
+    related = pd.Series(np.isin(family, family[pairs.ravel()]), table.index)
+    families = pd.Series("", table.index)
+    families[related] = "family-" + table["digest"][related].groupby(family[related]).transform(
+        "min"
+    )
+    given = table["group"][related].where(table["group"] != "").groupby(families[related])
+    own = given.transform("first").where(given.transform("nunique") == 1, families)
+    return table["group"].mask(related & (table["group"] == ""), own).astype(str), families
+
+
+def keep_families_together(
+    table: pd.DataFrame, pairs: np.ndarray
+) -> tuple[pd.DataFrame, list[str]]:
+    """Groups that share a picture are tied, and remain two. Also gives the names of each set."""
+    groups, families = join_families(table, pairs)
+    table = table.assign(group=groups)
+    shared = groups[families != ""].groupby(families).unique()
+    sets = {some_of(natural_order(names), 3, " and ") for names in shared if len(names) > 1}
+    return tied(table, families), natural_order(sets)

@@ -30,11 +30,11 @@ def natural_order(names: Iterable[str]) -> list[str]:
 def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
     """Give names that differ only in case or form their commonest spelling, and say so."""
     names = names.map({name: tidy(name) for name in names.unique()})
-    counts = names.value_counts()
+    counts = names.value_counts().to_dict()
     chosen: dict[str, str] = {}
-    for name in sorted(counts.index, key=lambda name: (-counts[name], name)):
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
         chosen.setdefault(identity(name), name)
-    spelling = {name: chosen[identity(name)] for name in counts.index}
+    spelling = {name: chosen[identity(name)] for name in counts}
     changed = [f"'{old}' as '{new}'" for old, new in spelling.items() if old != new]
     notes = [f"Some {what} are spelled in two ways. Read {', '.join(changed[:5])}."]
     return names.map(spelling), notes if changed else []

@@ -12,8 +12,10 @@ import pandas as pd
 
 from oscc_tl.data.bags import bags_or_images, is_bag
 from oscc_tl.data.labels import natural_order, unify_spellings
+from oscc_tl.data.patients import find_patients, with_whole_patients
 from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns, read_manifest
-from oscc_tl.data.tables.spreadsheet import MAX_ROWS, Source, title_of
+from oscc_tl.data.tables.rows import Source
+from oscc_tl.data.tables.spreadsheet import MAX_ROWS, title_of
 from oscc_tl.images.reading import find_images
 from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
@@ -45,6 +47,15 @@ class Listing:
     synthetic: bool = False
     credit: str | None = None
     microns_per_pixel: float | None = None
+    # A folder may be called "unknown" on purpose; in a table that is a gap.
+    labels_from_table: bool = False
+
+    def keep_patients_whole(self) -> None:
+        """A manifest's column of patients takes the place of groups that divide one."""
+        patients = find_patients(self.table, self.table.__getitem__)
+        table = None if patients is None else with_whole_patients(self.table, patients)
+        if table is not None:
+            self.table, self.grouping = table, "the manifest's patients"
 
     def leave_out(self, which: np.ndarray | pd.Series, reason: str, by_group: bool = False) -> None:
         """Move rows from the table, which keeps its index, to `left_out`."""
@@ -157,7 +168,12 @@ def list_manifest(source: Source, root: Path | None = None, labelled: bool = Tru
             "Keep one kind."
         )
     grouping = "the manifest's groups" if (table["group"] != "").any() else None
-    return _with_one_spelling(Listing(table.reset_index(drop=True), grouping=grouping))
+    listing = Listing(table.reset_index(drop=True), grouping=grouping, labels_from_table=True)
+    _with_one_spelling(listing).keep_patients_whole()
+    if labelled:
+        listing.leave_out(listing.table["label"] == "", "a blank label in the manifest")
+        listing.table = listing.table.reset_index(drop=True)
+    return listing
 
 
 def _locate(base: Path, name: str) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 from oscc_tl.storage.names import identity
 
 _WORDS = re.compile(
-    r"|[-–—?_*/]+|n[ ./]*a|nan|nat|null|-99+|999+"
+    r"|[-–—?_*/]+|n[ ./]*a|nan|nat|null|-99+"
     r"|#(n/a|nv|ref!|value!|div/0!|name\?|num!|null!)"
     r"|unk(nown)?|missing|pending|tb[cd]|blank(\(s\))?|empty|unavailable|unspecified|discrepancy"
     r"|(not|cannot be) ?(yet )?(available|applicable|reported|evaluated|evaluable|assessed|known"
@@ -18,15 +18,20 @@ _WORDS = re.compile(
     r"|nask|asku|navu?|msk|(grade |stage )x|[cp]?[gtnm]x"
     r"|k\. ?a|unbekannt|inconnue?|desconocid[oa]|desconhecid[oa]|sconosciut[oa]|onbekend"
 )
+_HOLDS_A_VALUE = re.compile("[1-8]")
 # Each is a finding in one sheet and a gap in another.
-DOUBTFUL = frozenset({"none", "nil", "nd", "n.d", "n/d", "ni", "nk", "99", "-9", "undetermined"})
+DOUBTFUL = frozenset(
+    {"none", "nil", "nd", "n.d", "n/d", "ni", "nk", "99", "999", "-9", "undetermined"}
+)
 
 
 def means_no_value(text: str) -> bool:
     """True of an empty cell too."""
+    if _HOLDS_A_VALUE.search(text):
+        return False
     word = identity(text).strip("'[]<> ")
-    word = re.sub(r"^\((.*)\)$", r"\1", word)
-    return any(map(_WORDS.fullmatch, (word, re.sub("[_-]", " ", word))))
+    word = word[1:-1] if word.startswith("(") else word
+    return any(map(_WORDS.fullmatch, (word, word.replace("_", " ").replace("-", " "))))
 
 
 def without_value(cells: pd.Series) -> pd.Series:

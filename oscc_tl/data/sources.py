@@ -6,8 +6,10 @@ from typing import Protocol
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
+from oscc_tl.data.earlier_runs import repeat_split
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
+from oscc_tl.data.patients import KEPT_TOGETHER
 from oscc_tl.data.sheet import apply_labels
 from oscc_tl.settings import NAMED_SETS
 from oscc_tl.terminal.errors import UserError, suggestion
@@ -22,6 +24,10 @@ class SourceSettings(Protocol):
     label_column: str | None
     id_column: str | None
     relabel: tuple[str, ...]
+    by: tuple[str, ...]
+    split_by: str | None
+    split_from: str | None
+    folds: int | None
     group_pattern: str | None
     group_blocks: int | None
     ignore_groups: bool
@@ -59,17 +65,24 @@ def list_data(
     )
 
 
+def named_columns(settings: SourceSettings) -> list[str]:
+    """They pass from the sheet to the files, whatever they hold."""
+    return [*settings.by, *filter(None, [settings.split_by])]
+
+
 def list_labelled(settings: SourceSettings, frame: pd.DataFrame | None = None) -> Listing:
     """The files of a run, each with its label and group. A `frame` stands for `settings.data`."""
     data = settings.data if frame is None else frame
     listing = list_data(data, settings.root, labelled=settings.labels is None)
     apply_grouping(listing, settings.group_pattern, settings.group_blocks)
-    apply_labels(
-        listing, settings.labels, settings.label_column, settings.id_column, settings.relabel
-    )
+    sheet = settings.labels, settings.label_column, settings.id_column
+    apply_labels(listing, *sheet, settings.relabel, named_columns(settings))
     if settings.ignore_groups:
-        listing.table = listing.table.drop(columns="fold", errors="ignore").assign(group="")
-        listing.grouping = None
+        listing.table = listing.table.drop(columns=["fold", KEPT_TOGETHER], errors="ignore")
+        listing.table["group"], listing.grouping = "", None
+    if settings.split_from:
+        column = "fold" if settings.folds else "split"
+        repeat_split(listing, Path(settings.split_from, "split.csv"), column)
     return listing
 
 

@@ -1,6 +1,7 @@
 """Seeded, stratified splits and folds that keep every group whole.
 
-They depend on the images' contents, labels and groups, never on paths or the order of rows.
+They depend on the groups and their labels, and on the contents of images without a group: never
+on paths or the order of rows.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,12 +12,13 @@ import pandas as pd
 
 from oscc_tl.data.labels import column_named, natural_order
 from oscc_tl.data.partition import partition
-from oscc_tl.leakage.copies import families_of
-from oscc_tl.settings import USUAL_VAL_FRACTION
-from oscc_tl.storage.names import identity
+from oscc_tl.data.patients import linked, ties_of
+from oscc_tl.settings import USUAL_VAL_FRACTION, Stratify
+from oscc_tl.storage.names import identity, unpadded
 from oscc_tl.terminal.errors import UserError, some_of
 
 INNER_FOLDS = 5
+_MANY_GROUPS = 20
 
 
 class SplitSettings(Protocol):
@@ -28,25 +30,19 @@ class SplitSettings(Protocol):
     calibration_fraction: float
     folds: int | None
     split_by: str | None
+    stratify: Stratify
     ignore_groups: bool
     allow_leaks: bool
 
 
 def kept_together(table: pd.DataFrame, split_by: str | None) -> pd.Series:
     """A name shared by the rows that a split must not part; empty for a row on its own."""
-    if not split_by:
-        return table["group"]
-    values = table[column_named(table, split_by, "--split-by")]
-    values = values.map({value: identity(value) for value in values.unique()})
-    # A patient seen at two sites ties those sites together.
-    sides = [
-        (kind + names).where(names != "", "")
-        for kind, names in (("value ", values), ("~group ", table["group"]))
-    ]
-    either = [sides[0].where(sides[0] != "", sides[1]), sides[1].where(sides[1] != "", sides[0])]
-    nodes, names = pd.factorize(pd.concat(either), sort=True)
-    family = families_of(len(names), nodes.reshape(2, -1).T)
-    return pd.Series(names[family[nodes[: len(table)]]], table.index)
+    columns = ties_of(table)
+    if split_by:
+        values = table[column_named(table, split_by, "--split-by")]
+        # A patient seen at two sites ties those sites together.
+        columns.insert(0, values.map({value: identity(value) for value in values.unique()}))
+    return linked(*columns) if len(columns) > 1 else table["group"]
 
 
 def _units(table: pd.DataFrame, together: pd.Series) -> np.ndarray:
@@ -56,12 +52,29 @@ def _units(table: pd.DataFrame, together: pd.Series) -> np.ndarray:
     return pd.factorize(own.where(together == "", "group " + together), sort=True)[0]
 
 
+def _counted(table: pd.DataFrame) -> np.ndarray:
+    """A row for each class of each patient, so that photographs, tiles and bags weigh alike."""
+    grouped, first = table["group"] != "", ~table.duplicated(["group", "label"])
+    groups = table["group"][grouped].nunique()
+    if groups >= _MANY_GROUPS or (first & grouped).sum() == groups:
+        return (first | ~grouped).to_numpy()
+    # Among few groups of several classes, it matters who has many pictures of a class.
+    if "source" in table and table.groupby(["group", "source"])["label"].nunique().max() == 1:
+        return (~table.duplicated(["group", "source"]) | ~grouped).to_numpy()
+    return np.ones(len(table), bool)
+
+
 def _deal_units(
-    unit: np.ndarray, labels: pd.Series, fractions: list[float], seed: list[int], first_trains: bool
+    unit: np.ndarray,
+    labels: pd.Series,
+    fractions: list[float],
+    seed: list[int],
+    first_trains: bool,
+    counted: np.ndarray | int = 1,
 ) -> np.ndarray:
     label, classes = pd.factorize(labels, sort=True)
     units = np.zeros((unit.max() + 1, len(classes)))
-    np.add.at(units, (unit, label), 1)
+    np.add.at(units, (unit, label), counted)
     shares = np.array(fractions) / sum(fractions)
     return partition(units, shares, np.random.default_rng(seed), first_trains)[unit]
 
@@ -72,12 +85,20 @@ def _deal(
     seed: list[int],
     first_trains: bool,
     split_by: str | None,
+    stratify: Stratify,
 ) -> np.ndarray:
     """The part, counted from 0, of each row."""
-    unit = _units(table, kept_together(table, split_by))
+    together = kept_together(table, split_by)
+    if stratify == "patients":
+        # The order of the patients must not depend on whether 7 is written 007.
+        together = together.map(
+            {name: name and f"{unpadded(name)} {name}" for name in together.unique()}
+        )
+    unit = _units(table, together)
     count = len(np.unique(unit))
     if count >= len(fractions):
-        return _deal_units(unit, table["label"], fractions, seed, first_trains)
+        counted = _counted(table) if stratify == "patients" else 1
+        return _deal_units(unit, table["label"], fractions, seed, first_trains, counted)
     shortfall = f"to split: {count} cannot fill {len(fractions)} parts."
     if split_by:
         raise UserError(
@@ -96,14 +117,14 @@ def _carve(
     split: pd.Series,
     wanted: Mapping[str, float],
     seed: list[int],
-    split_by: str | None,
+    settings: SplitSettings,
 ) -> pd.Series:
     """Move whole groups from train into new splits; `wanted` gives their shares of train."""
     wanted = {name: share for name, share in wanted.items() if share > 0}
     split = split.rename("split").copy()
     if wanted:
         training, fractions = split == "train", [1 - sum(wanted.values()), *wanted.values()]
-        parts = _deal(table[training], fractions, seed, True, split_by)
+        parts = _deal(table[training], fractions, seed, True, settings.split_by, settings.stratify)
         split[training] = np.array(["train", *wanted])[parts]
     return split
 
@@ -121,15 +142,20 @@ def make_split(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     shares = _tuning_shares(settings) | {"test": settings.test_fraction}
     left = 1 - sum(share for name, share in shares.items() if name in present)
     wanted = {name: share / left for name, share in shares.items() if name not in present}
-    return _carve(table, given, wanted, [settings.seed], settings.split_by)
+    return _carve(table, given, wanted, [settings.seed], settings)
 
 
 def make_folds(
-    table: pd.DataFrame, folds: int, seed: int, split_by: str | None = None
+    table: pd.DataFrame,
+    folds: int,
+    seed: int,
+    split_by: str | None = None,
+    stratify: Stratify = "patients",
 ) -> pd.Series:
     """Follow the table's own folds, renumbered from 0 in their order, or make new ones."""
     if "fold" not in table:
-        return pd.Series(_deal(table, [1.0] * folds, [seed], False, split_by), table.index)
+        dealt = _deal(table, [1.0] * folds, [seed], False, split_by, stratify)
+        return pd.Series(dealt, table.index)
     numbers = table["fold"].str.extract(r"(?i)^(?:fold[ _-]?)?(\d{1,9})(?:\.0+)?$")[0]
     if numbers.isna().any():
         row = table[numbers.isna()].iloc[0]
@@ -148,7 +174,7 @@ def split_for_fold(table: pd.DataFrame, fold: int, settings: SplitSettings) -> p
     """That fold is the test; validation and calibration are whole groups of the other folds."""
     split = pd.Series(np.where(table["fold"] == fold, "test", "train"), table.index)
     seed = [settings.seed, fold + 1]
-    return _carve(table, split, _tuning_shares(settings), seed, settings.split_by)
+    return _carve(table, split, _tuning_shares(settings), seed, settings)
 
 
 def split_for_final(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
@@ -156,7 +182,7 @@ def split_for_final(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     split = pd.Series("train", table.index)
     # Its only held-out images are these.
     shares = _tuning_shares(settings) | {"val": settings.val_fraction or USUAL_VAL_FRACTION}
-    return _carve(table, split, shares, [settings.seed], settings.split_by)
+    return _carve(table, split, shares, [settings.seed], settings)
 
 
 def inner_folds(
@@ -192,7 +218,8 @@ def _inner_divisions(
         fold = order * INNER_FOLDS // (order.max() + 1)
         if pd.Series(fold).groupby(unit).nunique().max() == 1:
             yield unit, fold
-    for together in (kept_together(table, split_by), table["group"], pd.Series("", table.index)):
+    strict, by_group = kept_together(table, split_by), kept_together(table, None)
+    for together in (strict, by_group, pd.Series("", table.index)):
         unit = _units(table, together)
         if (count := min(INNER_FOLDS, unit.max() + 1)) > 1:
             yield unit, _deal_units(unit, table["label"], [1.0] * count, [seed], False)

@@ -26,10 +26,10 @@ _PILLOWS_TIFFS = (b"II*\0", b"MM\0*", b"II+\0")
 TIFF_STARTS = (*_PILLOWS_TIFFS, b"MM\0+")
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
-_IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
-_IMAGE_SUFFIXES |= {".jp2", ".j2k", ".btf", ".tf2", ".tf8", ".qptiff", ".ptif", ".ptiff"}
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
+IMAGE_SUFFIXES |= {".jp2", ".j2k", ".btf", ".tf2", ".tf8", ".qptiff", ".ptif", ".ptiff"}
 # Listed so that they are named as unreadable rather than passed over.
-_IMAGE_SUFFIXES |= {".heic", ".heif", ".avif"}
+IMAGE_SUFFIXES |= {".heic", ".heif", ".avif"}
 # Tables and vectors need no look inside, and a backup is not a second slide.
 _NEVER_SLIDES = re.compile(
     r"\.(csv|txt|xml|(geo)?json|h5|hdf5|dat|bak|old|tmp|part|crdownload)|.*~"
@@ -59,7 +59,7 @@ def start_of(path: Path) -> bytes:
 def is_image(path: Path, include_slides: bool = True) -> bool:
     """By its suffix or, for a slide, by its content. A slide saved as .tif always counts."""
     suffix = path.suffix.lower()
-    if suffix in _IMAGE_SUFFIXES:
+    if suffix in IMAGE_SUFFIXES:
         return True
     if not include_slides or _NEVER_SLIDES.fullmatch(suffix):
         return False
@@ -69,7 +69,7 @@ def is_image(path: Path, include_slides: bool = True) -> bool:
 def find_images(folder: str | Path, include_slides: bool = False) -> list[Path]:
     """The images under a folder, sorted."""
     found = [path for path in walk(folder) if is_image(path, include_slides)]
-    others = (path for path in found if path.suffix.lower() not in _IMAGE_SUFFIXES)
+    others = (path for path in found if path.suffix.lower() not in IMAGE_SUFFIXES)
     spare = spare_dicom_files([path for path in others if start_of(path)[128:] == b"DICM"])
     return [path for path in found if path not in spare] if spare else found
 

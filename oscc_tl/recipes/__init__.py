@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import ValidationError
 
-from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
 from oscc_tl.settings.model_names import MODEL_NAMES, checked_model, names_a_folder
 from oscc_tl.terminal.errors import UserError, suggestion
@@ -19,6 +19,7 @@ MAX_CONFIG_BYTES = 100_000
 NAMED_WEIGHTS = ("imagenet", "none", "keras", "timm")
 # The settings that are paths, unless they are one of these names.
 _PATHS = {"data": NAMED_SETS, "root": (), "labels": (), "weights": NAMED_WEIGHTS}
+_PATHS |= {"split_from": ()}
 
 
 def resolve_settings(
@@ -50,7 +51,19 @@ def resolve_settings(
     for source in sources:
         for_model = source.pop("models", {}).get(model, {})
         merged = overlay(overlay(merged, source), for_model)
+    if merged.get("split_from"):
+        merged["folds"] = _folds_of(Path(merged["split_from"]), merged.get("folds"))
     return name, _validated(merged)
+
+
+def _folds_of(run: Path, asked: int | None) -> int | None:
+    record = read_record(run)
+    if record.kind == "evaluation":
+        raise UserError(f"--split-from needs a trained run, and {run} is an evaluation.")
+    if asked and asked != record.settings.folds:
+        has = f"{record.settings.folds} folds" if record.settings.folds else "a single split"
+        raise UserError(f"{run} has {has}, which --split-from repeats. Leave out --folds.")
+    return record.settings.folds
 
 
 def named_settings(config: Path | None, flags: Mapping[str, Any]) -> set[str]:

@@ -19,7 +19,7 @@ from oscc_tl.terminal.errors import UserError, some_of
 RUN = "run"
 # Where files lie may change between sittings; their contents are compared instead.
 _MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "report", "dpi"}
-_MAY_CHANGE |= {"feature_cache", "feature_cache_gb"}
+_MAY_CHANGE |= {"split_from", "feature_cache", "feature_cache_gb"}
 
 
 def model_folders(run: Path, record: RunRecord) -> list[Path]:

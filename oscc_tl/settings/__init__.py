@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from oscc_tl.settings.model_names import FOR_BAGS, MODEL_HELP, checked_model
 
 Backend = Literal["tensorflow", "jax"]
+Stratify = Literal["patients", "images"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 USUAL_VAL_FRACTION = 0.15
 CACHE_GB = 5.0
@@ -71,6 +72,8 @@ class Settings(BaseModel):
     split_by: str | None = Field(
         None, description="keep each value of this column, such as site, on one side of the split"
     )
+    split_from: str | None = Field(None, description="repeat this run's split or folds, by patient")
+    stratify: Stratify = Field("patients", description="what a new split shares out evenly")
     ignore_groups: bool = Field(False, description="split at random, as the papers do")
     allow_leaks: bool = Field(False, description="accept a given split that leaks")
     folds: int | None = Field(None, ge=2, le=100, description="cross-validate with N folds")

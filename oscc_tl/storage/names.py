@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+_WORD = re.compile(r"\d+|[^\W\d_]+")
+_PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+
 
 def tidy(name: str) -> str:
     """macOS stores accents apart from their letters, and spaces are easily doubled."""
@@ -13,4 +16,14 @@ def identity(name: str) -> str:
     """What two spellings of one name have in common."""
     plain = unicodedata.normalize("NFKC", tidy(name)).casefold().rstrip(".")
     # A spreadsheet or pandas may write the class 1 as 1.0.
-    return re.sub(r"^(\d+)\.0+$", r"\1", plain)
+    return re.sub(r"^(\d+)\.0+$", r"\1", plain) if "." in plain else plain
+
+
+def words_of(name: str) -> str:
+    """Its numbers and words, whatever stands between them: a file cannot be named S24/123."""
+    return "-".join(_WORD.findall(identity(name)))
+
+
+def unpadded(name: str) -> str:
+    """`words_of`, without the zeros that Excel drops from 007."""
+    return _PADDING.sub("", words_of(name))

@@ -164,10 +164,10 @@ def test_unusable_folders(tmp_path):
             load(data)
 
 
-def test_a_patient_column_is_pointed_out(tmp_path):
+def test_a_column_of_slides_is_pointed_out(tmp_path):
     lines = [f"{path},{label},p{n}" for n, (path, label) in enumerate(write_set(tmp_path))]
-    (tmp_path / "m.csv").write_text("\n".join(["path,label,Patient ID", *lines]))
-    assert "column Patient ID says" in " ".join(load(tmp_path / "m.csv").warnings)
+    (tmp_path / "m.csv").write_text("\n".join(["path,label,Slide ID", *lines]))
+    assert "column Slide ID says" in " ".join(load(tmp_path / "m.csv").warnings)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_workbook_with_a_notes_sheet_and_a_title(tmp_path):
         ("file,class\na/1.png,x\n", "Found: file, class"),
         (CLEAN.encode("utf-16"), "CSV UTF-8"),
         (CLEAN.replace("NA", "é").encode("cp1252"), "CSV UTF-8"),
-        (CLEAN.replace("OSCC", ""), "line 3 has no label"),
+        (CLEAN.replace("a/2.png", ""), "line 3 has no path"),
         (CLEAN.replace("OSCC", "OSCC, poor"), "line 3 has more cells"),
         (CLEAN.replace("007", '"007'), "line 2.*quotation"),
         (CLEAN.replace("group", "Label"), "two columns named 'label'"),
@@ -87,6 +87,10 @@ def test_a_faulty_manifest_names_its_cause(listed, content, message):
 @pytest.mark.parametrize("typed", ["oscc ", "OSCC.", "ＯＳＣＣ"])
 def test_another_spelling_makes_no_extra_class(listed, typed):
     assert listed(f"{CLEAN}a/3.png,{typed},7\n")["label"].tolist() == ["NA", "OSCC", "OSCC"]
+
+
+def test_a_row_without_a_label_is_left_out(listed):
+    assert listed(CLEAN.replace("OSCC", ""))["group"].tolist() == ["007"]
 
 
 def test_the_row_limit(listed, monkeypatch):

@@ -62,7 +62,7 @@ def test_a_workbook_with_numbers_dates_and_a_note(joined, tmp_path):
         day = datetime.datetime(2024, 1, n)
         book.active.append([n, int(case), label, float(age), day, "treated", "Training", "note"])
     book.save(tmp_path / "s.xlsx")
-    listing = joined(tmp_path / "s.xlsx")
+    listing = joined(tmp_path / "s.xlsx", by=("Seen",))
     assert rows_of(listing) == EXPECTED
     further = listing.table.loc[0, ["Seen", "given_group", "split"]]
     assert further.tolist() == ["2024-01-07", "treated", "train"]
@@ -80,8 +80,8 @@ def test_patients_as_folders_or_by_a_pattern(joined, files, flags):
 
 
 def test_a_mistyped_label_and_a_placeholder_are_pointed_out(joined):
-    warnings = " ".join(joined(CLEAN.replace("Normal", "n/a").replace("OSCC", "OSC", 1)).warnings)
-    assert "--relabel='n/a='" in warnings and "Only 007 has the label 'OSC'" in warnings
+    warnings = " ".join(joined(CLEAN.replace("Normal", "none").replace("OSCC", "OSC", 1)).warnings)
+    assert "--relabel='none='" in warnings and "Only 007 has the label 'OSC'" in warnings
 
 
 def test_two_spellings_of_a_patient_are_one_group(joined):
@@ -98,7 +98,7 @@ def test_007_and_7_are_two_patients_where_the_sheet_has_both(joined):
     ("text", "files", "flags", "message"),
     [
         (CLEAN + "007,Normal,61\n", FILES, {}, "lines 2 and 5 disagree.*'OSCC' and 'Normal'"),
-        (CLEAN + "007,OSCC,62\n", FILES, {}, "disagree: 007 has the Age"),
+        (CLEAN + "007,OSCC,62\n", FILES, {"by": ("age",)}, "disagree: 007 has the Age"),
         (CLEAN.replace("007", "7"), [*FILES, "7.jpg"], {}, "files have 007 and 7, and .* has 7"),
         (CLEAN, ["x007.jpg"], {}, r"match none of the files \(x007.jpg\).*--group-pattern"),
         (CLEAN, ["007/12.jpg", "012/7.jpg"], {}, "several ways.*--group-pattern"),
@@ -130,7 +130,7 @@ def test_every_exclusion_is_counted_and_listed(tmp_path):
         save(tmp_path / "photos" / f"P{n // 2}_{n % 2}.png", texture(n, 16))
     for name in ("P0_0.png", "P0_1.png", "P1_0.png"):
         (tmp_path / "photos" / name).write_text("broken")
-    labels = {f"P{n}": "ab"[n % 2] for n in (*range(9), 50, 51)} | {"P9": "", "P10": "#N/A"}
+    labels = {f"P{n}": "ab"[n % 2] for n in (*range(9), 50, 51)} | {"P9": "", "P10": " "}
     sheet = tmp_path / "s.csv"
     pd.Series(labels, name="label").rename_axis("patient").to_csv(sheet)
     dataset = load(tmp_path / "photos", labels=str(sheet), skip_broken=True)

@@ -36,22 +36,28 @@ def test_properties_of_random_sets(seed):
     table = table_of(
         labels, np.where(rng.random(len(patients)) < 0.1 * (seed % 5), "", patients.astype(str))
     )
-    chosen = settings(seed=seed, calibration_fraction=0.1)
-    table["split"], table["fold"] = make_split(table, chosen), make_folds(table, 4, seed)
+    stratify = ("patients", "images")[seed % 3 == 0]
+    chosen = settings(seed=seed, calibration_fraction=0.1, stratify=stratify)
+    table["split"], table["fold"] = (
+        make_split(table, chosen),
+        make_folds(table, 4, seed, None, stratify),
+    )
     table["inner"] = split_for_fold(table, 1, chosen)
 
     assert (
         table[table["group"] != ""].groupby("group")[["split", "fold", "inner"]].nunique() == 1
     ).all(axis=None)
-    shares = pd.crosstab(table["split"], table["label"], normalize="columns")
+    again = table.duplicated(["group", "label"]) & (table["group"] != "")
+    counted = table if stratify == "images" else table[~again]
+    shares = pd.crosstab(counted["split"], counted["label"], normalize="columns")
     wanted = pd.Series({"train": 0.6, "val": 0.15, "test": 0.15, "calibration": 0.1})
     assert shares.sub(wanted, axis=0).abs().max(axis=None) < 0.07
-    assert np.abs(table["fold"].value_counts(normalize=True) - 0.25).max() < 0.03
+    assert np.abs(counted["fold"].value_counts(normalize=True) - 0.25).max() < 0.03
     assert (table["inner"] == "test").equals(table["fold"] == 1)
 
     shuffled = table[["label", "group", "digest"]].sample(frac=1, random_state=seed)
     assert make_split(shuffled, chosen).sort_index().tolist() == table["split"].tolist()
-    assert make_folds(shuffled, 4, seed).sort_index().tolist() == table["fold"].tolist()
+    assert make_folds(shuffled, 4, seed, None, stratify).sort_index().equals(table["fold"])
 
 
 @pytest.mark.parametrize("common", [10, 400])

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from oscc_tl.data.tables.spreadsheet import Source, read_spreadsheet, title_of
+from oscc_tl.data.labels import column_identity
+from oscc_tl.data.tables.rows import Source
+from oscc_tl.data.tables.spreadsheet import read_spreadsheet, title_of
 from oscc_tl.terminal.errors import UserError, suggestion
 
 SPLIT_NAMES = {
@@ -20,7 +22,6 @@ SPLIT_NAMES = {
 }
 # Columns that listings and runs write themselves.
 _RESERVED = re.compile("predicted|confidence|conformal_set|p_.*|_name", re.DOTALL)
-_STAMP_COLUMNS = {"filename": "path", "patient": "group"}
 
 
 def read_manifest(source: Source, required: Sequence[str] = ("path", "label")) -> pd.DataFrame:
@@ -36,23 +37,18 @@ def read_manifest(source: Source, required: Sequence[str] = ("path", "label")) -
             f"{title_of(source)}, line {again.idxmax()} is a second, different header. "
             "Keep one table."
         )
-    for name in required:
-        if (blank := table[name] == "").any():
-            raise UserError(
-                f"{title_of(source)}, line {blank.idxmax()} has no {name}. "
-                "Fill it in or delete the row."
-            )
+    if (blank := table["path"] == "").any():
+        raise UserError(
+            f"{title_of(source)}, line {blank.idxmax()} has no path. Fill it in or delete the row."
+        )
     return table
 
 
 def _ours(names: list[str]) -> list[str]:
-    if "path" in names:
-        return names
-    renamed: list[str] = []
-    for name in names:
-        ours = _STAMP_COLUMNS.get(name.lower(), name)
-        renamed.append(name if ours in names or ours in renamed else ours)
-    return renamed
+    """STAMP heads the paths FILENAME."""
+    others = (name for name in names if column_identity(name) == "filename")
+    paths = "path" if "path" in names else next(others, "path")
+    return ["path" if name == paths else name for name in names]
 
 
 def fit_columns(table: pd.DataFrame, title: str, taken: Sequence[str] = ()) -> pd.DataFrame:
@@ -70,7 +66,7 @@ def fit_columns(table: pd.DataFrame, title: str, taken: Sequence[str] = ()) -> p
         splits = table["split"].str.lower().map(SPLIT_NAMES)
         if splits.isna().any():
             line = splits.isna().idxmax()
-            given = table["split"][line]
+            given = table["split"][splits.isna()].iloc[0]
             hint = suggestion(given, dict.fromkeys(SPLIT_NAMES.values()))
             raise UserError(f"{title}, line {line}: '{given}' is not a split. {hint}")
         table["split"] = splits

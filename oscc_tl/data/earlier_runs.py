@@ -1,0 +1,47 @@
+"""What a listing takes from a run's split.csv."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from oscc_tl.data.listing import Listing
+from oscc_tl.storage.names import unpadded, words_of
+from oscc_tl.storage.tables import read_table
+from oscc_tl.terminal.errors import UserError, some_of
+
+
+def _pictures(table: pd.DataFrame) -> pd.Series:
+    """Each row's file or, for a tile or a bag, the file that it was made from."""
+    sources = table.get("source", table["path"])
+    return sources.where(sources.str.contains(r"[/\\]"), table["path"])
+
+
+def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
+    """Give each patient the `column`, split or fold, that they had. Without one, each picture."""
+    earlier, table = read_table(split_file), listing.table
+    # Earlier releases made one group of patients who share a picture.
+    patients = earlier.assign(group=earlier["group"].str.split(" + ", regex=False)).explode("group")
+    places = pd.Series("", table.index)
+    for ours, theirs, rows in (
+        (table["group"].map(words_of), patients["group"].map(words_of), patients),
+        (table["group"].map(unpadded), patients["group"].map(unpadded), patients),
+        (table["path"], earlier["path"], earlier),
+        (_pictures(table), _pictures(earlier), earlier),
+    ):
+        had = rows[column].groupby(theirs.to_numpy()).agg(["first", "nunique"])
+        place_of = had["first"][(had["nunique"] == 1) & (had.index != "")]
+        places = places.where(places != "", place_of.reindex(ours, fill_value="").to_numpy())
+    if (places == "").all():
+        theirs, ours = (
+            t["group"].where(t["group"] != "", t["path"]).unique() for t in (earlier, table)
+        )
+        raise UserError(
+            f"--split-from: {split_file.parent} has none of these patients or files. It has "
+            f"{some_of(list(theirs), 3)}; the data has {some_of(list(ours), 3)}. Give both runs "
+            "the same sheet or --group-pattern."
+        )
+    listing.table = table.drop(columns=["split", "fold"], errors="ignore").assign(
+        **{column: places}
+    )
+    listing.leave_out(places == "", "not in the run whose split is repeated", by_group=True)
+    listing.table = listing.table.reset_index(drop=True)

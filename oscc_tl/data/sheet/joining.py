@@ -1,0 +1,256 @@
+"""Gives each file its row of the sheet: the answer, the patient and the columns that may pass."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.labels import column_identity, column_named
+from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.no_value import without_value
+from oscc_tl.data.patients import PATIENT, find_patients, with_whole_patients
+from oscc_tl.data.sheet.columns import add_columns, agreed, comparable
+from oscc_tl.data.sheet.places import tail_of
+from oscc_tl.data.sheet.readings import Reading, choose_reading
+from oscc_tl.data.tables.headings import names_anything, names_files, names_parts, patient_heading
+from oscc_tl.data.tables.spreadsheet import as_text, read_tables, refuse_twins
+from oscc_tl.storage.names import unpadded, words_of
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError, some_of
+
+
+@dataclass
+class Joined:
+    """The answer's columns as the sheet writes them: for each file, and in every row."""
+
+    answers: pd.DataFrame
+    in_sheet: pd.DataFrame
+
+
+def join_sheet(
+    listing: Listing,
+    path: Path,
+    answer: Sequence[str],
+    id_column: str | None = None,
+    named: Sequence[str] = (),
+    required: bool = True,
+) -> Joined:
+    """`answer` names the columns to be learned, and `named` others that the user asked for.
+
+    Unless the answer is `required`, its columns may be absent, and files without a row stay.
+    """
+    sheet = _read(path, [*(answer if required else ()), *filter(None, [id_column])])
+    spelling = {column_identity(name): name for name in reversed(sheet.columns)}
+    present = [name for name in answer if column_identity(name) in spelling]
+    answer = [column_named(sheet, name, "The answer") for name in present]
+    id_column = id_column and column_named(sheet, id_column, "--id-column")
+    named = [name if name in sheet else spelling.get(column_identity(name), "") for name in named]
+    refuse_twins(sheet, filter(None, [*answer, *named, id_column]), str(path))
+    in_sheet = pd.DataFrame({name: as_text(sheet[name]) for name in answer}, sheet.index)
+    stated = pd.Series("", sheet.index)
+    for name in answer:
+        stated += comparable(in_sheet[name])
+    codes = pd.factorize(stated.where(stated != ""))[0]
+    rest = sheet.drop(columns=answer)
+    reading = choose_reading(listing, rest, codes, id_column, path)
+
+    ids = as_text(sheet[reading.column])
+    ids = ids.map(lambda cell: tail_of(cell, reading.parts)) if reading.parts else ids
+    names = pd.Series(reading.names, listing.table.index, dtype=str)
+    of_file, of_row = _keys(names, ids.mask(without_value(ids), ""), path)
+    _refuse_namesakes(listing, reading, of_file, path)
+    patients = _patients(rest, reading.column, ids, of_row)
+    rows = pd.DataFrame({"key": of_row, "id": ids, "patient": "" if patients is None else patients})
+    used = of_row.isin(of_file) & (of_row != "")
+    matched = of_file.isin(of_row[used])
+    rows_used = _with_patients_rows(rows, used)
+
+    def for_files(cells: pd.Series, strict: bool = True) -> pd.Series:
+        values = agreed(cells, rows_used, path if strict else None)
+        return values.reindex(of_file, fill_value="").set_axis(of_file.index)
+
+    if patients is not None:
+        whose = for_files(patients)
+        _keep_whole(listing, whose, "the sheet's patients")
+        if blank := ids[used & (patients == "") & of_row.isin(of_file[whose == ""])].tolist():
+            listing.warnings.append(f"The sheet names no patient for {some_of(blank)}.")
+            alone = f"{reading.column} " + names
+            _keep_whole(listing, whose.where((whose != "") | ~matched, alone), "")
+    elif not _stands_for_files(reading):
+        # Spellings of one patient must be one group, or the split would part them.
+        _keep_whole(listing, names.groupby(of_file).transform("min"), reading.place.phrase)
+        if names_parts(reading.column) and reading.place.kind != "group":
+            listing.warnings.append(
+                f"The sheet has no column of patients, so each {reading.column} counts as one. "
+                "If a patient has several, add a column headed Patient."
+            )
+    answers = pd.DataFrame({name: for_files(in_sheet[name]) for name in answer}, names.index)
+    others = [name for name in sheet if name in named or name not in (*answer, reading.column)]
+    owners = ids if patients is None else patients
+    lines = pd.Series(of_row.index[used], of_row[used])
+    lines = of_file[matched].map(lines[~lines.index.duplicated()])
+    add_columns(listing, sheet[others], named, owners, for_files, lines, str(path))
+    if required:
+        listing.leave_out(~matched, "no row in the sheet", by_group=True)
+        answered = pd.Series(codes >= 0, sheet.index)
+        _note_unused(listing, rows, used, in_sheet[answer[0]], answered, reading)
+    _print_examples(listing, lines, answers, reading, path)
+    return Joined(answers.loc[listing.table.index], in_sheet)
+
+
+def _read(path: Path, columns: list[str]) -> pd.DataFrame:
+    if not path.is_file():
+        raise UserError(f"--labels needs a CSV or .xlsx file, and there is none at {path}.")
+    needed = set(map(column_identity, columns))
+    if len(needed) < len(columns):
+        raise UserError(f"Two flags name the same column ({', '.join(columns)}). Change one.")
+
+    def is_header(names: list[str]) -> bool:
+        if not needed:
+            return any(map(names_anything, names))
+        return len(names) > 1 and needed <= set(map(column_identity, names))
+
+    wanted = "a column of patients"
+    if columns:
+        wanted += f" and what --label-column and its like name ({' and '.join(columns)})"
+    tables = {name: table for name, table in read_tables(path, is_header, wanted) if len(table)}
+    if not tables:
+        raise UserError(f"{path} has a header but no rows.")
+    # Worksheets with the same columns are parts of one table, or versions that have to agree.
+    main = max(tables.values(), key=len)
+    spelling = {column_identity(name): name for name in main}
+    parts = []
+    for name, table in tables.items():
+        ours = {c: spelling.get(column_identity(c), c) for c in table if c not in main}
+        table = table.rename(columns={old: new for old, new in ours.items() if new not in table})
+        if len(table.columns.intersection(main.columns)) > max(1, len(needed) - 1):
+            parts.append(table.set_axis([f"{line} of {name}" for line in table.index]))
+    if len(parts) < 2:
+        return main
+    joined = pd.concat(parts)
+    return joined.where(joined.notna(), "")
+
+
+def _keys(names: pd.Series, ids: pd.Series, path: Path) -> tuple[pd.Series, pd.Series]:
+    """What each file and each row are joined by. Zeros count where the sheet has kept them."""
+    spelled = {name: words_of(name) for name in {*names, *ids}}
+    ours: dict[str, set[str]] = defaultdict(set)
+    theirs: dict[str, set[str]] = defaultdict(set)
+    for side, alike in ((names, ours), (ids, theirs)):
+        for name in side.unique():
+            alike[unpadded(name)].add(spelled[name])
+    key: dict[str, str] = {}
+    for bare, here in ours.items():
+        there = theirs.get(bare, here)
+        if here <= there:
+            key |= {name: name for name in here}
+        elif len(here) == len(there) == 1:
+            key[min(here)] = min(there)
+        else:
+            files, rows = (
+                " and ".join(sorted({name for name in side if unpadded(name) == bare}))
+                for side in (names, ids)
+            )
+            raise UserError(
+                f"The files have {files}, and {path} has {rows}: which is which is unclear. Write "
+                "them alike in both. In Excel, format the column as text to keep its zeros."
+            )
+    return names.map(spelled).map(key), ids.map(spelled)
+
+
+def _stands_for_files(reading: Reading) -> bool:
+    """Such a sheet says nothing of what belongs together."""
+    once = np.bincount(reading.of_file[reading.of_file >= 0]).max() == 1
+    return once and reading.place.kind != "group" and names_files(reading.column)
+
+
+def _refuse_namesakes(listing: Listing, reading: Reading, keys: pd.Series, path: Path) -> None:
+    if reading.place.kind != "file":
+        return
+    paths = listing.table["source" if reading.place.of_sources else "path"]
+    paths = paths[reading.of_file >= 0].drop_duplicates()
+    if (twice := keys[paths.index].duplicated(keep=False)).any():
+        same = paths[keys[paths.index] == keys[twice.idxmax()]].tolist()
+        raise UserError(
+            f"One {reading.column} in {path} fits several files: {some_of(same, 3)}. "
+            "Give each file's folder too, as in OSCC/1.jpg."
+        )
+
+
+def _patients(sheet: pd.DataFrame, key: str, ids: pd.Series, keys: pd.Series) -> pd.Series | None:
+    """Each row's patient, where another column than the key names them."""
+    headings = sorted(sheet, key=lambda name: (name != key, "uuid" in name.lower()))
+    patients = find_patients(headings, lambda name: as_text(sheet[name]))
+    if patients is None and key == "path" and "group" in sheet:  # A manifest given as a sheet.
+        return as_text(sheet["group"])
+    if patients is None or patients.name == key:
+        return None
+    meaning = patient_heading(str(patients.name))
+    if (meaning and "private" in meaning[1]) or not patients.str.contains(r"\d").any():
+        # A name or a hospital's number is not copied about: the patient's first key stands in.
+        first = ids.where(keys != "").groupby(patients).transform("min")
+        return first.where(patients != "").fillna("").rename(patients.name)
+    return patients
+
+
+def _with_patients_rows(rows: pd.DataFrame, used: pd.Series) -> pd.DataFrame:
+    """A row without a key holds for each of its patient's, as REDCap's first row does."""
+    keyless = rows.loc[(rows["key"] == "") & (rows["patient"] != ""), ["patient"]]
+    theirs = keyless.reset_index().merge(rows[used].drop_duplicates("key"), on="patient")
+    return pd.concat([rows[used], theirs.set_index("index")]) if len(theirs) else rows[used]
+
+
+def _keep_whole(listing: Listing, patients: pd.Series, how: str) -> None:
+    if (table := with_whole_patients(listing.table, patients)) is not None:
+        listing.table, listing.grouping = table, how or listing.grouping
+    listing.table[PATIENT] = patients
+
+
+def _note_unused(
+    listing: Listing,
+    rows: pd.DataFrame,
+    used: pd.Series,
+    labels: pd.Series,
+    answered: pd.Series,
+    reading: Reading,
+) -> None:
+    if lines := rows.index[(rows["key"] == "") & (rows["patient"] == "") & answered].tolist():
+        column = reading.column
+        listing.warnings.append(f"The sheet has a label but no {column} on line {some_of(lines)}.")
+
+    def shape(key: str) -> str:
+        return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", key))
+
+    # Totals, units and further rows of a header look like no patient, in name or in answer.
+    rest = rows[~used & (rows["key"] != "") & ~rows["key"].isin(["total", "sum"])]
+    usual = (answered & labels.isin(labels[used]))[rest.index]
+    alike = rest["key"].map(shape).isin({shape(key) for key in rows["key"][used]})
+    rest = rest[usual | (alike & ~rest["id"].str.startswith("#"))].drop_duplicates("key")
+    spare = rest["patient"].isin(set(rows["patient"][used]) - {""}) | (listing.grouping is None)
+    if spare.any():
+        listing.warnings.append(
+            f"The sheet's rows for {some_of(rest['id'][spare].tolist())} name no file."
+        )
+    absent = rest["patient"].where(rest["patient"] != "", rest["id"])[~spare].drop_duplicates()
+    gone = zip(labels[absent.index], absent, strict=True)
+    listing.note_left_out([LeftOut("", label, "no images", name) for label, name in gone], True)
+
+
+def _print_examples(
+    listing: Listing, lines: pd.Series, answers: pd.DataFrame, reading: Reading, path: Path
+) -> None:
+    """`lines` has the line of each file that has one."""
+    say(
+        f"Joined {len(lines):,} files to {path.name}, by its column {reading.column} and "
+        f"{reading.place.phrase}. For example:"
+    )
+    each = lines.drop_duplicates()
+    for file in each.index[sorted({0, len(each) // 2, len(each) - 1})]:
+        name, group = listing.table.loc[file, [NAME, "group"]]
+        told = [f"{column} {cell or 'blank'}" for column, cell in answers.loc[file].items()]
+        facts = [f"line {lines[file]}", *([f"patient {group}"] if group else []), *told]
+        say(f"  {name}: {', '.join(facts)}")
