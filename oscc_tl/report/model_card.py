@@ -32,7 +32,7 @@ def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
         record=record,
         title=model_title(record),
         text=markdown_text,
-        classes=repr(record.classes),
+        names=record.target.answer_names,
         inside=", ".join(step for step in inside if step),
         thresholds=rule_lines(record, calibration),
         pooling=record.target.pooling_recipe(calibration),

@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from oscc_tl.outputs import replacing, updating
-from oscc_tl.report.figures import calibration, training
 from oscc_tl.report.figures import scores as score_figures
+from oscc_tl.report.figures import training
 from oscc_tl.report.figures.flow import flow_figure
 from oscc_tl.report.methods.model import model_title, probe_note
-from oscc_tl.report.methods.paragraph import aggregation, calibration_source, methods_of
+from oscc_tl.report.methods.paragraph import methods_of
 from oscc_tl.report.pages import data_uri, render
 from oscc_tl.report.run_view import RunView, capital, pictures_in
 from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
@@ -51,9 +51,9 @@ def write_report(folder: Path) -> Path:
     A paper quotes a cross-validation, not its folds, so a fold is spared the paper's files.
     """
     run = RunView(folder)
-    is_fold = run.record.kind == "single" and bool(run.record.settings.folds)
+    run.for_paper = run.record.kind != "single" or not run.record.settings.folds
     write_table(folder / KEY, run.key.table())
-    _draw(run, folder, run.record.settings.dpi, for_paper=not is_fold)
+    _draw(run, folder, run.record.settings.dpi)
     return folder / REPORT
 
 
@@ -76,16 +76,19 @@ def redraw_report(folder: Path, out: Path, dpi: int | None, overwrite: bool) -> 
     return out / REPORT
 
 
-def _draw(run: RunView, out: Path, dpi: int, for_paper: bool = True) -> None:
-    names, methods = figure_names(run.record.classes), methods_of(run)
+def _draw(run: RunView, out: Path, dpi: int) -> None:
+    names, methods, for_paper = figure_names(run.record.classes), methods_of(run), run.for_paper
     with figure_style(for_paper):
+        drawings = [[*run.target.figures(run, level)] for level in run.levels]
+        drawn = [(drawing.name, drawing.figure) for own in drawings for drawing in own]
         figures = {
             name: save_figure(figure, out / FIGURES, name, dpi)
-            for name, figure in _figures(run, names, for_paper)
+            for name, figure in [*drawn, *_figures(run, names)]
             if figure is not None
         }
     tables = [cohort.flow_table(run), cohort.cohort_table(run), cohort.split_table(run)]
-    tables += [table for level in run.levels for table in scores.level_tables(run, level)]
+    results = [[*scores.level_tables(run, level)] for level in run.levels]
+    tables += [table for own in results for table in own]
     tables += [model.model_table(run), model.settings_table(run)]
     if for_paper:
         tables.append(checklist_table(run))
@@ -105,40 +108,24 @@ def _draw(run: RunView, out: Path, dpi: int, for_paper: bool = True) -> None:
             new: old for old, new in zip(run.record.classes, names, strict=True) if old != new
         },
         mistakes=_mistakes(run),
-        calibration_source=calibration_source(run.record),
-        aggregation=aggregation(run),
+        drawings=drawings,
+        results=results,
+        notes=[[*run.target.notes(run, level)] for level in run.levels],
         methods=methods,
         words=verdict,
-        score_names=scores.NAMES,
+        score_names=run.target.titles,
         undefined_note=scores.undefined_note,
         capital=capital,
     )
     write_text(out / REPORT, page)
 
 
-def _figures(
-    run: RunView, names: list[str], for_paper: bool
-) -> Iterator[tuple[str, Figure | None]]:
-    positive, rows = run.record.positive_number, run.row_level
-    curves = score_figures.roc_curves(rows, names, positive)
-    yield "confusion", score_figures.confusion_figure(rows, names)
-    yield "roc_pr", score_figures.roc_and_precision_figure(rows, curves, positive)
-    yield "reliability", calibration.reliability_figure(rows)
-    yield "referral", calibration.referral_figure(rows)
+def _figures(run: RunView, names: list[str]) -> Iterator[tuple[str, Figure | None]]:
     yield "tsne", score_figures.tsne_figure(read_feature_sample(run.folder), names)
     if run.members:
         yield from _training_figures(run.members, names)
-    if not for_paper:
-        return
-    yield "flow", flow_figure(run, names)
-    for level in run.levels:
-        own = curves
-        if level.of_groups:
-            own = score_figures.roc_curves(level, names, positive)
-            yield "group_confusion", score_figures.confusion_figure(level, names)
-        yield f"{level.prefix}roc", score_figures.roc_figure(own, level.figure_title)
-        yield f"{level.prefix}calibration", calibration.risk_figure(level, positive, names)
-        yield f"{level.prefix}decision_curve", calibration.decision_figure(level)
+    if run.for_paper:
+        yield "flow", flow_figure(run, names)
 
 
 def _history(folder: Path, record: RunRecord) -> pd.DataFrame:
@@ -181,12 +168,9 @@ def _mistakes(run: RunView) -> list[dict[str, Any]]:
     wrong = run.part.take(run.part.target.mistakes(run.part))
     if pictures:
         wrong = wrong.take(wrong.rows["path"].isin(pictures).to_numpy())
-    calls = wrong.table()
+    wrong = wrong.take(np.arange(len(wrong.rows))[:_MOST_MISTAKES])
+    captions = run.target.captions(wrong) if len(wrong.rows) else []
     return [
-        wrong.rows.iloc[row][["path", "label", "group"]].to_dict()
-        | calls.iloc[row].to_dict()
-        | {
-            "pictures": [*map(data_uri, pictures.get(wrong.rows["path"][row], []))],
-        }
-        for row in range(len(calls))[:_MOST_MISTAKES]
+        row | {"caption": caption, "pictures": [*map(data_uri, pictures.get(row["path"], []))]}
+        for row, caption in zip(wrong.rows.to_dict("records"), captions, strict=True)
     ]

@@ -70,6 +70,9 @@ class RunView:
     def __init__(self, folder: Path) -> None:
         private, rows = read_record(folder), read_split(folder)
         self.folder, self.record, self.key = folder, shareable(private), Key(folder, private, rows)
+        self.target = self.record.target
+        # A fold's report goes without the paper's figures and files.
+        self.for_paper = True
         metrics = current_metrics(folder)
         self.metrics, self.rescored = self.key.metrics(metrics), metrics != read_metrics(folder)
         self.split = main_split(self.metrics)

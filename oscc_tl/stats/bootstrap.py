@@ -44,6 +44,18 @@ class Bootstrap:
     # Scores that count independent images, whose interval has a formula.
     binomial: tuple[str, ...] = ()
 
+    def name_a_class(self, key: str, name: str, number: int) -> None:
+        """Make one class's score a score of its own."""
+        for scores in (
+            self.observed,
+            self.resampled,
+            self.pessimistic,
+            self.optimistic,
+            self.units,
+        ):
+            scores[key] = scores[name][number, ...]
+        self.binomial += (key,) * (name in self.binomial)
+
     def interval(self, name: str) -> np.ndarray:
         """Low and high in the last axis; NaN where the score is undefined or rests on one unit."""
         estimate, units = self.observed[name], self.units[name]

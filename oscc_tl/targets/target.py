@@ -64,6 +64,8 @@ class Drawing(NamedTuple):
     title: str
     caption: str
     figure: "Figure | None"
+    # Of the report: "top", "scores", "calibration" or "decisions".
+    section: str = "scores"
 
 
 @dataclass
@@ -77,9 +79,9 @@ class Target(ABC):
     # Whether the rows are another set's than the model's own.
     external: bool = False
 
-    # Each score's title, by its key in metrics.json. The first one leads every summary.
-    titles: ClassVar[Mapping[str, str]]
-
+    # What the column `label` holds, and what the saved model gives.
+    label_title: ClassVar[str] = "Outcome"
+    output_words: ClassVar[str] = "the answers"
     # Whether the probe comes from `ridge_targets` and `ridge_loss`, or else from `own_probe`.
     by_ridge: ClassVar[bool] = True
 
@@ -140,6 +142,10 @@ class Target(ABC):
 
     # Answers
 
+    @property
+    def answer_names(self) -> list[str]:
+        return ["predicted"]
+
     @staticmethod
     @abstractmethod
     def answers(logits: Any, calibration: Calibration, ops: Any = np) -> Any:
@@ -196,6 +202,16 @@ class Target(ABC):
 
     # Scores
 
+    @property
+    @abstractmethod
+    def titles(self) -> Mapping[str, str]:
+        """Each score's title, by its key in metrics.json. The first one leads every summary."""
+
+    @property
+    def key_scores(self) -> list[str]:
+        """The few that subgroups and comparisons show, with the leading one first."""
+        return list(self.titles)[:6]
+
     @abstractmethod
     def resampled(self, part: "Predictions") -> Resampled: ...
 
@@ -233,11 +249,25 @@ class Target(ABC):
         """What one level's scores give reason to doubt."""
         return []
 
+    def captions(self, part: "Predictions") -> list[str]:
+        """What went wrong with each of these mistakes."""
+        truths = part.rows[self.truth_columns(self.settings)].agg(", ".join, axis=1)
+        pairs = zip(truths, part.table()["predicted"], strict=True)
+        return [f"{truth}, predicted {call}" for truth, call in pairs]
+
+    def notes(self, run: "RunView", level: "Level") -> Iterable[tuple[str, str]]:
+        """Paragraphs of the report, each with its section. "table" is under the scores."""
+        return ()
+
     def tables(self, run: "RunView", level: "Level") -> Iterable["Table"]:
         return ()
 
     def figures(self, run: "RunView", level: "Level") -> Iterable[Drawing]:
         return ()
+
+    def head_words(self) -> tuple[str, str]:
+        """For the Methods: the probe's kind of regression, and what training minimised."""
+        return "ridge regression", "the loss"
 
     def methods(self, run: "RunView", cite: "Citations") -> Sequence[str]:
         """Sentences on the calibration and the statistics."""

@@ -8,8 +8,10 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 
+from oscc_tl.report.model_card import model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.runs.record import Calibration
+from oscc_tl.runs.verdict import summary_lines
 from oscc_tl.storage.tables import read_table
 from tests.runs import simulated
 from tests.runs.simulated import make_held_out, make_record, write_run
@@ -123,7 +125,10 @@ def test_a_cross_validation_has_the_paper_and_its_folds_do_not(tmp_path, drawn):
         "190 s for all",
     ):
         assert text in page
-    assert "The positive class is <b>OSCC</b>" in page
+    assert (
+        "The positive class is OSCC. The call for each patient is OSCC above a probability of 0."
+        in page
+    )
     subgroups = read_table(tmp_path / "tables" / "subgroups.csv")
     assert subgroups.iloc[1, :3].tolist() == ["fold: 1", "8", "100"]
     assert {"calibration", "decision_curve", "group_calibration"} < set(drawn)
@@ -146,3 +151,23 @@ def test_an_undefined_score_is_shown_with_its_reason(tmp_path, drawn):
     assert metrics["test"]["undefined"]["balanced_accuracy"].rstrip(".") in headline
     assert "AUROC<b>undefined</b>" in page
     assert not {"roc", "learning_curves"} & set(drawn)
+
+
+@pytest.mark.slow
+def test_names_that_leave_the_disease_open_give_each_recall_and_no_sensitivity(tmp_path, drawn):
+    classes = ["Other", "Triple negative"]
+    record, held_out = make_record(classes), make_held_out(classes, 40, 0, skill=0.7)
+    metrics = simulated.write_trained_run(tmp_path, record, held_out)
+    page = write_report(tmp_path).read_text("utf-8")
+    card = model_card(
+        tmp_path, record, file="m", packages="", imports="", usage="", difference=0, tiles=3
+    )
+    table = read_table(tmp_path / "predictions.csv").query("split == 'test'")
+    for name in classes:
+        recall = (table["predicted"] == name)[table["label"] == name].mean()
+        assert f"Recall of {name}<b>{recall:.1%}" in page
+        assert re.search(f"Recall +{recall:.1%} .* of {name}", card)
+    shown = [page, card, *summary_lines(record, metrics)]
+    shown += [text for figure in drawn.values() for text in texts(figure)]
+    # The table of every setting names the flag.
+    assert "sensitivity" not in " ".join(shown).lower().replace("<th>sensitivity</th>", "")

@@ -99,10 +99,11 @@ def flow_figure(run: RunView, names: list[str]) -> Figure:
     def sizes(rows: pd.DataFrame) -> list[str]:
         return [counted(len(rows), run.noun), *[counted(group_count(rows), word)] * run.grouped]
 
-    def classes(scores: dict[str, dict[str, int]]) -> list[str]:
+    def classes(rows: pd.DataFrame) -> list[str]:
         if len(names) > _MOST_CLASSES:
             return [f"{len(names):,} classes"]
-        counts = (f"{n}: {own['images']:,}" for n, own in zip(names, scores.values(), strict=True))
+        sizes = rows["label"].value_counts().reindex(run.record.classes, fill_value=0)
+        counts = (f"{name}: {size:,}" for name, size in zip(names, sizes, strict=True))
         # A line breaks only between classes.
         return textwrap.wrap(", ".join(count.replace(" ", "\xa0") for count in counts), 48)
 
@@ -116,13 +117,13 @@ def flow_figure(run: RunView, names: list[str]) -> Figure:
     elif len(parts) > 1:
         start = diagram.branch([[title, *sizes(rows)] for title, rows in parts.items()])
     scored = f"Scored: {', '.join(sizes(run.part.rows))}"
-    diagram.step([scored, *classes(run.scores["per_class"])], [], start)
+    diagram.step([scored, *classes(run.part.rows)], [], start)
     if verdicts := run.scores["per_group"]:
         mixed = verdicts["mixed_groups"]
         diagram.step(
             [
                 f"Given a verdict: {counted(verdicts['groups'], word)}",
-                *classes(verdicts["per_class"]),
+                *classes(next(level for level in run.levels if level.of_groups).part.rows),
             ],
             [f"Left out: {counted(mixed, word)}", f"several labels: {mixed:,}"] if mixed else [],
         )

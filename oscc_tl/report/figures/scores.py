@@ -96,7 +96,7 @@ def roc_curves(level: Level, names: list[str], positive: int | None) -> list[Roc
     part, drawn, curves = level.part, _drawn_classes(level, positive), []
     units, by_class = part.units, list(level.scores["per_class"].values())
     for number in drawn:
-        member, scores = part.labels == number, part.probabilities[:, number]
+        member, scores = part.labels == number, part.answers[:, number]
         own = by_class[number] if positive is None else level.scores
         label = roc_label(names[number], own["auroc"], own["intervals"]["auroc"])
         band = roc_band(member, scores, units) if len(drawn) <= _MOST_BANDS else None
@@ -115,7 +115,7 @@ def _draw_roc(axes: Axes, curves: list[RocCurve]) -> list[Line2D]:
             axes.fill_between(rates, low, high, color=style["color"], alpha=opacity, linewidth=0)
         lines += axes.plot(curve.false_positive_rates, curve.sensitivities, **style)
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-    unit_square(axes, "1 − specificity", "Sensitivity")
+    unit_square(axes, "False positive rate", "True positive rate")
     return lines
 
 
@@ -138,13 +138,13 @@ def roc_and_precision_figure(
     roc, recall = figure.subplots(2)
     legend_below(figure, _draw_roc(roc, curves), [curve.label for curve in curves])
     for place, number in enumerate(_drawn_classes(level, positive)):
-        member, scores = part.labels == number, part.probabilities[:, number]
+        member, scores = part.labels == number, part.answers[:, number]
         precisions, recalls, _ = precision_recall_curve(member, scores, drop_intermediate=True)
         recall.plot(recalls, precisions, drawstyle="steps-post", **line_style(place))
     if positive is not None:
         recall.axhline(np.mean(part.labels == positive), color=GREY, linewidth=0.6)
     roc.set_title(level.figure_title)
-    unit_square(recall, "Recall (sensitivity)", "Precision")
+    unit_square(recall, "Recall", "Precision")
     return figure
 
 

@@ -113,11 +113,11 @@ def _bags(record: RunRecord, cite: Citations) -> list[str]:
         f"(median, {counted(bags.tiles, 'tile')})."
     ]
     if not _attends(record):
-        return [*sentences, "A dense layer classified the mean of a bag's vectors."]
+        return [*sentences, "A dense layer read the mean of a bag's vectors."]
     return [
         *sentences,
         f"Gated attention ({cite('ilse2018')}) weighted a bag's tiles, and a dense layer "
-        f"classified their weighted mean ({record.model.trainable_parameters:,} parameters).",
+        f"read their weighted mean ({record.model.trainable_parameters:,} parameters).",
         "Each training step saw a random half of a bag's tiles, 512 at most, and every reported "
         "score used all of them.",
     ]
@@ -174,7 +174,6 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
 def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> list[str]:
     settings = record.settings
     probes = [r.training.probe for r in members if r.training.probe]
-    weighted = "class-weighted " if settings.class_weights == "balanced" else ""
     features = "mean vector of each bag" if record.data.bags else "features of the frozen network"
     if probes and probes[0].views > 1:
         features += f", averaged over {probes[0].views} flips and turns"
@@ -184,8 +183,8 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
     whole = f" that kept {plural(settings.group_name)} whole" if record.data.grouping else ""
     sentences = [
         f"The dense layer was {'first ' if settings.epochs else ''}fitted as a linear probe: "
-        f"{weighted}ridge regression ({cite('hoerl1970')}) on the standardised {features}. Its "
-        f"strength{value} was chosen by folds inside the training split{whole}."
+        f"{record.target.head_words()[0]} ({cite('hoerl1970')}) on the standardised {features}. "
+        f"Its strength{value} was chosen by folds inside the training split{whole}."
     ]
     if settings.epochs:
         training = "Training" if record.data.bags else "Fine-tuning"
@@ -196,25 +195,24 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
 def _targets(record: RunRecord, cite: Citations) -> str:
     settings = record.settings
     if settings.loss == "smooth":
-        return f"smoothed labels (α = {settings.smoothing:g}; {cite('szegedy2016')})"
+        return f" against smoothed labels (α = {settings.smoothing:g}; {cite('szegedy2016')})"
     if settings.loss == "online":
-        return f"an even mix of hard labels and online label smoothing ({cite('zhang2021')})"
+        return (
+            f" against an even mix of hard labels and online label smoothing ({cite('zhang2021')})"
+        )
     if settings.loss == "cpls":
         return (
-            f"labels from confusion-penalty label smoothing ({cite('kuiry2024')}; "
+            f" against labels from confusion-penalty label smoothing ({cite('kuiry2024')}; "
             f"β = {settings.cpls_beta:g}, {counted(settings.cpls_warmup, 'warm-up epoch')}, "
             "confusion matrix from the validation split)"
         )
-    return "hard labels"
+    return ""
 
 
 def _training(record: RunRecord, cite: Citations) -> list[str]:
     settings = record.settings
-    weighted = (
-        ", weighted by inverse class frequency," if settings.class_weights == "balanced" else ""
-    )
     sentences = [
-        f"We minimised the cross-entropy against {_targets(record, cite)}{weighted} using Adam "
+        f"We minimised {record.target.head_words()[1]}{_targets(record, cite)} using Adam "
         f"({cite('kingma2015')}) with a decoupled weight decay of {settings.weight_decay:g} "
         f"({cite('loshchilov2019')}) and batches of {settings.batch_size} (seed {settings.seed}). "
         f"The learning rate was {settings.learning_rate:g}, {_SCHEDULES[settings.schedule]}."

@@ -74,13 +74,13 @@ def flow_table(run: RunView) -> Table:
 
 
 def split_table(run: RunView) -> Table:
-    columns = _columns(run)
+    columns, heading = _columns(run), run.target.label_title
     counts = [part["label"].value_counts() for part in columns.values()]
     rows = [[name, *(f"{n.get(name, 0):,}" for n in counts)] for name in run.record.classes]
     rows.append(["All", *(f"{len(part):,}" for part in columns.values())])
     where = "fold's test set" if run.record.kind == "cross-validation" else "split"
-    title = f"{capital(plural(run.noun))} of each class in each {where}"
-    return Table("split", title, ["Class", *columns], rows)
+    title = f"{capital(plural(run.noun))} of each {heading.lower()} in each {where}"
+    return Table("split", title, [heading, *columns], rows)
 
 
 def cohort_table(run: RunView) -> Table:
@@ -92,7 +92,7 @@ def cohort_table(run: RunView) -> Table:
     if run.grouped:
         title = f"{capital(plural(run.noun))} per {noun}, median (IQR)"
         rows.append([title, *(_median(units.value_counts()) for units in parts)])
-    rows += _shares("Class", run.rows["label"], run.record.classes, parts)
+    rows += _shares(run.target.label_title, run.rows["label"], run.record.classes, parts)
     for name, kind in run.key.kinds.items():
         rows += _described(name, run.rows[name], kind == "measurement", everyone, parts)
     note = "Numbers are counts (%), unless a row says otherwise. IQR is the interquartile range."

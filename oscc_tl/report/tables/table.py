@@ -27,6 +27,8 @@ class Table:
     note: str = ""
     # So many columns at the left hold words. The others hold numbers.
     text_columns: int = 1
+    # Where in a run's report a table of results stands.
+    section: str = "scores"
 
     def __post_init__(self) -> None:
         self.title, self.note = _one_line(self.title), _one_line(self.note)

@@ -29,6 +29,13 @@ def tally_of(target: "Classes", part: "Predictions", rule: np.ndarray | None = N
     return Tally(part.labels, probabilities, part.units, target.positive)
 
 
+def resampled(target: "Classes", tally: Tally) -> Bootstrap:
+    result = bootstrap(tally)
+    for key, number in target.recalls.items():
+        result.name_a_class(key, "class_recall", number)
+    return result
+
+
 def referral(part: "Predictions") -> tuple[np.ndarray, np.ndarray]:
     """The least sure calls are those nearest to their cut-off."""
     return referral_curve(part.each(even, part.answers).max(axis=1), part.right)
@@ -36,7 +43,7 @@ def referral(part: "Predictions") -> tuple[np.ndarray, np.ndarray]:
 
 def all_scores(target: "Classes", part: "Predictions") -> Metrics:
     tally, own = tally_of(target, part), at_cohort(part)
-    result, confusion = bootstrap(tally), _confusion(tally)
+    result, confusion = resampled(target, tally), _confusion(tally)
     before, logits = calibration_scores(part.logits, part.labels), own.each(scaled, own.logits)
     floor, *floor_range = ece_floor(own.answers.max(axis=1))
     kept, accuracy = referral(part)
@@ -50,8 +57,7 @@ def all_scores(target: "Classes", part: "Predictions") -> Metrics:
         "confusion_matrix": confusion,
         "per_class": _per_class(target, result, confusion),
         "baselines": {
-            name: _baseline(tally_of(target, part, rule), rule.ndim == 2, result)
-            for name, rule in part.baselines.items()
+            name: _baseline(target, part, rule, result) for name, rule in part.baselines.items()
         },
         "before_temperature": before,
         "after_temperature": calibration_scores(logits, part.labels),
@@ -76,10 +82,12 @@ def overall(target: "Classes", tally: Tally, result: Bootstrap | None) -> Metric
     reason = f"the model never predicts {some_of(unused)}"
     if absent:
         reason = f"there is no case of {some_of(absent)}"
-    return {name: observed[name] for name in OVERALL_SCORES} | {
-        "intervals": {name: result.interval(name) if result else None for name in OVERALL_SCORES},
+    observed |= {key: observed["class_recall"][n] for key, n in target.recalls.items()}
+    names = [*OVERALL_SCORES, *target.recalls]
+    return {name: observed[name] for name in names} | {
+        "intervals": {name: result.interval(name) if result else None for name in names},
         "absent_classes": absent,
-        "undefined": {name: reason for name in OVERALL_SCORES if np.isnan(observed[name])},
+        "undefined": {name: reason for name in names if np.isnan(observed[name])},
     }
 
 
@@ -112,12 +120,15 @@ def _of_two_classes(
     }
 
 
-def _baseline(tally: Tally, ranks: bool, model: Bootstrap) -> Metrics:
-    result = bootstrap(tally)
+def _baseline(
+    target: "Classes", part: "Predictions", rule: np.ndarray, model: Bootstrap
+) -> Metrics:
+    result = resampled(target, tally_of(target, part, rule))
     names = ("accuracy", "balanced_accuracy", "precision", "recall", "specificity", "f1", "mcc")
-    scores: Metrics = {name: result.observed[name] for name in names}
+    scores: Metrics = {name: result.observed[name] for name in (*names, *target.recalls)}
     gains, intervals = {"model_gain": "balanced_accuracy"}, {}
-    if ranks:
+    # Ranking means nothing for a rule that gives no probabilities.
+    if rule.ndim == 2:
         scores["auroc"], intervals["auroc"] = result.observed["auroc"], result.interval("auroc")
         gains["auroc_gain"] = "auroc"
     for key, name in gains.items():

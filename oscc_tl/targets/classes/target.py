@@ -1,5 +1,6 @@
 """Classes as a `Target`."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,15 +10,18 @@ from scipy.special import log_softmax
 
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means, top_means
-from oscc_tl.stats.bootstrap import Bootstrap, bootstrap
+from oscc_tl.stats.bootstrap import Bootstrap
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.classes import fitting, names, scores, words
-from oscc_tl.targets.target import Metrics, Scaled, Target
+from oscc_tl.targets.target import Drawing, Metrics, Scaled, Target
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
+    from oscc_tl.report.methods.references import Citations
+    from oscc_tl.report.run_view import Level, RunView
+    from oscc_tl.report.tables.table import Table
     from oscc_tl.runs.predictions import Predictions
 
 # For a probe whose groups are too few to fit one on.
@@ -25,7 +29,7 @@ USUAL_TEMPERATURE = 0.2
 
 
 class Classes(Target):
-    titles = words.TITLES
+    label_title, output_words = "Class", "calibrated probabilities"
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
@@ -49,6 +53,12 @@ class Classes(Target):
         """Of two classes, the one whose probability is drawn, even if neither is the disease."""
         return self.positive if self.positive_class or self.width != 2 else 1
 
+    @property
+    def recalls(self) -> dict[str, int]:
+        """Two classes of which neither is the disease each have a score of their own."""
+        unsettled = self.width == 2 and not self.positive_class
+        return {f"recall_{name}": n for n, name in enumerate(self.classes) if unsettled}
+
     def truth(self, rows: pd.DataFrame) -> np.ndarray:
         return pd.Index(self.classes).get_indexer(rows["label"])
 
@@ -57,7 +67,7 @@ class Classes(Target):
         return {"Classes": sizes + f"; positive: {self.positive_class}" * bool(self.positive_class)}
 
     def check(self, rows: pd.DataFrame) -> list[str]:
-        if self.width != 2 or self.positive_class:
+        if not self.recalls:
             return []
         return [
             "The names of the classes do not say which is the disease, so each one's recall is "
@@ -81,6 +91,10 @@ class Classes(Target):
         temperature = fit_temperature(outputs, truth, weights) if len(truth) else USUAL_TEMPERATURE
         loss = -log_softmax(outputs / temperature, axis=1)[np.arange(len(truth)), truth] @ weights
         return Scaled(np.eye(self.width) / temperature, np.zeros(self.width), float(loss))
+
+    @property
+    def answer_names(self) -> list[str]:
+        return self.classes
 
     @staticmethod
     def answers(logits: Any, calibration: Calibration, ops: Any = np) -> Any:
@@ -176,12 +190,21 @@ class Classes(Target):
             )
         return fitting.moved(calibration, self._mix(prevalence, calibration.cohort), self.positive)
 
+    @property
+    def titles(self) -> dict[str, str]:
+        return words.titles(self)
+
+    @property
+    def key_scores(self) -> list[str]:
+        own = self.recalls or ("recall", "specificity")
+        return ["balanced_accuracy", "accuracy", *own, "auroc", "ece"]
+
     def resampled(self, part: "Predictions") -> Bootstrap:
-        return bootstrap(scores.tally_of(self, part))
+        return scores.resampled(self, scores.tally_of(self, part))
 
     def overall(self, part: "Predictions", intervals: bool = True) -> Metrics:
         tally = scores.tally_of(self, part)
-        return scores.overall(self, tally, bootstrap(tally) if intervals else None)
+        return scores.overall(self, tally, scores.resampled(self, tally) if intervals else None)
 
     def scores(self, part: "Predictions") -> Metrics:
         return scores.all_scores(self, part)
@@ -205,3 +228,35 @@ class Classes(Target):
     def warnings(self, scores: Metrics, noun: str, split: str, leading: bool) -> list[str]:
         doubts = words.doubts(self, scores, noun, split) if leading else []
         return doubts + words.calibration_warnings(scores, noun, split)
+
+    def captions(self, part: "Predictions") -> list[str]:
+        rows = zip(
+            part.rows["label"], *part.table()[["predicted", "confidence"]].T.values, strict=True
+        )
+        return [f"{truth} called {call}, at {sure:.1%}" for truth, call, sure in rows]
+
+    # The report's libraries are slow to load, so its parts are imported when it is made.
+
+    def notes(self, run: "RunView", level: "Level") -> Iterable[tuple[str, str]]:
+        from oscc_tl.targets.classes.pages import notes
+
+        return notes(self, run, level)
+
+    def tables(self, run: "RunView", level: "Level") -> Iterable["Table"]:
+        from oscc_tl.targets.classes.tables import level_tables
+
+        return level_tables(run, level, words.call_rule(self, level.scores.get("cutoffs")))
+
+    def figures(self, run: "RunView", level: "Level") -> Iterable[Drawing]:
+        from oscc_tl.targets.classes.pages import drawings
+
+        return drawings(self, run, level)
+
+    def head_words(self) -> tuple[str, str]:
+        weighted = "class-weighted " * (self.settings.class_weights == "balanced")
+        return f"{weighted}ridge regression", f"the {weighted}cross-entropy"
+
+    def methods(self, run: "RunView", cite: "Citations") -> list[str]:
+        from oscc_tl.targets.classes.pages import methods
+
+        return methods(self, run, cite)

@@ -26,7 +26,21 @@ TITLES = {
     "average_precision": "Average precision",
     "ece": "ECE",
 }
+# Clinical and machine-learning readers know these by different names.
+CLINICAL_TITLES = TITLES | {"recall": "Sensitivity (recall)", "precision": "PPV (precision)"}
+_OF_ONE_CLASS = ("recall", "specificity", "precision", "npv", "f1")
 _MOST_CUTOFFS_NAMED = 10
+
+
+def titles(target: "Classes") -> dict[str, str]:
+    """Without a positive class, nothing is a sensitivity."""
+    if target.positive_class:
+        return CLINICAL_TITLES
+    if not target.recalls:
+        return TITLES | {name: f"Mean {TITLES[name].lower()}" for name in _OF_ONE_CLASS[:3]}
+    shared = {key: title for key, title in TITLES.items() if key not in _OF_ONE_CLASS}
+    recalls = {key: f"Recall of {target.classes[n]}" for key, n in target.recalls.items()}
+    return dict(list(shared.items())[:2]) | recalls | shared
 
 
 def span(values: Sequence[float] | np.ndarray, digits: int = 4) -> str:
@@ -101,8 +115,11 @@ def summary(target: "Classes", scores: Metrics, leading: bool) -> list[str]:
         return score_line(TITLES[name], scores, name, ", ".join(baselines) or note * leading)
 
     lines = [line("accuracy"), line("balanced_accuracy")]
-    if leading and target.width == 2 and not target.positive_class:
-        lines += [score_line("Recall", own, "recall", n) for n, own in scores["per_class"].items()]
+    if leading and target.recalls:
+        lines += [
+            score_line("Recall", scores, k, f"of {target.classes[n]}")
+            for k, n in target.recalls.items()
+        ]
     elif leading:
         whose = (
             f"positive class: {target.positive_class}" if target.positive_class else "macro mean"

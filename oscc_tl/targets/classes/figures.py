@@ -5,11 +5,11 @@ from matplotlib.figure import Figure
 
 from oscc_tl.report.run_view import Level
 from oscc_tl.report.style import BLUE, COLUMN, GREY, RED, legend_below, unit_square
-from oscc_tl.report.tables.scores import recalibration
 from oscc_tl.runs.verdict import shown
 from oscc_tl.stats.calibration import BINS, bin_of, probabilities_of, reliability
 from oscc_tl.targets.classes.fitting import at_cohort
 from oscc_tl.targets.classes.scores import referral
+from oscc_tl.targets.classes.tables import recalibration
 
 
 def risk_figure(level: Level, positive: int | None, names: list[str]) -> Figure | None:
