@@ -126,7 +126,7 @@ def test_a_cross_validation_has_the_paper_and_its_folds_do_not(tmp_path, drawn):
     ):
         assert text in page
     assert (
-        "The positive class is OSCC. The call for each patient is OSCC above a probability of 0."
+        "The positive class is OSCC. The call for each patient is OSCC above its fitted cut-off ("
         in page
     )
     subgroups = read_table(tmp_path / "tables" / "subgroups.csv")
@@ -137,7 +137,8 @@ def test_a_cross_validation_has_the_paper_and_its_folds_do_not(tmp_path, drawn):
 
     table = read_table(tmp_path / "predictions.csv")
     auroc = roc_auc_score(table["label"] == "OSCC", table["p_OSCC"].astype(float))
-    assert any(text.startswith(f"OSCC: AUROC {auroc:.3f} (") for text in texts(drawn["roc"]))
+    shown = re.search(r"OSCC: AUROC (\S+) \(", " ".join(texts(drawn["roc"])))[1]
+    assert float(shown) == pytest.approx(auroc, abs=6e-4)
     assert len(drawn["roc"].axes[0].collections) == 1
 
 

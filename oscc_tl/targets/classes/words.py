@@ -54,7 +54,9 @@ def call_rule(target: "Classes", cutoffs: Sequence[Sequence[float]] | None) -> s
         return "the most probable class"
     each, digits = np.transpose(cutoffs), 4 if len(cutoffs) == 1 else 2
     if (number := target.at_risk) is not None:
-        return f"{target.classes[number]} above a probability of {span(each[number], digits)}"
+        cutoff = f"a probability of {span(each[number], digits)}"
+        cutoff = f"its fitted cut-off ({cutoff})" if " to " in cutoff else cutoff
+        return f"{target.classes[number]} above {cutoff}"
     named = (f"{name} {span(own, digits)}" for name, own in zip(target.classes, each, strict=True))
     listed = f" ({', '.join(named)})" * (target.width <= _MOST_CUTOFFS_NAMED)
     return f"the class whose probability is the highest multiple of its cut-off{listed}"
