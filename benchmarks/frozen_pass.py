@@ -32,7 +32,7 @@ def main() -> None:
     flags.add_argument("--torch-python", default=sys.executable, help="the peer's Python")
     options = flags.parse_args()
     start_backend(None)
-    from oscc_tl.jobs.encoders import open_encoder
+    from oscc_tl.inference.encoders import open_encoder
 
     encoder = open_encoder("dinov2")
     images = np.random.default_rng(0).integers(0, 256, (encoder.batch_size, 224, 224, 3), np.uint8)

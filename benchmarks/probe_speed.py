@@ -22,7 +22,7 @@ BARE_BATCHES = 6
 def bare_seconds(run: Path) -> float:
     """From a few batches of ready arrays, after one to compile."""
     start_backend(None)
-    from oscc_tl.jobs.encoders import open_encoder
+    from oscc_tl.inference.encoders import open_encoder
 
     encoder = open_encoder(run)
     batch = np.zeros((encoder.batch_size, *[encoder.record.image_size] * 2, 3), np.uint8)

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Union
 
 from oscc_tl.process.backend import start_backend
+from oscc_tl.settings import CACHE_GB
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.terminal.flags import (
     BackendFlag,
+    Edges,
     GroupBlocks,
     GroupPattern,
     IdColumn,
@@ -38,12 +40,14 @@ def embed(
     min_tissue: Annotated[float | None, "least share of tissue: the run's, or 0.5"] = None,
     min_sharpness: Annotated[float | None, "least sharpness: the run's, or 0.17"] = None,
     keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
+    edges: Edges = True,
     treat_as: Annotated[
         Literal["tiles", "bags"] | None, "embed each image whole, or cut it; by default by its size"
     ] = None,
     weights: Annotated[str | None, "as in train; by default the published ones"] = None,
     image_size: Annotated[int | None, "the model's input in pixels; by default its own"] = None,
     batch_size: Annotated[int, "tiles that go through the model at once"] = 32,
+    feature_cache: Annotated[bool, "also keep the vectors in the cache, for train"] = True,
     root: Root = None,
     group_pattern: GroupPattern = None,
     group_blocks: GroupBlocks = None,
@@ -76,6 +80,7 @@ def embed(
         min_tissue=min_tissue,
         min_sharpness=min_sharpness,
         keep_ink=keep_ink,
+        edges=edges,
         treat_as=treat_as,
         trained=read_finished_record(Path(model)).data if is_run else None,
     )
@@ -91,17 +96,18 @@ def embed(
         apply_grouping(listing, group_pattern, group_blocks)
         rules = [relabel] if isinstance(relabel, str) else relabel
         apply_labels(listing, labels, label_column, id_column, rules)
-        scales = given_scales(listing, source_microns_per_pixel)
+        scales = given_scales(listing.table, source_microns_per_pixel)
 
         start_backend(backend)
         from oscc_tl.engine.hardware import memory_advice
-        from oscc_tl.jobs.encoders import open_encoder
+        from oscc_tl.inference.encoders import open_encoder
 
         with memory_advice("Lower --batch-size."):
             encoder = open_encoder(
                 model, weights=weights, image_size=image_size, batch_size=batch_size
             )
-            run_embedding(listing, scales, encoder, flags, output, out)
+            cache_gb = CACHE_GB * feature_cache
+            run_embedding(listing, scales, encoder, cache_gb, flags, output, out)
     say(f"{out / MANIFEST} lists them with their labels and groups.")
     return out / MANIFEST
 

@@ -36,6 +36,7 @@ def evaluate(
     group_blocks: flags.GroupBlocks = None,
     group_name: Annotated[str | None, "your word for a group; by default the run's"] = None,
     aggregate: flags.Aggregate = None,
+    prevalence: flags.Prevalence = None,
     labels: flags.LabelSheet = None,
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
@@ -51,15 +52,15 @@ def evaluate(
 
     Large images and slides are tiled as `predict` tiles them. Returns what metrics.json holds.
     """
-    from oscc_tl.inference.tiling import Scale, check_sizes
     from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.jobs.training.request import settings_and_frame
     from oscc_tl.runs.folder import RUN
     from oscc_tl.runs.names import EVERY_NAME, RECORD
     from oscc_tl.runs.record import read_finished_record, read_record
+    from oscc_tl.runs.tiling import ScaleFlags
 
     run, out = Path(run), Path(out)
-    check_sizes(microns_per_pixel, training_microns_per_pixel, tile_size)
+    scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
     record = read_finished_record(run)
     if (out / RECORD).exists() and (earlier := read_record(out)).kind != "evaluation":
         held = "the plan of a" if earlier.status == "planned" else "a trained"
@@ -72,6 +73,7 @@ def evaluate(
         "group_blocks": group_blocks,
         "group_name": group_name,
         "aggregate": aggregate,
+        "prevalence": prevalence,
         "labels": labels,
         "label_column": label_column,
         "id_column": id_column,
@@ -82,7 +84,6 @@ def evaluate(
     kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
     record.settings = record.settings.model_validate(kept)
     _, settings, frame = settings_and_frame(None, None, given, record)
-    scale = Scale(record.data, training_microns_per_pixel, tile_size)
 
     inputs = (settings.data, settings.labels)
     with replacing(out, RUN, EVERY_NAME, overwrite, inputs) as output, generators_kept():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Union
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.flags import (
+    Edges,
     GroupBlocks,
     GroupPattern,
     IdColumn,
@@ -46,6 +47,7 @@ def patches(
         float | None, "least sharpness, 0.17 unless given; 0 keeps blur"
     ] = None,
     keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
+    edges: Edges = True,
     root: Root = None,
     group_pattern: GroupPattern = None,
     group_blocks: GroupBlocks = None,
@@ -71,7 +73,7 @@ def patches(
     out = Path(out)
     sharpness = MIN_SHARPNESS if min_sharpness is None else min_sharpness
     rule = TissueRule(min_tissue, sharpness, keep_ink, size)
-    tiling = Tiling(size, size if stride is None else stride, microns_per_pixel, rule)
+    tiling = Tiling.asked(size, stride, microns_per_pixel, rule, edges=edges)
     flags = RegionFlags(
         annotations=Path(annotations) if annotations else None,
         masks=Path(masks) if masks else None,

@@ -30,6 +30,9 @@ def predict(
     root: flags.Root = None,
     group_pattern: flags.GroupPattern = None,
     group_blocks: flags.GroupBlocks = None,
+    labels: flags.LabelSheet = None,
+    label_column: flags.LabelColumn = None,
+    id_column: flags.IdColumn = None,
     aggregate: flags.Aggregate = None,
     prevalence: flags.Prevalence = None,
     microns_per_pixel: flags.ImageScale = None,
@@ -49,39 +52,42 @@ def predict(
     to 255. Returns the table that it writes, with a row for each image that could be scored.
     """
     from oscc_tl.data.groups import apply_grouping
-    from oscc_tl.inference.tiling import Scale, check_sizes
-    from oscc_tl.jobs.predicting.sources import list_sources, sources_of
+    from oscc_tl.data.sheet import apply_labels
+    from oscc_tl.jobs.predicting.own_cases import group_as_in_run
+    from oscc_tl.jobs.predicting.sources import list_sources, sources_for_run
     from oscc_tl.runs.record import read_finished_record
+    from oscc_tl.runs.tiling import ScaleFlags
 
     run, out = Path(run), Path(out)
     if out.is_dir():
         raise UserError(f"{out} is a folder. Give a file such as predictions.csv as --out.")
     details = out.with_name(f"{out.stem}_files")
-    check_sizes(microns_per_pixel, training_microns_per_pixel, tile_size)
+    scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
     flags.check_choice("aggregate", aggregate, flags.AggregateName)
     record = read_finished_record(run)
-    scale = Scale(record.data, training_microns_per_pixel, tile_size)
     listing, arrays, inputs = list_sources(images, root, record.classes, bool(record.data.bags))
     apply_grouping(listing, group_pattern, group_blocks)
-    sources = sources_of(listing.table, microns_per_pixel, scale.trained_microns, arrays)
+    if record.settings.group_pattern or not labels:
+        group_as_in_run(listing, run, record)
+    apply_labels(listing, labels, label_column, id_column, labelled=False)
+    sources = sources_for_run(listing.table, scale, record.data, arrays)
     for warning in listing.warnings:
         warn(warning)
 
     with (
-        replacing_file(out, "predict", [details.name], overwrite, inputs) as output,
+        replacing_file(out, "predict", [details.name], overwrite, [*inputs, labels]) as output,
         generators_kept(),
     ):
         start_backend(backend)
         from oscc_tl.engine.hardware import memory_advice
-        from oscc_tl.jobs.predicting.opening import open_run
+        from oscc_tl.inference.trained_run import TrainedRun
         from oscc_tl.jobs.predicting.prediction import Wanted, run_prediction
 
         wanted = Wanted(output.folder / out.name, output.folder / details.name, embeddings, explain)
         with memory_advice("Close other programs that use it."):
-            table = run_prediction(
-                open_run(run, aggregate, eight_views, prevalence), sources, scale, wanted
-            )
-    say(f"Wrote {out}" + (f", and more in {details}" if details.exists() else ""))
+            trained = TrainedRun(run, eight_views, aggregate, prevalence)
+            table = run_prediction(trained, listing.table, sources, scale, wanted)
+    say(f"Wrote {out}" + (f", and more in {details}" if len([*details.iterdir()]) > 1 else ""))
     return table
 
 

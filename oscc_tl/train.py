@@ -28,7 +28,7 @@ def train(
     backbone: "keras.Model | None" = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Fine-tune a classifier on a folder or manifest of images, then score and report it.
+    """Train on tiles, photographs, slides or bags, then score each patient and report it.
 
     `settings` are the flags of `--help`, with underscores; `data` is required, and may be a
     DataFrame with a manifest's columns. `backbone` is a Keras model of your own, from RGB in

@@ -11,11 +11,12 @@ from PIL import Image
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
+from oscc_tl.features.store import VectorStore
 from oscc_tl.images.slides import open_scene
+from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Tiling
-from oscc_tl.jobs import encoders
-from oscc_tl.jobs.bagging import embed_scene
-from oscc_tl.jobs.embedding import tiles
+from oscc_tl.inference import encoders
+from oscc_tl.jobs.embedding import writer
 from oscc_tl.storage.tables import read_table
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.images.fake_encoder import Quarters, quarters
@@ -29,7 +30,8 @@ def embed(tmp_path, monkeypatch):
     def run(data="in", encoder=None, **flags):
         encoder = encoder or Quarters(flags.get("model", "quarters"))
         monkeypatch.setattr(encoders, "open_encoder", lambda *_, **__: encoder)
-        manifest = oscc_tl.embed(tmp_path / data, out=tmp_path / "out", **{"model": "x"} | flags)
+        usual = {"model": "x", "feature_cache": False}
+        manifest = oscc_tl.embed(tmp_path / data, out=tmp_path / "out", **usual | flags)
         assert manifest == tmp_path / "out" / "manifest.csv"
         return encoder.seen
 
@@ -77,11 +79,11 @@ def test_a_bags_attributes_tile_a_new_slide_alike(tmp_path, embed):
     source = slide(tmp_path, "a.tif", scale=0.4)
     embed(microns_per_pixel=0.5, size=40, stride=20, min_tissue=0.7, keep_ink=True)
     bag = read_bag(tmp_path / "out" / "bags" / "a.h5")
-    with open_scene(source) as scene:
-        again = embed_scene(scene, source, Quarters(), Tiling.from_attributes(bag.attributes))
+    case = Source(str(source), "a").case(Tiling.from_attributes(bag.attributes), 32)
+    ((_, again),) = VectorStore(Quarters(), 0).each([case])
     np.testing.assert_array_equal(again.boxes[:, :2], bag.coords)
     np.testing.assert_array_equal(again.vectors, bag.features)
-    assert len(bag.coords) == 16
+    assert len(bag.coords) == 25
     with pytest.raises(UserError, match="do not all record one stride"):
         Tiling.from_attributes({"patch_size": 256})
 
@@ -164,7 +166,7 @@ def test_jobs_with_other_inputs_add_to_one_manifest_and_namesakes_stay_apart(tmp
 
 
 def test_tiles_give_one_table_that_survives_an_interruption(tmp_path, embed, monkeypatch):
-    monkeypatch.setattr(tiles, "_TILES_IN_PART", 5)
+    monkeypatch.setattr(writer, "_TILES_IN_PART", 5)
     write_set(tmp_path / "in", each=6)
     (tmp_path / "in" / "OSCC" / "empty.png").touch()
     with pytest.raises(KeyboardInterrupt):

@@ -18,8 +18,10 @@ def test_glass_and_blur_are_dropped_and_tiles_keep_their_pixels(tmp_path):
     pixels[:64, :64] = (255, 215, 250)
     pixels[64:128, :64] = texture(1, 64, grain=7)
     source = save(tmp_path / "set" / "OSCC" / "a.png", pixels)
-    manifest = patches(tmp_path / "set", out=tmp_path / "out", size=64)
+    manifest = patches(tmp_path / "set", out=tmp_path / "out", size=64, edges=False)
     assert places(manifest) == {(64, 0): "OSCC", (64, 64): "OSCC"}
+    covered = places(patches(tmp_path / "set", out=tmp_path / "covered", size=64))
+    assert {(76, 0), (76, 64), (76, 76)} < set(covered)
     last = read_table(manifest).iloc[-1]
     assert (last["source"], last["group"]) == (str(source), "OSCC/a.png")
     np.testing.assert_array_equal(

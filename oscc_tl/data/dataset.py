@@ -1,8 +1,8 @@
 """A checked and split set of images or of bags, ready for training or evaluation."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 
 from oscc_tl.data.bags import Attributes, is_bag, read_bag, shared_attributes, summarise_bags
 from oscc_tl.data.division import divide
+from oscc_tl.data.field_of_view import one_field_of_view
 from oscc_tl.data.groups import join_families
 from oscc_tl.data.labels import check_classes, column_named, match_classes, natural_order
 from oscc_tl.data.listing import NAME, LeftOut, Listing
@@ -17,13 +18,18 @@ from oscc_tl.data.scan import identical_pairs, scan_images
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splits import SplitSettings, inner_folds
 from oscc_tl.images.reading import resize
+from oscc_tl.images.source import Case, Source
+from oscc_tl.images.tiling import Tiling
 from oscc_tl.leakage.leaks import under_two_labels
 from oscc_tl.settings import Settings
 from oscc_tl.storage.row_store import RowStore
+from oscc_tl.terminal.console import progress
 from oscc_tl.terminal.errors import UserError, some_of
 
 TWO_LABELS = "the same picture under two labels"
 KEPT_BAG_BYTES = 2**27
+# Fine-tuning sees at most this many tiles of one picture.
+TUNED_TILES = 64
 _LEADING_COLUMNS = ("path", "label", "group", "digest", "split", "fold")
 
 
@@ -69,49 +75,100 @@ class Dataset:
 
 
 @dataclass
+class Bags:
+    """The vectors of a set's cases, row for row. A bag's own are read when they are needed."""
+
+    means: np.ndarray
+    # Of each case's tiles: the channels' means, then their SDs.
+    colour: np.ndarray
+    counts: np.ndarray
+    read: Callable[[int], np.ndarray]
+
+
+@dataclass
 class ImageSet(Dataset):
-    # The means of red, green and blue, then their standard deviations.
+    # Of each whole picture: the means of red, green and blue, then their standard deviations.
     colour: np.ndarray
     signatures: np.ndarray
-    field_px: tuple[int, int]
-    largest_px: tuple[int, int]
+    # Width and height, and the rule by which the pictures are cut. A set to evaluate has none.
+    sizes: np.ndarray
+    tiling: Tiling | None
+    # By row, the cases that are more than one tile.
+    cut: dict[int, Case]
     _store: RowStore
     _stored_rows: np.ndarray
 
     def images(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Each whole picture, at the network's size."""
         return self._store.take(self._stored_rows[np.asarray(rows, np.intp)])
+
+    def case(self, row: int) -> Case:
+        assert self.tiling
+        if row in self.cut:
+            return self.cut[row]
+        path, (pixels,) = self.table["path"].iat[row], self.images([row])
+        return Case(Source(path, path), self.tiling, len(pixels), whole=pixels)
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """How many tiles each case has at most."""
+        counts = np.ones(len(self.table), int)
+        counts[list(self.cut)] = [len(case.boxes()) for case in self.cut.values()]
+        return counts
+
+    def some_tiles(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """At most `count`, from cases all over `rows`."""
+        rows = evenly_spaced(rows, count)
+        return np.array([t for row in rows for t in self.case(row).sample(count // len(rows))])
+
+    @cached_property
+    def tiles(self) -> tuple["ImageSet", np.ndarray]:
+        """What a network is fine-tuned on: a set of single tiles, and the row that each is of."""
+        if not self.cut:
+            return self, np.arange(len(self.table))
+        store, owners = RowStore(self._store.shape), list[int]()
+        with progress("Cutting tiles", len(self.table)) as advance:
+            for row in range(len(self.table)):
+                sample = self.case(row).sample(TUNED_TILES)
+                store.put(len(owners), np.array(sample))
+                owners += [row] * len(sample)
+                advance(1)
+        # A picture's tiles stay together, even where it has no group.
+        groups = self.table["group"].where(self.table["group"] != "", self.table["digest"])
+        table, folds = self.table.assign(group=groups), self.given_folds
+        tiles = replace(
+            self,
+            table=table.iloc[owners].reset_index(drop=True),
+            given_folds=None if folds is None else folds.iloc[owners].reset_index(drop=True),
+            cut={},
+            _store=store,
+            _stored_rows=np.arange(len(owners)),
+        )
+        return tiles, np.array(owners)
 
 
 @dataclass
 class BagSet(Dataset):
-    means: np.ndarray
-    tile_counts: np.ndarray
+    bags: Bags
     # Those on which all the bags agree.
     attributes: Attributes
-    _kept: dict[int, np.ndarray] = field(default_factory=dict)
 
-    @property
-    def width(self) -> int:
-        return self.means.shape[1]
 
-    def bag(self, row: int) -> np.ndarray:
-        """Tiles × width. Only small bags are kept: opening a file costs more than their pass."""
-        if row in self._kept:
-            return self._kept[row]
-        features = read_bag(self.table["path"].iloc[row]).features
-        if features.nbytes <= KEPT_BAG_BYTES / len(self.table):
-            self._kept[row] = features
-        return features
+def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
 
 
 def load_dataset(
-    settings: Settings, image_size: int | None, frame: pd.DataFrame | None = None
+    settings: Settings,
+    image_size: int | None,
+    frame: pd.DataFrame | None = None,
+    listing: Listing | None = None,
 ) -> ImageSet | BagSet:
     """Read every file once, guard against copies, and make the split or the folds.
 
-    A `frame` stands for `settings.data`. Bags need no `image_size`.
+    A `frame` stands for `settings.data`, and a `listing` for both. Bags need no `image_size`.
     """
-    listing = list_labelled(settings, frame)
+    listing = listing or list_labelled(settings, frame)
     check_classes(listing.table["label"])
     if settings.split_by:
         column_named(listing.table, settings.split_by, "--split-by")
@@ -122,11 +179,11 @@ def load_external(
     settings: Settings,
     image_size: int | None,
     classes: Sequence[str],
-    frame: pd.DataFrame | None = None,
+    listing: Listing | None = None,
     unusable: Sequence[str] = (),
 ) -> ImageSet | BagSet:
     """A set to score a finished run on, without the paths `unusable`. All of it is `test`."""
-    listing = list_labelled(settings, frame)
+    listing = listing or list_labelled(settings)
     listing.table["label"] = match_classes(listing.table["label"], classes)
     listing.leave_out(listing.table["path"].isin(unusable), "could not be scored")
     return _load(listing, settings, image_size, list(classes))
@@ -149,19 +206,23 @@ def _load_images(
 ) -> ImageSet:
     store = RowStore((size, size, 3))
     paths = listing.table["path"].tolist()
-    slides = classes is not None  # A finished run can score a slide, but none trains on one.
-    scan = scan_images(paths, lambda row, image: store.put(row, resize(image, size)), slides)
+    scan = scan_images(paths, lambda row, image: store.put(row, resize(image, size)), slides=True)
     listing.table["digest"] = scan.digests.astype(str)
     _leave_out_broken(listing, scan.problems, "images", settings.skip_broken)
+    tiling, cut = None, dict[int, Case]()
+    if classes is None:
+        tiling, cut, problems = one_field_of_view(listing, scan.extents, settings, size)
+        _leave_out_broken(listing, problems, "images", settings.skip_broken)
+        listing.microns_per_pixel = tiling.microns_per_pixel
     common = _settle(listing, scan.copies_among(listing.table.index.to_numpy()), settings, classes)
     rows = listing.table.index.to_numpy()
-    width, height = np.median(scan.sizes[rows], axis=0).round().astype(int).tolist()
     return ImageSet(
         **vars(common),
         colour=scan.colour[rows],
         signatures=scan.signatures[rows],
-        field_px=(width, height),
-        largest_px=tuple(np.sort(scan.sizes[rows]).max(axis=0).tolist()),
+        sizes=scan.sizes[rows],
+        tiling=tiling,
+        cut={position: cut[row] for position, row in enumerate(rows) if row in cut},
         _store=store,
         _stored_rows=rows,
     )
@@ -182,12 +243,18 @@ def _load_bags(listing: Listing, settings: Settings, classes: list[str] | None) 
         listing.warnings.append(f"Some bags hold the same vectors: {some_of(pairs, 5, '; ')}.")
     common = _settle(listing, copies, settings, classes)
     kept = [bags[row] for row in listing.table.index]
-    return BagSet(
-        **vars(common),
-        means=np.stack([bag.mean for bag in kept]),
-        tile_counts=np.array([bag.tiles for bag in kept]),
-        attributes=attributes,
-    )
+    small: dict[int, np.ndarray] = {}
+
+    def read(row: int) -> np.ndarray:
+        """Only small bags are kept: opening a file costs more than their pass."""
+        features = small[row] if row in small else read_bag(common.table["path"].iat[row]).features
+        if features.nbytes <= KEPT_BAG_BYTES / len(kept):
+            small[row] = features
+        return features
+
+    means, counts = np.stack([bag.mean for bag in kept]), np.array([bag.tiles for bag in kept])
+    vectors = Bags(means, np.zeros((len(kept), 6), "float32"), counts, read)
+    return BagSet(**vars(common), bags=vectors, attributes=attributes)
 
 
 def _leave_out_broken(listing: Listing, problems: dict[int, str], what: str, skip: bool) -> None:
@@ -226,7 +293,6 @@ def _settle(
     if settings.folds and settings.split_by and "fold" in table:
         # Each fold's validation split follows this column, so a resumed run needs it unchanged.
         decisive += {column_named(table, settings.split_by, "--split-by")} - set(decisive)
-    scale = settings.microns_per_pixel or listing.microns_per_pixel
     return Dataset(
         table=table,
         classes=classes,
@@ -238,7 +304,7 @@ def _settle(
         grouping=listing.grouping,
         synthetic=listing.synthetic,
         credit=listing.credit,
-        microns_per_pixel=scale or _scale_in(table, listing.warnings),
+        microns_per_pixel=settings.microns_per_pixel or listing.microns_per_pixel,
         given_folds=given_folds,
     )
 
@@ -246,14 +312,3 @@ def _settle(
 def _fingerprint(table: pd.DataFrame) -> str:
     content = table.sort_values(list(table)).to_csv(index=False, lineterminator="\n")
     return hashlib.sha256(content.encode()).hexdigest()
-
-
-def _scale_in(table: pd.DataFrame, warnings: list[str]) -> float | None:
-    """The one scale of the column that `patches` writes."""
-    if "microns_per_pixel" not in table or (table["microns_per_pixel"] == "").all():
-        return None
-    scales = pd.to_numeric(table["microns_per_pixel"].str.replace(",", "."), errors="coerce")
-    if scales.between(0, 1e6, "neither").all() and scales.max() <= 1.1 * scales.min():
-        return float(scales.median())
-    warnings.append("The column microns_per_pixel does not give one scale, so the run has none.")
-    return None

@@ -1,6 +1,5 @@
 """One pass over the files: each is read and decoded once, and all later steps use the result."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,12 +8,13 @@ import numpy as np
 from PIL import Image
 
 from oscc_tl.images.reading import SlideGiven, decode_image, read_file
-from oscc_tl.images.slides import open_scene
+from oscc_tl.images.slides import Photograph, open_scene
+from oscc_tl.images.source import THUMBNAIL_SIDE, extent_of, short_digest
+from oscc_tl.images.tiling import Extent
 from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError
 
-_THUMBNAIL_SIDE = 1024
 _POWERS = np.arange(256.0)[:, None] ** np.arange(3)
 
 
@@ -27,6 +27,8 @@ class Scan:
     sizes: np.ndarray
     colour: np.ndarray
     signatures: np.ndarray
+    # Each with the scale that its file states.
+    extents: dict[int, Extent]
     problems: dict[int, str]
 
     def copies_among(self, rows: np.ndarray) -> np.ndarray:
@@ -61,18 +63,18 @@ def _colour_of(image: Image.Image) -> np.ndarray:
     return np.concatenate([mean, np.sqrt(np.maximum(squares / count - mean**2, 0))])
 
 
-def _picture_in(path: Path, slides: bool) -> tuple[bytes, Image.Image, tuple[int, int]]:
-    """What tells the file from others, its picture and its size. A slide gives a thumbnail."""
+def _picture_in(path: Path, slides: bool) -> tuple[bytes, Image.Image, Extent]:
+    """What tells the file from others, its picture and its extent. A slide gives a thumbnail."""
     try:
         content = read_file(path)
         image = decode_image(content, path)
-        return content, image, image.size
+        return content, image, extent_of(Photograph(image))
     except SlideGiven:
         if not slides:
             raise
     with open_scene(path) as slide:
-        image = Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE))
-        return image.tobytes(), image, slide.size
+        image = Image.fromarray(slide.thumbnail(THUMBNAIL_SIDE))
+        return image.tobytes(), image, extent_of(slide)
 
 
 def scan_images(
@@ -86,19 +88,20 @@ def scan_images(
         sizes=np.zeros((count, 2), np.int32),
         colour=np.zeros((count, 6), np.float32),
         signatures=np.zeros((count, SIGNATURE_LENGTH), np.int8),
+        extents={},
         problems={},
     )
 
     def describe(row: int) -> str | None:
         try:
-            content, image, size = _picture_in(Path(paths[row]), slides)
+            content, image, extent = _picture_in(Path(paths[row]), slides)
         except SlideGiven:
             raise
         except UserError as error:
             return str(error)
-        scan.digests[row] = hashlib.sha256(content).hexdigest()[:16]
+        scan.digests[row] = short_digest(content)
         scan.formats[row] = image.format
-        scan.sizes[row] = size
+        scan.sizes[row], scan.extents[row] = extent.size, extent
         scan.colour[row] = _colour_of(image)
         # Thumbnails of serial sections look alike, though the slides are no copies.
         scan.signatures[row] = signature_of(image) if image.format else 0

@@ -1,5 +1,7 @@
-"""Listing the photographs and slides that `patches` and `embed` work on."""
+"""From a listing to its sources: the photographs and slides, each with its scale."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -7,8 +9,9 @@ import pandas as pd
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
 from oscc_tl.data.sources import list_data
-from oscc_tl.images.reading import is_image
-from oscc_tl.images.tiling import check_scale
+from oscc_tl.images.reading import is_image, is_slide
+from oscc_tl.images.source import Source
+from oscc_tl.images.tiling import SAME_SCALE, check_scale
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
@@ -36,18 +39,39 @@ def list_scenes(
     return listing
 
 
-def given_scales(listing: Listing, for_all: float | None) -> list[float | None]:
+def given_scales(table: pd.DataFrame, for_all: float | None) -> list[float | None]:
     """Each source's microns per pixel by the flag or else the manifest. None leaves the file's."""
     check_scale(for_all)
-    table = listing.table
     cells = table.get("microns_per_pixel", pd.Series("", table.index))
     scales = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
     if (wrong := (cells != "") & ~scales.between(0.01, 100)).any():
         raise UserError(
-            f"The microns_per_pixel of {table[NAME][wrong].iloc[0]} is '{cells[wrong].iloc[0]}'. "
+            f"The microns_per_pixel of {table['path'][wrong].iloc[0]} is '{cells[wrong].iloc[0]}'. "
             "Give a number from 0.01 to 100, or leave the cell empty."
         )
     return [for_all or (scale if cell else None) for cell, scale in zip(cells, scales, strict=True)]
+
+
+def sources_of(table: pd.DataFrame, scales: Sequence[float | None]) -> list[Source]:
+    """Each is named as its file is. Namesakes from different folders get a number."""
+    names = [Path(path).name for path in table["path"]]
+    uses = Counter(name.casefold() for name in names)
+    names = [
+        name if uses[name.casefold()] == 1 else f"{name}.{n}" for n, name in enumerate(names, 1)
+    ]
+    return [Source(*parts) for parts in zip(table["path"], names, scales, strict=True)]
+
+
+def were_cut(table: pd.DataFrame) -> bool:
+    """What `patches` cut is a tile, whatever its size."""
+    return "side" in table and "source" in table
+
+
+def beside_run(path: str, stated: float | None, trained: float | None) -> float | None:
+    """A manifest's scale counts for a photograph only where it differs from the run's."""
+    if stated is None or (trained and max(stated / trained, trained / stated) > SAME_SCALE):
+        return stated
+    return stated if is_slide(path) else trained
 
 
 def report_left_out(listing: Listing, folder: Path) -> None:
@@ -59,5 +83,5 @@ def report_left_out(listing: Listing, folder: Path) -> None:
 
 def warn_of_mixed_scales(manifest: pd.DataFrame) -> None:
     scales = pd.to_numeric(manifest["microns_per_pixel"], errors="coerce")
-    if scales.max() > 1.1 * scales.min():
+    if scales.max() > SAME_SCALE * scales.min():
         warn("The slides differ in scale. Give --microns-per-pixel for one field of view.")

@@ -1,12 +1,9 @@
-"""Vectors on disk, a small file each, shared by every run and process on the machine."""
+"""Vectors on disk, a file for each case, shared by every command and process on the machine."""
 
-import hashlib
 import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
-
-import numpy as np
 
 from oscc_tl.storage.files import atomic, cache_folder
 from oscc_tl.terminal.console import warn
@@ -17,41 +14,45 @@ def _checksum(content: bytes) -> bytes:
 
 
 class VectorCache:
-    """One network's vectors. An entry is named by the pixels that went in."""
+    """One network's entries, each named by what went in."""
 
-    def __init__(self, network_key: str, width: int, limit_bytes: int) -> None:
+    def __init__(self, network_key: str, limit_bytes: int) -> None:
         self._all = cache_folder("features")
-        self._folder, self._width = self._all / network_key[:32], width
+        self._folder = self._all / network_key[:32]
         self._limit, self._written, self._writable = limit_bytes, 0, True
 
-    def entry_of(self, image: np.ndarray) -> Path:
-        name = hashlib.sha256(image.tobytes()).hexdigest()[:32]
-        return self._folder / name[:2] / name[2:]
+    def _entry(self, key: str) -> Path:
+        return self._folder / key[:2] / key[2:]
 
-    def read(self, entry: Path) -> np.ndarray | None:
+    def read(self, key: str) -> bytes | None:
         """None for an entry that is absent or damaged."""
         try:
-            stored = entry.read_bytes()
+            stored = self._entry(key).read_bytes()
         except OSError:
             return None
         content = stored[4:]
-        if len(content) != 4 * self._width or stored[:4] != _checksum(content):
+        if not content or stored[:4] != _checksum(content):
             return None
         with suppress(OSError):
-            os.utime(entry)
-        return np.frombuffer(content, "<f4")
+            os.utime(self._entry(key))
+        return content
 
-    def write(self, entry: Path, vector: np.ndarray) -> None:
-        content = vector.astype("<f4").tobytes()
-        if not self._writable or self._written + len(content) > self._limit:
+    def write(self, key: str, content: bytes) -> None:
+        if not self._writable:
+            return
+        if self._written + len(content) > self._limit:
+            self._stop("they pass --feature-cache-gb, so a repeat will compute the rest again")
             return
         try:
-            with atomic(entry) as partial:
+            with atomic(self._entry(key)) as partial:
                 partial.write_bytes(_checksum(content) + content)
         except OSError as error:
-            self._writable = False
-            warn(f"Features cannot be kept in {self._all} ({error.strerror}). The run goes on.")
+            self._stop(str(error.strerror))
         self._written += len(content)
+
+    def _stop(self, reason: str) -> None:
+        self._writable = False
+        warn(f"More features cannot be kept in {self._all}: {reason}. The work goes on.")
 
     def trim(self) -> None:
         """Remove the entries of any network that were used longest ago, down to the limit."""

@@ -65,6 +65,7 @@ class Encoder:
         `source` holds the arguments with which `open_encoder` opens the same one again.
         """
         self.record, self.source, self.precision = network.record, dict(source), precision
+        self.image_size = network.record.image_size
         self._outputs = len(network.backbone.outputs) if depths else 1
         self.width = sum(output.shape[-1] for output in network.backbone.outputs[: self._outputs])
         # int8 needs them before its first use: stored ones, or those of `measured_ranges`.

@@ -13,9 +13,10 @@ from PIL import Image
 
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.regions import Outlines
-from oscc_tl.images.slides import Scene, open_scene
+from oscc_tl.images.slides import Scene
+from oscc_tl.images.source import Source, extent_of
 from oscc_tl.images.tiler import Tiler
-from oscc_tl.images.tiling import TOO_SMALL, Box, Tiling, grid
+from oscc_tl.images.tiling import TOO_SMALL, Box, Tiling
 from oscc_tl.storage.files import writing
 
 _OVERVIEW_SIDE = 1024
@@ -33,15 +34,15 @@ class Labelling:
 
 
 @dataclass(frozen=True)
-class Source:
-    path: Path
+class Marked:
+    """A source with its label and its regions."""
+
+    source: Source
     label: str
     # Unique among the sources, and safe in a file name.
     key: str
     annotations: Path | None
     mask: Path | None
-    # As the user gave it.
-    microns_per_pixel: float | None
 
 
 def safe_name(text: str) -> str:
@@ -49,48 +50,48 @@ def safe_name(text: str) -> str:
 
 
 def cut(
-    source: Source, tiling: Tiling, labelling: Labelling, folder: Path
+    marked: Marked, tiling: Tiling, labelling: Labelling, folder: Path
 ) -> tuple[list[dict], Counter[str]]:
     """Write the tiles and an overview. Gives a row for each tile, and why others were dropped."""
-    with open_scene(source.path, source.microns_per_pixel) as scene:
-        side, stride = tiling.in_source(scene, source.path, "--source-microns-per-pixel")
-        scale, boxes = scene.microns_per_pixel, grid(scene.size, side, stride)
-        tiler = Tiler(scene, tiling.tissue, f"Cutting {source.path.name}")
-        label_of = _labels(scene, boxes, source, labelling, tiler.dropped)
+    source, key = marked.source, marked.key
+    with source.open() as scene:
+        scale, boxes = scene.microns_per_pixel, tiling.boxes(extent_of(scene), source.path)
+        tiler = Tiler(scene, tiling.tissue, f"Cutting {source.name}")
+        label_of = _labels(scene, boxes, marked, labelling, tiler.dropped)
 
         def save(box: Box, pixels: np.ndarray, tissue: float) -> dict:
-            (x, y, *_), label = box, label_of[box]
-            name = f"{safe_name(label or 'unlabelled')}/{source.key}/{source.key}_x{x}_y{y}.png"
+            (x, y, side, _), label = box, label_of[box]
+            name = f"{safe_name(label or 'unlabelled')}/{key}/{key}_x{x}_y{y}.png"
             _save(Image.fromarray(pixels), folder / name, compress_level=1)
             return {
                 "path": name,
                 "label": label,
-                "source": str(source.path),
+                "source": source.path,
                 "x": x,
                 "y": y,
                 "side": side,
                 "tissue": round(tissue, 3),
-                "microns_per_pixel": round(scale * side / tiling.size, 5) if scale else "",
+                "microns_per_pixel": round(scale * side / tiling.field[0], 5) if scale else "",
                 "tissue_rule": str(tiling.tissue),
             }
 
-        tiles = list(tiler.map(list(label_of), tiling.size, save))
+        tiles = list(tiler.map(list(label_of), tiling.field[0], save))
         overview = _overview(tiler.thumbnail, scene.size[0], tiles)
-    _save(overview, folder / f"{source.key}.jpg", quality=90, subsampling=0)
+    _save(overview, folder / f"{key}.jpg", quality=90, subsampling=0)
     return tiles, tiler.dropped if boxes else Counter([TOO_SMALL])
 
 
 def _labels(
-    scene: Scene, boxes: list[Box], source: Source, labelling: Labelling, dropped: Counter[str]
+    scene: Scene, boxes: list[Box], marked: Marked, labelling: Labelling, dropped: Counter[str]
 ) -> dict[Box, str]:
     """The label of each box that lies in one class. The others are counted."""
     least, new_names, layers = labelling.min_inside, labelling.new_names, []
-    if source.annotations:
-        outlines = Outlines(source.annotations, bool(source.label))
+    if marked.annotations:
+        outlines = Outlines(marked.annotations, bool(marked.label))
         layers.append(outlines.covering(scene, boxes, least, new_names))
-    if source.mask:
+    if marked.mask:
         naming = new_names if labelling.masks_carry_classes else None
-        layers.append(Mask(source.mask).covering(scene, boxes, least, naming))
+        layers.append(Mask(marked.mask).covering(scene, boxes, least, naming))
     label_of = {}
     for box, *covering in zip(boxes, *layers, strict=True):
         classes = set().union(*covering) - {""}
@@ -99,7 +100,7 @@ def _labels(
         elif len(classes) > 1:
             dropped["in two classes"] += 1
         else:
-            label_of[box] = classes.pop() if classes else new_names[source.label]
+            label_of[box] = classes.pop() if classes else new_names[marked.label]
     return label_of
 
 

@@ -1,14 +1,16 @@
 """Loads what a run saved: a whole model, or a head and the frozen part that its folds share."""
 
+from functools import cache
 from pathlib import Path
 from zipfile import BadZipFile
 
 import keras
 
+from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import fixed_transforms_in
 from oscc_tl.models.network import Network
-from oscc_tl.runs.names import FROZEN, HEAD, MODEL
-from oscc_tl.runs.record import ModelRecord
+from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL
+from oscc_tl.runs.record import RunRecord
 from oscc_tl.terminal.errors import UserError
 
 
@@ -31,9 +33,22 @@ def shared_file(folder: Path) -> Path | None:
     return frozen if headless else None
 
 
-def load_network(folder: Path, record: ModelRecord) -> tuple[Network, list[keras.Layer]]:
-    """One model's network, and its fixed transforms."""
-    shared = shared_file(folder)
-    model = load_model(shared or folder / MODEL)
-    head = load_model(folder / HEAD) if shared else model.get_layer("head")
-    return Network(model.get_layer("backbone"), head, record), fixed_transforms_in(model)
+class Loader:
+    """Opens a run's models. A network that its folds share is read once."""
+
+    def __init__(self, record: RunRecord) -> None:
+        self._record, self._shared = record, cache(load_model)
+
+    def scorer(self, folder: Path) -> Scorer:
+        record, frozen = self._record, shared_file(folder)
+        model = self._shared(frozen) if frozen else load_model(folder / MODEL)
+        network = self._network(model, load_model(folder / HEAD) if frozen else None)
+        if record.data.bags:
+            return Scorer(None, [], network)
+        attends = record.settings.trains_pooling
+        pooling = self._network(load_model(folder / ATTENTION)) if attends else None
+        return Scorer(network, fixed_transforms_in(model), pooling)
+
+    def _network(self, model: keras.Model, head: keras.Model | None = None) -> Network:
+        head = model.get_layer("head") if head is None else head
+        return Network(model.get_layer("backbone"), head, self._record.model)

@@ -1,35 +1,51 @@
-"""A finished run, ready to score images with its one model or the mean of its folds' models."""
+"""A finished run, ready to score cases with its one model or the mean of its folds' models."""
 
-from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
 
 import keras
 import numpy as np
 
-from oscc_tl.inference.loading import load_model, shared_file
+from oscc_tl.features.store import Encodes, Tiles
+from oscc_tl.inference.encoders import SideBySide, encoder_of_bags
+from oscc_tl.inference.grad_cam import GradCam, has_map
+from oscc_tl.inference.loading import Loader
 from oscc_tl.inference.novelty import Familiar
-from oscc_tl.inference.scorer import IMAGES_AT_ONCE, BagScorer, Scorer
-from oscc_tl.models.classifier import mean_of_heads, output_layer
+from oscc_tl.inference.scorer import Scorer, contrast
+from oscc_tl.models.classifier import assemble, assemble_for_bags, mean_of_heads, output_layer
 from oscc_tl.runs.folder import model_folders
-from oscc_tl.runs.names import HEAD, MODEL
+from oscc_tl.runs.names import fold_folder
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.runs.results import run_calibration
-
-Key = TypeVar("Key")
+from oscc_tl.targets.calibration import Calibration
+from oscc_tl.terminal.errors import UserError
 
 
 @dataclass
 class Scores:
+    """A row for each tile, or for each case."""
+
     # Before the run's `calibration`.
     logits: np.ndarray
-    probabilities: np.ndarray
-    # The features of folds that have networks of their own stand side by side.
+    answers: np.ndarray
+    # The last layer's. Those of folds that have networks of their own stand side by side.
     features: np.ndarray
-    attention: np.ndarray
     novelty: np.ndarray
+
+
+@dataclass(eq=False)
+class Member:
+    scorer: Scorer
+    familiar: Familiar
+    calibration: Calibration
+
+    @property
+    def network_id(self) -> int:
+        """The same for members whose vectors are the same."""
+        return id(self.scorer.network.backbone) if self.scorer.network else 0
 
 
 class TrainedRun:
@@ -37,69 +53,140 @@ class TrainedRun:
         self,
         folder: Path,
         eight_views: bool = False,
-        batch_size: int | None = None,
+        aggregate: str | None = None,
         prevalence: float | None = None,
     ) -> None:
-        self.record = read_finished_record(folder)
-        self.target = self.record.target
+        """An `aggregate` sums groups up in another way than the run did."""
+        self.folder, self.record = folder, read_finished_record(folder)
+        settings = self.record.settings
+        self._asked = (None if aggregate == settings.aggregate else aggregate), prevalence
+        if self._asked[0] == "attention":
+            raise UserError("This run learned no attention. Pass --aggregate mean or top.")
+        self.views = 8 if eight_views else settings.test_views
+        self._loader, self._encoders = Loader(self.record), dict[int, Encodes]()
         self.folders = model_folders(folder, self.record)
-        settings, shared = self.record.settings, shared_file(self.folders[0])
-        files = [shared] if shared else [member / MODEL for member in self.folders]
-        self._models = list(map(load_model, files))
-        self._heads = [load_model(member / HEAD) for member in self.folders if shared]
-        views = eight_views or settings.test_views == 8
-        size = batch_size or settings.batch_size // settings.devices
-        self._scorers = [
-            BagScorer(model) if self.record.data.bags else Scorer(model, views, size, self._heads)
-            for model in self._models
-        ]
-        self.explains = all(scorer.explains for scorer in self._scorers)
-        self.attends = any(isinstance(s, BagScorer) and s.attends for s in self._scorers)
-        self._familiar = [Familiar.load(member) for member in self.folders]
-        self._calibrations = [run_calibration(member, None, prevalence) for member in self.folders]
-        self.calibration = run_calibration(folder, None, prevalence)
+        self._describing = self._members = list(map(self._member, self.folders))
+        self.calibration = run_calibration(folder, *self._asked)
+        self.record.settings = settings.model_copy(
+            update={"aggregate": aggregate or settings.aggregate}
+        )
+        self.target = self.record.target
 
-    def one_model(self) -> keras.Model:
-        """From inputs to the probabilities that `score` gives."""
-        first = self._models[0]
-        if self._heads:
-            lasts = [output_layer(self.target, calibration) for calibration in self._calibrations]
-            return mean_of_heads(first, self._heads, lasts, self.record.settings.test_views)
-        if len(self._models) == 1:
-            return first
-        inputs = keras.Input(first.input.shape[1:], dtype=first.input.dtype, name=first.input.name)
-        for fold, member in enumerate(self._models):
-            member.name = f"fold_{fold}"
-        return keras.Model(inputs, keras.layers.Average()([m(inputs) for m in self._models]))
+    def _member(self, folder: Path) -> Member:
+        calibration = run_calibration(folder, None, self._asked[1])
+        return Member(self._loader.scorer(folder), Familiar.load(folder), calibration)
 
-    def score(self, images: np.ndarray) -> Scores:
-        """A run on bags takes bags × tiles × width."""
-        outputs = [output for scorer in self._scorers for output in scorer.by_each_head(images)]
-        each = [
-            self.target.answers(output.logits, calibration)
-            for output, calibration in zip(outputs, self._calibrations, strict=True)
-        ]
-        probabilities = np.mean(each, axis=0)
-        novelty = [
-            familiar.novelty(output.features, output.colour)
-            for output, familiar in zip(outputs, self._familiar, strict=True)
-        ]
-        # A fold that calls another class explains that one, so its map is left out.
-        called = self.target.calls(probabilities, self.calibration)
-        agrees = np.array([o.logits.argmax(axis=1) == called for o in outputs])[..., None, None]
+    def through(self, fold: int) -> Self:
+        """The same run, answering with the model of one fold. Its features stay the run's."""
+        run, folder = copy(self), fold_folder(self.folder, fold)
+        run._members, run.calibration = (
+            [self._member(folder)],
+            run_calibration(folder, *self._asked),
+        )
+        for name in ("encoder", "grad_cam", "_spans"):
+            vars(run).pop(name, None)
+        return run
+
+    @property
+    def attends(self) -> bool:
+        return any(member.scorer.attends for member in self._members)
+
+    @property
+    def explains(self) -> bool:
+        """Whether there is a Grad-CAM."""
+        return all(has_map(member.scorer) for member in self._members)
+
+    @cached_property
+    def grad_cam(self) -> GradCam:
+        return GradCam([member.scorer for member in self._members])
+
+    @cached_property
+    def _spans(self) -> dict[int, slice]:
+        """Where each network's part of a vector lies."""
+        spans, start, settings = {}, 0, self.record.settings
+        for member in [*self._describing, *self._members]:
+            if (key := member.network_id) and key not in spans:
+                if key not in self._encoders:
+                    batch_size = settings.batch_size // settings.devices
+                    self._encoders[key] = member.scorer.encoder(batch_size)
+                spans[key] = slice(start, start := start + self._encoders[key].width)
+        return spans
+
+    @cached_property
+    def encoder(self) -> Encodes:
+        """From pixels to the vectors that this run reads."""
+        if bags := self.record.data.bags:
+            self._encoders[0] = self._encoders.get(0) or encoder_of_bags(bags.attributes)
+            return self._encoders[0]
+        each = [self._encoders[key] for key in self._spans]
+        return SideBySide(each) if len(each) > 1 else each[0]
+
+    def _own(self, member: Member, vectors: np.ndarray) -> np.ndarray:
+        return vectors[:, self._spans.get(member.network_id, slice(None))]
+
+    def _scores(self, rows: dict[Member, np.ndarray], colour: np.ndarray) -> Scores:
+        features = {member: own[:, : member.scorer.feature_width] for member, own in rows.items()}
+        logits = [member.scorer.logits(rows[member]) for member in self._members]
+        each = zip(logits, self._members, strict=True)
+        answers = np.mean(
+            [self.target.answers(x, member.calibration) for x, member in each], axis=0
+        )
         return Scores(
-            outputs[0].logits if len(outputs) == 1 else self.target.logits_of(probabilities),
-            probabilities,
-            np.hstack([output.features for output in outputs[: len(self._models)]]),
-            np.mean(agrees * [output.attention for output in outputs], axis=0),
-            np.mean(novelty, axis=0),
+            logits[0] if len(logits) == 1 else self.target.logits_of(answers),
+            answers,
+            np.hstack([*{m.network_id or m: features[m] for m in self._describing}.values()]),
+            np.mean([m.familiar.novelty(features[m], colour) for m in self._members], axis=0),
         )
 
-    def score_stream(
-        self, items: Iterable[tuple[Key, np.ndarray]]
-    ) -> Iterator[tuple[list[Key], np.ndarray, Scores]]:
-        """Score (key, image) pairs as they arrive, a few batches at a time."""
-        stream = iter(items)
-        while chunk := list(islice(stream, IMAGES_AT_ONCE)):
-            images = np.stack([image for _, image in chunk])
-            yield [key for key, _ in chunk], images, self.score(images)
+    def each_tile(self, tiles: Tiles) -> Scores:
+        members = {*self._members, *self._describing}
+        return self._scores({m: self._own(m, tiles.vectors) for m in members}, tiles.colour)
+
+    def pooled(self, tiles: Tiles) -> tuple[Scores, np.ndarray]:
+        """One row for the whole bag, and each tile's share of the attention or the evidence."""
+        own = {m: self._own(m, tiles.vectors) for m in {*self._members, *self._describing}}
+        weights = {member: member.scorer.weights(vectors) for member, vectors in own.items()}
+        means = {member: (weights[member] @ vectors)[None] for member, vectors in own.items()}
+        scores = self._scores(means, tiles.colour.mean(axis=0, keepdims=True))
+        direction = contrast(scores.logits)[0]
+        shown = [
+            weights[member] if self.attends else member.scorer.evidence(own[member], direction)
+            for member in self._members
+        ]
+        return scores, np.array(shown, np.float64).mean(axis=0)
+
+    @property
+    def exports_pooling(self) -> bool:
+        """Whether `one_model` takes bags × tiles × width, and not pixels."""
+        return self.attends or bool(self.record.data.bags)
+
+    def score(self, inputs: np.ndarray) -> np.ndarray:
+        """The answers for what `one_model` takes."""
+        if self.exports_pooling:
+            bags = map(Tiles.without_pixels, inputs)
+            return np.concatenate([self.pooled(bag)[0].answers for bag in bags])
+        return self.each_tile(Tiles.of_images(inputs, self.encoder, self.views)).answers
+
+    def one_model(self) -> keras.Model:
+        scorers, views = (
+            [member.scorer for member in self._members],
+            self.record.settings.test_views,
+        )
+        lasts = [output_layer(self.target, member.calibration) for member in self._members]
+        if len(scorers) > 1 and len(self._spans) == 1 and not self.exports_pooling:
+            assert scorers[0].network
+            heads = [scorer.head for scorer in scorers]
+            return mean_of_heads(scorers[0].network, scorers[0].fixed, heads, lasts, views)
+        models = [
+            assemble_for_bags(scorer.pooling, last)
+            if scorer.pooling and self.exports_pooling
+            else assemble(scorer.network or scorer.last, scorer.fixed, views, last)
+            for scorer, last in zip(scorers, lasts, strict=True)
+        ]
+        if len(models) == 1:
+            return models[0]
+        first = models[0].input
+        inputs = keras.Input(first.shape[1:], dtype=first.dtype, name=first.name)
+        for fold, model in enumerate(models):
+            model.name = f"fold_{fold}"
+        return keras.Model(inputs, keras.layers.Average()([model(inputs) for model in models]))

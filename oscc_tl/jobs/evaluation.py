@@ -1,58 +1,51 @@
 """`evaluate`: a finished run's scores and report on another set."""
 
-from dataclasses import replace
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
-from oscc_tl.inference.tiling import Scale
+from oscc_tl.data.listing import Listing
+from oscc_tl.data.sources import list_labelled
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
-from oscc_tl.jobs.predicting.bags import BagScoring
-from oscc_tl.jobs.predicting.opening import open_run
-from oscc_tl.jobs.predicting.scoring import ImageScoring, Result
-from oscc_tl.jobs.predicting.sources import sources_of
+from oscc_tl.jobs.predicting.own_cases import OWN, group_as_in_run, own_case_warnings, own_cases
+from oscc_tl.jobs.predicting.scoring import Scoring
+from oscc_tl.jobs.predicting.sources import sources_for_run
 from oscc_tl.jobs.predicting.verdicts import with_tile_counts
-from oscc_tl.jobs.training.bag_inputs import probe_baselines
 from oscc_tl.jobs.training.one_model import finish
-from oscc_tl.jobs.training.planning import check_columns, data_record, write_split
+from oscc_tl.jobs.training.planning import check_columns, set_record, write_split
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import GROUPS, SEEN
-from oscc_tl.runs.predictions import Predictions, read_split
+from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import write_results
+from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
-from oscc_tl.stats.baselines import baseline_predictions
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, some_of
 
-# What each of the run's models kept of its training data.
-Seen = list[dict[str, np.ndarray]]
 
-
-def _joined(seen: Seen, name: str) -> np.ndarray:
-    return np.concatenate([arrays[name] for arrays in seen])
-
-
-def _overlap_warnings(run: TrainedRun, dataset: ImageSet | BagSet, seen: Seen) -> list[str]:
-    table, rows = dataset.table, "bags" if isinstance(dataset, BagSet) else "images"
-    used = pd.concat(read_split(folder) for folder in run.folders)
-    used = used[used["split"] != "test"]
-    known = table["digest"].isin(used["digest"]).to_numpy(copy=True)
-    if isinstance(dataset, ImageSet):
-        known[find_copies(dataset.signatures, _joined(seen, "signatures"))[:, 0]] = True
-    warnings = []
-    if known.any():
-        names = some_of([Path(path).name for path in table["path"][known]], 3)
-        warnings.append(
-            f"{known.sum():,} of these {len(table):,} {rows} are, or are copies of, {rows} that "
-            f"the run trained on or was tuned on ({names}). This is no external validation."
-        )
-    shared = sorted(set(table["group"]) & set(used["group"]) - {""})
+def _overlap_warnings(
+    run: TrainedRun, dataset: ImageSet | BagSet, seen: Seen, marks: np.ndarray
+) -> list[str]:
+    table, warnings = dataset.table, own_case_warnings(marks, "files")
+    if isinstance(dataset, ImageSet) and "signatures" in seen[0]:
+        copies = np.unique(find_copies(dataset.signatures, joined(seen, "signatures"))[:, 0])
+        if len(copies := copies[marks[copies] == ""]):
+            names = some_of([Path(path).name for path in table["path"][copies]], 3)
+            warnings.append(
+                f"{len(copies):,} of these {len(table):,} images are, or are copies of, images "
+                f"that the run trained on or was tuned on ({names}). This is no external "
+                "validation."
+            )
+    used = pd.concat(read_split(folder) for folder in run.folders).query("split != 'test'")
+    shared = sorted(set(table["group"][marks == ""]) & set(used["group"]) - {""})
     if shared and dataset.grouping and run.record.data.grouping:
         warnings.append(
             f"The run trained on or was tuned on groups of the same names ({some_of(shared)}). "
@@ -61,96 +54,55 @@ def _overlap_warnings(run: TrainedRun, dataset: ImageSet | BagSet, seen: Seen) -
     return warnings
 
 
-def _load(
-    run: TrainedRun, settings: Settings, frame: pd.DataFrame | None, unusable: list[str]
-) -> ImageSet:
-    size, classes = run.record.model.image_size, run.record.classes
-    dataset = load_external(settings, size, classes, frame, unusable)
-    if not isinstance(dataset, ImageSet):
-        raise UserError(f"{settings.data} holds bags, and the run learned from images. Give those.")
+def _scored(
+    run: TrainedRun, settings: Settings, listing: Listing, scale: ScaleFlags
+) -> tuple[ImageSet | BagSet, Scoring]:
+    """The set, less what could not be scored."""
+    record = run.record
+    # Pictures are kept at this size only to be shown.
+    size = record.model.image_size or 224
+    dataset = load_external(settings, size, record.classes, deepcopy(listing))
     check_columns(dataset, settings.by)
-    return dataset
-
-
-def _score(
-    run: TrainedRun, settings: Settings, frame: pd.DataFrame | None, scale: Scale
-) -> tuple[ImageSet, list[Result]]:
-    """The set, less what could not be scored, and a result for each of its rows."""
-    dataset = _load(run, settings, frame, [])
-    sources = sources_of(dataset.table, settings.microns_per_pixel, scale.trained_microns)
-    scoring = ImageScoring(run, scale)
-    found: dict[str, Result] = {}
-    # A missing scale shows in the first step, before any slide is worked through.
-    for step in (scoring.whole_images, scoring.large_images):
-        found |= {result.source.path: result for result in step(sources)}
-        reasons = [scoring.failures[source] for source in sources if source in scoring.failures]
-        if len(reasons) == len(sources) or (reasons and not settings.skip_broken):
+    scoring = Scoring(run, scale, stops=not settings.skip_broken)
+    sources = sources_for_run(dataset.table, scale, record.data)
+    scoring.score(sources, own_cases(run.folder, record, dataset.table)[1])
+    if reasons := [scoring.failures[s.path] for s in sources if s.path in scoring.failures]:
+        if not (scoring.results and settings.skip_broken):
             cure = "" if settings.skip_broken else "\nWith --skip-broken they are left out."
-            named = some_of(reasons, 20, "\n  ")
+            named = some_of(list(dict.fromkeys(reasons)), 20, "\n  ")
             raise UserError(
-                f"{len(reasons)} of {len(sources)} images cannot be scored:\n  {named}{cure}"
+                f"{len(reasons)} of {len(sources)} files cannot be scored:\n  {named}{cure}"
             )
-    if scoring.failures:
-        dataset = _load(run, settings, frame, [source.path for source in scoring.failures])
-    table, results = dataset.table, [found[path] for path in dataset.table["path"]]
-    if tiled := sum(result.tiled for result in results):
-        dataset.warnings += [
-            *scoring.warnings,
-            f"{tiled:,} of the {len(table):,} images are larger than the training images, and were "
-            "scored tile by tile. The threshold and conformal sets for images were fitted on "
-            "single tiles, and may not hold for them.",
-        ]
-        if settings.aggregate == "top":
-            # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
-            table["group"] = table["group"].where(table["group"] != "", table["path"])
-    for result, group in zip(results, table["group"], strict=True):
-        result.source = replace(result.source, group=group)
-    return dataset, results
-
-
-def _score_bags(
-    run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
-) -> tuple[BagSet, list[Result]]:
-    dataset = load_external(settings, None, run.record.classes, frame)
-    assert isinstance(dataset, BagSet)
-    check_columns(dataset, settings.by)
-    scoring = BagScoring(run)
-    results = list(scoring.results(sources_of(dataset.table, None, None)))
-    if scoring.failures:
-        reason = next(iter(scoring.failures.values()))
-        raise UserError(f"{reason} Make the bags with the encoder that made the run's.")
-    dataset.warnings += scoring.warnings
-    return dataset, results
-
-
-def _baselines(
-    dataset: ImageSet | BagSet, results: list[Result], seen: Seen
-) -> dict[str, np.ndarray]:
-    labels = _joined(seen, "labels")
-    if isinstance(dataset, BagSet):
-        return probe_baselines(seen, labels, dataset.means)
-    colour = [r.colour if r.tiled else c for r, c in zip(results, dataset.colour, strict=True)]
-    return baseline_predictions(_joined(seen, "colour"), labels, np.array(colour))
+        dataset = load_external(settings, size, record.classes, listing, list(scoring.failures))
+    return dataset, scoring
 
 
 def run_evaluation(
-    folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: Scale, out: Path
+    folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
-    run = open_run(folder, settings.aggregate)
-    seen = [read_arrays(member / SEEN) for member in run.folders]
-    dataset, results = (
-        _score_bags(run, settings, frame)
-        if run.record.data.bags
-        else _score(run, settings, frame, scale)
-    )
-    tiled = any(result.tiled for result in results)
-    logits, features, novelty = (
-        np.array([getattr(result, name) for result in results])
-        for name in ("logits", "features", "novelty")
-    )
-    warnings = _overlap_warnings(run, dataset, seen) + dataset.warnings
-    if np.mean(novelty > 1) > 0.2:
-        warnings.append(f"{np.mean(novelty > 1):.0%} of the files are unlike the training data.")
+    run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
+    listing = list_labelled(settings, frame)
+    group_as_in_run(listing, folder, run.record)
+    dataset, scoring = _scored(run, settings, listing, scale)
+    table, seen = dataset.table, [read_arrays(member / SEEN) for member in run.folders]
+    results = [scoring.results[path] for path in table["path"]]
+    marks, novelty = own_cases(folder, run.record, table)[0], scoring.column(table, "novelty")
+
+    warnings = _overlap_warnings(run, dataset, seen, marks) + dataset.warnings + scoring.warnings
+    if (summed := np.array([result.calls is not None for result in results])).any():
+        warnings.append(
+            f"{summed.sum():,} of the {len(table):,} images are larger than the training images, "
+            "and were scored tile by tile. The threshold and conformal sets for images were "
+            "fitted on single tiles, and may not hold for them."
+        )
+        if settings.aggregate == "top":
+            # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
+            table["group"] = table["group"].where(table["group"] != "", table["path"])
+    if unfamiliar := np.sum(novelty > 1):
+        warnings.append(
+            f"{unfamiliar:,} of the {len(table):,} files are unlike the training data; see the "
+            "column unfamiliar."
+        )
     for warning in warnings:
         warn(warning)
 
@@ -159,22 +111,25 @@ def run_evaluation(
             "kind": "evaluation",
             "status": "running",
             "settings": settings,
-            "data": data_record(dataset, dataset.table),
+            "data": run.record.data.model_copy(update=set_record(dataset, table)),
             "calibration": run.calibration,
             "warnings": warnings,
         }
     )
-    record.data.tissue_rule = run.record.data.tissue_rule
     write_record(out, record)
-    write_split(out, dataset, dataset.table)
-    baselines = _baselines(dataset, results, seen)
-    predictions = Predictions.of(record.target, dataset.table, logits, run.calibration, baselines)
-    write_results(out, record, predictions, features)
-    if tiled and (out / GROUPS).exists():
-        groups = with_tile_counts(read_table(out / GROUPS), results, record.classes)
-        write_table(out / GROUPS, groups)
+    write_split(out, dataset, table)
+    write_scored_by(out, folder, scale)
+    marked = table.assign(novelty=novelty.round(3), unfamiliar=novelty > 1)
+    part = scoring.predictions(marked.assign(**{OWN: marks}) if any(marks) else marked)
+    colour = None
     if isinstance(dataset, ImageSet):
-        explained = run.explains and not tiled
-        attention = np.array([result.attention for result in results]) if explained else None
-        save_mistakes(out, dataset, np.arange(len(results)), predictions, attention)
+        # Like with like: a run on tiles knows the colours of tiles, and others those of pictures.
+        colour = np.where(summed[:, None], scoring.column(table, "colour"), dataset.colour)
+    part.baselines = baselines_of(seen, scoring.column(table, "vector"), colour)
+    write_results(out, record, part, scoring.column(table, "features"))
+    if (out / GROUPS).exists():
+        write_table(out / GROUPS, with_tile_counts(read_table(out / GROUPS), part, results))
+    if isinstance(dataset, ImageSet):
+        explains = run.explains and all(result.is_tile for result in results)
+        save_mistakes(out, dataset, np.arange(len(table)), part, run.grad_cam if explains else None)
     finish(out, record)

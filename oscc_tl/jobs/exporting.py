@@ -13,23 +13,24 @@ from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
+from oscc_tl.runs.record import BagsRecord
 from oscc_tl.storage.files import write_text, writing
 from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
 TOLERANCE = 1e-3
 
 
-def _check_tiles(folder: Path) -> np.ndarray:
+def _check_tiles(run: TrainedRun) -> np.ndarray:
     """Training tiles, a blank, and mistakes, whose probabilities are the least saturated."""
-    tiles = read_arrays(folder / TRANSFORMS)["Resized"]
-    mistakes = read_arrays(folder / MISTAKES)["images"][-4:]
-    return np.concatenate([tiles, mistakes, np.full_like(tiles[:1], 255)])
+    tiles = [read_arrays(run.folders[0] / TRANSFORMS)["Resized"]]
+    if (run.folders[0] / MISTAKES).exists():
+        tiles.append(read_arrays(run.folders[0] / MISTAKES)["images"][-4:])
+    return np.concatenate([*tiles, np.full_like(tiles[0][:1], 255)])
 
 
-def _check_bags(folder: Path) -> np.ndarray:
+def _check_bags(run: TrainedRun, width: int) -> np.ndarray:
     """Bags whose tiles are the training bags' pooled vectors."""
-    vectors = Familiar.load(folder).features
-    return vectors[np.arange(6 * 5).reshape(6, 5) % len(vectors)]
+    return np.resize(Familiar.load(run.folders[0]).features, (6, 5, width))
 
 
 def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
@@ -44,11 +45,15 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
             f"The model takes {4 * model.count_params() / 1e9:.1f} GB, and {format_name} is one "
             f"file of at most {kind.most_bytes / 1e9:.1f} GB. Use --format savedmodel or keras."
         )
-    on_bags = run.record.data.bags is not None
-    tiles = (_check_bags if on_bags else _check_tiles)(run.folders[0])
+    on_bags = run.exports_pooling
+    tiles = _check_bags(run, model.input.shape[-1]) if on_bags else _check_tiles(run)
+    if on_bags and (cut := run.record.data.cut):
+        # The card describes what the file takes: the vectors that `embed` makes with this run.
+        encoder = run.record.model.name
+        run.record.data.bags = BagsRecord(width=tiles.shape[-1], encoder=encoder, tiles=cut.tiles)
     # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
     batches = [tiles[:1, :3] if on_bags else tiles[:1], tiles[1:]]
-    expected = np.concatenate([run.score(batch).probabilities for batch in batches])
+    expected = np.concatenate([run.score(batch) for batch in batches])
     with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
         kind.write(model, out)
         runtime = kind.load(out)

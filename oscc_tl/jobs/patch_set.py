@@ -11,8 +11,8 @@ import pandas as pd
 
 from oscc_tl.data.labels import natural_order, renaming
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.scenes import given_scales, report_left_out, warn_of_mixed_scales
-from oscc_tl.images.cutting import Labelling, Source, cut, safe_name
+from oscc_tl.data.scenes import given_scales, report_left_out, sources_of, warn_of_mixed_scales
+from oscc_tl.images.cutting import Labelling, Marked, cut, safe_name
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.pairing import annotations_of, masks_of
 from oscc_tl.images.regions import Outlines
@@ -43,15 +43,15 @@ class PatchSet:
         self, listing: Listing, flags: RegionFlags, source_scale: float | None, skip_broken: bool
     ) -> None:
         self._listing, self._skip_broken = listing, skip_broken
-        self._skipped: set[Path] = set()
+        self._skipped: set[Marked] = set()
         paths = [Path(path) for path in listing.table["path"]]
         regions = annotations_of(paths, flags.annotations), masks_of(paths, flags.masks)
         keys = [safe_name(path.stem) for path in paths]
         uses = Counter(key.casefold() for key in keys)
         keys = [key if uses[key.casefold()] == 1 else f"{key}+{n}" for n, key in enumerate(keys, 1)]
-        scales = given_scales(listing, source_scale)
-        columns = paths, listing.table["label"], keys, *regions, scales
-        self._sources = [Source(*parts) for parts in zip(*columns, strict=True)]
+        sources = sources_of(listing.table, given_scales(listing.table, source_scale))
+        columns = sources, listing.table["label"], keys, *regions
+        self._sources = [Marked(*parts) for parts in zip(*columns, strict=True)]
 
         labels = set(listing.table["label"])
         drawn, painted = self._classes_in_regions(flags.binary_masks)
@@ -85,14 +85,14 @@ class PatchSet:
         return drawn, painted
 
     @contextmanager
-    def _skipping(self, source: Source) -> Iterator[None]:
+    def _skipping(self, source: Marked) -> Iterator[None]:
         try:
             yield
         except UserError as error:
             if not self._skip_broken:
                 raise UserError(f"{error} (--skip-broken passes over such images.)") from error
             warn(f"Skipped: {error}")
-            self._skipped.add(source.path)
+            self._skipped.add(source)
 
     def write(self, tiling: Tiling, folder: Path) -> None:
         """Each source's columns pass to its tiles."""
@@ -101,7 +101,7 @@ class PatchSet:
         dropped: Counter[str] = Counter()
         for index, given in self._listing.table.to_dict("index").items():
             source = self._sources[index]
-            if source.path in self._skipped:
+            if source in self._skipped:
                 continue
             with self._skipping(source):
                 tiles, lost = cut(source, tiling, self._labelling, folder / "tiles")

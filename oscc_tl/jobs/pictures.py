@@ -8,12 +8,11 @@ from keras import ops
 
 from oscc_tl.data.dataset import ImageSet
 from oscc_tl.engine.functions import compiled, to_numpy
-from oscc_tl.inference.overlays import attention_overlay
+from oscc_tl.inference.grad_cam import GradCam, overlay
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.settings import Settings
-from oscc_tl.training.preparation import evenly_spaced
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
 from oscc_tl.transforms.base import Tensor
 
@@ -24,7 +23,7 @@ MISTAKES_SHOWN = 12
 def save_transform_examples(
     folder: Path, settings: Settings, fixed: list[Any], dataset: ImageSet, train: np.ndarray
 ) -> None:
-    images = dataset.images(evenly_spaced(train, EXAMPLE_TILES))
+    images = dataset.some_tiles(train, EXAMPLE_TILES)
     draws = draw_augmentation(settings, len(images), np.random.default_rng(settings.seed))
     augmentation = Augmentation(settings)
     captions: list[str] = []
@@ -42,22 +41,14 @@ def save_transform_examples(
     write_arrays(folder / TRANSFORMS, dict(zip(captions, results, strict=True)))
 
 
-def worst_mistakes(part: Predictions) -> np.ndarray:
-    """The positions of the most confident ones."""
-    return part.target.mistakes(part)[:MISTAKES_SHOWN]
-
-
 def save_mistakes(
-    folder: Path,
-    dataset: ImageSet,
-    rows: np.ndarray,
-    part: Predictions,
-    attention: np.ndarray | None,
+    folder: Path, dataset: ImageSet, rows: np.ndarray, part: Predictions, grad_cam: GradCam | None
 ) -> None:
-    """The most confident mistakes among `rows`, which `part` and `attention` follow."""
-    worst = worst_mistakes(part)
+    """The most confident mistakes among `rows`, which `part` follows."""
+    worst = part.target.mistakes(part)[:MISTAKES_SHOWN]
     images = dataset.images(rows[worst])
     arrays = {"paths": dataset.table["path"].to_numpy(str)[rows[worst]], "images": images}
-    if attention is not None and len(worst):
-        arrays["overlays"] = np.array(list(map(attention_overlay, images, attention[worst])))
+    if grad_cam and len(worst):
+        maps = grad_cam(images, part.logits[worst])
+        arrays["overlays"] = np.array(list(map(overlay, images, maps)))
     write_arrays(folder / MISTAKES, arrays)

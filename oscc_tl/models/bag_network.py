@@ -1,7 +1,7 @@
-"""The settings and the network of a run on bags."""
+"""The settings and the network that pool a bag's vectors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 from oscc_tl.models import attention
@@ -17,7 +17,7 @@ from oscc_tl.terminal.errors import UserError
 # A bag has no pixels left for these to act on.
 _FOR_IMAGES = (
     *("model", "weights", "freeze_depth", "head", "pooling", "image_size", "stain", "median"),
-    *("zoom", "stain_jitter", "test_views"),
+    *("zoom", "stain_jitter", "test_views", "min_tissue", "min_sharpness"),
 )
 _USUAL = {
     "aggregate": "attention",
@@ -25,7 +25,6 @@ _USUAL = {
     "learning_rate": 2e-3,
     # A few dozen validation bags give most epochs the same accuracy.
     "best_by": "loss",
-    "precision": "float32",
 }
 # Attention needs a few hundred steps to find a small lesion, so a small set gets more epochs.
 BAGS_TO_SEE, FEWEST_EPOCHS, MOST_EPOCHS = 5000, 10, 40
@@ -39,16 +38,23 @@ def complete_bag_settings(settings: Settings, bags: int) -> Settings:
                 "Leave it out, or its recipe. The network is chosen in oscc-tl embed."
             )
     given = settings.model_fields_set
+    fixed = {"model": FOR_BAGS, "freeze": 0.0, "views": "none"}
+    if "precision" not in given:
+        fixed["precision"] = "float32"
+    settings = with_attention(settings.model_copy(update=fixed), given, bags)
+    return settings if settings.epochs else probe_alone(settings)
+
+
+def with_attention(settings: Settings, given: Set[str], bags: int) -> Settings:
+    """The usual training of attention, in all that was not `given`."""
     plain_mean = "aggregate" in given and settings.aggregate != "attention"
     epochs = min(max(BAGS_TO_SEE // bags, FEWEST_EPOCHS), MOST_EPOCHS)
     usual = _USUAL | {"epochs": 0 if plain_mean and settings.loss == "hard" else epochs}
     changes = {name: value for name, value in usual.items() if name not in given}
-    fixed = {"model": FOR_BAGS, "freeze": 0.0, "views": "none", "feed": "stream"}
-    settings = settings.model_copy(update=changes | fixed)
+    settings = settings.model_copy(update=changes | {"feed": "stream"})
     if settings.epochs:
         return checked_for_epochs(settings)
-    aggregate = "mean" if settings.aggregate == "attention" else settings.aggregate
-    return probe_alone(settings).model_copy(update={"aggregate": aggregate})
+    return settings if plain_mean else settings.model_copy(update={"aggregate": "mean"})
 
 
 def build_bag_network(

@@ -121,11 +121,16 @@ def assemble_for_bags(network: Network, output: Answers | None = None) -> keras.
 
 
 def mean_of_heads(
-    frozen: keras.Model, heads: list[keras.Model], lasts: list[Answers], test_views: int
+    network: Network,
+    fixed: list[layers.Layer],
+    heads: list[keras.Model],
+    lasts: list[Answers],
+    test_views: int,
 ) -> keras.Model:
-    """The mean probabilities of several heads, with one pass of the frozen part."""
-    images = keras.Input(frozen.input.shape[1:], dtype="uint8", name="image")
-    *before, backbone = frozen.layers[1:]
+    """The mean answers of several heads, with one pass of the frozen part."""
+    size, backbone = network.record.image_size, network.backbone
+    images = keras.Input((size, size, 3), dtype="uint8", name="image")
+    before = [*fixed, Scaling(network.record.scaling, name="scaling")]
     views = test_views == 8
     outputs = through([*before, *[EightViews()] * views, backbone], images)
     each = []
@@ -133,4 +138,4 @@ def mean_of_heads(
         head.name, last.name = f"head_{fold}", f"answers_{fold}"
         steps = [head, *[MeanOfViews()] * views, last]
         each.append(through(steps, outputs))
-    return keras.Model(images, layers.Average()(each) if len(each) > 1 else each[0])
+    return keras.Model(images, layers.Average()(each))

@@ -40,9 +40,6 @@ def training_defaults(settings: Settings, row: Backbone, pretrained: bool) -> Se
     changes = {name: value for name, value in usual.items() if name not in given}
     if settings.freeze is None and settings.freeze_depth is None:
         changes["freeze"] = 0.5 if pretrained else 0.0
-    if settings.folds and changes.get("epochs", settings.epochs) == 0:
-        # A probe is tuned and calibrated inside its training split, so it can learn from more.
-        changes |= {} if "val_fraction" in given else {"val_fraction": 0.0}
     settings = settings.model_copy(update=changes)
     return checked_for_epochs(settings) if settings.epochs else probe_alone(settings)
 

@@ -108,7 +108,9 @@ def _choose(settings: Settings, own: keras.Model | None) -> Backbone:
     elif settings.model == "custom":
         raise UserError("The model custom is for Python: oscc_tl.train(..., backbone=your_model).")
     elif settings.model == FOR_BAGS:
-        raise UserError("The model attention trains on bags. Make them with oscc-tl embed.")
+        raise UserError(
+            "The model attention is for bags. For pictures, pass --aggregate attention."
+        )
     else:
         row = BACKBONES.get(settings.model) or unlisted_row(settings.model)
     return row_for_weights(row, settings)

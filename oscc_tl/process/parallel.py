@@ -34,8 +34,8 @@ def map_in_threads(
             while starts or waiting:
                 while starts and len(waiting) < 2 * workers:
                     waiting.append(pool.submit(work, starts.popleft()))
-                results = waiting.popleft().result()
-                advance(len(results))
-                yield from results
+                for result in waiting.popleft().result():
+                    yield result
+                    advance(1)
     finally:
         pool.shutdown(cancel_futures=True)

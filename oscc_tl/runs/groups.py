@@ -10,16 +10,6 @@ from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.tables import write_table
 from oscc_tl.targets.calibration import Calibration
-from oscc_tl.terminal.errors import UserError
-
-
-def check_aggregate(aggregate: str, bags: bool) -> None:
-    if aggregate == "attention" and not bags:
-        raise UserError(
-            "--aggregate attention learns from bags of features, and this data holds images. "
-            "Make the bags with `oscc-tl embed`, then train on the manifest.csv that it writes. "
-            "For images, use --aggregate mean or top."
-        )
 
 
 def _group_numbers(rows: pd.DataFrame) -> np.ndarray:

@@ -29,7 +29,7 @@ def main_split(splits: Container[str]) -> str:
 
 def row_kind(record: RunRecord) -> str:
     """What a row of predictions.csv is."""
-    return "bag" if record.data.bags else "image"
+    return record.data.cut.noun if record.data.cut else "bag" if record.data.bags else "image"
 
 
 def read_metrics(folder: Path) -> Metrics:

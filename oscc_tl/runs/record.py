@@ -134,8 +134,8 @@ class RunRecord(BaseModel):
     # Anything that undermines the result, a sentence or two each. The report opens with them.
     warnings: list[str] = []
     versions: dict[str, str]
-    # Whether the run's own cases are scored by the fold that held them out.
-    holds_out_own: bool = True
+    # Whether new files are grouped as the run's were, and its own get their held-out answers.
+    remembers_cohort: bool = True
 
     @property
     def target(self) -> "Target":

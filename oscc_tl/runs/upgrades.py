@@ -54,7 +54,7 @@ def _classes_from_2(content: Content) -> Content:
 def _from_2(content: Content) -> Content:
     content = _classes_from_2(content)
     as_it_was: Content = {"stratify": "images", "treat_as": "tiles"}
-    return content | {"settings": as_it_was | content["settings"], "holds_out_own": False}
+    return content | {"settings": as_it_was | content["settings"], "remembers_cohort": False}
 
 
 _STEPS = (_from_1, _from_2)

@@ -76,8 +76,16 @@ class Settings(BaseModel):
     stratify: Stratify = Field("patients", description="what a new split shares out evenly")
     ignore_groups: bool = Field(False, description="split at random, as the papers do")
     allow_leaks: bool = Field(False, description="accept a given split that leaks")
-    folds: int | None = Field(None, ge=2, le=100, description="cross-validate with N folds")
-    final_fit: bool = Field(False, description="after the folds, train one model on all the data")
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=100,
+        description="cross-validate with N folds; 5 for a frozen network, unless a split is given",
+    )
+    final_fit: bool = Field(
+        False,
+        description="after the folds, fit one model on all the data, as a frozen network does",
+    )
 
     # Model
     model: str = Field("dinov2", description=MODEL_HELP)
@@ -203,13 +211,15 @@ class Settings(BaseModel):
                 f"{self.first_eligible_epoch}, but --epochs is {self.epochs}. "
                 "Raise --epochs or lower --cpls-warmup"
             )
-        if self.final_fit and not self.folds:
-            raise ValueError("--final-fit follows a cross-validation. Add --folds")
         if self.prevalence and not self.risks:
             raise ValueError("--prevalence sets the risks. Leave out --no-risks")
         if self.batch_size % self.devices:
             raise ValueError("--batch-size must be a multiple of --devices")
         return self
+
+    @property
+    def cache_gb(self) -> float:
+        return self.feature_cache_gb * self.feature_cache
 
     @property
     def trains_pooling(self) -> bool:

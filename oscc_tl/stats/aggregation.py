@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import expit, log_softmax, logit
 
 from oscc_tl.stats.calibration import fit_temperature
 
@@ -38,6 +38,21 @@ def top_means(probabilities: np.ndarray, units: np.ndarray, healthy: int | None)
     best = [(p, _highest(p, units)) for p in probabilities.T]
     means = np.hstack([group_means(p[rows, None], units[rows]) for p, rows in best])
     return means / means.sum(axis=1, keepdims=True)
+
+
+def allowance(healthy: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """How much more ill the top share of so many healthy images looks than one, in log-odds.
+
+    `healthy` has evenly spaced quantiles of their probabilities of disease.
+    """
+    odds = logit(np.clip(healthy, 1e-7, 1 - 1e-7))
+
+    def expected(size: int) -> float:
+        ranks = 1 - np.arange(1, np.ceil(round(size * TOP_SHARE, 9)) + 1) / (size + 1)
+        return logit(expit(np.interp(ranks, np.linspace(0, 1, len(odds)), odds)).mean())
+
+    each, which = np.unique(sizes, return_inverse=True)
+    return np.array([expected(size) - expected(1) for size in each])[which]
 
 
 def fit_offset(logits: np.ndarray, labels: np.ndarray, healthy: int) -> float:

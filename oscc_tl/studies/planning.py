@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,10 @@ class Shared:
     def frame(self) -> pd.DataFrame | None:
         data = self.settings.get("data")
         return data if isinstance(data, pd.DataFrame) else None
+
+    @cached_property
+    def files(self) -> pd.DataFrame:
+        return list_labelled(self.resolved()[1], self.frame).table
 
     def resolved(
         self, changes: Mapping[str, Any] | None = None, begun: RunRecord | None = None
@@ -105,7 +110,9 @@ def plan_runs(study: Study, shared: Shared, seeds: Sequence[int], out: Path) -> 
 def _checked(arm: Arm, seed: int, shared: Shared, like: RunRecord | None) -> tuple[str, Settings]:
     recipe, asked = shared.resolved(arm.settings | {"seed": seed}, like)
     # A page for each run would take longer than a probe does.
-    usual = {} if "report" in asked.model_fields_set else {"report": False}
+    usual: dict[str, Any] = {} if "report" in asked.model_fields_set else {"report": False}
+    # Arms are paired on one split, whether or not they fine-tune, and none needs a model to ship.
+    usual |= asked.model_dump(include={"test_fraction", "final_fit"})
     asked = asked.model_copy(update=usual | {"backend": backend_name(asked.backend)})
     if arm.fine_tunes and "epochs" in asked.model_fields_set and not asked.epochs:
         raise UserError(
@@ -113,9 +120,9 @@ def _checked(arm: Arm, seed: int, shared: Shared, like: RunRecord | None) -> tup
             "Give --epochs 1 or more."
         )
     start_backend(asked.backend)
-    from oscc_tl.jobs.training.making import completed
+    from oscc_tl.jobs.training.completing import completed
 
-    return recipe, completed(asked, None, shared.frame)
+    return recipe, completed(asked, shared.files, None)
 
 
 def _ungrouped(

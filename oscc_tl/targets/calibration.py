@@ -25,6 +25,8 @@ class Calibration(BaseModel):
     threshold: float | None = None
     # The conformal score that the wanted share of rows stay within. None with too few.
     conformal_quantile: float | None = None
+    # Quantiles of how ill the healthy rows looked, from which `top` allows for a group's size.
+    healthy: list[float] | None = None
     # Whatever else a kind fits, as JSON.
     more: dict[str, Any] = {}
     # The same again for the pooled rows of a patient, or other group.

@@ -74,7 +74,7 @@ def _add(parser: _Parser, flag: Flag, positional: bool = False, negatable: bool 
         explanation += f" (default: {default})"
     parsing = _parsing_of(kind)
     parsing["help"] = explanation.replace("%", "%%")
-    if negatable and kind is bool:
+    if kind is bool and (negatable or default is True):
         parsing["action"] = argparse.BooleanOptionalAction
     if positional:
         parsing["metavar"] = name.upper()

@@ -23,6 +23,7 @@ IdColumn = Annotated[str | None, "the sheet's column of patients"]
 Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
 
 Prevalence = Annotated[float | None, "give risks for a clinic where this share has the disease"]
+Edges = Annotated[bool, "a last row and column of tiles step back to cover the edges"]
 ImageScale = Annotated[float | None, "these images' scale; beats a slide's own"]
 TrainingScale = Annotated[float | None, "the training images' scale"]
 TileSize = Annotated[int | None, "instead of scales: a training field's width in px"]

@@ -1,12 +1,11 @@
-"""What the fit reads in a run on bags: each bag from its file, as it is needed."""
+"""What the fit of attention reads: each bag from disk, as it is needed."""
 
 from typing import Any
 
 import numpy as np
 
-from oscc_tl.data.dataset import BagSet
+from oscc_tl.data.dataset import Bags, evenly_spaced
 from oscc_tl.models.attention import padded
-from oscc_tl.training.preparation import evenly_spaced
 
 MOST_TILES = 512
 
@@ -14,10 +13,10 @@ MOST_TILES = 512
 class PreparedBags:
     """Stands where `Prepared` does. A slot is a row and the seed of its draw of tiles."""
 
-    def __init__(self, dataset: BagSet) -> None:
+    def __init__(self, bags: Bags) -> None:
         self.tensors: list[Any] = []
-        self._dataset = dataset
-        self._longest = int(dataset.tile_counts.max())
+        self._bags = bags
+        self._longest = int(bags.counts.max())
 
     @property
     def stores(self) -> list["PreparedBags"]:
@@ -39,7 +38,7 @@ class PreparedBags:
 
         bags = []
         for row, seed in slots:
-            bag = self._dataset.bag(row)
+            bag = self._bags.read(row)
             tiles = np.arange(len(bag))
             order = np.random.default_rng(seed).permutation(tiles) if training else tiles
             bags.append(bag[evenly_spaced(order, wanted(len(bag)))])

@@ -27,10 +27,6 @@ from oscc_tl.transforms.scaling import Scaling
 REFERENCE_TILES = 512
 
 
-def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).round().astype(int)]
-
-
 def _block_size(settings: Settings) -> int:
     return current_hardware().inference_batch(settings.batch_size // settings.devices)
 
@@ -40,8 +36,8 @@ def fit_fixed_transforms(settings: Settings, dataset: ImageSet, train: np.ndarra
     steps = fixed_transforms(settings)
     for step in steps:
         if isinstance(step, StainNormalisation):
-            sample, size = evenly_spaced(train, REFERENCE_TILES), _block_size(settings)
-            step.fit(dataset.images(sample[i : i + size]) for i in range(0, len(sample), size))
+            sample, size = dataset.some_tiles(train, REFERENCE_TILES), _block_size(settings)
+            step.fit(sample[i : i + size] for i in range(0, len(sample), size))
     return steps
 
 

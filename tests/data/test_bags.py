@@ -51,12 +51,16 @@ def test_each_row_has_its_own_bag(bags):
     put(bags / "a" / "empty.h5", np.zeros((0, 6)))
     dataset = load(bags, None, skip_broken=True)
     assert dataset.attributes == {"encoder": "uni", "microns_per_pixel": 0.5, "feat_type": "tile"}
-    assert (dataset.width, dataset.microns_per_pixel, len(dataset.table)) == (6, 0.5, 12)
+    assert (dataset.bags.means.shape[1], dataset.microns_per_pixel, len(dataset.table)) == (
+        6,
+        0.5,
+        12,
+    )
     for row, path in enumerate(dataset.table["path"]):
         expected = vectors(int(path[-5:-3]))
-        np.testing.assert_array_equal(dataset.bag(row), expected)
-        np.testing.assert_allclose(dataset.means[row], expected.mean(0), atol=1e-6)
-        assert dataset.tile_counts[row] == len(expected)
+        np.testing.assert_array_equal(dataset.bags.read(row), expected)
+        np.testing.assert_allclose(dataset.bags.means[row], expected.mean(0), atol=1e-6)
+        assert dataset.bags.counts[row] == len(expected)
 
 
 @pytest.mark.parametrize(
@@ -94,6 +98,6 @@ def test_the_kind_is_told_from_names(bags):
 @pytest.mark.slow
 def test_the_lung_bags_by_site(real_data):
     dataset = load(real_data / "tcga-lung-bags", None, folds=5, split_by="site")
-    assert dataset.means.shape == (958, 192)
+    assert dataset.bags.means.shape == (958, 192)
     assert dataset.table.groupby("site")["fold"].nunique().max() == 1
     assert pd.crosstab(dataset.table["fold"], dataset.table["label"]).min(axis=None) > 70

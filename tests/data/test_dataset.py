@@ -29,7 +29,7 @@ def test_every_row_has_its_own_pixels_digest_and_colour(tmp_path):
         assert dataset.table["digest"][row] == hashlib.sha256(path.read_bytes()).hexdigest()[:16]
         colour = [*np.mean(original, (0, 1)), *np.std(original, (0, 1))]
         np.testing.assert_allclose(dataset.colour[row], colour, rtol=1e-5)
-    assert dataset.field_px == (32, 32)
+    assert dataset.tiling.field == (32, 32)
 
 
 def test_broken_files_are_named_and_skipping_is_counted(tmp_path):

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from oscc_tl.features.cache import VectorCache
-from oscc_tl.features.vectors import vectors_of
+from oscc_tl.features.store import VectorStore
+from oscc_tl.images.source import Case, Source
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (10, 4, 4, 3), np.uint8)
 
@@ -14,6 +14,9 @@ class TopRow:
     """An encoder that counts its work."""
 
     width, batch_size, seen = 12, 4, 0
+
+    def __init__(self, key="a"):
+        self.key = key
 
     def __call__(self, images):
         self.seen += len(images)
@@ -26,10 +29,14 @@ def entries(tmp_path, monkeypatch):
     return lambda: sorted(path for path in tmp_path.rglob("*") if path.is_file())
 
 
+def vectors_of(images, store):
+    cases = (Case(Source("", ""), None, 4, whole=image) for image in images)
+    return np.concatenate([tiles.vectors for _, tiles in store.each(cases)])
+
+
 def work(images=IMAGES, key="a", limit=10**6, views=1):
-    encoder = TopRow()
-    cache = VectorCache(key, 12, limit)
-    vectors, _ = vectors_of(images.__getitem__, len(images), encoder, views, cache)
+    encoder = TopRow(key)
+    vectors = vectors_of(images, VectorStore(encoder, limit / 1e9, views))
     if views == 1:
         np.testing.assert_array_equal(vectors, images[:, 0].reshape(-1, 12))
     return encoder.seen
@@ -37,13 +44,13 @@ def work(images=IMAGES, key="a", limit=10**6, views=1):
 
 def test_a_vector_is_computed_once_for_each_network_image_and_view():
     assert [work(IMAGES[:6]), work(IMAGES[::-1]), work(), work(key="b")] == [6, 4, 0, 10]
-    assert [work(views=8), work(views=8)] == [70, 0]
+    assert [work(views=8), work(views=8)] == [80, 0]
 
 
 def test_a_pass_says_when_the_cache_spared_more_than_a_stray_copy():
     def cut_short(images):
-        cache = VectorCache("a", 12, 10**6)
-        return vectors_of(images.__getitem__, len(images), TopRow(), 1, cache)[1].cut_short_by_cache
+        vectors_of(images, store := VectorStore(TopRow(), 1))
+        return store.cut_short_by_cache
 
     images = np.random.default_rng(1).integers(0, 256, (60, 4, 4, 3), np.uint8)
     with_a_copy = images[[*range(30), 0]]
@@ -64,8 +71,9 @@ def test_the_limit_drops_what_was_used_longest_ago(entries):
     for path in entries():
         os.utime(path, (1, 1))
     work(key="used")
-    work(key="new", limit=20 * 52)
-    assert sum(path.stat().st_size for path in entries()) <= 20 * 52
+    size = entries()[0].stat().st_size
+    work(key="new", limit=20.5 * size)
+    assert sum(path.stat().st_size for path in entries()) == 20 * size
     assert [work(key="used"), work(key="new"), work(key="old")] == [0, 0, 10]
 
 

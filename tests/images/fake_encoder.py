@@ -18,7 +18,7 @@ def quarters(images):
 
 
 class Quarters:
-    width, batch_size = 12, 5
+    width, batch_size, image_size = 12, 5, 32
 
     def __init__(self, model="quarters", **_):
         self.key, self.source, self.seen = f"key of {model}", {"model": str(model)}, 0
@@ -47,8 +47,10 @@ class Meeting(Quarters):
 
 if __name__ == "__main__":
     data, out, meeting = map(Path, sys.argv[1:])
-    flags = job.TilingFlags(32, None, None, None, None, False, None, None)
+    flags = job.TilingFlags(32, None, None, None, None, False, True, None, None)
     listing, encoder = list_scenes(data, None), Meeting(meeting)
     with adding(out, "embed", job.NAMES, shared=True) as output:
-        job.run_embedding(listing, given_scales(listing, None), encoder, flags, output, out)
+        job.run_embedding(
+            listing, given_scales(listing.table, None), encoder, 0, flags, output, out
+        )
     print(encoder.seen)

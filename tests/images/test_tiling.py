@@ -8,19 +8,20 @@ from oscc_tl import UserError, patches
 from oscc_tl.images.reading import read_image, resize
 from oscc_tl.images.slides import Photograph, open_scene
 from oscc_tl.images.tiler import Tiler
-from oscc_tl.images.tiling import covering, grid
+from oscc_tl.images.tiling import covering
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.runs.record import read_record
 from oscc_tl.storage.tables import read_table
 from tests.data.pictures import save, texture
 
 
-def test_the_grid_holds_whole_tiles():
-    corners = [box[:2] for box in grid((10, 7), 4, 3)]
+def test_a_stride_holds_whole_tiles_and_reaches_the_edges():
+    corners = [box[:2] for box in covering((11, 7), (4, 4), 3, edges=False)]
     assert corners == [(0, 0), (3, 0), (6, 0), (0, 3), (3, 3), (6, 3)]
-    assert grid((3, 10), 4, 4) == []
+    assert [box[0] for box in covering((11, 4), (4, 4), 3)] == [0, 3, 6, 7]
+    assert covering((3, 10), (4, 4)) == []
     with pytest.raises(UserError, match="5,000,000 positions"):
-        grid((100_000, 100_000), 16, 16)
+        covering((100_000, 100_000), (16, 16))
 
 
 def test_a_covering_leaves_no_pixel_out_and_never_overhangs():

@@ -37,7 +37,7 @@ def check_export(run, kind, out, size):
     )
     images = np.array([planted(np.random.default_rng(n), n, 9)[:size, :size] for n in range(3)])
     images[0] = (200, 100, 50)
-    expected = TrainedRun(run).score(images).probabilities
+    expected = TrainedRun(run).score(images)
     np.testing.assert_allclose(FORMATS[kind].load(out)(images), expected, atol=1e-3)
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl import UserError
+from oscc_tl.features.store import Tiles
 from oscc_tl.inference.trained_run import TrainedRun
 from tests.tiny import PATCH, SIZE, planted, probabilities_in, record_of, tissue, train_tiny
 
@@ -64,9 +65,9 @@ def test_folds_are_averaged_and_eight_views_ignore_orientation(tiny_folds):
         keras.saving.load_model(tiny_folds / f"fold-{k}" / "model.keras")(images) for k in (0, 1)
     ]
     plain = TrainedRun(tiny_folds).score(images)
-    np.testing.assert_allclose(plain.probabilities, np.mean(each, axis=0), atol=1e-5)
+    np.testing.assert_allclose(plain, np.mean(each, axis=0), atol=1e-5)
     averaged = TrainedRun(tiny_folds, eight_views=True).score(images)
-    assert np.ptp(averaged.logits, axis=0).max() < 1e-5 < np.ptp(plain.logits, axis=0).max()
+    assert np.ptp(averaged, axis=0).max() < 1e-5 < np.ptp(plain, axis=0).max()
 
 
 @pytest.mark.both_backends
@@ -76,10 +77,11 @@ def test_grad_cam_finds_the_planted_patch(tiny_set, tmp_path):
     train_tiny(tiny_set, run, epochs=12, freeze=0.0)
     corners = RANDOM.integers(0, SIZE - PATCH, (20, 2))
     images = np.array([planted(RANDOM, x, y) for x, y in corners])
-    scores = TrainedRun(run).score(images)
-    assert (scores.probabilities.argmax(axis=1) == 1).all()
+    trained = TrainedRun(run)
+    scores = trained.each_tile(Tiles.of_images(images, trained.encoder))
+    assert (scores.answers.argmax(axis=1) == 1).all()
     assert np.mean(scores.novelty > 1) < 0.35
-    for (x, y), attention in zip(corners, scores.attention, strict=True):
+    for (x, y), attention in zip(corners, trained.grad_cam(images, scores.logits), strict=True):
         row, column = 2 * np.array(np.unravel_index(attention.argmax(), attention.shape))
         assert x - 3 <= column <= x + PATCH + 2 and y - 3 <= row <= y + PATCH + 2
     Image.fromarray(images[0]).save(tmp_path / "a.png")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import keras
 import numpy as np
@@ -13,7 +14,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.images.tiling import covering
 from oscc_tl.jobs.predicting.scoring import areas_mm2
-from oscc_tl.report import run_report
+from oscc_tl.report import maps, run_report
 from tests.inference.test_predict import scene, write_slide
 from tests.tiny import SIZE, TINY, probabilities_in, record_of, tiny_backbone, train_tiny
 
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
     monkeypatch.setattr(run_report, "write_report", lambda *_, **__: None)
-    monkeypatch.setattr("oscc_tl.jobs.predicting.details.write_heatmap", lambda *_: None)
+    monkeypatch.setattr(maps, "write_heatmap", lambda *_: None)
 
 
 def test_manifests_frames_and_arrays_score_as_files_do(tiny_run, tmp_path):
@@ -51,6 +52,10 @@ def test_manifests_frames_and_arrays_score_as_files_do(tiny_run, tmp_path):
 
 @pytest.mark.parametrize("aggregate", [None, "top"])
 def test_both_commands_give_patients_the_same_verdict(tiny_folds, tiny_set, tmp_path, aggregate):
+    # Files of other bytes are not the run's own.
+    tiny_set = shutil.copytree(tiny_set, tmp_path / "new")
+    for path in tiny_set.rglob("*.png"):
+        Image.open(path).rotate(180).save(path)
     flags = {"group_pattern": r"^(\w+/patient\d+)", "aggregate": aggregate}
     images = oscc_tl.predict(tiny_folds, tiny_set, out=tmp_path / "p.csv", **flags)
     metrics = oscc_tl.evaluate(tiny_folds, data=tiny_set, out=tmp_path / "e", **flags)
@@ -103,7 +108,7 @@ def test_overlapping_tiles_cover_an_images_area_once():
         tile = generator.integers(8, 40, 2)
         size = tile + generator.integers(0, 200, 2)
         boxes = np.array(covering(tuple(size), tuple(tile)))
-        areas = areas_mm2(boxes, generator.integers(0, 3, len(boxes)), 3, 2.0)
+        areas = areas_mm2(boxes, 2.0)
         assert areas.sum() == pytest.approx(size.prod() * 0.002**2)
 
 

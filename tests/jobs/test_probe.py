@@ -9,8 +9,8 @@ from PIL import Image
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.features.encoder import Encoder
+from oscc_tl.inference.encoders import open_encoder
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.jobs.encoders import open_encoder
 from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
@@ -50,7 +50,11 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
     metrics = train_tiny(tiny_set, run, folds=2, median=True, val_fraction=0, **PROBE)
     assert sum(passes) == 75 and metrics["test"]["accuracy"] > 0.9
     saved = sorted(path.relative_to(run).as_posix() for path in run.rglob("*.keras"))
-    assert saved == ["fold-0/head.keras", "fold-1/head.keras", "frozen.keras"]
+    assert saved == [
+        *(f"{n}/head.keras" for n in ("final", "fold-0", "fold-1")),
+        "frozen.keras",
+        "model.keras",
+    ]
     assert pd.read_csv(run / "fold-0" / "history.csv").empty
     assert set(pd.read_csv(run / "fold-0" / "split.csv")["split"]) == {"train", "test"}
     fitted = record_of(run / "fold-0")
@@ -63,12 +67,11 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
 
     images = np.array([Image.open(path) for path in stored["path"][:8]])
     both = TrainedRun(run)
-    scores = both.score(images)
-    each = [TrainedRun(run / f"fold-{n}").score(images).probabilities for n in range(2)]
-    np.testing.assert_allclose(scores.probabilities, np.mean(each, axis=0), atol=1e-5)
-    exported = both.one_model().predict_on_batch(images)
-    np.testing.assert_allclose(exported, scores.probabilities, atol=1e-4)
-    np.testing.assert_allclose(open_encoder(run)(images), scores.features, atol=1e-5)
+    answers = both.score(images)
+    np.testing.assert_allclose(answers, TrainedRun(run / "final").score(images), atol=1e-5)
+    for model in (both.one_model(), keras.saving.load_model(run / "model.keras")):
+        np.testing.assert_allclose(model.predict_on_batch(images), answers, atol=1e-4)
+    np.testing.assert_allclose(open_encoder(run)(images), both.encoder(images)[:, :8], atol=1e-5)
 
     passes.clear()
     train_tiny(tiny_set, tmp_path / "again", seed=1, median=True, **PROBE)
@@ -136,9 +139,6 @@ def test_the_key_follows_all_that_changes_a_vector():
         (None, {}, {"model": "dinov2", "epochs": 0, "head_start": "probe"}),
         (None, {"model": "resnet18"}, {"epochs": 15, "head_start": "probe", "learning_rate": 1e-4}),
         (None, {"views": "paper"}, {"epochs": 15, "views": "paper"}),
-        (None, {"folds": 5}, {"val_fraction": 0}),
-        ("probe", {"folds": 5, "val_fraction": 0.1}, {"val_fraction": 0.1}),
-        (None, {"folds": 5, "epochs": 1}, {"val_fraction": 0.15}),
         (None, {"epochs": 3}, {"head_start": "probe", "freeze": 0.5, "learning_rate": 3e-5}),
         (None, {"loss": "cpls"}, {"head_start": "probe", "epochs": 15}),
         (None, {"head_start": "random"}, {"pooling": "last", "epochs": 15}),

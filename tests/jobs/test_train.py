@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from sklearn.metrics import accuracy_score, f1_score
 
 import oscc_tl
@@ -18,8 +20,6 @@ from tests.tiny import command, output_of, probabilities_in, record_of, start_py
 
 @pytest.mark.both_backends
 def test_the_command_is_quiet_and_its_model_loads_anywhere(tiny_set, tmp_path):
-    import keras
-
     run, backend = tmp_path / "my run", keras.backend.backend()
     flags = ["--model", write_model(tmp_path / "model", "vit-classifier"), "--image-size", 16]
     flags += ["--epochs", 1, "--stain", "reinhard", "--median", "--views", "none", "--dpi", 50]
@@ -107,13 +107,14 @@ def test_a_job_array_gives_the_same_result_and_the_final_fit(tiny_set, tiny_fold
     )
     assert set(pd.read_csv(tmp_path / "final" / "split.csv")["split"]) == {"train", "val"}
     final = pd.read_csv(tmp_path / "final" / "predictions.csv")
-    found = oscc_tl.predict(tmp_path, list(final["path"]), out=tmp_path / "found.csv")
+    images = np.array([Image.open(path) for path in final["path"]])
+    found = oscc_tl.predict(tmp_path, images, out=tmp_path / "found.csv")
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(final), atol=1e-5)
+    saved = keras.saving.load_model(tmp_path / "model.keras").predict_on_batch(images)
+    np.testing.assert_allclose(saved, probabilities_in(final), atol=1e-5)
 
 
 def test_evaluate_scores_all_and_warns_of_training_images(tiny_set, tiny_run, tiny_folds, tmp_path):
-    from PIL import Image
-
     split = pd.read_csv(tiny_run / "split.csv")
     test = split.query("split == 'test'")[["path", "label"]].assign(site="north")
     test.to_csv(tmp_path / "test.csv", index=False)
@@ -131,7 +132,7 @@ def test_evaluate_scores_all_and_warns_of_training_images(tiny_set, tiny_run, ti
     Image.open(trained["path"]).rotate(90).save(copy)
     oscc_tl.evaluate(tiny_run, data=tmp_path / "new", out=tmp_path / "b")
     assert "1 of these 1 images are, or are copies" in record_of(tmp_path / "b")["warnings"][0]
-    oscc_tl.evaluate(tiny_folds, data=tiny_set, out=tmp_path / "c", group_pattern=r"patient\d+")
+    oscc_tl.evaluate(tiny_folds, data=tmp_path / "new", out=tmp_path / "c")
     assert "groups of the same names" in record_of(tmp_path / "c")["warnings"][1]
     with pytest.raises(UserError, match="holds a trained run"):
         oscc_tl.evaluate(tiny_run, data=tiny_set, out=tiny_run, overwrite=True)

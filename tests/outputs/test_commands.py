@@ -8,8 +8,8 @@ import pytest
 
 import oscc_tl
 from oscc_tl import UserError
+from oscc_tl.inference import encoders
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.jobs import encoders
 from oscc_tl.jobs.training import run as training
 from oscc_tl.outputs import reserved
 from oscc_tl.outputs.place import Place
@@ -39,7 +39,7 @@ def cheaply(monkeypatch):
     monkeypatch.setattr(run_report, "_figures", lambda *_: [("confusion", "drawn")])
     monkeypatch.setattr(run_report, "render", lambda *_, **about: about["name"])
     monkeypatch.setattr(encoders, "open_encoder", lambda model, **_: Quarters(model))
-    monkeypatch.setattr("oscc_tl.jobs.predicting.opening.TrainedRun", cache(TrainedRun))
+    monkeypatch.setattr("oscc_tl.inference.trained_run.TrainedRun", cache(TrainedRun))
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 
-from oscc_tl.stats.aggregation import top_means
+from oscc_tl.stats.aggregation import allowance, top_means
 from oscc_tl.stats.binning import subgroup_names
 from oscc_tl.stats.decisions import cautious_threshold
 
@@ -43,3 +44,19 @@ def test_measurements_are_cut_and_categories_are_not():
     assert subgroups(["10", "2", "1"] * 9) == ["1", "2", "10"]
     assert subgroups(["100x", "40x", "400x"]) == ["40x", "100x", "400x"]
     assert len(subgroups([f"{number:03}" for number in range(12)])) == 12
+
+
+def test_false_alarms_of_top_do_not_grow_with_the_number_of_tiles():
+    random, sizes = np.random.default_rng(0), np.array([4, 16, 100, 1000])
+    healthy = np.quantile(expit(random.normal(-2, 2, 500)), np.linspace(0, 1, 41))
+
+    def called(size, lesion=0):
+        odds = random.normal(-2, 2, (300, size))
+        odds[:, :lesion] = 6
+        ill, units = expit(odds.ravel()), np.repeat(np.arange(300), size)
+        top = top_means(np.column_stack([1 - ill, ill]), units, 0)[:, 1]
+        return np.mean(logit(top) > allowance(healthy, np.array([size])))
+
+    alarms = list(map(called, sizes))
+    assert alarms == sorted(alarms, reverse=True) and alarms[0] < 0.16 and alarms[2] == 0
+    assert called(100, lesion=5) == 1

@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,14 +11,21 @@ import pandas as pd
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.scenes import LEFT_OUT, report_left_out, warn_of_mixed_scales
+from oscc_tl.data.scenes import (
+    LEFT_OUT,
+    report_left_out,
+    warn_of_mixed_scales,
+    were_cut,
+)
 from oscc_tl.data.tables.spreadsheet import read_spreadsheet
-from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling
+from oscc_tl.images.reading import is_slide, size_of
+from oscc_tl.images.source import Source
+from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
-from oscc_tl.jobs.embedding.bags import BAGS, BagWriter, encoder_attributes
-from oscc_tl.jobs.embedding.sources import survey
-from oscc_tl.jobs.embedding.tiles import TABLE, TileWriter
+from oscc_tl.jobs.embedding.tile_table import TABLE
+from oscc_tl.jobs.embedding.writer import BAGS, VectorWriter, encoder_attributes
 from oscc_tl.outputs import Output
+from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.runs.verdict import counted
 from oscc_tl.storage.files import write_json
@@ -30,8 +38,6 @@ if TYPE_CHECKING:
 
 MANIFEST, FAILED, RECIPE = "manifest.csv", "failed.csv", "embed.json"
 NAMES = (MANIFEST, FAILED, RECIPE, TABLE, BAGS, LEFT_OUT)
-# Ready-made tiles are seldom larger.
-_LARGEST_TILE_PX = 512
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class TilingFlags:
     min_tissue: float | None
     min_sharpness: float | None
     keep_ink: bool
+    edges: bool
     treat_as: Literal["tiles", "bags"] | None
     trained: DataRecord | None
 
@@ -60,49 +67,51 @@ class TilingFlags:
             self.keep_ink or rule.keep_ink,
             size,
         )
-        return Tiling(size, size if self.stride is None else self.stride, scale, rule)
+        of_run = bool(scale and not self.microns_per_pixel)
+        return Tiling.asked(size, self.stride, scale, rule, edges=self.edges, of_run=of_run)
 
-    def is_tile(self, size: tuple[int, int] | None, tile_px: int) -> bool:
-        if self.treat_as or size is None:
+    def is_tile(self, path: str, tile_px: int) -> bool:
+        if self.treat_as or is_slide(path):
             return self.treat_as == "tiles"
-        short, long = sorted(size)
-        if short < tile_px:
-            return True
+        short, long = sorted(size_of(Path(path)))
         if self.size:
-            return long < 2 * tile_px
+            return short < tile_px or long < 2 * tile_px
         if self.trained:
-            return short <= self.trained.largest_px[0] and long <= self.trained.largest_px[1]
-        return long <= max(_LARGEST_TILE_PX, 2 * tile_px - 1)
+            largest = self.trained.largest_px
+            return short < tile_px or (short <= largest[0] and long <= largest[1])
+        return is_tile_sized((short, long), tile_px)
 
 
 def run_embedding(
     listing: Listing,
     scales: list[float | None],
     encoder: "Encoder",
+    cache_gb: float,
     flags: TilingFlags,
     output: Output,
     out: Path,
 ) -> None:
     """`scales` has what was given for each source. `out` is the place as the user knows it."""
     folder, tiling = output.folder, flags.tiling(encoder.record.image_size)
-    recipe = encoder_attributes(encoder) | tiling.attributes() | {"width": encoder.width}
     with output.turn():
-        _hold_to(recipe, folder / RECIPE, out)
+        tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, out)
         (folder / LEFT_OUT).unlink(missing_ok=True)
         report_left_out(listing, folder)
-    # What `patches` cut is a tile, whatever its size.
-    cut = "side" in listing.table and "source" in listing.table and not flags.treat_as
-    sources = survey(listing, scales, lambda size: cut or flags.is_tile(size, tiling.size))
-    tiles = TileWriter(output, encoder)
-    bags = BagWriter(output, encoder, tiling, flags.microns_per_pixel is None)
-    bags.write([source for source in sources if not source.is_tile])
-    tiles.write([source for source in sources if source.is_tile])
+    sources = list(map(Source, listing.table["path"], listing.table[NAME], scales))
+    cut = were_cut(listing.table) and not flags.treat_as
 
-    rows, failures = tiles.rows | bags.rows, tiles.failures | bags.failures
+    def is_tile(source: Source) -> bool:
+        return cut or flags.is_tile(source.path, tiling.field[0])
+
+    small = dict(zip(sources, map_in_threads(is_tile, sources, "Listing"), strict=True))
+    writer = VectorWriter(output, encoder, cache_gb, tiling)
+    writer.write([s for s in sources if not small[s]], [s for s in sources if small[s]])
+
+    rows, failures = writer.rows, writer.failures
     with output.turn():
         _update_failures(folder / FAILED, listing, failures)
         manifest = _merged_manifest(folder, listing, rows)
-        tiles.gather([path for path in manifest["path"] if not is_bag(path)])
+        writer.table.gather([path for path in manifest["path"] if not is_bag(path)])
         if len(manifest):
             write_table(folder / MANIFEST, manifest)
             write_json(folder / RECIPE, recipe)
@@ -114,26 +123,36 @@ def run_embedding(
         raise UserError(f"No image could be embedded:\n  {named}")
     if failures:
         warn(f"{len(failures):,} of {len(sources):,} images failed; see {out / FAILED}:\n  {named}")
-    for writer, what, where in ((tiles, "tile", TABLE), (bags, "bag", BAGS)):
-        if total := len(writer.rows):
-            skipped = f" ({total - writer.made:,} skipped as finished)" * (writer.made < total)
-            say(f"{counted(total, what)}{skipped}, in vectors of {encoder.width:,}: {out / where}")
-    if tiles.rows and bags.rows:
+    done = Counter(BAGS if "source" in row else TABLE for row in rows.values())
+    for what, where in (("tile", TABLE), ("bag", BAGS)):
+        if total := done[where]:
+            skipped = total - writer.made[where]
+            note = f" ({skipped:,} skipped as finished)" * bool(skipped)
+            say(f"{counted(total, what)}{note}, in vectors of {encoder.width:,}: {out / where}")
+    if len(done) > 1:
         warn("Small images became tiles and large ones bags. For one kind, pass --treat-as.")
-    if bags.rows:
+    if done[BAGS]:
         warn_of_mixed_scales(manifest[manifest["path"].map(is_bag)])
 
 
-def _hold_to(recipe: dict[str, Any], file: Path, out: Path) -> None:
+def _held_to_recipe(
+    file: Path, encoder: "Encoder", tiling: Tiling, out: Path
+) -> tuple[Tiling, dict[str, Any]]:
     """Vectors of two encoders, or of two kinds of tile, must never lie side by side."""
+
+    def recipe_with(tiling: Tiling) -> dict[str, Any]:
+        return encoder_attributes(encoder) | tiling.attributes() | {"width": encoder.width}
+
     if not file.exists():
-        write_json(file, recipe)
-        return
+        write_json(file, recipe_with(tiling))
     cure = "Choose another --out, or pass --overwrite."
     try:
         earlier = dict(json.loads(file.read_bytes()))
     except (ValueError, TypeError) as error:
         raise UserError(f"{out / RECIPE} is damaged. {cure}") from error
+    # A folder is extended as it was begun.
+    tiling = replace(tiling, edges=bool(earlier.get("edges")))
+    recipe = recipe_with(tiling)
     # The same weights may lie in another folder on another machine.
     for name in [name for name in recipe if name != "encoder_source"]:
         if earlier.get(name) != recipe[name]:
@@ -141,14 +160,15 @@ def _hold_to(recipe: dict[str, Any], file: Path, out: Path) -> None:
             if name == "encoder_key":
                 change = "other weights, another input size or another version of Keras"
             raise UserError(f"The vectors in {out} were made with {change}. {cure}")
+    return tiling, recipe
 
 
-def _update_failures(file: Path, listing: Listing, failures: dict[Path, str]) -> None:
+def _update_failures(file: Path, listing: Listing, failures: dict[str, str]) -> None:
     """Those of jobs with other inputs stay."""
     earlier = dict(read_table(file)[["path", "reason"]].to_numpy()) if file.exists() else {}
     tried = set(listing.table["path"])
     failed = {path: reason for path, reason in earlier.items() if path not in tried}
-    failed |= {str(path): reason for path, reason in failures.items()}
+    failed |= failures
     if failed:
         write_table(file, pd.DataFrame(sorted(failed.items()), columns=["path", "reason"]))
     else:
@@ -156,7 +176,7 @@ def _update_failures(file: Path, listing: Listing, failures: dict[Path, str]) ->
 
 
 def _merged_manifest(
-    folder: Path, listing: Listing, rows: dict[Path, dict[str, str]]
+    folder: Path, listing: Listing, rows: dict[str, dict[str, str]]
 ) -> pd.DataFrame:
     """Rows of jobs with other inputs stay, and so does a cell that this one would leave blank."""
     earlier: dict[str, dict[str, str]] = {}
@@ -171,7 +191,7 @@ def _merged_manifest(
         and (not is_bag(path) or (folder / path).exists())
     }
     for given in listing.table.drop(columns=NAME).to_dict("records"):
-        if own := rows.get(Path(given["path"])):
+        if own := rows.get(given["path"]):
             cells, before = given | own, earlier.get(own["path"], {})
             merged[own["path"]] = before | {n: c or before.get(n, "") for n, c in cells.items()}
     return pd.DataFrame(list(merged.values()) or {"path": []}, dtype=str).fillna("")

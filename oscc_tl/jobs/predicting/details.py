@@ -1,42 +1,109 @@
-"""Each image's own files: its Grad-CAM or, for a large one, its maps and tiles."""
+"""Each case's own files: its Grad-CAM and, for a large one, its maps and tiles."""
 
+from collections import Counter
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.inference.overlays import attention_overlay
-from oscc_tl.inference.trained_run import Scores, TrainedRun
-from oscc_tl.jobs.predicting.scoring import Observer, Tiles
-from oscc_tl.jobs.predicting.sources import Source
+from oscc_tl.data.bags import read_bag
+from oscc_tl.inference.grad_cam import BATCH, overlay
+from oscc_tl.jobs.predicting.scoring import Scored
 from oscc_tl.jobs.predicting.verdicts import verdict_table
-from oscc_tl.report.maps import write_geojson, write_heatmap
+from oscc_tl.report import maps
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
 
+_OVERVIEW_SIDE = 2000
 
-class Details(Observer):
-    def __init__(self, run: TrainedRun, folder: Path, embeddings: bool, explain: bool) -> None:
-        self._run, self._folder, self._explain = run, folder, explain
-        self.wants_tile_features = embeddings
 
-    def batch(self, names: list[str], images: np.ndarray, scores: Scores) -> None:
-        if not self._explain:
+class Details:
+    def __init__(self, folder: Path, embeddings: bool, explain: bool) -> None:
+        self._folder, self._embeddings, self._explain = folder, embeddings, explain
+
+    def __call__(self, scored: Scored) -> None:
+        case, start = scored.case, str(self._folder / scored.source.name)
+        if case is None:
+            if self._explain:
+                _write_weights_of_bag(start, scored)
             return
-        for name, image, attention in zip(names, images, scores.attention, strict=True):
-            side_by_side = np.hstack([image, attention_overlay(image, attention)])
-            with atomic(self._folder / f"{name}.gradcam.png") as partial:
-                Image.fromarray(side_by_side).save(partial)
-
-    def tiles(self, source: Source, tiles: Tiles) -> None:
-        start = self._folder / source.name
-        places = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
-        verdicts = verdict_table(tiles.predictions, tiles.novelty)
-        write_table(Path(f"{start}.tiles.csv"), places.join(verdicts))
-        write_geojson(Path(f"{start}.geojson"), tiles.boxes, tiles.predictions)
-        heatmap, unfamiliar = Path(f"{start}.heatmap.png"), sum(tiles.novelty > 1)
-        write_heatmap(heatmap, tiles.overview, tiles.boxes, tiles.predictions, unfamiliar)
-        if tiles.features is not None:
+        if self._explain and scored.run.explains:
+            _write_grad_cams(start, scored)
+        if case.whole is not None:
+            return
+        if self._embeddings:
             with atomic(Path(f"{start}.embeddings.npy")) as partial:
-                np.save(partial, tiles.features)
+                np.save(partial, scored.run.each_tile(scored.tiles).features)
+        with case.source.open() as scene:
+            thumbnail, boxes = scene.thumbnail(_OVERVIEW_SIDE), scored.tiles.boxes
+            overview = maps.Overview(thumbnail, scene.size[0], scene.microns_per_pixel)
+            assert boxes is not None
+            if (weights := scored.weights) is None:
+                _write_answers(start, scored, boxes, overview)
+                return
+            title, microns = _title(scored), scene.microns_per_pixel
+            maps.write_attention_map(
+                Path(f"{start}.attention.png"), overview, boxes, weights, title
+            )
+            maps.write_attention_gallery(
+                Path(f"{start}.gallery.png"), scene.read, boxes, weights, microns
+            )
+            _write_weights(start, scored, boxes)
+
+
+def _write_places(path: str, scored: Scored, boxes: np.ndarray, more: pd.DataFrame) -> None:
+    places = pd.DataFrame(boxes, columns=["x", "y", "width", "height"])
+    write_table(Path(path), places.join(more).assign(path=scored.source.path))
+
+
+def _write_answers(start: str, scored: Scored, boxes: np.ndarray, overview: maps.Overview) -> None:
+    each, novelty = scored.predictions(), scored.scores.novelty
+    _write_places(f"{start}.tiles.csv", scored, boxes, verdict_table(each, novelty))
+    maps.write_geojson(Path(f"{start}.geojson"), boxes, each)
+    maps.write_heatmap(Path(f"{start}.heatmap.png"), overview, boxes, each, sum(novelty > 1))
+
+
+def _write_weights(start: str, scored: Scored, boxes: np.ndarray) -> None:
+    weights = scored.weights
+    assert weights is not None
+    _write_places(f"{start}.attention.csv", scored, boxes, pd.DataFrame({"attention": weights}))
+    maps.write_attention_geojson(Path(f"{start}.geojson"), boxes, weights)
+
+
+def _write_weights_of_bag(start: str, scored: Scored) -> None:
+    bag = read_bag(scored.source.path)
+    if bag.coords is not None and bag.unit == "px" and bag.tile_side:
+        sides = np.full_like(bag.coords, bag.tile_side)
+        _write_weights(start, scored, np.hstack([bag.coords, sides]))
+        return
+    table = pd.DataFrame({"tile": range(len(bag.features)), "attention": scored.weights})
+    if bag.coords is not None:
+        table[[f"x_{bag.unit}", f"y_{bag.unit}"]] = bag.coords
+    write_table(Path(f"{start}.attention.csv"), table)
+
+
+def _title(scored: Scored) -> str:
+    answer = scored.predictions().table().iloc[0]
+    title = f"{answer['predicted']}"
+    title += f", {answer['confidence']:.0%}" if "confidence" in answer else ""
+    if scored.run.attends:
+        return title
+    return f"{title}. This model averages its tiles; shown is each one's evidence"
+
+
+def _write_grad_cams(start: str, scored: Scored) -> None:
+    """In a run that pools, each tile's map is for the answer of its whole case."""
+    case = scored.case
+    assert case
+    logits = scored.scores.logits
+    logits = np.broadcast_to(logits, (len(scored.tiles.vectors), logits.shape[1]))
+    tiles = zip(case.tiles(Counter()), logits, strict=True)
+    while batch := list(islice(tiles, BATCH)):
+        images = np.array([pixels for (_, pixels), _ in batch])
+        cells = scored.run.grad_cam(images, np.array([row for _, row in batch]))
+        for (((x, y, *_), pixels), _), values in zip(batch, cells, strict=True):
+            place = f".x{x}_y{y}" * (case.whole is None)
+            with atomic(Path(f"{start}{place}.gradcam.png")) as partial:
+                Image.fromarray(np.hstack([pixels, overlay(pixels, values)])).save(partial)

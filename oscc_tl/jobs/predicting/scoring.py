@@ -1,23 +1,20 @@
-"""Scores small images whole, and large ones tile by tile at the run's scale."""
+"""Walks new cases down the one path: tiles, vectors, the run's answer."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 
-import cv2
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.bags import is_bag
-from oscc_tl.images.tiler import Tiler
-from oscc_tl.images.tiling import covering
-from oscc_tl.images.tissue import TissueRule
-from oscc_tl.inference.tiling import Scale
+from oscc_tl.data.bags import is_bag, read_bag
+from oscc_tl.features.store import Tiles, VectorStore, cases_of
+from oscc_tl.images.source import Case, Source
 from oscc_tl.inference.trained_run import Scores, TrainedRun
-from oscc_tl.jobs.predicting.sources import Source
-from oscc_tl.process.parallel import map_in_threads
-from oscc_tl.report.maps import Overview
-from oscc_tl.runs.predictions import Predictions
+from oscc_tl.jobs.predicting.own_cases import NO_FOLD
+from oscc_tl.runs.predictions import Predictions, join_predictions
+from oscc_tl.runs.tiling import ScaleFlags
+from oscc_tl.terminal.console import progress
 from oscc_tl.terminal.errors import UserError
 
 SCALE_ASSUMED = (
@@ -27,141 +24,175 @@ SCALE_ASSUMED = (
 
 
 @dataclass
-class Result:
-    """What the run says of one source."""
+class Scored:
+    """One case with all of its tiles, which are too many to keep for every case."""
 
+    run: TrainedRun
     source: Source
-    # Before the run's calibration.
-    logits: np.ndarray
-    probabilities: np.ndarray
-    novelty: float
-    # How many of its tiles were called each class.
-    calls: np.ndarray
-    features: np.ndarray | None = None
-    attention: np.ndarray | None = None
-    # Whether it is a summary of tiles, on which nothing was calibrated.
-    tiled: bool = False
-    # Each class's, where the scale is known.
-    areas_mm2: np.ndarray | None = None
-    # Of its tiles: each channel's mean, then each channel's SD.
-    colour: np.ndarray | None = None
+    # None for a bag that came from a file.
+    case: Case | None
+    tiles: Tiles
+    # A row for each tile or, from a run that pools, one row and each tile's weight.
+    scores: Scores
+    weights: np.ndarray | None
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether its answer sums up those of its tiles, on which nothing was calibrated."""
+        return self.weights is None and self.case is not None and self.case.whole is None
+
+    def predictions(self) -> Predictions:
+        rows = pd.DataFrame(index=range(len(self.scores.logits)))
+        return Predictions.of(self.run.target, rows, self.scores.logits, self.run.calibration)
 
 
 @dataclass
-class Tiles:
-    """One large image's tiles. The arrays follow `boxes`."""
+class Result:
+    """What is kept of one case."""
 
-    overview: Overview
-    boxes: np.ndarray
-    predictions: Predictions
-    novelty: np.ndarray
-    features: np.ndarray | None
-
-
-class Observer:
-    """Is shown what is too large to keep for every source. This one ignores it."""
-
-    wants_tile_features = False
-
-    def batch(self, names: list[str], images: np.ndarray, scores: Scores) -> None:
-        """Images or tiles, just scored."""
-
-    def tiles(self, source: Source, tiles: Tiles) -> None:
-        """A large image, just finished."""
+    logits: np.ndarray
+    novelty: float
+    tiles: int
+    # Whether it is an image that was scored whole.
+    is_tile: bool
+    features: np.ndarray
+    # The means over its tiles.
+    vector: np.ndarray
+    colour: np.ndarray
+    # Only of a summary: each tile's call, and the area in mm² that it stands for.
+    calls: np.ndarray | None = None
+    areas: np.ndarray | None = None
 
 
-def areas_mm2(boxes: np.ndarray, called: np.ndarray, classes: int, microns: float) -> np.ndarray:
+def areas_mm2(boxes: np.ndarray, microns: float) -> np.ndarray:
     """The last row and column step back over their neighbours, and count only what they add."""
     corners, sides = boxes[:, :2], boxes[:, 2:]
     own = np.where(corners % sides, corners % sides, sides).prod(axis=1, dtype=np.float64)
-    return np.bincount(called, own, classes) * (microns / 1000) ** 2
+    return own * (microns / 1000) ** 2
 
 
-class ImageScoring:
-    def __init__(self, run: TrainedRun, scale: Scale, observer: Observer | None = None) -> None:
-        self._run, self._scale, self._observer = run, scale, observer or Observer()
-        self._large: dict[Source, tuple[int, int]] = {}
-        self.failures: dict[Source, str] = {}
+def result_of(scored: Scored) -> Result:
+    tiles, scores = scored.tiles, scored.scores
+    result = Result(
+        scores.logits[0],
+        float(np.median(scores.novelty)),
+        len(tiles.vectors),
+        scored.weights is None and not scored.is_summary,
+        scores.features.mean(axis=0),
+        tiles.vectors.mean(axis=0) if scored.weights is not None else np.zeros(0),
+        tiles.colour.mean(axis=0),
+    )
+    if not scored.is_summary:
+        return result
+    assert scored.case and scored.case.extent and tiles.boxes is not None
+    each, microns = scored.predictions(), scored.case.extent.microns_per_pixel
+    areas = areas_mm2(tiles.boxes, microns) if microns else None
+    return replace(result, logits=scored.run.target.summed_up(each), calls=each.calls, areas=areas)
+
+
+class Scoring:
+    def __init__(self, run: TrainedRun, scale: ScaleFlags, stops: bool = False) -> None:
+        """One that `stops` begins no long work once a file has failed."""
+        self._run, self._scale, self._stops = run, scale, stops
+        # By path.
+        self.results: dict[str, Result] = {}
+        self.failures: dict[str, str] = {}
         self.warnings: list[str] = []
+        self._answering: dict[str, TrainedRun] = {}
 
-    def results(self, sources: Sequence[Source]) -> Iterator[Result]:
+    def score(
+        self,
+        sources: Sequence[Source],
+        folds: np.ndarray,
+        observe: Callable[[Scored], None] = lambda scored: None,
+    ) -> None:
+        """`folds` has the fold that is to answer for each source, or NO_FOLD."""
+        for fold in np.unique(folds):
+            run = self._run if fold == NO_FOLD else self._run.through(int(fold))
+            for scored in self.each(run, list(compress(sources, folds == fold))):
+                observe(scored)
+                self.results[scored.source.path] = result_of(scored)
+                self._answering[scored.source.path] = run
+
+    def predictions(self, rows: pd.DataFrame) -> Predictions:
+        """For rows whose paths were scored, each under the calibration of what answered."""
+        runs = [self._answering[path] for path in rows["path"]]
+        numbers, logits = pd.factorize(np.array([id(run) for run in runs]))[0], self.column(rows)
+        parts = [
+            Predictions.of(
+                runs[own[0]].target, rows.iloc[own], logits[own], runs[own[0]].calibration
+            )
+            for own in (np.flatnonzero(numbers == n) for n in range(numbers.max() + 1))
+        ]
+        return join_predictions(parts).take(np.argsort(np.argsort(numbers, kind="stable")))
+
+    def column(self, rows: pd.DataFrame, name: str = "logits") -> np.ndarray:
+        return np.array([getattr(self.results[path], name) for path in rows["path"]])
+
+    def each(self, run: TrainedRun, sources: Sequence[Source]) -> Iterator[Scored]:
         """In no fixed order. A source that cannot be scored goes into `failures`."""
-        yield from self.whole_images(sources)
-        yield from self.large_images(sources)
+        bags = [source for source in sources if is_bag(source.path)]
+        pictures = [source for source in sources if not is_bag(source.path)]
+        for found in (self._read(bags), self._embedded(run, pictures)):
+            for source, case, tiles in found:
+                if run.record.data.pooled:
+                    yield Scored(run, source, case, tiles, *run.pooled(tiles))
+                else:
+                    yield Scored(run, source, case, tiles, run.each_tile(tiles), None)
 
-    def whole_images(self, sources: Sequence[Source]) -> Iterator[Result]:
-        """After these, every file that is unreadable or lacks a scale is in `failures`."""
-        read = map_in_threads(self._whole_image, sources, "Scoring")
-        one_call = np.eye(len(self._run.record.classes), dtype=int)
-        for batch, images, scores in self._run.score_stream(filter(None, read)):
-            self._observer.batch([source.name for source in batch], images, scores)
-            calls = self._run.target.calls(scores.probabilities, self._run.calibration)
-            for row, source in enumerate(batch):
-                yield Result(
-                    source,
-                    scores.logits[row],
-                    scores.probabilities[row],
-                    scores.novelty[row],
-                    one_call[calls[row]],
-                    scores.features[row],
-                    scores.attention[row],
-                )
+    def _warn(self, warning: str) -> None:
+        self.warnings += [warning] * (warning not in self.warnings)
 
-    def large_images(self, sources: Sequence[Source]) -> Iterator[Result]:
-        for source in [source for source in sources if source in self._large]:
-            try:
-                yield self._tile_by_tile(source, self._large[source])
-            except UserError as error:
-                self.failures[source] = str(error)
+    def _read(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Case | None, Tiles]]:
+        with progress("Scoring", len(sources)) as advance:
+            for source in sources:
+                try:
+                    yield source, None, self._tiles_in(source.path)
+                except UserError as error:
+                    self.failures[source.path] = str(error)
+                advance(1)
 
-    def _whole_image(self, source: Source) -> tuple[Source, np.ndarray] | None:
-        """The image at the model's size. A large or faulty one is set aside instead."""
+    def _tiles_in(self, path: str) -> Tiles:
+        if not (trained := self._run.record.data.bags):
+            raise UserError(f"{path} is a bag, and the run learned from images.")
+        bag = read_bag(path)
+        if (width := bag.features.shape[1]) != trained.width:
+            raise UserError(f"{path} has vectors {width} wide, and the run's are {trained.width}.")
+        for name in ("encoder", "weights_sha256", "microns_per_pixel", "patch_size"):
+            ours, theirs = trained.attributes.get(name), bag.attributes.get(name)
+            if None in (ours, theirs) or ours == theirs:
+                continue
+            if name in ("encoder", "weights_sha256"):
+                raise UserError(f"The {name} of {path} is {theirs}, and the run's is {ours}.")
+            self._warn(f"Some bags have the {name} {theirs}, and the run's have {ours}.")
+        return Tiles.without_pixels(bag.features)
+
+    def _embedded(
+        self, run: TrainedRun, sources: Sequence[Source]
+    ) -> Iterator[tuple[Source, Case | None, Tiles]]:
+        if not sources:
+            return
         try:
-            if is_bag(source.path):
-                raise UserError(f"{source.path} is a bag, and the run learned from images.")
-            with source.open() as scene:
-                tile = self._scale.tile_for(Path(source.path), scene)
-                if tile is None:
-                    return source, scene.read(0, 0, *scene.size, self._run.record.model.image_size)
-                if self._scale.is_assumed(scene):
-                    self.warnings[:] = [SCALE_ASSUMED]
-            self._large[source] = tile
+            encoder, tiling = run.encoder, self._scale.tiling(run.record.data)
         except UserError as error:
-            self.failures[source] = str(error)
-        return None
+            self.failures |= dict.fromkeys((source.path for source in sources), str(error))
+            return
 
-    def _tile_by_tile(self, source: Source, tile: tuple[int, int]) -> Result:
-        record, parts, features, feature_sum = self._run.record, [], [], np.zeros(1)
-        with source.open() as scene:
-            tiler = Tiler(scene, TissueRule.parse(record.data.tissue_rule), source.name)
-            overview = Overview(tiler.thumbnail, scene.size[0], scene.microns_per_pixel)
-            microns = scene.microns_per_pixel
-            cut = tiler.cut(covering(scene.size, tile), record.model.image_size)
-            for found, images, scores in self._run.score_stream(cut):
-                colour = [np.ravel(cv2.meanStdDev(image)) for image in images]
-                parts.append((found, scores.logits, scores.novelty, colour))
-                feature_sum = feature_sum + scores.features.sum(axis=0)
-                features += [scores.features] if self._observer.wants_tile_features else []
-                names = [f"{source.name}.x{x}_y{y}" for x, y, *_ in found]
-                self._observer.batch(names, images, scores)
-        if not parts:
-            raise tiler.why_empty(Path(source.path))
-        boxes, logits, novelty, colours = map(np.concatenate, zip(*parts, strict=True))
-        target, calibration = self._run.target, self._run.calibration
-        tiles = Predictions.of(target, pd.DataFrame(index=range(len(boxes))), logits, calibration)
-        each = np.concatenate(features) if features else None
-        self._observer.tiles(source, Tiles(overview, boxes, tiles, novelty, each))
+        def small_first() -> Iterator[Case]:
+            """A fault of a file or of its scale then shows before any slide is worked through."""
+            large = []
+            for case in cases_of(sources, tiling, encoder.image_size, self.failures):
+                if case.whole is None:
+                    large.append(case)
+                else:
+                    yield case
+            if any(self._scale.is_assumed(run.record.data, case) for case in large):
+                self._warn(SCALE_ASSUMED)
+            with progress("Scoring", len(large)) as advance:
+                for case in [] if self._stops and self.failures else large:
+                    yield case
+                    advance(1)
 
-        pooled = target.summed_up(tiles)
-        called, classes = tiles.calls, len(record.classes)
-        return Result(
-            source,
-            pooled,
-            target.answers(pooled[None], calibration)[0],
-            np.median(novelty),
-            np.bincount(called, minlength=classes),
-            (feature_sum / len(boxes)).astype(np.float32),
-            tiled=True,
-            areas_mm2=areas_mm2(boxes, called, classes, microns) if microns else None,
-            colour=colours.mean(axis=0),
-        )
+        store = VectorStore(encoder, run.record.settings.cache_gb, run.views)
+        for case, tiles in store.each(small_first(), self.failures):
+            yield case.source, case, tiles

@@ -1,9 +1,8 @@
 """What is to be scored: files, folders, manifests and arrays, as one list."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,38 +13,18 @@ from PIL import Image
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.labels import identity
 from oscc_tl.data.listing import NAME, Listing, absolute
-from oscc_tl.data.scenes import given_scales
+from oscc_tl.data.scenes import beside_run, given_scales, sources_of
 from oscc_tl.data.sources import list_data
-from oscc_tl.images.reading import find_images, is_slide
-from oscc_tl.images.samples import as_rgb
-from oscc_tl.images.slides import Photograph, Scene, open_scene
+from oscc_tl.images.reading import find_images
+from oscc_tl.images.source import Source
 from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
+from oscc_tl.runs.record import DataRecord
+from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.terminal.errors import UserError
 
 _MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _COLUMNS = ["path", NAME, "label", "group", "microns_per_pixel"]
-# A run's scale is the median of scales that may differ by this factor.
-_SAME_SCALE = 1.1
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """One file, or one array, which then has `pixels` and a path such as array-0."""
-
-    path: str
-    # Starts the names of its own output files.
-    name: str
-    label: str = ""
-    group: str = ""
-    microns_per_pixel: float | None = None
-    pixels: np.ndarray | None = None
-
-    def open(self) -> Scene:
-        if self.pixels is None:
-            return open_scene(self.path, self.microns_per_pixel)
-        image = Image.fromarray(self.pixels.astype(np.uint8, copy=False))
-        return Photograph(as_rgb(image), self.microns_per_pixel)
 
 
 def _pictures_in(given: np.ndarray | Image.Image) -> list[np.ndarray]:
@@ -133,31 +112,13 @@ def list_sources(
     return Listing(table.reset_index(drop=True), warnings=warnings), arrays, read
 
 
-def _usable_scale(path: str, stated: float | None, trained: float | None) -> float | None:
-    """A manifest's scale counts for a tile only where it differs from the run's."""
-    if stated is None or is_slide(path):
-        return stated
-    if trained is None or max(stated / trained, trained / stated) <= _SAME_SCALE:
-        return trained
-    return stated
-
-
-def sources_of(
+def sources_for_run(
     table: pd.DataFrame,
-    given_scale: float | None,
-    trained_scale: float | None,
+    scale: ScaleFlags,
+    trained: DataRecord,
     arrays: dict[str, np.ndarray] | None = None,
 ) -> list[Source]:
-    """Namesakes from different folders get a number."""
-    names = [Path(path).name for path in table["path"]]
-    uses = Counter(name.casefold() for name in names)
-    names = [
-        name if uses[name.casefold()] == 1 else f"{name}.{n}" for n, name in enumerate(names, 1)
-    ]
-    stated = zip(
-        table["path"], given_scales(Listing(table.assign(**{NAME: names})), None), strict=True
-    )
-    scales = [given_scale or _usable_scale(*pair, trained_scale) for pair in stated]
-    pixels = map((arrays or {}).get, table["path"])
-    columns = table["path"], names, table["label"], table["group"], scales, pixels
-    return [Source(*parts) for parts in zip(*columns, strict=True)]
+    stated = zip(table["path"], given_scales(table, None), strict=True)
+    ours = scale.trained_scale(trained)
+    scales = [scale.microns_per_pixel or beside_run(*pair, ours) for pair in stated]
+    return [replace(s, pixels=(arrays or {}).get(s.path)) for s in sources_of(table, scales)]

@@ -1,83 +1,78 @@
-"""The tables that `predict` writes: a row for each image, tile or group."""
+"""The tables that `predict` writes: a row for each case, tile or group."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.predicting.own_cases import OWN
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.runs.groups import group_table
 from oscc_tl.runs.predictions import Predictions
 
 
 def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
-    table, fit = part.table(), part.calibrations[0]
-    unfitted = ["conformal_set"] * (fit.conformal_quantile is None)
-    unfitted += ["call_at_threshold", "threshold"] * (fit.threshold is None)
+    table, fits = part.table(), part.calibrations
+    unfitted = ["conformal_set"] * all(fit.conformal_quantile is None for fit in fits)
+    unfitted += ["call_at_threshold", "threshold"] * all(fit.threshold is None for fit in fits)
     place = list(table).index("conformal_set")
     table.insert(place, "unfamiliar", novelty > 1)
     table.insert(place, "novelty", novelty.round(3))
     return table.drop(columns=unfitted, errors="ignore")
 
 
-def _predictions(run: TrainedRun, results: Sequence[Result]) -> Predictions:
-    rows = pd.DataFrame(
-        [(group_of(r), r.source.label) for r in results], columns=["group", "label"]
-    )
-    return Predictions.of(run.target, rows, np.array([r.logits for r in results]), run.calibration)
+def _by_class(part: Predictions, results: Sequence[Result], areas: bool) -> pd.DataFrame:
+    """The tiles, or their areas, that were called each class. A whole case counts as one tile."""
+    classes = part.target.classes
+    sums = np.full((len(results), len(classes)), np.nan)
+    for row, (result, call) in enumerate(zip(results, part.calls, strict=True)):
+        if not areas or result.areas is not None:
+            calls = [call] if result.calls is None else result.calls
+            sums[row] = np.bincount(calls, result.areas if areas else None, len(classes))
+    prefix = "area_mm2_" if areas else "share_"
+    return pd.DataFrame(sums, columns=[prefix + name for name in classes]).dropna(axis=1, how="all")
 
 
-def _areas(results: Sequence[Result], classes: list[str]) -> pd.DataFrame:
-    unknown = np.full(len(classes), np.nan)
-    areas = [unknown if result.areas_mm2 is None else result.areas_mm2 for result in results]
-    table = pd.DataFrame(areas, columns=[f"area_mm2_{name}" for name in classes])
-    return table.dropna(axis=1, how="all")
+def case_table(part: Predictions, results: Sequence[Result]) -> pd.DataFrame:
+    table = verdict_table(part, np.array([result.novelty for result in results]))
+    table.insert(0, "path", part.column("path"))
+    table["tiles"] = [result.tiles for result in results]
+    if (summed := np.array([result.calls is not None for result in results])).any():
+        # These were fitted on single tiles, and say nothing of a summary of many.
+        fitted = {"conformal_set": "", "call_at_threshold": "", "threshold": np.nan}
+        for column in fitted.keys() & set(table):
+            table.loc[summed, column] = fitted[column]
+        if summed.all():
+            table = table.drop(columns=list(fitted), errors="ignore")
+        table = table.join(_by_class(part, results, areas=True))
+    given = [name for name in ("group", "label", OWN) if (part.column(name) != "").any()]
+    further = [name for name in part.rows if name not in (*table, "group", "label", OWN, "split")]
+    return table.join(part.rows[given + further])
 
 
-def image_table(run: TrainedRun, results: Sequence[Result]) -> pd.DataFrame:
-    table = verdict_table(
-        _predictions(run, results), np.array([result.novelty for result in results])
-    )
-    table.insert(0, "path", [result.source.path for result in results])
-    table["tiles"] = [result.calls.sum() for result in results]
-    # These were fitted on single tiles, and say nothing of a summary of many.
-    tiled = np.array([result.tiled for result in results])
-    fitted = {"conformal_set": "", "call_at_threshold": "", "threshold": np.nan}
-    for column in fitted.keys() & set(table):
-        table.loc[tiled, column] = fitted[column]
-    if tiled.all():
-        table = table.drop(columns=list(fitted), errors="ignore")
-    first = [name for name in table if name not in ("call_at_threshold", "threshold")]
-    table = table[first + [name for name in table if name not in first]]
-    if any(groups := [result.source.group for result in results]):
-        table["group"] = groups
-    return table.join(_areas(results, run.record.classes))
-
-
-def group_of(result: Result) -> str:
+def _groups_of(part: Predictions) -> pd.Series:
     """A file without a group stands for itself."""
-    return result.source.group or result.source.path
+    return part.rows["group"].where(part.rows["group"] != "", part.rows["path"])
 
 
 def with_tile_counts(
-    groups: pd.DataFrame, results: Sequence[Result], classes: list[str]
+    groups: pd.DataFrame, part: Predictions, results: Sequence[Result]
 ) -> pd.DataFrame:
     """A table of groups, in which shares count the tiles of large images, and areas are added."""
-    if not any(result.tiled for result in results):
+    if all(result.calls is None for result in results):
         return groups
-    names = np.array([group_of(result) for result in results])
-    calls = pd.DataFrame([result.calls for result in results]).groupby(names).sum()
+    calls = _by_class(part, results, areas=False).groupby(_groups_of(part)).sum()
     counts = calls.loc[groups["group"]].to_numpy()
-    groups = groups.assign(tiles=counts.sum(axis=1))
-    groups[[f"share_{name}" for name in classes]] = counts / counts.sum(axis=1, keepdims=True)
-    areas = _areas(results, classes).groupby(names).sum(min_count=1)
+    groups = groups.assign(tiles=counts.sum(axis=1).astype(int))
+    groups[list(calls)] = counts / counts.sum(axis=1, keepdims=True)
+    areas = _by_class(part, results, areas=True).groupby(_groups_of(part)).sum(min_count=1)
     return groups.join(areas, on="group")
 
 
-def verdicts_of_groups(run: TrainedRun, results: Sequence[Result]) -> pd.DataFrame | None:
-    """None for tiles without groups: each is its own verdict."""
-    if not (run.record.data.bags or any(r.source.group or r.tiled for r in results)):
+def verdicts_of_groups(part: Predictions, results: Sequence[Result]) -> pd.DataFrame | None:
+    """None for single tiles without groups: each is its own verdict."""
+    if (part.column("group") == "").all() and all(result.is_tile for result in results):
         return None
-    table = group_table(_predictions(run, results))
-    return with_tile_counts(table, results, run.record.classes)
+    table = group_table(replace(part, rows=part.rows.assign(group=_groups_of(part))))
+    return with_tile_counts(table, part, results)

@@ -50,18 +50,19 @@ def estimated_seconds(
 ) -> tuple[float, float]:
     """For a probe's features, where none are kept yet, and for the whole run."""
     frozen, rest = operations(network)
+    epochs = settings.epochs * settings.fine_tunes
     models = (settings.folds or 1) + settings.final_fit
     # Each fold fits its own stain reference, and so has its own vectors.
     passes = settings.test_views * (1 if settings.stain == "none" else models)
     probe = images * passes * (frozen + rest)
     views = train * views_per_epoch(settings.views)
-    fitting = settings.epochs * (3 * views + val) * rest
+    fitting = epochs * (3 * views + val) * rest
     if plan.trunk_cache:
         fitting += (train * len(VIEWS[settings.views]) + val) * frozen
     else:
-        fitting += settings.epochs * (views + val) * frozen
+        fitting += epochs * (views + val) * frozen
     fitting /= 1 if plan.precision == "float32" else 2
-    scoring = (images - train) * settings.test_views * (frozen + rest) if settings.epochs else 0
+    scoring = (images - train) * settings.test_views * (frozen + rest) if epochs else 0
     whole = probe * (settings.head_start == "probe") + models * (fitting + scoring)
     rate = _operations_per_second()
     return probe / rate, whole / rate
@@ -75,7 +76,7 @@ def in_words(seconds: float) -> str:
 
 def time_line(settings: Settings, probe_seconds: float, seconds: float) -> str:
     line = in_words(seconds) + ", plus start-up and report"
-    if not settings.epochs:
+    if not settings.fine_tunes:
         return line + ("; less where features are kept" if settings.feature_cache else "")
     if seconds > LONG_SECONDS and settings.weights != "none" and not current_hardware().accelerated:
         return f"{line}. --recipe probe would take {in_words(probe_seconds)}"

@@ -6,20 +6,22 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from oscc_tl.data.dataset import ImageSet, evenly_spaced
 from oscc_tl.features.probe import Probe
+from oscc_tl.inference.grad_cam import GradCam, has_map
 from oscc_tl.inference.novelty import REFERENCE_IMAGES, Familiar
-from oscc_tl.jobs.training.bag_inputs import BagInputs
-from oscc_tl.jobs.training.image_inputs import ImageInputs
+from oscc_tl.jobs.baselines import baselines_of
+from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples
+from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.planning import Job
-from oscc_tl.models.classifier import Answers, output_layer
-from oscc_tl.runs.names import FROZEN, HEAD, MODEL
+from oscc_tl.jobs.training.probing import probe_for
+from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
+from oscc_tl.runs.arrays import write_arrays
+from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, SEEN, VECTORS, fold_folder
 from oscc_tl.runs.predictions import Predictions
-from oscc_tl.runs.record import Calibration
 from oscc_tl.runs.results import calibrate, write_results
 from oscc_tl.storage.files import atomic
-from oscc_tl.training.preparation import evenly_spaced
-
-Inputs = ImageInputs | BagInputs
+from oscc_tl.targets.calibration import Calibration
 
 
 def _calibrate(job: Job, logits: np.ndarray, rows: np.ndarray, helper: Probe | None) -> Calibration:
@@ -30,13 +32,23 @@ def _calibrate(job: Job, logits: np.ndarray, rows: np.ndarray, helper: Probe | N
     return calibrate(job.record, job.table, rows, logits, len(helper.rehearsed_rows))
 
 
-def _files(
-    folder: Path, job: Job, inputs: Inputs, top: Path | None, output: Answers
-) -> dict[Path, keras.Model]:
-    if top is None or not (isinstance(inputs, ImageInputs) and inputs.folds_share_network):
-        return {folder / MODEL: inputs.classifier(output)}
-    shared = {} if (top / FROZEN).exists() else {top / FROZEN: inputs.frozen_part()}
-    return shared | {folder / HEAD: job.network.head}
+def _files(folder: Path, job: Job, inputs: Inputs, top: Path | None) -> dict[Path, keras.Model]:
+    record, network, files = job.record, job.network, {}
+    assert record.calibration
+    output = output_layer(record.target, record.calibration)
+    if network is None:
+        whole = assemble_for_bags(job.trained, output)
+    else:
+        whole = assemble(network, inputs.fixed, record.settings.test_views, output)
+        if job.pooling:
+            files[folder / ATTENTION] = assemble_for_bags(job.pooling, output)
+    if top and job.is_final:
+        files[top / MODEL] = whole
+    if not (top and network and job.shares_network):
+        return files | {folder / MODEL: whole}
+    if not (top / FROZEN).exists():
+        files[top / FROZEN] = frozen_part(network, inputs.fixed)
+    return files | {folder / HEAD: network.head}
 
 
 def _save(files: dict[Path, keras.Model]) -> None:
@@ -45,38 +57,84 @@ def _save(files: dict[Path, keras.Model]) -> None:
             model.save(partial)
 
 
+def _seen(job: Job, inputs: Inputs) -> dict[str, np.ndarray]:
+    """What the baselines and `evaluate` need of the training data."""
+    dataset, train = job.dataset, job.rows("train")
+    seen = {"labels": dataset.labels[train]}
+    if isinstance(dataset, ImageSet):
+        seen["colour"] = dataset.colour[train]
+        seen["signatures"] = dataset.signatures[job.rows("train", "val", "calibration")]
+    if job.pooling:
+        # The probe on each bag's mean is a baseline even where the head began at random.
+        seen |= (job.probe or probe_for(job, inputs.untrained(job).means)).arrays()
+    return seen
+
+
 def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | None) -> None:
-    record = job.record
-    kept = job.probe if record.training.best_epoch == 0 else None
+    record, dataset, scorer = job.record, job.dataset, inputs.scorer()
     held = job.rows("val", "calibration", "test")
     split = job.table["split"].to_numpy(str)[held]
-    sample = inputs.outputs(evenly_spaced(job.rows("train"), REFERENCE_IMAGES), kept)
-    outputs = inputs.outputs(held, kept)
+    rows = np.concatenate([held, evenly_spaced(job.rows("train"), REFERENCE_IMAGES)])
+    vectors, colour = inputs.pooled(rows)
+    logits, features = scorer.logits(vectors[: len(held)]), vectors[:, : scorer.feature_width]
 
     tuning = split == ("calibration" if "calibration" in split else "val")
     # A validation split is small, and often easier than new patients. A probe has already scored
-    # its training images without their groups, which gives several times the evidence.
-    helper = None if "calibration" in split else kept
-    record.calibration = _calibrate(job, outputs.logits[tuning], held[tuning], helper)
-    output = output_layer(record.target, record.calibration)
+    # its training cases without their groups, which gives several times the evidence.
+    helper = None if "calibration" in split or record.training.best_epoch else job.probe
+    record.calibration = _calibrate(job, logits[tuning], held[tuning], helper)
 
     with ThreadPoolExecutor(1) as background:
-        saving = background.submit(_save, _files(folder, job, inputs, top, output))
-        familiar = Familiar(sample.features, sample.colour, np.ones(2))
-        # No label is read, and no score depends on these limits.
-        unseen = split == ("val" if "val" in split else "test")
-        familiar.fit_limits(outputs.features[unseen], outputs.colour[unseen])
+        saving = background.submit(_save, _files(folder, job, inputs, top))
+        familiar = Familiar(features[len(held) :], colour[len(held) :], np.ones(2))
+        if len(held):
+            # No label is read, and no score depends on these limits.
+            unseen = np.flatnonzero(split == ("val" if "val" in split else "test"))
+            familiar.fit_limits(features[unseen], colour[unseen])
+        elif top:
+            folds = (fold_folder(top, fold) for fold in range(record.settings.folds or 0))
+            familiar.limits = np.mean([Familiar.load(fold).limits for fold in folds], axis=0)
         familiar.save(folder)
-        predictions = Predictions.of(
-            record.target,
-            job.table.iloc[held],
-            outputs.logits,
-            record.calibration,
-            inputs.baselines(held),
-        )
-        write_results(folder, record, predictions, outputs.features)
-        shown = split == ("test" if "test" in split else "val")
-        inputs.write_examples(
-            folder, held[shown], predictions.take(shown), outputs.attention[shown]
-        )
+        write_arrays(folder / SEEN, seen := _seen(job, inputs))
+        _write_vectors(folder, job, inputs, top, rows, features)
+        if isinstance(dataset, ImageSet):
+            save_transform_examples(
+                folder, record.settings, inputs.fixed, dataset, job.rows("train")
+            )
+        if len(held):
+            means = inputs.untrained(job).means[held] if job.pooling else None
+            whole = dataset.colour[held] if isinstance(dataset, ImageSet) else None
+            predictions = Predictions.of(
+                record.target,
+                job.table.iloc[held],
+                logits,
+                record.calibration,
+                baselines_of([seen], means, whole),
+            )
+            write_results(folder, record, predictions, features)
+            shown = split == ("test" if "test" in split else "val")
+            _write_mistakes(folder, job, inputs, held[shown], predictions.take(shown))
         saving.result()
+
+
+def _write_vectors(
+    folder: Path, job: Job, inputs: Inputs, top: Path | None, rows: np.ndarray, found: np.ndarray
+) -> None:
+    """Where one network serves every fold, all cases' vectors lie once at the top."""
+    if not job.record.settings.fine_tunes:
+        rows = np.arange(len(job.table))
+        found = inputs.untrained(job).means[:, : found.shape[1]]
+        folder = top if top and (job.shares_network or not job.network) else folder
+    if not (folder / VECTORS).exists():
+        write_arrays(folder / VECTORS, {"rows": rows, "features": found})
+
+
+def _write_mistakes(
+    folder: Path, job: Job, inputs: Inputs, rows: np.ndarray, part: Predictions
+) -> None:
+    if isinstance(dataset := job.dataset, ImageSet):
+        reused, scorer = job.reused, inputs.scorer()
+        explains = job.record.settings.report and has_map(scorer) and not dataset.cut
+        if explains and reused.grad_cam is None:
+            reused.grad_cam = GradCam([scorer])
+        save_mistakes(folder, dataset, rows, part, reused.grad_cam if explains else None)

@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import BagSet
 from oscc_tl.engine.hardware import memory_advice
-from oscc_tl.jobs.training.bag_inputs import BagInputs
-from oscc_tl.jobs.training.image_inputs import ImageInputs
-from oscc_tl.jobs.training.kept_model import Inputs, write_model_and_results
+from oscc_tl.jobs.training.inputs import Inputs
+from oscc_tl.jobs.training.kept_model import write_model_and_results
 from oscc_tl.jobs.training.planning import Job
-from oscc_tl.jobs.training.probing import start_from_probe
+from oscc_tl.jobs.training.probing import attention_on_trial, start_from_probe
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState, read_checkpoint, write_checkpoint
 from oscc_tl.runs.names import CHECKPOINT, HISTORY, TARGETS
@@ -32,32 +30,33 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
 
     `top` is the folder of the cross-validation that this model is a fold of.
     """
-    settings, dataset, writes = job.record.settings, job.dataset, process_index() == 0
+    settings, writes = job.record.settings, process_index() == 0
     state = read_checkpoint(folder) if resume else FitState()
     if state.history:
         say(f"Resuming after epoch {len(state.history)}.")
     cure = "Lower --batch-size or --image-size"
     with memory_advice(cure + (", or pass --feed stream." if job.plan.feed == "resident" else ".")):
         started, earlier_seconds = time.perf_counter(), state.seconds
-        inputs: Inputs = (
-            BagInputs(job, dataset) if isinstance(dataset, BagSet) else ImageInputs(job, dataset)
-        )
+        inputs, tuned = Inputs(job), job.as_tuned()
         if settings.head_start == "probe":
-            scores = start_from_probe(job, inputs.vectors())
+            scores = start_from_probe(tuned, inputs.untrained(tuned).means)
             state.start = state.start or scores
         if settings.epochs:
             save = partial(_save_progress, folder) if writes else lambda state: None
-            rows = job.rows("train"), job.rows("val")
-            fit(
-                settings,
-                job.plan,
-                job.network,
-                inputs.prepared(),
-                rows,
-                dataset.labels,
-                state,
-                save,
-            )
+            prepared, rows = inputs.prepared(tuned), (tuned.rows("train"), tuned.rows("val"))
+            with attention_on_trial(job, inputs, state):
+                fit(
+                    settings,
+                    job.plan,
+                    job.trained,
+                    prepared,
+                    rows,
+                    tuned.dataset.labels,
+                    state,
+                    save,
+                )
+        if job.network and job.pooling:
+            job.network.head.set_weights(job.pooling.head.get_weights())
         job.record.training.seconds = earlier_seconds + time.perf_counter() - started
         if writes:
             _write_training(folder, job.record, state)
@@ -90,7 +89,7 @@ def _write_training(folder: Path, record: RunRecord, state: FitState) -> None:
     record.training.epochs_run, record.training.best_epoch = len(state.history), state.best_epoch
     _write_history(folder, state)
     if state.history and not state.best_epoch:
-        say("No epoch did better on validation than the probe, so the probe is kept.")
+        say("No epoch showed a gain over the probe on validation, so the probe is kept.")
     if record.settings.loss in ("cpls", "online"):
         with atomic(folder / TARGETS) as partial_file:
             np.save(partial_file, np.array(state.matrices[:-1]))

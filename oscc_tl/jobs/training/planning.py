@@ -1,23 +1,29 @@
 """Everything settled before training starts: the job, its record and its split's file."""
 
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import oscc_tl
-from oscc_tl.data.dataset import BagSet, Dataset, ImageSet
+from oscc_tl.data.dataset import TUNED_TILES, Bags, BagSet, Dataset, ImageSet
 from oscc_tl.features.probe import Probe
 from oscc_tl.images.reading import RESIZE_FILTER
-from oscc_tl.images.tissue import TissueRule
-from oscc_tl.inference.scorer import Scorer
+from oscc_tl.inference.grad_cam import GradCam
 from oscc_tl.models.network import Network
-from oscc_tl.runs.groups import check_aggregate
 from oscc_tl.runs.names import LEFT_OUT, SPLIT
-from oscc_tl.runs.record import BagsRecord, DataRecord, RunRecord, TrainingRecord, write_record
+from oscc_tl.runs.record import (
+    BagsRecord,
+    CutRecord,
+    DataRecord,
+    RunRecord,
+    TrainingRecord,
+    write_record,
+)
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import write_table
 from oscc_tl.targets import kind_of
@@ -31,9 +37,9 @@ SPLITS = ("train", "val", "calibration", "test")
 class Reused:
     """What one fold leaves for the next."""
 
-    vectors: np.ndarray | None = None
-    seconds_an_image: float = 0.0
-    scorer: Scorer | None = None
+    bags: Bags | None = None
+    seconds_a_case: float = 0.0
+    grad_cam: GradCam | None = None
 
 
 @dataclass
@@ -42,7 +48,9 @@ class Job:
 
     dataset: ImageSet | BagSet
     table: pd.DataFrame
-    network: Network
+    # From pixels, and from a bag of vectors. A job has either or both, and the last one trains.
+    network: Network | None
+    pooling: Network | None
     plan: Plan
     record: RunRecord
     reused: Reused = field(default_factory=Reused)
@@ -50,6 +58,30 @@ class Job:
 
     def rows(self, *splits: str) -> np.ndarray:
         return np.flatnonzero(self.table["split"].isin(splits))
+
+    @property
+    def trained(self) -> Network:
+        last = self.pooling or self.network
+        assert last
+        return last
+
+    @property
+    def shares_network(self) -> bool:
+        """Whether folds differ in nothing but what follows the vectors."""
+        settings = self.record.settings
+        return bool(self.network) and not settings.fine_tunes and settings.stain == "none"
+
+    @property
+    def is_final(self) -> bool:
+        return not len(self.rows("test"))
+
+    def as_tuned(self) -> "Job":
+        """A network is fine-tuned on single tiles, each with its case's label and split."""
+        if not (self.record.settings.fine_tunes and isinstance(self.dataset, ImageSet)):
+            return self
+        tiles, owners = self.dataset.tiles
+        table = self.table.iloc[owners].reset_index(drop=True)
+        return self if tiles is self.dataset else replace(self, dataset=tiles, table=table)
 
 
 def check_columns(dataset: Dataset, wanted: tuple[str, ...]) -> None:
@@ -64,35 +96,54 @@ def class_counts(table: pd.DataFrame, classes: list[str]) -> dict[str, dict[str,
     return {split: counts.loc[split].to_dict() for split in SPLITS if split in counts.index}
 
 
-def _bags_record(dataset: BagSet) -> BagsRecord:
-    encoder = dataset.attributes.get("encoder")
-    return BagsRecord(
-        width=dataset.width,
-        encoder=None if encoder is None else str(encoder),
-        tiles=int(np.median(dataset.tile_counts)),
-        attributes=dataset.attributes,
-    )
+def set_record(dataset: Dataset, table: pd.DataFrame) -> dict[str, Any]:
+    """The part of a `DataRecord` that an evaluation has of its own."""
+    return {
+        "fingerprint": dataset.fingerprint,
+        "synthetic": dataset.synthetic,
+        "credit": dataset.credit,
+        "grouping": dataset.grouping,
+        "counts": class_counts(table, dataset.classes),
+        "found": dataset.files_found,
+        "left_out": dataset.files_left_out,
+        "groups_found": dataset.groups_found,
+        "groups_left_out": dataset.groups_left_out,
+    }
 
 
-def data_record(dataset: ImageSet | BagSet, table: pd.DataFrame) -> DataRecord:
-    images = dataset if isinstance(dataset, ImageSet) else None
-    return DataRecord(
-        fingerprint=dataset.fingerprint,
-        synthetic=dataset.synthetic,
-        credit=dataset.credit,
-        grouping=dataset.grouping,
-        counts=class_counts(table, dataset.classes),
-        found=dataset.files_found,
-        left_out=dataset.files_left_out,
-        groups_found=dataset.groups_found,
-        groups_left_out=dataset.groups_left_out,
-        field_px=images.field_px if images else (0, 0),
-        largest_px=images.largest_px if images else (0, 0),
-        bags=_bags_record(dataset) if isinstance(dataset, BagSet) else None,
+def _data_record(dataset: ImageSet | BagSet, table: pd.DataFrame, cuts: bool) -> DataRecord:
+    record = DataRecord(
+        **set_record(dataset, table),
         resize_filter=RESIZE_FILTER,
-        tissue_rule=str(TissueRule.commonest(table.get("tissue_rule", ()))),
         microns_per_pixel=dataset.microns_per_pixel,
+        field_px=(0, 0),
+        largest_px=(0, 0),
     )
+    if isinstance(dataset, BagSet):
+        encoder = dataset.attributes.get("encoder")
+        record.bags = BagsRecord(
+            width=dataset.bags.means.shape[1],
+            encoder=None if encoder is None else str(encoder),
+            tiles=int(np.median(dataset.bags.counts)),
+            attributes=dataset.attributes,
+        )
+        return record
+    assert dataset.tiling
+    record.field_px, record.tissue_rule = dataset.tiling.field, str(dataset.tiling.tissue)
+    whole = np.sort(np.delete(dataset.sizes, list(dataset.cut), axis=0))
+    largest = whole.max(axis=0) if len(whole) and not cuts else dataset.tiling.largest
+    record.largest_px = (int(largest[0]), int(largest[1]))
+    if cuts:
+        slides = sum(bool(case.extent and case.extent.is_slide) for case in dataset.cut.values())
+        record.cut = CutRecord(noun="slide" if 2 * slides > len(table) else "photograph")
+    return record
+
+
+def tiles_to_tune(dataset: ImageSet | BagSet) -> np.ndarray:
+    """How many of each case's tiles an epoch of fine-tuning sees, at most."""
+    if isinstance(dataset, BagSet):
+        return np.ones(len(dataset.table), int)
+    return np.minimum(dataset.places, TUNED_TILES)
 
 
 def plan_job(
@@ -100,18 +151,27 @@ def plan_job(
     settings: Settings,
     dataset: ImageSet | BagSet,
     split: pd.Series,
-    network: Network,
+    network: Network | None,
+    pooling: Network | None,
     reused: Reused,
 ) -> Job:
     check_columns(dataset, settings.by)
     table = dataset.table.assign(split=split)
+    first, last = network or pooling, pooling or network
+    assert first and last
+    model, tiles = first.record, tiles_to_tune(dataset)
+    if pooling and network:
+        added = pooling.backbone.count_params()
+        counts = {"parameters": model.parameters + added}
+        counts["trainable_parameters"] = pooling.record.trainable_parameters
+        model = model.model_copy(update=counts)
     # Every fold's resident set is padded to the size of the whole.
-    sizes = (len(split), 0) if settings.folds else (sum(split == "train"), sum(split == "val"))
-    plan = make_plan(settings, network, *sizes)
+    train, val = (int(tiles[split == name].sum()) for name in ("train", "val"))
+    plan = make_plan(settings, last, *((int(tiles.sum()), 0) if settings.folds else (train, val)))
     warnings = list(dataset.warnings)
-    if network.record.frozen_depth and network.record.weights.source == "none":
+    if model.frozen_depth and model.weights.source == "none":
         warnings.append(
-            f"Layers up to depth {network.record.frozen_depth} are frozen at random weights. "
+            f"Layers up to depth {model.frozen_depth} are frozen at random weights. "
             "Pass --freeze 0 to train them."
         )
     target = kind_of(settings).of(settings, dataset.classes, dataset.table)
@@ -123,8 +183,8 @@ def plan_job(
         positive_class=target.positive_class,
         target_state=target.state,
         settings=settings,
-        model=network.record,
-        data=data_record(dataset, table),
+        model=model,
+        data=_data_record(dataset, table, settings.treat_as == "bags"),
         training=TrainingRecord(
             device=plan.device,
             feed=plan.feed,
@@ -135,8 +195,7 @@ def plan_job(
         versions={"oscc_tl": oscc_tl.__version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in libraries},
     )
-    check_aggregate(settings.aggregate, bool(record.data.bags))
-    return Job(dataset, table, network, plan, record, reused)
+    return Job(dataset, table, network, pooling, plan, record, reused)
 
 
 def write_split(folder: Path, dataset: Dataset, table: pd.DataFrame) -> None:

@@ -1,23 +1,34 @@
-"""Fits a job's probe, and makes it the network's head."""
+"""Fits a job's probe, makes it the head, and goes back to it if attention shows no gain."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax
+from scipy.stats import sem, t
 from sklearn.metrics import confusion_matrix
 
 from oscc_tl.features.probe import Probe, fit_probe
+from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.planning import Job
+from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.runs.record import ProbeRecord
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.terminal.console import say
 from oscc_tl.training.epochs import validation_scores
 
+# A few easy patients reward a model for nothing but confidence.
+FEWEST_JUDGES = 10
+# In log loss: what 5% less probability for the true class costs.
+HARMLESS_LOSS = 0.05
+
 
 def probe_for(job: Job, vectors: np.ndarray) -> Probe:
     settings, dataset = job.record.settings, job.dataset
     folds_of = partial(dataset.inner_folds, settings=settings)
-    last_width, target = job.network.backbone.outputs[0].shape[-1], job.record.target
+    last_width = (job.network or job.trained).backbone.outputs[0].shape[-1]
+    target = job.record.target
     truth, units = target.truth(job.table), unit_numbers(job.table["group"].to_numpy(str))
     return fit_probe(vectors, truth, job.rows("train"), folds_of, target, last_width, units)
 
@@ -25,8 +36,8 @@ def probe_for(job: Job, vectors: np.ndarray) -> Probe:
 def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
     """Returns the probe's validation scores, as an epoch's are counted, if it has any."""
     probe = job.probe = probe_for(job, vectors)
-    job.network.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
-    job.network.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
+    job.trained.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
+    job.trained.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
 
     val = job.rows("val")
     scores = _validated(probe.logits(vectors[val]), job.dataset.labels[val]) if len(val) else {}
@@ -38,8 +49,39 @@ def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
 
 
 def _validated(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    loss = -float(log_softmax(logits, axis=1)[np.arange(len(labels)), labels].mean())
+    loss = float(_losses(logits, labels).mean())
     confusion = confusion_matrix(labels, logits.argmax(axis=1), labels=np.arange(logits.shape[1]))
     scores = validation_scores(confusion, loss)
     say(f"probe  val loss {loss:.4f}  val accuracy {scores['val_accuracy']:.3f}")
     return scores
+
+
+@contextmanager
+def attention_on_trial(job: Job, inputs: Inputs, state: FitState) -> Iterator[None]:
+    """Around the epochs. Of many, one often does best on a few patients by chance alone."""
+    settings, probe, pooling = job.record.settings, job.probe, job.pooling
+    if not (probe and pooling and settings.best_by != "last" and settings.loss != "cpls"):
+        yield
+        return
+    start = pooling.backbone.get_weights(), pooling.head.get_weights()
+    yield
+    val = job.rows("val")
+    labels, means = job.dataset.labels[val], inputs.untrained(job).means[val]
+    logits = inputs.scorer().logits(inputs.pooled(val)[0])
+    gains = _losses(probe.logits(means), labels) - _losses(logits, labels)
+    if not shows_gain(gains, unit_numbers(job.table["group"].to_numpy(str)[val])):
+        pooling.backbone.set_weights(start[0])
+        pooling.head.set_weights(start[1])
+        state.best_epoch = 0
+
+
+def shows_gain(gains: np.ndarray, patients: np.ndarray) -> bool:
+    """Whether the patients' mean fall in loss is above 0, and rules out any real harm."""
+    each = np.bincount(patients, gains) / np.bincount(patients)
+    if len(each) < FEWEST_JUDGES or each.mean() <= 0:
+        return False
+    return bool(each.mean() - t.ppf(0.95, len(each) - 1) * sem(each) > -HARMLESS_LOSS)
+
+
+def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]

@@ -7,8 +7,10 @@ from pathlib import Path
 import keras
 import pandas as pd
 
+from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splits import split_for_final, split_for_fold
-from oscc_tl.jobs.training.making import JobMaker, completed
+from oscc_tl.jobs.training.completing import completed
+from oscc_tl.jobs.training.making import JobMaker
 from oscc_tl.jobs.training.one_model import finish, train_model
 from oscc_tl.jobs.training.planning import Job, class_counts, write_plan
 from oscc_tl.jobs.training.printed_plan import print_plan
@@ -25,13 +27,14 @@ from oscc_tl.terminal.console import progress_in_parts, say
 def run_training(
     recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
-    settings = completed(asked, backbone, request.frame)
+    listing = list_labelled(asked, request.frame)
+    settings = completed(asked, listing.table, backbone)
     goes_on = request.resume or request.fold is not None
     stored = runs.stored_record(request.out) if goes_on else None
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     weights = stored.model.weights if stored else None
-    job_for = JobMaker(recipe, settings, backbone, request.dry_run, weights, request.frame)
+    job_for = JobMaker(recipe, settings, listing, backbone, request.dry_run, weights)
     dataset = job_for.dataset
     if settings.folds:
         _cross_validate(request, settings, dataset.table, job_for)
@@ -81,7 +84,7 @@ def _cross_validate(
     record.data.counts = class_counts(pooled_table, record.classes)
 
     with request.turn():
-        whole = Job(first.dataset, pooled_table, first.network, first.plan, record)
+        whole = replace(first, table=pooled_table, record=record)
         _claim(out, whole, request, keep=request.resume or not alone)
     if request.dry_run:
         return
@@ -107,8 +110,11 @@ def _cross_validate(
         kept = (request.resume or not alone) and _is_finished(out / FINAL)
         if settings.final_fit and not kept:
             say("\nFinal fit on all the data")
+            # A probe needs no validation split, so it learns from every patient.
+            split = split_for_final(table, settings) if settings.val_fraction else None
             with request.member(out / FINAL) as folder:
-                _train(folder, job_for(split_for_final(table, settings)), request)
+                job = job_for(pd.Series("train", table.index) if split is None else split)
+                _train(folder, job, request, out)
         if process_index() == 0:
             _pool(out, record, folders)
 
@@ -119,5 +125,8 @@ def _pool(out: Path, record: RunRecord, folders: list[Path]) -> None:
     record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
     record.training.prediction_seconds = folds[0].training.prediction_seconds
     record.warnings = list(dict.fromkeys(text for fold in folds for text in fold.warnings))
+    record.data.cut = folds[0].data.cut
     pool_folds(out, record, folders)
+    if record.settings.final_fit:
+        record.calibration = read_record(out / FINAL).calibration
     finish(out, record)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from oscc_tl.runs.predictions import Predictions
     from oscc_tl.targets.classes.target import Classes
 
+HEALTHY_QUANTILES = 41
+
 
 def even(probabilities: np.ndarray, calibration: Calibration) -> np.ndarray:
     if calibration.cutoffs is None:
@@ -82,6 +84,9 @@ def decided(
             fit.threshold = cautious_threshold(risk, sick, settings.sensitivity)
         else:
             fit.threshold = threshold_for_sensitivity(risk[sick], settings.sensitivity)
+    if settings.risks and not of_groups and np.any(well := labels == target.healthy):
+        ill = 1 - evened[well, target.healthy].astype(np.float64)
+        fit.healthy = np.quantile(ill, np.linspace(0, 1, HEALTHY_QUANTILES)).round(7).tolist()
     fit.conformal_quantile = conformal_quantile(evened, labels, settings.coverage)
     return fit
 

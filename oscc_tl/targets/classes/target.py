@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from oscc_tl.settings import Settings
-from oscc_tl.stats.aggregation import group_means, top_means
+from oscc_tl.stats.aggregation import allowance, group_means, top_means
 from oscc_tl.stats.bootstrap import Bootstrap
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
@@ -132,9 +132,16 @@ class Classes(Target):
 
     def pooled(self, part: "Predictions", units: np.ndarray) -> np.ndarray:
         even = part.each(fitting.even, part.answers)
-        if self.settings.aggregate == "top":
-            return self.logits_of(top_means(even, units, self.healthy))
-        return self.logits_of(group_means(even, units))
+        if self.settings.aggregate != "top":
+            return self.logits_of(group_means(even, units))
+        logits = self.logits_of(top_means(even, units, self.healthy))
+        fitted_by = part.calibrated_by[np.unique(units, return_index=True)[1]]
+        for number, fit in enumerate(part.calibrations):
+            if fit.healthy and (own := fitted_by == number).any():
+                logits[own, self.healthy] += allowance(
+                    np.array(fit.healthy), np.bincount(units)[own]
+                )
+        return logits
 
     def summed_up(self, tiles: "Predictions") -> np.ndarray:
         fit = tiles.calibrations[0]

@@ -1,0 +1,140 @@
+"""A source is one file or array. As a case it is a bag of tiles, and a tile is a bag of one."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from oscc_tl.images.reading import is_slide, read_file, read_image, resize
+from oscc_tl.images.samples import as_rgb
+from oscc_tl.images.slides import Photograph, Scene, Slide, open_scene
+from oscc_tl.images.tiler import Tiler
+from oscc_tl.images.tiling import EVERY_SIZE, Box, Extent, Tiling
+from oscc_tl.terminal.errors import UserError
+
+# A slide is known by its thumbnail of this side, since its file may be too large to read.
+THUMBNAIL_SIDE = 1024
+_STAMPED_BYTES = 2**16
+
+
+def short_digest(content: bytes | str) -> str:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def extent_of(scene: Scene) -> Extent:
+    return Extent(scene.size, scene.microns_per_pixel, isinstance(scene, Slide), scene.origin)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """An array has `pixels`, and a path such as array-0."""
+
+    path: str
+    # For messages, and for the files that are written about it.
+    name: str
+    # As the user gave it, which beats what the file says.
+    microns_per_pixel: float | None = None
+    pixels: np.ndarray | None = None
+
+    def open(self) -> Scene:
+        if self.pixels is None:
+            return open_scene(self.path, self.microns_per_pixel)
+        image = Image.fromarray(self.pixels.astype(np.uint8, copy=False))
+        return Photograph(as_rgb(image), self.microns_per_pixel)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the content, as in a run's split.csv."""
+        if self.pixels is not None:
+            return short_digest(f"{self.pixels.shape}".encode() + self.pixels.tobytes())
+        if not is_slide(self.path):
+            return short_digest(read_file(Path(self.path)))
+        with self.open() as slide:
+            return short_digest(slide.thumbnail(THUMBNAIL_SIDE).tobytes())
+
+    @cached_property
+    def stamp(self) -> str:
+        """Tells that a file was replaced without reading all of a slide. A copy keeps it."""
+        content, path = b"", Path(self.path)
+        with suppress(OSError, ValueError):  # Reading its pixels names the fault.
+            if path.is_file():
+                size = path.stat().st_size
+                content = str(size).encode()
+                with path.open("rb") as file:
+                    for start in sorted({0, size // 2, max(0, size - _STAMPED_BYTES)}):
+                        file.seek(start)
+                        content += file.read(_STAMPED_BYTES)
+        return short_digest(content)
+
+    def case(self, tiling: Tiling, size: int) -> "Case":
+        """For a network that takes `size` px. A fault of the file or its scale shows here."""
+        if tiling.largest == EVERY_SIZE and self.pixels is None:
+            return Case(self, tiling, size, whole=resize(read_image(self.path), size))
+        with self.open() as scene:
+            extent = extent_of(scene)
+            if tiling.is_one_tile(extent, self.path):
+                return Case(self, tiling, size, extent, scene.read(0, 0, *scene.size, size))
+        return Case(self, tiling, size, extent)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """What has one answer. Tiles are read only when they are asked for."""
+
+    source: Source
+    tiling: Tiling
+    size: int
+    extent: Extent | None = None
+    # The picture at the network's size, if it is one tile.
+    whole: np.ndarray | None = None
+
+    @property
+    def key(self) -> str:
+        """A digest of all that decides the tiles' pixels."""
+        if self.whole is not None:
+            return hashlib.sha256(self.whole.tobytes()).hexdigest()
+        source, boxes = self.source, np.array(self.boxes()).tobytes()
+        about = f"{source.digest} {source.stamp} {self.tiling.tissue} {self.size}"
+        return hashlib.sha256(about.encode() + boxes).hexdigest()
+
+    def boxes(self) -> list[Box]:
+        """Where tiles may lie, whether or not they show tissue."""
+        if self.whole is not None:
+            return [(0, 0, self.size, self.size)]
+        assert self.extent
+        if not (boxes := self.tiling.boxes(self.extent, self.source.path)):
+            raise UserError(f"{self.source.path} is smaller than one tile.")
+        return boxes
+
+    def tiles(self, dropped: Counter[str]) -> Iterator[tuple[Box, np.ndarray]]:
+        """Those that show tissue, in order. The others are counted in `dropped`."""
+        if self.whole is not None:
+            yield self.boxes()[0], self.whole
+            return
+        with self.source.open() as scene:
+            tiler, boxes = Tiler(scene, self.tiling.tissue, self.source.name), self.boxes()
+            yield from tiler.cut(boxes, self.size)
+        dropped.update(tiler.dropped)
+        if tiler.dropped.total() == len(boxes):
+            raise tiler.why_empty(Path(self.source.path))
+
+    def sample(self, most: int) -> list[np.ndarray]:
+        """Tiles from all over the tissue, the same each time. Only as many are read as needed."""
+        if self.whole is not None:
+            return [self.whole]
+        boxes, found = self.boxes(), list[np.ndarray]()
+        boxes = [boxes[n] for n in np.random.default_rng(0).permutation(len(boxes))]
+        with self.source.open() as scene:
+            tiler, start = Tiler(scene, self.tiling.tissue, self.source.name), 0
+            while len(found) < most and start < len(boxes):
+                end = 2 * start + most
+                found += [pixels for _, pixels in tiler.cut(boxes[start:end], self.size)]
+                start = end
+        return found[:most]

@@ -1,0 +1,89 @@
+"""Opens a frozen network: a model by its name, a run's, or the one that made some bags."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oscc_tl.features.encoder import Encoder
+from oscc_tl.features.store import Encodes
+from oscc_tl.images.source import short_digest
+from oscc_tl.inference.loading import Loader
+from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.recipes import resolve_settings
+from oscc_tl.runs.folder import model_folders
+from oscc_tl.runs.names import HEAD, RECORD
+from oscc_tl.runs.record import read_finished_record
+from oscc_tl.terminal.console import warn
+from oscc_tl.terminal.errors import UserError
+
+
+def open_encoder(
+    model: str | Path,
+    *,
+    weights: str | None = None,
+    image_size: int | None = None,
+    batch_size: int = 32,
+    precision: str = "float32",
+) -> Encoder:
+    """Its vectors are the ones that `predict --embeddings` gives: the last layer's."""
+    if (Path(model) / RECORD).is_file():
+        if weights or image_size:
+            raise UserError(f"{model} is a run, which has its own weights and image size.")
+        return _of_run(Path(model).resolve(), batch_size, precision)
+    flags = {"model": str(model), "weights": weights, "image_size": image_size}
+    asked = resolve_settings("probe", None, flags | {"data": "demo", "pooling": "last"})[1]
+    settings = complete_settings(asked)
+    if settings.weights == "none" and weights != "none":
+        raise UserError(f"{model} has no published weights. Give another model, or a run of it.")
+    source = {name: getattr(settings, name) for name in flags} | {"precision": precision}
+    return Encoder(build_network(settings, 2), batch_size, precision=precision, source=source)
+
+
+def _of_run(run: Path, batch_size: int, precision: str) -> Encoder:
+    record = read_finished_record(run)
+    first, *others = model_folders(run, record)
+    if record.data.bags:
+        raise UserError(f"{run} was trained on bags, so it has no network for pixels.")
+    if others and not (first / HEAD).exists():
+        raise UserError(
+            f"Each fold of {run} has a network of its own. Give one, such as {first}, or a run "
+            "trained with --final-fit."
+        )
+    scorer, source = Loader(record).scorer(first), {"model": str(run), "precision": precision}
+    assert scorer.network
+    return Encoder(scorer.network, batch_size, scorer.fixed, precision, depths=False, source=source)
+
+
+def encoder_of_bags(attributes: Mapping[str, Any]) -> Encoder:
+    if "encoder_source" not in attributes:
+        raise UserError(
+            "The run's bags were not all made by one oscc-tl embed, so it cannot make a bag of "
+            "a new image. Give HDF5 files from the tool that made the run's."
+        )
+    encoder = open_encoder(**json.loads(str(attributes["encoder_source"])))
+    if encoder.record.weights.sha256 != attributes.get("weights_sha256"):
+        raise UserError(f"The weights of {encoder.record.name} are not those of the run's bags.")
+    if encoder.key != attributes.get("encoder_key"):
+        warn(
+            f"The encoder {encoder.source['model']} is not exactly as it was when it made the "
+            "run's bags. Unless only a library was upgraded, embed and train again."
+        )
+    return encoder
+
+
+class SideBySide:
+    """Several networks as one, for folds that each have their own."""
+
+    def __init__(self, encoders: Sequence[Encodes]) -> None:
+        self._encoders, self.width = encoders, sum(encoder.width for encoder in encoders)
+        self.batch_size, self.image_size = encoders[0].batch_size, encoders[0].image_size
+
+    @property
+    def key(self) -> str:
+        return short_digest(" ".join(encoder.key for encoder in self._encoders))
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return np.hstack([encoder(images) for encoder in self._encoders])

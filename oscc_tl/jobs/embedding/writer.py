@@ -1,0 +1,150 @@
+"""Writes the store's vectors for other tools. Processes that share a folder divide the work."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+
+from oscc_tl.data.bags import write_bag
+from oscc_tl.features.store import Tiles, VectorStore, cases_of
+from oscc_tl.images.source import Case, Source, short_digest
+from oscc_tl.images.tiler import reasons
+from oscc_tl.images.tiling import EVERY_SIZE, Tiling
+from oscc_tl.jobs.embedding.tile_table import TABLE, TileTable
+from oscc_tl.outputs import Output
+from oscc_tl.terminal.console import say, warn
+
+if TYPE_CHECKING:
+    from oscc_tl.features.encoder import Encoder
+
+BAGS = "bags"
+_TILES_IN_PART = 1024
+_SECONDS_BETWEEN_TRIES = 0.5
+
+
+def encoder_attributes(encoder: "Encoder") -> dict[str, Any]:
+    return {
+        "encoder": encoder.record.name,
+        "encoder_key": encoder.key,
+        "encoder_source": json.dumps(encoder.source),
+        "weights_sha256": encoder.record.weights.sha256,
+        "licence": encoder.record.weights.licence,
+    }
+
+
+class VectorWriter:
+    def __init__(self, output: Output, encoder: "Encoder", cache_gb: float, tiling: Tiling) -> None:
+        self._output, self._encoder, self._tiling = output, encoder, tiling
+        self._store = VectorStore(encoder, cache_gb)
+        self.table = TileTable(output.folder)
+        # By source: the manifest's cells for each finished one, and why each other one failed.
+        self.rows: dict[str, dict[str, str]] = {}
+        self.failures: dict[str, str] = {}
+        # How many this process computed, under BAGS and TABLE.
+        self.made: Counter[str] = Counter()
+
+    def write(self, large: Sequence[Source], tiles: Sequence[Source]) -> None:
+        """A bag for each of the `large`, and the `tiles` in parts of the table."""
+        self._uses = Counter(_stem(source).casefold() for source in large)
+        self._stamps = Counter(source.stamp for source in large)
+        self._output.check_names([self._name_of(source) for source in large])
+        parts = [tiles[n : n + _TILES_IN_PART] for n in range(0, len(tiles), _TILES_IN_PART)]
+        tasks: list[Callable[[str], bool]] = [partial(self._bag, source) for source in large]
+        tasks += [partial(self._part, part) for part in self.table.unfinished(parts)]
+        left = {f"[{number:,}/{len(tasks):,}]": task for number, task in enumerate(tasks, 1)}
+        # A task fails while another process has it. That one may be killed, so wait for it.
+        while left := {count: task for count, task in left.items() if not task(count)}:
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+        self.rows |= {s.path: {"path": s.path} for s in tiles if s.path not in self.failures}
+
+    def _embedded(self, sources: Sequence[Source], tiling: Tiling) -> Iterator[tuple[Case, Tiles]]:
+        cases = cases_of(sources, tiling, self._encoder.image_size, self.failures)
+        return self._store.each(cases, self.failures)
+
+    def _part(self, part: Sequence[Source], count: str) -> bool:
+        with self._output.claim(self.table.file_of(part).name) as mine:
+            if mine:
+                with self._output.turn():
+                    left = self.table.missing(part)
+                found = self._embedded(left, replace(self._tiling, largest=EVERY_SIZE))
+                if vectors := {case.source: tiles.vectors[0] for case, tiles in found}:
+                    self.table.add(part, vectors)
+                    say(f"{count} {len(vectors):,} tiles")
+                self.made[TABLE] += len(vectors)
+        return mine
+
+    def _bag(self, source: Source, count: str) -> bool:
+        name = self._name_of(source)
+        with self._output.claim(name.casefold()) as mine:
+            # A job with other inputs may just have taken the name.
+            if not mine or name != self._name_of(source):
+                return False
+            found = self._attributes(name)
+            given = found.get("source_stamp"), found.get("given_microns_per_pixel")
+            if given != (source.stamp, source.microns_per_pixel):
+                for case, tiles in self._embedded([source], self._tiling):
+                    self._write_bag(self._output.folder / name, case, tiles)
+                    kept = f"{len(tiles.vectors):,} tiles{reasons(tiles.dropped)}"
+                    say(f"{count} {source.name}: {kept}")
+                    self.made[BAGS] += 1
+        if source.path in self.failures:
+            warn(f"{count} {self.failures[source.path]}")
+        else:
+            scale = str(self._attributes(name).get("microns_per_pixel", ""))
+            self.rows[source.path] = {
+                "path": name,
+                "source": source.path,
+                "microns_per_pixel": scale,
+            }
+        return True
+
+    def _write_bag(self, path: Path, case: Case, tiles: Tiles) -> None:
+        assert case.extent and tiles.boxes is not None
+        source, tiling = case.source, self._tiling
+        attributes = encoder_attributes(self._encoder) | tiling.attributes()
+        attributes |= {
+            "microns_per_pixel": tiling.microns_per_pixel or case.extent.microns_per_pixel,
+            "patch_size_level0": int(tiles.boxes[0, 2]),
+            "level0_width": case.extent.size[0],
+            "level0_height": case.extent.size[1],
+            "source": _printable(source.path),
+            "source_stamp": source.stamp,
+            "given_microns_per_pixel": source.microns_per_pixel,
+        }
+        # Other tools read a slide from its file's corner, not from that of the scanned area.
+        write_bag(path, tiles.vectors, tiles.boxes[:, :2] + case.extent.origin, attributes)
+
+    def _name_of(self, source: Source) -> str:
+        """The image's own name, as CLAM and TRIDENT expect, unless another image has it too."""
+        plain = f"{BAGS}/{_stem(source)}.h5"
+        if found := self._attributes(plain):
+            earlier = Path(found.get("source", ""))
+            has_moved = found.get("source_stamp") == source.stamp and not earlier.exists()
+            is_free = earlier == Path(_printable(source.path)) or has_moved
+        else:
+            is_free = self._uses[_stem(source).casefold()] == 1
+        # Only copies of one file need their places to tell them apart.
+        mark = short_digest(source.name) if self._stamps[source.stamp] > 1 else source.stamp
+        unique = f"{BAGS}/{_stem(source)}-{mark[:8]}.h5"
+        return plain if is_free and not (self._output.folder / unique).exists() else unique
+
+    def _attributes(self, name: str) -> dict[str, Any]:
+        with suppress(OSError), h5py.File(self._output.folder / name, locking=False) as file:
+            return dict(file.attrs)
+        return {}
+
+
+def _stem(source: Source) -> str:
+    return Path(source.path).stem.removesuffix(".ome").lstrip(".")[:120]
+
+
+def _printable(path: str) -> str:
+    """HDF5 holds only UTF-8."""
+    return path.encode(errors="backslashreplace").decode()

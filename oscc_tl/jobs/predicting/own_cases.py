@@ -1,0 +1,131 @@
+"""What a run remembers of its cohort: which cases are its own, and how files name a patient."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.bags import is_bag, summarise_bags
+from oscc_tl.data.groups import apply_grouping
+from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.images.source import Source
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.runs.predictions import read_split
+from oscc_tl.runs.record import RunRecord
+from oscc_tl.storage.names import identity
+from oscc_tl.terminal.console import say
+from oscc_tl.terminal.errors import UserError
+
+# The column that marks the run's own cases, and its values.
+OWN, HELD_OUT, TRAINED_ON = "own_case", "held out", "trained on"
+NO_FOLD = -1
+_DEPTHS = range(1, 5)
+
+
+def _cohort(run: Path) -> pd.DataFrame | None:
+    """A run whose lists of patients were removed still scores new ones."""
+    with suppress(UserError):
+        return read_split(run)
+    return None
+
+
+def digests_of(sources: Sequence[Source]) -> list[str]:
+    """As in split.csv. Whoever reads a faulty file next names its fault."""
+
+    def digest(source: Source) -> str:
+        with suppress(UserError):
+            return "" if is_bag(source.path) else source.digest
+        return ""
+
+    found = list(map_in_threads(digest, sources, "Listing"))
+    bags = [row for row, source in enumerate(sources) if is_bag(source.path)]
+    for position, bag in summarise_bags([sources[row].path for row in bags])[0].items():
+        found[bags[position]] = bag.digest
+    return found
+
+
+def own_cases(run: Path, record: RunRecord, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `table`: its mark, and the fold that is to score it, or NO_FOLD.
+
+    A case is known by its content, or as what the run's tiles or bags were made of. One such
+    file makes all of its patient's the run's own.
+    """
+    if (cohort := _cohort(run)) is None:
+        return np.full(len(table), ""), np.full(len(table), NO_FOLD)
+    line = pd.Series(np.nan, table.index)
+    for ours, theirs in (("digest", "digest"), ("path", "source")):
+        if theirs in cohort:
+            known = cohort[theirs][cohort[theirs] != ""].drop_duplicates()
+            line = line.fillna(table[ours].map(pd.Series(known.index, known)))
+    line = line.fillna(line.groupby(table["group"].where(table["group"] != "")).transform("first"))
+    own, rows = line.notna().to_numpy(), cohort.iloc[line.fillna(0).astype(int)]
+    folds = np.full(len(table), NO_FOLD)
+    if record.kind == "cross-validation" and record.remembers_cohort:
+        folds[own] = rows["fold"].astype(int)[own]
+    tested = (rows["split"] == "test").to_numpy() & (record.kind == "single")
+    return np.where(own, np.where(tested | (folds != NO_FOLD), HELD_OUT, TRAINED_ON), ""), folds
+
+
+def own_case_warnings(marks: np.ndarray, rows: str) -> list[str]:
+    """`rows` is the plural of what was scored."""
+    outcomes = {
+        HELD_OUT: "Each has the answer of a model that held it out",
+        TRAINED_ON: "The model was fitted on them, so its answers flatter it",
+    }
+    return [
+        f"{count:,} of these {len(marks):,} {rows} are the run's own. {outcome}; see the column "
+        f"{OWN}. This is no external validation."
+        for mark, outcome in outcomes.items()
+        if (count := np.sum(marks == mark))
+    ]
+
+
+def _start_of_name(path: str, words: int) -> str:
+    found = re.match(rf"(?:[^\W_]+[\W_]+){{{words - 1}}}[^\W_]+(?=[\W_])", Path(path).name)
+    return found[0] if found else ""
+
+
+def _folder(path: str, up: int) -> str:
+    parts = Path(path).parts
+    return parts[-1 - up] if len(parts) > up else ""
+
+
+def _unpadded(name: str) -> str:
+    return re.sub(r"(?<!\d)0+(?=\d)", "", identity(name))
+
+
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "0", identity(name))
+
+
+def group_as_in_run(listing: Listing, run: Path, record: RunRecord) -> None:
+    """Give files without groups theirs by the run's rule, where their names follow it."""
+    table = listing.table
+    if (table["group"] != "").any() or not (record.data.grouping and record.remembers_cohort):
+        return
+    if pattern := record.settings.group_pattern:
+        with suppress(UserError):
+            apply_grouping(listing, pattern, None)
+    elif (cohort := _cohort(run)) is not None:
+        rules: dict[Callable[[str], str], str] = {
+            partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
+        }
+        rules |= {partial(_folder, up=n): "the folders' names" for n in _DEPTHS}
+        paths, groups = cohort.get("source", cohort["path"]), cohort["group"].map(_unpadded)
+        for rule, phrase in rules.items():
+            # IMG_1.jpg and IMG_2.jpg are not patient IMG's, so a name must look like the cohort's.
+            if (paths.map(rule).map(_unpadded) == groups)[groups != ""].mean() > 0.9:
+                names = table[NAME].map(rule)
+                alike = names.map(_shape).isin(paths.map(rule).map(_shape))
+                table["group"] = (
+                    names.where(alike, "").groupby(names.map(identity)).transform("min")
+                )
+                listing.grouping = phrase if alike.any() else None
+                break
+    if listing.grouping:
+        example = table[table["group"] != ""].iloc[0]
+        say(f"Groups, as in the run: {listing.grouping}. {example[NAME]} is {example['group']}'s.")

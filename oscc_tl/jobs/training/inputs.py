@@ -1,0 +1,114 @@
+"""One model's view of the data: each case's vectors, from the network as it now is."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from oscc_tl.data.dataset import Bags, BagSet, ImageSet, evenly_spaced
+from oscc_tl.features.store import VectorStore
+from oscc_tl.inference.scorer import Scorer
+from oscc_tl.jobs.training.planning import Job
+from oscc_tl.storage.row_store import RowStore
+from oscc_tl.terminal.console import progress
+from oscc_tl.training.bag_feed import PreparedBags
+from oscc_tl.training.preparation import Prepared, fit_fixed_transforms
+
+# The attention's inputs are standardised on this many tiles of this many training bags.
+SAMPLE_BAGS = SAMPLE_TILES = 64
+
+
+class Inputs:
+    def __init__(self, job: Job) -> None:
+        self._job, self._settings = job, job.record.settings
+        self.fixed: list[Any] = []
+        self._bags: Bags | None = None
+        if isinstance(job.dataset, BagSet):
+            self._bags = job.dataset.bags
+        else:
+            self.fixed = fit_fixed_transforms(self._settings, job.dataset, job.rows("train"))
+        if not job.shares_network:
+            job.reused.grad_cam = None
+
+    def scorer(self) -> Scorer:
+        return Scorer(self._job.network, self.fixed, self._job.pooling)
+
+    def untrained(self, job: Job) -> Bags:
+        """Every case's, before any epoch. `job` is this one, or the same on its single tiles."""
+        reused, settings = job.reused, self._settings
+        if self._bags is None:
+            # Each fold fits a stain reference of its own, and so has its own vectors.
+            if reused.bags is None or settings.stain != "none":
+                reused.bags = None
+                # The saved model computes in float32, and the probe's answers are to be its own.
+                precision = "float32" if settings.precision == "auto" else settings.precision
+                reused.bags = self._pass(job, np.arange(len(job.table)), precision)
+            self._bags = reused.bags
+        return self._bags
+
+    def prepared(self, job: Job) -> Prepared | PreparedBags:
+        """What the epochs read."""
+        train = job.rows("train")
+        if job.pooling:
+            bags = self.untrained(job)
+            sample = (bags.read(row) for row in evenly_spaced(train, SAMPLE_BAGS))
+            tiles = np.concatenate([evenly_spaced(bag, SAMPLE_TILES) for bag in sample])
+            job.pooling.backbone.get_layer("attention").adapt(tiles)
+            return PreparedBags(bags)
+        assert job.network and isinstance(job.dataset, ImageSet)
+        with job.network.computing_in(job.plan.precision):
+            return Prepared(
+                self._settings,
+                job.plan,
+                job.network,
+                self.fixed,
+                job.dataset,
+                train,
+                job.rows("val"),
+            )
+
+    def pooled(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's one vector from the model as it now is, and its tiles' colour."""
+        job, scorer = self._job, self.scorer()
+        tuned = self._settings.fine_tunes
+        bags = self._pass(job, rows, "float32") if tuned else self.untrained(job)
+        if job.record.data.cut:
+            job.record.data.cut.tiles = int(np.median(bags.counts[bags.counts > 0]))
+        job.record.training.prediction_seconds = job.reused.seconds_a_case
+        if not scorer.attends:
+            return bags.means[rows], bags.colour[rows]
+        started, vectors = time.perf_counter(), bags.means[rows]
+        with progress("Scoring", len(rows)) as advance:
+            for position, bag in enumerate(map(bags.read, rows)):
+                vectors[position] = scorer.weights(bag) @ bag
+                advance(1)
+        job.record.training.prediction_seconds += (time.perf_counter() - started) / len(rows)
+        return vectors, bags.colour[rows]
+
+    def _pass(self, job: Job, rows: np.ndarray, precision: str) -> Bags:
+        """The other rows stay empty. Only attention needs more of a bag than its mean."""
+        settings, dataset = self._settings, job.dataset
+        assert isinstance(dataset, ImageSet)
+        encoder = self.scorer().encoder(settings.batch_size // settings.devices, precision)
+        store = VectorStore(encoder, settings.cache_gb, settings.test_views)
+        kept, starts = RowStore((encoder.width,), "float32"), np.zeros(len(job.table), int)
+        bags = Bags(
+            np.zeros((len(starts), encoder.width), "float32"),
+            np.zeros((len(starts), 6), "float32"),
+            np.zeros_like(starts),
+            lambda row: kept.take(starts[row] + np.arange(bags.counts[row])),
+        )
+        places = dataset.places[rows]
+        with progress("Computing features", places.sum()) as advance:
+            found = store.each(map(dataset.case, rows))
+            for (_, tiles), row, work in zip(found, rows, places, strict=True):
+                if job.pooling:
+                    starts[row] = bags.counts.sum()
+                    kept.put(starts[row], tiles.vectors)
+                bags.means[row] = tiles.vectors.mean(axis=0, dtype="float64")
+                bags.colour[row], bags.counts[row] = tiles.colour.mean(axis=0), len(tiles.vectors)
+                advance(work)
+        job.reused.seconds_a_case = store.seconds_a_tile * float(bags.counts[rows].mean())
+        if not job.record.training.epochs_run:
+            job.record.training.vectors_cached = store.cut_short_by_cache
+        return bags

@@ -1,0 +1,57 @@
+"""How a run cuts new pictures, so that each tile shows what a training tile showed."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from oscc_tl.images.source import Case
+from oscc_tl.images.tiling import Tiling, no_scale_of_run
+from oscc_tl.images.tissue import TissueRule
+from oscc_tl.runs.names import SCORED_BY
+from oscc_tl.runs.record import DataRecord
+from oscc_tl.storage.files import write_json
+from oscc_tl.terminal.errors import UserError
+
+_FLAG = "--microns-per-pixel"
+
+
+@dataclass(frozen=True)
+class ScaleFlags:
+    """What the user said of how the new pictures' pixels compare with the training tiles'."""
+
+    microns_per_pixel: float | None = None
+    training_microns_per_pixel: float | None = None
+    tile_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for size in asdict(self).values():
+            if size is not None and not 0 < size < math.inf:
+                raise UserError(f"A scale or a tile size must be above 0, and {size} is not.")
+
+    def trained_scale(self, data: DataRecord) -> float | None:
+        return self.training_microns_per_pixel or data.microns_per_pixel
+
+    def tiling(self, data: DataRecord) -> Tiling:
+        if data.bags:
+            return Tiling.from_attributes(data.bags.attributes, scale_flag=_FLAG)
+        (width, height), rule = data.field_px, TissueRule.parse(data.tissue_rule)
+        if self.tile_size:
+            field = self.tile_size, round(height * self.tile_size / width)
+            return Tiling(field, None, rule, largest=(min(field), max(field)))
+        scale = self.trained_scale(data)
+        if self.microns_per_pixel and not scale:
+            raise no_scale_of_run(_FLAG)
+        more = {"largest": data.largest_px, "of_run": True, "scale_flag": _FLAG}
+        return Tiling((width, height), scale, rule, **more)  # type: ignore[arg-type]
+
+    def is_assumed(self, data: DataRecord, case: Case) -> bool:
+        """A run on photographs without a scale expects more of the same, and assumes nothing."""
+        assert case.extent
+        scale = case.tiling.microns_per_pixel
+        related = self.tile_size or (scale and case.extent.microns_per_pixel)
+        return not related and bool(scale or not data.pooled)
+
+
+def write_scored_by(folder: Path, run: Path, scale: ScaleFlags) -> None:
+    """With this, a case of the results can be scored again in the same way."""
+    write_json(folder / SCORED_BY, {"run": str(run.absolute())} | asdict(scale))

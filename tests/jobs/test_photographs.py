@@ -1,0 +1,211 @@
+"""From photographs or slides and a sheet to each patient's verdict, in one command."""
+
+import json
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy.special import softmax
+
+import oscc_tl
+from oscc_tl import UserError
+from oscc_tl.features.encoder import Encoder
+from oscc_tl.images.source import Source
+from oscc_tl.jobs.training import probing
+from oscc_tl.jobs.training.completing import completed
+from oscc_tl.report import maps, run_report
+from oscc_tl.runs.record import read_record
+from oscc_tl.runs.tiling import ScaleFlags
+from oscc_tl.settings import Settings
+from tests.data.pictures import load, save, texture, write_pyramid, write_set
+from tests.tiny import PATCH, probabilities_in, record_of, tiny_backbone, tissue
+
+FROZEN = {"recipe": "probe", "report": False, "min_sharpness": 0}
+
+
+def photograph(seed, ill):
+    """17 × 2 tiles, of which the last column and row step back."""
+    random = np.random.default_rng(seed)
+    pixels = tissue(random, 50, 520)
+    for x, y in random.integers(0, (510, 40), (12 * ill, 2)):
+        pixels[y : y + PATCH, x : x + PATCH] -= [130, 100, 70]
+    return pixels.clip(0, 255).astype(np.uint8)
+
+
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    """Twelve patients with two photographs each, of which three are healthy."""
+    folder, ill = tmp_path_factory.mktemp("cohort"), {n: n % 4 > 0 for n in range(1, 13)}
+    for n, field in ((n, field) for n in ill for field in (1, 2)):
+        save(folder / "in" / f"PT{n:03}_{field}.png", photograph(10 * n + field, ill[n]))
+    save(folder / "in" / "PT001_3.png", np.full((50, 520, 3), 244, np.uint8))
+    rows = [f"PT{n:03},{('normal', 'tumour')[sick]}" for n, sick in ill.items()]
+    (folder / "sheet.csv").write_text("\n".join(["patient,label", *rows]))
+    return {"data": folder / "in", "labels": folder / "sheet.csv"}
+
+
+@pytest.fixture(scope="module")
+def run(cohort, tmp_path_factory):
+    out = tmp_path_factory.mktemp("photographs") / "run"
+    oscc_tl.train(out=out, backbone=tiny_backbone(), **cohort | FROZEN)
+    return out
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    for name in ("write_attention_map", "write_attention_gallery", "write_heatmap"):
+        monkeypatch.setattr(maps, name, lambda *_: None)
+    monkeypatch.setattr(run_report, "write_report", lambda *_, **__: None)
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_every_patient_is_held_out_once_and_the_final_model_has_all(run):
+    record, groups = record_of(run), pd.read_csv(run / "groups.csv")
+    assert record["settings"]["folds"] == 3 and record["data"]["cut"]["tiles"] == 34
+    assert len(groups) == 12 and (groups["predicted"] == groups["label"]).all()
+    assert pd.read_csv(run / "left_out.csv")["path"].str.endswith("PT001_3.png").all()
+    assert list(pd.read_csv(run / "final" / "split.csv")["split"]) == ["train"] * 24
+    assert record["calibration"] == record_of(run / "final")["calibration"]
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_new_patients_get_one_verdict_each_which_the_saved_model_gives(run, tmp_path):
+    for name, seed, ill in (("77_1", 1, 1), ("77_2", 2, 1), ("78_1", 3, 0), ("78_2", 4, 0)):
+        save(tmp_path / "in" / f"PT0{name}.png", photograph(seed, ill))
+    lone = save(tmp_path / "in" / "IMG_1.png", photograph(5, 1))
+    table = oscc_tl.predict(run, tmp_path / "in", out=tmp_path / "p.csv").set_index("path")
+    groups = pd.read_csv(tmp_path / "p_files" / "groups.csv", index_col="group")
+    expected = {str(lone): "tumour", "PT077": "tumour", "PT078": "normal"}
+    assert groups["predicted"].to_dict() == expected and "own_case" not in table
+    assert groups["p_tumour"][str(lone)] == pytest.approx(table["p_tumour"][str(lone)])
+
+    pixels = np.asarray(Image.open(lone))
+    tiles = [pixels[y : y + 32, x : x + 32] for y in (0, 18) for x in [*range(0, 488, 32), 488]]
+    each = keras.saving.load_model(run / "model.keras").predict_on_batch(np.array(tiles))
+    found = softmax(np.log(each.astype(float)).mean(axis=0))
+    np.testing.assert_allclose(found, probabilities_in(table)[0], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_its_own_patients_get_their_held_out_answers_without_a_pass(
+    run, cohort, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Encoder, "__call__", None)
+    oscc_tl.predict(run, cohort["data"], out=tmp_path / "p.csv", labels=cohort["labels"])
+    oscc_tl.evaluate(run, out=tmp_path / "e", skip_broken=True, **cohort)
+    stored = pd.read_csv(run / "groups.csv", index_col="group")
+    for folder in ("p_files", "e"):
+        found = pd.read_csv(tmp_path / folder / "groups.csv", index_col="group").loc[stored.index]
+        np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
+        assert set(found["own_case"]) == {"held out"}
+    assert "unfamiliar" in pd.read_csv(tmp_path / "e" / "predictions.csv")
+    oscc_tl.train(out=tmp_path / "again", backbone=tiny_backbone(), seed=1, **cohort | FROZEN)
+
+
+@pytest.mark.slow
+@pytest.mark.both_backends
+def test_cpls_and_a_stain_step_fine_tune_on_the_tiles(cohort, tmp_path):
+    flags = {"epochs": 2, "loss": "cpls", "cpls_warmup": 0, "stain": "reinhard", "min_sharpness": 0}
+    flags |= {"val_fraction": 0.3, "test_fraction": 0.3, "report": False, "batch_size": 128}
+    oscc_tl.train(out=tmp_path / "run", backbone=tiny_backbone(), **cohort | flags)
+    stored = pd.read_csv(tmp_path / "run" / "predictions.csv")
+    found = oscc_tl.predict(tmp_path / "run", list(stored["path"]), out=tmp_path / "p.csv")
+    np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
+    assert list(found["own_case"] == "held out") == list(stored["split"] == "test")
+
+
+@pytest.mark.slow
+def test_attention_on_pictures_is_saved_and_exported(cohort, tmp_path):
+    flags = {"aggregate": "attention", "epochs": 2, "best_by": "last", "test_fraction": 0.3}
+    flags |= {"report": False, "min_sharpness": 0}
+    oscc_tl.train(out=(run := tmp_path / "run"), backbone=tiny_backbone(), **cohort | flags)
+    stored = pd.read_csv(run / "predictions.csv")
+    found = oscc_tl.predict(run, list(stored["path"]), out=tmp_path / "p.csv")
+    np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
+    assert "probe" in json.loads((run / "metrics.json").read_text())["test"]["baselines"]
+    model = keras.saving.load_model(oscc_tl.export(run, format="keras", out=tmp_path / "m.keras"))
+    assert model.input.shape[1:] == (None, 8)
+
+
+def test_attention_must_show_its_gain_on_enough_patients():
+    random = np.random.default_rng(0)
+
+    def shown(mean, spread, patients):
+        gains = random.normal(0, spread, patients)
+        return probing.shows_gain(gains - gains.mean() + mean, np.arange(patients))
+
+    assert shown(0.03, 0.25, 100) and shown(0.4, 0.3, 12)
+    assert not (shown(0.1, 0.01, 4) or shown(0.03, 0.4, 15) or shown(-0.01, 0.01, 100))
+
+
+def listed(patients, suffix=".h5", **columns):
+    names = [f"p{n}" for n in range(patients)]
+    table = {"path": [name + suffix for name in names], "group": names}
+    return pd.DataFrame(table | {"label": ["ab"[n % 2] for n in range(patients)]} | columns)
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "expected"),
+    [
+        (listed(30), {}, {"folds": 5, "final_fit": True, "val_fraction": 0, "aggregate": "mean"}),
+        (listed(7), {}, {"folds": 3}),
+        (listed(200), {}, {"folds": 5, "val_fraction": 0.15, "aggregate": "attention"}),
+        (listed(30), {"test_fraction": 0.2}, {"folds": None, "final_fit": False}),
+        (listed(30), {"folds": 2, "final_fit": False}, {"folds": 2, "final_fit": False}),
+        (listed(4, split=["train", "test"] * 2), {}, {"folds": None}),
+        (listed(8, split="test", fold=list("01230123")), {}, {"folds": 4}),
+        (listed(30, site=list("abc") * 10), {"split_by": "site"}, {"folds": 3}),
+        (listed(30, ".png"), {}, {"folds": 5, "treat_as": None, "pooling": "depths"}),
+        (listed(30, ".png"), {"epochs": 1}, {"folds": None}),
+        (listed(30, ".png"), {"epochs": 1, "folds": 5}, {"val_fraction": 0.15, "final_fit": False}),
+        (listed(30, ".svs"), {}, {"treat_as": "bags", "epochs": 0, "pooling": "last"}),
+        (listed(200, ".svs"), {}, {"aggregate": "attention", "epochs": 25, "freeze": 1}),
+        (listed(200, ".svs"), {"epochs": 2}, {"aggregate": "mean", "freeze": 0.5, "folds": None}),
+    ],
+)
+def test_defaults_follow_the_data_and_a_resumed_run_keeps_them(table, flags, expected):
+    settings = completed(Settings(data="x", **flags), table, None)
+    assert settings.model_dump(include=set(expected)) == expected
+    assert completed(Settings(**settings.model_dump()), table, None).model_dump() == (
+        settings.model_dump()
+    )
+
+
+def test_slides_of_two_scanners_are_cut_at_the_encoders_scale(tmp_path):
+    for n in range(6):
+        zoom = 1 + n % 2
+        write_pyramid(tmp_path / "ab"[n // 3] / f"{n}.tif", texture(n, 128 * zoom), 0.5 / zoom)
+    for scale, tiles in ((None, 16), (1.0, 4)):
+        flags = {"treat_as": "bags", "microns_per_pixel": scale, "min_sharpness": 0}
+        assert list(load(tmp_path, 32, **flags).places) == [tiles] * 6
+    write_pyramid(tmp_path / "a" / "bare.tif", texture(9, 128))
+    with pytest.raises(UserError, match=r"bare.tif does not state.*--source-microns-per-pixel"):
+        load(tmp_path, 32, treat_as="bags")
+
+
+def test_tiles_of_mixed_size_and_scale_get_one_field_of_view(tmp_path):
+    rows = [(*row, "0.5") for row in write_set(tmp_path, each=10)]
+    odd = {"large": (96, "0.5"), "coarse": (32, "1"), "zoomed": (32, "0.25"), "small": (16, "0.5")}
+    for seed, (name, (size, scale)) in enumerate(odd.items(), 50):
+        rows.append((save(tmp_path / f"{name}.png", texture(seed, size)).name, "OSCC", scale))
+    pd.DataFrame(rows, columns=["path", "label", "microns_per_pixel"]).to_csv(
+        manifest := tmp_path / "m.csv", index=False
+    )
+    dataset = load(manifest)
+    assert (dataset.tiling.field, dataset.microns_per_pixel) == ((32, 32), 0.5)
+    assert list(dataset.places[-3:]) == [9, 4, 1]
+    assert all(f"{name}.png" in " ".join(dataset.warnings) for name in odd)
+
+
+def test_a_tile_at_twice_the_magnification_is_refused_by_name(tiny_run, tmp_path):
+    tiling = ScaleFlags().tiling(read_record(tiny_run).data)
+    path = str(save(tmp_path / "zoomed.png", texture(0, 32)))
+    with pytest.raises(UserError, match=r"zoomed.png shows 8 µm.*16 µm"):
+        Source(path, "", 0.25).case(tiling, 32)
+    assert (
+        Source(str(save(tmp_path / "b.png", texture(0, 64))), "", 0.25).case(tiling, 32).whole.any()
+    )
