@@ -10,6 +10,7 @@ from oscc_tl.data.earlier_runs import repeat_split
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.data.patients import KEPT_TOGETHER
+from oscc_tl.data.revisions import apply_review
 from oscc_tl.data.sheet import apply_labels
 from oscc_tl.settings import NAMED_SETS
 from oscc_tl.terminal.errors import UserError, suggestion
@@ -74,6 +75,7 @@ def list_labelled(settings: SourceSettings, frame: pd.DataFrame | None = None) -
     """The files of a run, each with its label and group. A `frame` stands for `settings.data`."""
     data = settings.data if frame is None else frame
     listing = list_data(data, settings.root, labelled=settings.labels is None)
+    apply_review(listing, settings.labels)
     apply_grouping(listing, settings.group_pattern, settings.group_blocks)
     sheet = settings.labels, settings.label_column, settings.id_column
     apply_labels(listing, *sheet, settings.relabel, named_columns(settings))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from oscc_tl.data.revisions import REVISED
 from oscc_tl.report.methods.model import MODELS
 from oscc_tl.report.methods.paragraph import methods_of
 from oscc_tl.report.methods.references import WORKS, Citations
@@ -34,8 +35,10 @@ def test_the_methods_follow_the_settings_and_cite_what_was_used(tmp_path):
     paper |= {"loss": "cpls", "cpls_beta": 0.3, "patience": 5, "pooling": "depths"}
     phrases = ("Macenko et al., 2009", "median filter", "five fixed views", "halved", "β = 0.3")
     phrases += ("stopping after 5", "several earlier depths", "Kuiry et al., 2024")
+    phrases += ("revised after predictions had been seen",)
     for settings in (paper, {"pooling": "last", "head_start": "random"}):
         record = make_record(**settings)
+        record.warnings += [REVISED] * (settings is paper)
         write_run(tmp_path, record, make_held_out(images=30))
         methods = methods_of(RunView(tmp_path))
         text, bibtex = methods.paragraph, methods.citations.bibtex()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from oscc_tl.data.revisions import REVISED
 from oscc_tl.report.methods.model import model_sentences
 from oscc_tl.report.methods.references import WORKS, Citations
 from oscc_tl.report.run_view import RunView
@@ -51,6 +52,8 @@ def _data(run: RunView, cite: Citations) -> list[str]:
     if lost := data.groups_left_out:
         reasons = "; ".join(f"{reason}, {number:,}" for reason, number in lost.items())
         sentences.append(f"We lost {counted(sum(lost.values()), word)} altogether ({reasons}).")
+    if REVISED in record.warnings:
+        sentences.append(REVISED)
     if record.kind == "cross-validation":
         took = f", took each fold's validation {plural(run.noun)} from its training side,"
         sentences.append(

@@ -1,0 +1,21 @@
+"""A manifest that `view` wrote after a review, in which labels may have followed the model."""
+
+from oscc_tl.data.listing import Listing
+from oscc_tl.terminal.errors import UserError
+
+REVIEW_COLUMN = "review_after_predictions"
+KEPT, RELABELLED, UNUSABLE = "kept", "relabelled", "unusable"
+REVISED = "Labels were revised after predictions had been seen, which may flatter the scores."
+
+
+def apply_review(listing: Listing, sheet: str | None) -> None:
+    if REVIEW_COLUMN not in listing.table:
+        return
+    if sheet:
+        raise UserError(
+            f"{sheet} would undo the review. Drop --labels: the manifest has the revised labels, "
+            "and the sheet's other columns."
+        )
+    listing.leave_out(listing.table[REVIEW_COLUMN] == UNUSABLE, "set aside in a review")
+    listing.table = listing.table.reset_index(drop=True)
+    listing.warnings.append(REVISED)
