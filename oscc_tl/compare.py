@@ -28,7 +28,7 @@ def compare(
     from oscc_tl.outputs import replacing
     from oscc_tl.report import comparison_report as writer
     from oscc_tl.report.style import check_dpi
-    from oscc_tl.runs.comparison import compare_runs
+    from oscc_tl.runs.comparing.comparison import compare_runs
 
     check_dpi(dpi)
     folders = [Path(runs)] if isinstance(runs, str | Path) else [*map(Path, runs)]

@@ -77,8 +77,9 @@ def test_three_runs_get_holm_and_cochran(tmp_path, capsys, unsaved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: rows[1:], "120 and 119 images, 119 of them shared"),
-        (lambda rows: moved(rows).assign(digest="other"), "0 of them shared"),
+        (lambda rows: rows[:12], "120 and 12 images, 12 of them shared; 24 and 12 groups"),
+        (lambda rows: rows.assign(path="x" + rows["path"], digest="x", group=""), "--split-from"),
+        (lambda rows: rows[1:].replace({"OSCC": "Normal", "Normal": "OSCC"}), "different labels"),
         (lambda rows: rows.assign(label="OSCC"), "different labels"),
         (lambda rows: rows.assign(split="val"), "no test split"),
     ],

@@ -10,7 +10,7 @@ from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.errors import UserError, some_of
 
 
-def _pictures(table: pd.DataFrame) -> pd.Series:
+def pictures_of(table: pd.DataFrame) -> pd.Series:
     """Each row's file or, for a tile or a bag, the file that it was made from."""
     sources = table.get("source", table["path"])
     return sources.where(sources.str.contains(r"[/\\]"), table["path"])
@@ -26,7 +26,7 @@ def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
         (table["group"].map(words_of), patients["group"].map(words_of), patients),
         (table["group"].map(unpadded), patients["group"].map(unpadded), patients),
         (table["path"], earlier["path"], earlier),
-        (_pictures(table), _pictures(earlier), earlier),
+        (pictures_of(table), pictures_of(earlier), earlier),
     ):
         had = rows[column].groupby(theirs.to_numpy()).agg(["first", "nunique"])
         place_of = had["first"][(had["nunique"] == 1) & (had.index != "")]

@@ -16,7 +16,7 @@ from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import as_markdown, as_plain_text, markdown_text
 from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs import verdict
-from oscc_tl.runs.comparison import Comparison
+from oscc_tl.runs.comparing.comparison import Comparison
 from oscc_tl.storage.files import write_json, write_text
 from oscc_tl.storage.tables import write_table
 
@@ -58,8 +58,10 @@ def write_comparison(out: Path, comparison: Comparison, dpi: int) -> None:
     runs = [run["run"] for run in comparison.runs]
     names = dict(zip(runs, figure_names(runs, "Run"), strict=True))
     for prefix, level in levels.items():
-        write_table(out / f"{prefix}pairs.csv", pairs_table(level))
-        write_table(out / f"{prefix}runs.csv", pd.DataFrame(level.runs))
+        # Runs that are paired by patient alone have one level, under both names.
+        for start in {prefix, "group_" if level.row == "group" else prefix}:
+            write_table(out / f"{start}pairs.csv", pairs_table(level))
+            write_table(out / f"{start}runs.csv", pd.DataFrame(level.runs))
         with figure_style():
             title = f"By {figure_noun(tabled.noun_of(level))}"
             if figure := roc_figure(_curves(level, names), title):

@@ -6,20 +6,6 @@ from oscc_tl.stats.bootstrap import FEW_GROUPS
 from oscc_tl.terminal.words import counted
 from oscc_tl.terminal.words import plural as plural
 
-SCORE_NAMES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "precision": "Precision",
-    "recall": "Recall",
-    "specificity": "Specificity",
-    "sensitivity": "Sensitivity",
-    "npv": "NPV",
-    "f1": "F1",
-    "mcc": "MCC",
-    "auroc": "AUROC",
-    "average_precision": "Average precision",
-    "ece": "ECE",
-}
 SPLIT_NAMES = {
     "train": "training",
     "val": "validation",

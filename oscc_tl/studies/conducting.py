@@ -85,7 +85,7 @@ def _write_findings(
     for run in runs:
         held_out = read_predictions(run.folder)
         predictions[run.arm.stem].append(held_out.of_split(study.split))
-    findings = findings_of(study, predictions, records[0].positive_number)
+    findings = findings_of(study, predictions)
     note = method_note(study, records[0], predictions[study.arms[0].stem])
     tables, differences = (
         study_tables(study, findings, results, note),

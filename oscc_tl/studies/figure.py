@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from oscc_tl.report.style import BLUE, COLUMN, GREY, RED, figure_style, fits, save_figure
-from oscc_tl.runs.arms import Estimate
+from oscc_tl.runs.comparing.differences import Estimate
 from oscc_tl.studies.design import Arm, Study, short_model
 from oscc_tl.studies.findings import UNDECIDED, Finding
 from oscc_tl.studies.tables import HEADINGS

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from oscc_tl.runs.arms import Estimate, arm_score, compare_arms
+from oscc_tl.runs.comparing.differences import Estimate, difference_of, estimate_of, resampled
+from oscc_tl.runs.comparing.pairing import by_file, differing_truth, with_one_grouping
 from oscc_tl.runs.metrics import strict
 from oscc_tl.runs.predictions import Predictions, join_predictions
-from oscc_tl.stats.scores import Tally
 from oscc_tl.studies.design import Arm, Study
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.terminal.errors import UserError
 
 UNDECIDED = "no difference shown"
 _UNKNOWN = Estimate(None, None, None)
@@ -56,9 +57,14 @@ def _samples(seeds: Sequence[Predictions]) -> list[Predictions]:
     return [*seeds] if seeds_share_images(seeds) else [join_predictions([*seeds])]
 
 
-def _observed(seeds: Sequence[Predictions], positive: int | None, name: str) -> list[float | None]:
-    tallies = (Tally(part.labels, part.answers, part.units, positive, part.calls) for part in seeds)
-    return [strict(tally.observed()[name]) for tally in tallies]
+def _paired(samples: Sequence[Predictions]) -> list[Predictions]:
+    parts = by_file(samples)
+    if not parts or any(differing_truth(parts[0], part).any() for part in parts):
+        raise UserError(
+            "These runs were not tested on the same images with the same labels, so they "
+            "cannot be paired. Train them with --folds, or with one split.csv as --data."
+        )
+    return with_one_grouping(parts)
 
 
 def unpaired_difference(first: Estimate, second: Estimate) -> Estimate:
@@ -79,9 +85,7 @@ def _verdict(difference: Estimate, by_seed: np.ndarray, if_higher: str, if_lower
     return if_higher if higher else if_lower
 
 
-def findings_of(
-    study: Study, predictions: Mapping[str, Sequence[Predictions]], positive: int | None
-) -> list[Finding]:
+def findings_of(study: Study, predictions: Mapping[str, Sequence[Predictions]]) -> list[Finding]:
     """`predictions` holds, for each arm's stem, its seeds' in one order."""
     findings: list[Finding] = []
     for score in study.scores:
@@ -90,16 +94,18 @@ def findings_of(
         seeds = {stem: _as_scored(parts, score) for stem, parts in predictions.items()}
         found: dict[str, Finding] = {}
         for arm in study.arms:
-            samples, own = _samples(seeds[arm.stem]), _observed(seeds[arm.stem], positive, name)
-            reference = found.get(study.reference_of(arm).stem)
+            reference, samples = found.get(study.reference_of(arm).stem), _samples(seeds[arm.stem])
+            others = _samples(seeds[reference.arm.stem]) if reference and study.paired else []
+            parts = _paired([*samples, *others])
+            result = resampled(parts[: len(samples)])
+            estimate, p = estimate_of(result, name), None
+            own = [strict(s.target.overall(s, intervals=False)[name]) for s in seeds[arm.stem]]
             if reference is None:
-                found[arm.stem] = Finding(arm, score, arm_score(samples, positive, name), own)
+                found[arm.stem] = Finding(arm, score, estimate, own)
                 continue
             if study.paired:
-                pair = compare_arms(samples, _samples(seeds[reference.arm.stem]), positive, name)
-                estimate, difference, p = pair.first, pair.difference, pair.p
+                difference, p = difference_of(result, resampled(parts[len(samples) :]), name)
             else:
-                estimate, p = arm_score(samples, positive, name), None
                 difference = unpaired_difference(estimate, reference.estimate)
                 words = ("inflates the score", "lowers the score")
             by_seed = np.array(own, float) - np.array(reference.seeds, float)

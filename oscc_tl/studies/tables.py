@@ -6,7 +6,7 @@ import pandas as pd
 
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
-from oscc_tl.runs.arms import Estimate
+from oscc_tl.runs.comparing.differences import Estimate
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import RunRecord

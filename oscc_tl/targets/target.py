@@ -227,6 +227,28 @@ class Target(ABC):
         """The positions of the rows that are worth a second look, the worst first."""
         return np.zeros(0, int)
 
+    # Comparisons of runs
+
+    def compared(self) -> dict[str, str]:
+        """The key of each score that is compared, by its column in runs.csv."""
+        return {key: key for key in self.key_scores}
+
+    @property
+    def tested(self) -> str:
+        """The column whose difference leads, with its p."""
+        return self.key_scores[0]
+
+    def paired_tests(self, a: "Predictions", b: "Predictions") -> Metrics:
+        """More columns for pairs.csv, from two runs' answers for the same rows."""
+        return {}
+
+    def joint_test(self, parts: Sequence["Predictions"]) -> Metrics | None:
+        return None
+
+    def curve(self, part: "Predictions") -> Metrics | None:
+        """A ROC curve."""
+        return None
+
     # Words and pictures
 
     @abstractmethod

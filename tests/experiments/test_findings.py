@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from oscc_tl.runs.arms import Estimate
+from oscc_tl.runs.comparing.differences import Estimate
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.studies.design import Arm, Study
 from oscc_tl.studies.findings import findings_of, unpaired_difference
@@ -31,7 +31,7 @@ def predictions(seed, skill=2.0, images=IMAGES, heat=1.0, grouped=True):
 
 def finding(reference, arm, score="balanced_accuracy"):
     study = Study("test", [Arm({"step": "a"}), Arm({"step": "b"})], (), scores=(score,))
-    return findings_of(study, {"a": reference, "b": arm}, 1)[1]
+    return findings_of(study, {"a": reference, "b": arm})[1]
 
 
 @pytest.mark.parametrize(

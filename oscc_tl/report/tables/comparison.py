@@ -6,8 +6,8 @@ from typing import Any
 from oscc_tl.report.run_view import capital
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
-from oscc_tl.runs.comparison import COMPARED_SCORES, Comparison
-from oscc_tl.runs.verdict import SCORE_NAMES, counted, plural, shown, shown_p
+from oscc_tl.runs.comparing.comparison import Comparison
+from oscc_tl.runs.verdict import counted, plural, shown, shown_p
 
 _TESTS = ("mcnemar_chi2", "mcnemar_exact", "mcnemar_exact_holm", "sign_flip", "sign_flip_holm")
 _MOST_RUNS_ACROSS = 4
@@ -29,10 +29,15 @@ def _size(level: Comparison, images: int, groups: int | None) -> str:
     return counted(images, level.row) + within
 
 
+def is_external(level: Comparison) -> bool:
+    return {run["role"] for run in level.runs} == {"internal", "external"}
+
+
 def sample_of(level: Comparison) -> str:
     if level.paired:
         return f"the same {_size(level, level.images, level.groups)}"
-    return f"internal and external {plural(noun_of(level))}"
+    sets = "internal and external" if is_external(level) else "different sets of"
+    return f"{sets} {plural(noun_of(level))}"
 
 
 def interval_of(row: dict[str, Any], key: str) -> list[float] | None:
@@ -48,14 +53,14 @@ def _side_by_side(name: str, title: str, rows: list[list[str]]) -> Table:
 
 def _scores(prefix: str, level: Comparison) -> Table:
     about = [] if level.paired else ["Validation", "Sample"]
-    rows = [["Run", *about, *(SCORE_NAMES[score] for score in COMPARED_SCORES)]]
+    rows = [["Run", *about, *level.titles.values()]]
     for run in level.runs:
         about = (
             []
             if level.paired
             else [capital(run["role"]), _size(level, run["images"], run["groups"])]
         )
-        cells = (estimate(run[score], interval_of(run, score), score) for score in COMPARED_SCORES)
+        cells = (estimate(run[score], interval_of(run, score), score) for score in level.titles)
         rows.append([run["run"], *about, *cells])
     return _side_by_side(
         f"{prefix}scores", f"Scores on {sample_of(level)}, with 95% intervals", rows
@@ -67,22 +72,29 @@ def difference_of(pair: dict[str, Any], score: str) -> str:
     return estimate(pair[key], interval_of(pair, key), score)
 
 
+def _has_mcnemar(level: Comparison) -> bool:
+    return "mcnemar_exact_p" in level.pairs[0]
+
+
 def _of_pairs(prefix: str, level: Comparison) -> Iterator[Table]:
     pairs = {f"{pair['run_a']} against {pair['run_b']}": pair for pair in level.pairs}
     by = f"by {noun_of(level)}"
-    rows = [["A against B", *(SCORE_NAMES[score] for score in COMPARED_SCORES)]]
-    rows += [[n, *(difference_of(p, s) for s in COMPARED_SCORES)] for n, p in pairs.items()]
+    rows = [["A against B", *level.titles.values()]]
+    rows += [[n, *(difference_of(p, s) for s in level.titles)] for n, p in pairs.items()]
     title = f"Differences {by}, A minus B, with paired 95% intervals"
     yield _side_by_side(f"{prefix}differences", title, rows)
 
     units = plural(level.group_name if level.groups else level.row)
     tests = {"DeLong": "DeLong's", "groups": f"Bootstrap over {units}"}
+    key = level.tested
     rows = [
-        [n, tests[p["auroc_test"]], shown_p(p["auroc_p"]), shown_p(p["auroc_holm_p"])]
+        [n, tests[p[f"{key}_test"]], shown_p(p[f"{key}_p"]), shown_p(p[f"{key}_holm_p"])]
         for n, p in pairs.items()
     ]
-    title = f"Test of the difference in AUROC {by}"
-    yield Table(f"{prefix}auroc_tests", title, ["A against B", "Test", "p", "Holm"], rows)
+    title = f"Test of the difference in {level.titles[key]} {by}"
+    yield Table(f"{prefix}{key}_tests", title, ["A against B", "Test", "p", "Holm"], rows)
+    if not _has_mcnemar(level):
+        return
 
     header = ["A against B", "Only A right", "Only B right", "McNemar χ²", "χ² p", "Exact p"]
     header += ["Holm", "Sign-flip p", "Holm"]
@@ -111,9 +123,12 @@ def comparison_tables(comparison: Comparison) -> Iterator[Table]:
 def comparison_notes(comparison: Comparison) -> list[str]:
     if not comparison.paired:
         return ["The test sets differ, so there are no paired tests. Compare the intervals."]
-    return [
+    mcnemar = (
         "McNemar's test assumes independent images. Where tiles share a patient or slide, "
-        "rely on the sign-flip test and the intervals, which work on whole groups.",
+        "rely on the sign-flip test and the intervals, which work on whole groups."
+    )
+    return [
+        *[mcnemar] * (_has_mcnemar(comparison) and comparison.row != "group"),
         "Holm is the p to its left, corrected for the number of pairs. The tests compare these "
         "trained models; another seed may change the result.",
     ]

@@ -1,6 +1,6 @@
 """Classes as a `Target`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,8 +13,9 @@ from oscc_tl.stats.aggregation import allowance, group_means, top_means
 from oscc_tl.stats.bootstrap import Bootstrap
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
+from oscc_tl.stats.mcnemar import cochran_q
 from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.classes import fitting, names, scores, words
+from oscc_tl.targets.classes import comparing, fitting, names, scores, words
 from oscc_tl.targets.target import Drawing, Metrics, Scaled, Target
 from oscc_tl.terminal.errors import UserError
 
@@ -219,6 +220,24 @@ class Classes(Target):
     def mistakes(self, part: "Predictions") -> np.ndarray:
         wrong, sure = np.flatnonzero(~part.right), part.each(fitting.even, part.answers).max(axis=1)
         return wrong[np.argsort(-sure[wrong], kind="stable")]
+
+    def compared(self) -> dict[str, str]:
+        shared = ("accuracy", "balanced_accuracy", "auroc", "ece", *self.recalls)
+        own = {} if self.recalls else {"sensitivity": "recall", "specificity": "specificity"}
+        return {key: key for key in shared} | own
+
+    @property
+    def tested(self) -> str:
+        return "auroc"
+
+    def paired_tests(self, a: "Predictions", b: "Predictions") -> Metrics:
+        return comparing.paired_tests(a, b, self.at_risk)
+
+    def joint_test(self, parts: Sequence["Predictions"]) -> Metrics:
+        return cochran_q(np.column_stack([part.right for part in parts]))
+
+    def curve(self, part: "Predictions") -> Metrics:
+        return comparing.curve(part, self.at_risk)
 
     def summary(self, scores: Metrics, leading: bool) -> list[str]:
         return words.summary(self, scores, leading)
