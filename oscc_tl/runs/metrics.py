@@ -12,6 +12,7 @@ from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import METRICS
 from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
+from oscc_tl.runs.upgrades import needs_scoring_again
 from oscc_tl.stats.binning import holds_codes, subgroup_names
 from oscc_tl.targets.target import Metrics
 
@@ -46,7 +47,7 @@ def read_metrics(folder: Path) -> Metrics:
 def current_metrics(folder: Path) -> Metrics:
     """The stored metrics or, if they lack today's keys, the same predictions scored again."""
     metrics = read_metrics(folder)
-    if "row" in metrics[main_split(metrics)]:
+    if not needs_scoring_again(metrics[main_split(metrics)]):
         return metrics
     return compute_metrics(read_record(folder), read_predictions(folder))
 

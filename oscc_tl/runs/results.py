@@ -21,6 +21,7 @@ from oscc_tl.runs.predictions import (
     write_predictions,
 )
 from oscc_tl.runs.record import RunRecord, read_finished_record
+from oscc_tl.runs.upgrades import needs_fitting_again
 from oscc_tl.storage.files import write_json
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.console import warn
@@ -79,8 +80,7 @@ def run_calibration(
         # A final model that held nothing out takes the groups' part from the folds.
         if not (stored and stored.split in ("train", "none")):
             return run_calibration(final, aggregate, prevalence)
-    # Format 1 stored nothing for groups or for the folds as a whole.
-    if aggregate or not (stored and "groups" in stored.model_fields_set):
+    if aggregate or needs_fitting_again(stored):
         record.settings = record.settings.model_copy(
             update={"aggregate": aggregate or record.settings.aggregate}
         )

@@ -9,6 +9,8 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from oscc_tl.runs.names import fold_folder
 from oscc_tl.targets.classes.names import choose_positive_class, healthy_number
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from oscc_tl.runs.record import RunRecord
+    from oscc_tl.targets.calibration import Calibration
 
 Content = dict[str, Any]
 
@@ -67,6 +70,16 @@ def upgraded(content: Content) -> Content:
     return content | {"format_version": FORMAT_VERSION}
 
 
+def needs_scoring_again(scores: Content) -> bool:
+    """Format 1 had fewer scores for a split."""
+    return "row" not in scores
+
+
+def needs_fitting_again(calibration: "Calibration | None") -> bool:
+    """Format 1 stored nothing for groups, or for the folds as a whole."""
+    return calibration is None or "groups" not in calibration.model_fields_set
+
+
 def upgraded_details(
     folder: Path, record: "RunRecord", table: "pd.DataFrame", arrays: Content
 ) -> Content:
@@ -87,8 +100,6 @@ def upgraded_details(
     else:
         for fit, own in zip(fits, _group_fits_of_1(folder, record, table, arrays), strict=True):
             fit["groups"] = own
-    import numpy as np
-
     texts, numbers = np.unique([json.dumps(fit) for fit in fits], return_inverse=True)
     baseline = arrays["colour_baseline"]
     return arrays | {
