@@ -11,12 +11,14 @@ MIN_INLIERS = 8
 _WORKING_SIDE = 256
 _RATIO_TEST = 0.85
 _TOLERANCE_PX = 3.0
+_SKETCH_SIDE = 64
 
 # The record of one picture. The strongest keypoints come first.
 FEATURES = np.dtype(
     [
         ("count", np.int32),
         ("size", np.float32, 2),
+        ("sketch", np.uint8, (_SKETCH_SIDE, _SKETCH_SIDE)),
         ("points", np.float32, (MAX_KEYPOINTS, 2)),
         ("angles", np.float32, MAX_KEYPOINTS),
         ("descriptors", np.uint8, (MAX_KEYPOINTS, 128)),
@@ -41,6 +43,7 @@ def features_of(image: Image.Image) -> np.ndarray:
     pixels = np.asarray(grey)
     record = np.zeros((), FEATURES)
     record["size"] = grey.size
+    record["sketch"] = cv2.resize(pixels, (_SKETCH_SIDE,) * 2, interpolation=cv2.INTER_AREA)
     sift = cv2.SIFT.create(MAX_KEYPOINTS, contrastThreshold=0.02, enable_precise_upscale=True)
     keypoints, descriptors = sift.detectAndCompute(pixels, None)
     if not keypoints:
@@ -60,7 +63,10 @@ def match(a: np.ndarray, b: np.ndarray, mirrored: bool) -> Match | None:
     """Look for one affine map that carries many of a's keypoints onto their like in b."""
     if min(a["count"], b["count"]) < MIN_INLIERS:
         return None
-    in_a, in_b = _pair_up(a, b, mirrored)
+    return _fitted(a, b, *_pair_up(a, b, mirrored))
+
+
+def _fitted(a: np.ndarray, b: np.ndarray, in_a: np.ndarray, in_b: np.ndarray) -> Match | None:
     if len(in_a) < MIN_INLIERS:
         return None
     source, target = a["points"][in_a], b["points"][in_b]
@@ -82,7 +88,35 @@ def match(a: np.ndarray, b: np.ndarray, mirrored: bool) -> Match | None:
     if inliers < MIN_INLIERS:
         return None
     rigid = np.abs(linear - linear.round()).max() < 0.02 and abs(most - 1) < 0.02
-    return Match(inliers, _overlap(affine, a["size"], b["size"]), not rigid)
+    overlap = _overlap(affine, a["size"], b["size"])
+    # What a camera draws, such as a scale bar, matches itself in its place, or its mirror image.
+    upright = max(abs(linear[0, 1]), abs(linear[1, 0]), most - 1, 1 - least) < 0.3
+    moved = np.abs(np.median((target - source)[agrees.ravel() > 0], axis=0))
+    in_place = np.linalg.det(linear) < 0 or (moved <= np.abs(a["size"] - b["size"]) + 4).all()
+    if upright and in_place and overlap > 0.15 and not _alike(a, b, affine):
+        rest = ~agrees.ravel().astype(bool)  # The tissue may still match by another map.
+        return _fitted(a, b, in_a[rest], in_b[rest])
+    return Match(inliers, overlap, not rigid)
+
+
+def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray) -> bool:
+    """Whether the map also lays much of one picture's detail on the other's."""
+
+    def from_sketch(record: np.ndarray) -> np.ndarray:
+        x, y = record["size"] / _SKETCH_SIDE
+        return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+    def around(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(values, (0, 0), 2)
+
+    between = np.linalg.inv(from_sketch(b)) @ np.vstack([affine, [0, 0, 1]]) @ from_sketch(a)
+    first, second = (record["sketch"].astype(np.float32) for record in (a, b))
+    first, second = first - around(first), second - around(second)
+    first = cv2.warpAffine(first, between[:2], first.shape)
+    powers = around(first**2), around(second**2)
+    detailed = np.minimum(*powers) > 2
+    agreeing = around(first * second) > 0.5 * np.sqrt(powers[0] * powers[1])
+    return bool(np.count_nonzero(agreeing & detailed) > 0.4 * np.count_nonzero(detailed))
 
 
 def _pair_up(a: np.ndarray, b: np.ndarray, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,8 @@ _MIN_VOTES = 3
 _CANDIDATES = 12
 _TURN_BINS = 12
 _MAX_CELL = 4096
+# A keypoint that stands in one place in this many pictures, and in this share, was drawn there.
+_MARKED_PICTURES, _MARKED_SHARE = 5, 0.005
 
 
 class OverlapSearch:
@@ -33,6 +35,7 @@ class OverlapSearch:
         self._counts = np.zeros(count, np.int32)
         self._descriptors = np.zeros((count * _INDEXED, 128), np.uint8)
         self._angles = np.zeros(count * _INDEXED, np.float32)
+        self._places = np.zeros(count * _INDEXED, np.int32)
         self._mirrored = np.zeros(count * _INDEXED, bool)
 
     def add(self, row: int, image: Image.Image) -> None:
@@ -47,6 +50,9 @@ class OverlapSearch:
         self._descriptors[place] = np.where(mirrored[:, None], descriptors[:, MIRROR], descriptors)
         self._angles[place] = features["angles"][:count]
         self._mirrored[place] = mirrored
+        x, y = features["points"][:count].T.round().astype(np.int32)
+        turn = (features["angles"][:count] / (2 * np.pi) * _TURN_BINS + 0.5).astype(np.int32)
+        self._places[place] = (y * 512 + x) * _TURN_BINS + turn % _TURN_BINS
 
     def matches(self, rows: np.ndarray) -> dict[tuple[int, int], Match]:
         """The pairs of positions in `rows`, the lower first, that share tissue.
@@ -69,6 +75,7 @@ class OverlapSearch:
         """Two positions, and whether one is mirrored, for each pair worth checking."""
         slots = np.arange(_INDEXED)
         used = (rows[:, None] * _INDEXED + slots)[slots < self._counts[rows, None]]
+        used = self._without_marks(used, len(rows))
         if len(used) < 2:
             return []
         position = np.zeros(len(self._counts), np.int64)
@@ -84,6 +91,17 @@ class OverlapSearch:
         ranks = pd.Series(pairs.ravel()).groupby(pairs.ravel()).cumcount().to_numpy()
         wanted = ranks.reshape(-1, 2).min(1) < _CANDIDATES
         return np.column_stack([pairs, keys % 2])[wanted].tolist()
+
+    def _without_marks(self, used: np.ndarray, pictures: int) -> np.ndarray:
+        """A scale bar or a date on every picture would take all the votes."""
+        _, place, counts = np.unique(self._places[used], return_inverse=True, return_counts=True)
+        marked, owners = (
+            counts[place] >= _MARKED_PICTURES + _MARKED_SHARE * pictures,
+            used // _INDEXED,
+        )
+        # Of a picture with many close copies, nearly every keypoint recurs.
+        has_copies = np.bincount(owners, marked) > 0.6 * np.bincount(owners)
+        return used[~marked | has_copies[owners]]
 
     def _cells(self, used: np.ndarray) -> list[np.ndarray]:
         """The descriptors in groups of similar ones, by k-means on a sample."""
