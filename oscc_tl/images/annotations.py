@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 import numpy as np
 import shapely
 
+from oscc_tl.images.positions import Origin
 from oscc_tl.settings import MAX_CLASSES
 from oscc_tl.storage.names import tidy
 from oscc_tl.terminal.errors import UserError
@@ -25,6 +26,7 @@ ANNOTATION_SUFFIXES = (".geojson", ".geojson.gz", ".zip", ".json", ".json.gz", "
 CURE = "In QuPath, use File > Export objects as GeoJSON."
 # What a program made, as `predict` does its tiles. QuPath 0.2 gave the kind as the id.
 _NOT_DRAWN = re.compile(r"(path)?(detection|cell|tile)(object)?", re.IGNORECASE)
+_CORE = re.compile(r"tma_?core(object)?", re.IGNORECASE)
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, RecursionError, MemoryError)
 _FAULTS_OF_FILES = (SyntaxError, OSError, EOFError, zlib.error, zipfile.BadZipFile, RuntimeError)
 
@@ -44,9 +46,10 @@ class Drawn:
 @dataclass
 class Annotations:
     regions: list[Drawn] = field(default_factory=list)
-    # QuPath counts from the corner of the scanned area, the others from that of the file.
-    from_file_corner: bool = False
+    origin: Origin = "scanned area"
     passed_over: int = 0
+    # Of a stack in depth or time, only the first plane is read.
+    on_other_planes: int = 0
 
 
 def holds_annotations(path: Path) -> bool:
@@ -110,19 +113,34 @@ def _ring(points: Any) -> np.ndarray:
     return ring
 
 
+def _with_children(features: Iterable[Any]) -> Iterator[Any]:
+    for feature in features:
+        yield feature
+        properties = feature.get("properties") or {}
+        children = properties.get("childObjects", properties.get("children"))
+        yield from _with_children(children if isinstance(children, list) else [])
+
+
 def _from_geojson(content: Any) -> Annotations:
     found = Annotations()
-    for feature in content if isinstance(content, list) else content.get("features", [content]):
-        properties = feature.get("properties") or {}
-        kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-        if _NOT_DRAWN.fullmatch(str(kind)):
+    if not isinstance(content, list):  # A collection, a whole hierarchy, or one object.
+        content = content.get("features", [content.get("root", content)])
+    for feature in _with_children(content):
+        properties, geometry = feature.get("properties") or {}, feature.get("geometry", feature)
+        kinds = (properties.get(name) for name in ("objectType", "object_type", "type"))
+        kind = str(next(filter(None, kinds), feature.get("id")))
+        if _NOT_DRAWN.fullmatch(kind):
             found.passed_over += 1
+            continue
+        if any(((geometry or {}).get("plane") or {}).get(axis) for axis in "zt"):
+            found.on_other_planes += 1
             continue
         given = properties.get("classification") or ""
         if isinstance(given, dict):
             given = given.get("name") or ": ".join(given["names"])
-        name = tidy(str(properties.get("name") or ""))
-        for polygon in _polygons(feature.get("geometry", feature)):
+        # The name of a microarray's core is its place in the grid, such as A-1.
+        name = "" if _CORE.fullmatch(kind) else tidy(str(properties.get("name") or ""))
+        for polygon in [] if properties.get("isMissing") else _polygons(geometry):
             found.regions.append(Drawn([_ring(ring) for ring in polygon], tidy(str(given)), name))
     return found
 
@@ -140,7 +158,7 @@ def _from_xml(content: bytes) -> Annotations:
     if root.tag not in ("ASAP_Annotations", "Annotations"):
         raise ValueError(f"it starts with <{root.tag}>")
     regions = _from_asap(root) if root.tag == "ASAP_Annotations" else _from_imagescope(root)
-    return Annotations(list(regions), from_file_corner=True)
+    return Annotations(list(regions), "file")
 
 
 def _points(parent: ElementTree.Element, tag: str) -> list[list[str]]:

@@ -9,7 +9,16 @@ import numpy as np
 from PIL import ImageOps
 from tifffile import PHOTOMETRIC
 
-from oscc_tl.images.reading import MAX_PIXELS, TIFF_STARTS, check_size, opened, read_file, start_of
+from oscc_tl.images.positions import Origin, Positions
+from oscc_tl.images.reading import (
+    MAX_PIXELS,
+    TIFF_STARTS,
+    check_size,
+    opened,
+    read_file,
+    size_of,
+    start_of,
+)
 from oscc_tl.images.samples import upright
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiffs import Tiff
@@ -33,6 +42,9 @@ class Mask:
         self._path = path
         read = _read_tiff if start_of(path).startswith(TIFF_STARTS) else _read_picture
         self._values, is_lossy = read(path)
+        # As stored, since a large mask's values are thinned out; but turned as they are.
+        long, short = sorted(size_of(path), reverse=True)
+        self._size = (long, short) if self._values.shape[1] >= len(self._values) else (short, long)
         if is_lossy:  # JPEG leaves ripples, so it can hold only inside and outside.
             self._values = (self._values > self._values.max() // 2).astype(np.uint8)
 
@@ -53,19 +65,17 @@ class Mask:
 
         Without `new_names`, all values are the one class "".
         """
-        (rows, columns), (width, height) = self._values.shape, scene.size
-        if not math.isclose(columns / rows, width / height, rel_tol=0.03):
-            raise UserError(
-                f"The mask {self._path} is {columns} × {rows}, another shape than its image, "
-                f"which is {width} × {height}. Export the mask of the whole image."
-            )
+        rows, columns = self._values.shape
+        origin, (width, height) = self._frame(scene)
+        corners = np.reshape(boxes, (-1, 4))[:, :2]
+        corners = Positions(corners, "scanned area", scene.origin).counted_from(origin).tolist()
         meant = _meant_values(self._values) if new_names else []
         new = {value: (new_names or {})[_name_of(value)] for value in meant}
 
-        def classes_in(box: Box) -> set[str]:
-            x, y, across, down = box
+        def classes_in(corner: list[int], box: Box) -> set[str]:
+            (x, y), (across, down) = corner, box[2:]
             window = self._values[_span(y, down, rows / height), _span(x, across, columns / width)]
-            if np.count_nonzero(window) < least * window.size:
+            if not window.size or np.count_nonzero(window) < least * window.size:
                 return set()
             if new_names is None:
                 return {""}
@@ -74,7 +84,35 @@ class Mask:
                 cells[new.get(value)] += count
             return {name for name, count in cells.items() if name and count >= least * window.size}
 
-        return [classes_in(box) for box in boxes]
+        return list(map(classes_in, corners, boxes))
+
+    def _frame(self, scene: Scene) -> tuple[Origin, tuple[int, int]]:
+        """Whether the mask is of the scanned area or of the whole file, and that one's size."""
+        (columns, rows), whole = self._size, scene.file_size or scene.size
+
+        def fit(width: int, height: int) -> tuple[bool, ...]:
+            """From the weakest evidence to the strongest: the shape, the proportions, the size."""
+
+            def gives(shrink: float) -> bool:
+                return max(abs(width / shrink - columns), abs(height / shrink - rows)) <= 1
+
+            shrink = (width + height) / (columns + rows)
+            shaped = math.isclose(columns / rows, width / height, rel_tol=0.03)
+            return shaped, gives(shrink), gives(max(1, round(shrink))), gives(1)
+
+        of_scanned, of_file = fit(*scene.size), fit(*whole)
+        sizes = " or ".join(dict.fromkeys(f"{w} × {h}" for w, h in (scene.size, whole)))
+        if not (of_scanned[0] or of_file[0]):
+            raise UserError(
+                f"The mask {self._path} is {columns} × {rows}, another shape than its image, "
+                f"which is {sizes}. Export the mask of the whole image."
+            )
+        if of_scanned == of_file and not np.allclose(scene.size, whole, rtol=0.005):
+            raise UserError(
+                f"The mask {self._path} fits both its slide's scanned area and the whole file "
+                f"({sizes}). Export it at the full size of one."
+            )
+        return ("file", whole) if of_file > of_scanned else ("scanned area", scene.size)
 
 
 def _span(start: int, length: int, cells_per_pixel: float) -> slice:

@@ -12,7 +12,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from PIL import TiffImagePlugin as Tags
 
-from oscc_tl.images.samples import as_rgb, bits_in_use, picture_of, upright
+from oscc_tl.images.colours import profile_of
+from oscc_tl.images.samples import USUAL_READING, Reading, as_rgb, light_of, picture_of, upright
 from oscc_tl.images.scanners import SLIDE_SUFFIXES, scanner_of, spare_dicom_files
 from oscc_tl.images.tiffs import COMMON_COMPRESSIONS, Tiff
 from oscc_tl.images.walk import walk
@@ -35,6 +36,8 @@ _NEVER_SLIDES = re.compile(
     r"\.(csv|txt|xml|(geo)?json|h5|hdf5|dat|bak|old|tmp|part|crdownload)|.*~"
 )
 _STATES_SCALE = re.compile(r"PhysicalSizeX|\nunit=")
+# A flat TIFF's tags count up to the scale of a 4× objective. A flatbed's 9,600 dpi lie beyond.
+_COARSEST_TAGGED_MICRONS = 2.55
 
 # MAX_PIXELS is below Pillow's own limit, so its warning would only precede our message.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -105,6 +108,16 @@ def size_of(path: Path) -> tuple[int, int]:
     return 0, 0
 
 
+def is_deep(path: Path) -> bool:
+    """Whether it may have more than 8 bits a channel, from the header."""
+    start = start_of(path)
+    if start.startswith(TIFF_STARTS):
+        with suppress(UserError), Tiff(path) as tiff:
+            return tiff.dtype.itemsize > 1
+    is_jpeg_2000 = start.startswith((b"\0\0\0\x0cjP", b"\xffO\xffQ"))
+    return is_jpeg_2000 or (start.startswith(b"\x89PNG") and start[24:25] == b"\x10")
+
+
 def read_file(path: Path) -> bytes:
     """The bytes of a file that is small enough to be an image."""
     try:
@@ -155,21 +168,24 @@ def opened(content: bytes, path: Path) -> Iterator[Image.Image]:
         raise UserError(f"{path} is damaged ({error}).") from error
 
 
-def decode_image(content: bytes, path: Path) -> Image.Image:
-    """The first picture, upright, with transparent areas white.
+def decode_image(content: bytes, path: Path, reading: Reading = USUAL_READING) -> Image.Image:
+    """The first picture, upright, in sRGB, with transparent areas white.
 
-    `format` tells the file's type, and `info` has its `microns_per_pixel` if it states them.
+    `format` tells the file's type. Where the file gives them, `info` has its `scale`, across and
+    down, its `light` and the number of `other_scenes`.
     """
     if content.startswith(TIFF_STARTS):
-        plain = content.startswith(_PILLOWS_TIFFS) and _decode_plain_tiff(content, path)
-        return plain or _decode_any_tiff(content, path)
+        plain = content.startswith(_PILLOWS_TIFFS) and _decode_plain_tiff(content, path, reading)
+        return plain or _decode_any_tiff(content, path, reading)
     with opened(content, path) as image:
+        profile = None if reading.as_stored else profile_of(image)
         if (deep := _sixteen_bits(image, content)) is not None:
             deep = upright(np.atleast_3d(deep), image.getexif().get(ExifTags.Base.Orientation, 1))
-            rgb = picture_of(deep, bits_in_use(deep, path))
+            rgb = picture_of(deep, reading.bits(deep, path), profile=profile)
+            rgb.info["light"] = light_of(deep)
         else:
             ImageOps.exif_transpose(image, in_place=True)
-            rgb = as_rgb(image)
+            rgb = as_rgb(image, profile)
     rgb.format = image.format
     return rgb
 
@@ -184,7 +200,7 @@ def _sixteen_bits(image: Image.Image, content: bytes) -> np.ndarray | None:
     return None
 
 
-def _decode_plain_tiff(content: bytes, path: Path) -> Image.Image | None:
+def _decode_plain_tiff(content: bytes, path: Path, reading: Reading) -> Image.Image | None:
     """The quick way, for a tile: one page of 8 bits in strips."""
     with suppress(UserError), opened(content, path) as image:
         assert isinstance(image, Tags.TiffImageFile)
@@ -197,37 +213,46 @@ def _decode_plain_tiff(content: bytes, path: Path) -> Image.Image | None:
             and tags.get(Tags.COMPRESSION, 1) in COMMON_COMPRESSIONS
             and not _STATES_SCALE.search(str(tags.get(Tags.IMAGEDESCRIPTION)))
             and (image.mode != "L" or tags.get(Tags.SAMPLESPERPIXEL, 1) == 1)
+            and not float(tags.get(Tags.X_RESOLUTION, 0)) > 10_000 / _COARSEST_TAGGED_MICRONS
+            and not (tags.get(Tags.PHOTOMETRIC_INTERPRETATION) == 2 and b"\x10JFIF\0" in content)
         ):
-            return _loaded_tiff(image)
+            return _loaded_tiff(image, reading)
     return None
 
 
-def _loaded_tiff(image: Image.Image) -> Image.Image:
+def _loaded_tiff(image: Image.Image, reading: Reading) -> Image.Image:
     image.load()  # This also turns a TIFF upright.
-    rgb = as_rgb(image)
+    rgb = as_rgb(image, None if reading.as_stored else image.info.get("icc_profile"))
     rgb.format = "TIFF"
     return rgb
 
 
-def _decode_any_tiff(content: bytes, path: Path) -> Image.Image:
+def _decode_any_tiff(content: bytes, path: Path, reading: Reading) -> Image.Image:
     if is_slide(path):
         raise SlideGiven(path)
     with Tiff(path) as tiff:
         check_size(tiff.sizes[0], path)
-        # Pillow knows more ways to store colours.
-        if tiff.is_ordinary and content.startswith(_PILLOWS_TIFFS):
+        misnamed = not reading.as_stored and tiff.stated_and_stored_chroma == (False, True)
+        # Pillow knows more ways to store colours, but believes the header.
+        if tiff.is_ordinary and content.startswith(_PILLOWS_TIFFS) and not misnamed:
             with opened(content, path) as image:
-                rgb = _loaded_tiff(image)
+                rgb = _loaded_tiff(image, reading)
         else:
             samples = upright(tiff.colours(0, (0, 0, *tiff.sizes[0])), tiff.orientation)
-            bits = bits_in_use(samples, path, tiff.stated_bits)
-            rgb = picture_of(samples, bits, tiff.premultiplied)
-        rgb.format, rgb.info["microns_per_pixel"] = "TIFF", tiff.described_scale
+            bits = reading.bits(samples, path, tiff.stated_bits)
+            profile = None if reading.as_stored else tiff.profile
+            rgb = picture_of(samples, bits, tiff.premultiplied, profile)
+            rgb.info["light"] = light_of(samples, tiff.stated_bits)
+        scale, tagged = tiff.described_scale, None if reading.as_stored else tiff.tagged_scale
+        if not scale and tagged and tagged[0] <= _COARSEST_TAGGED_MICRONS:
+            scale = tagged
+        rgb.format = "TIFF"
+        rgb.info |= {"scale": scale, "other_scenes": len(tiff.other_scenes)}
     return rgb
 
 
-def read_image(path: str | Path) -> Image.Image:
-    return decode_image(read_file(Path(path)), Path(path))
+def read_image(path: str | Path, reading: Reading = USUAL_READING) -> Image.Image:
+    return decode_image(read_file(Path(path)), Path(path), reading)
 
 
 def resize(image: Image.Image, size: int) -> np.ndarray:

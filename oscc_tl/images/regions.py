@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from oscc_tl.images.annotations import CURE, Drawn, check_class_count, read_annotations
+from oscc_tl.images.positions import Origin, Positions
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiling import Box
 from oscc_tl.terminal.errors import UserError, some_of
@@ -38,10 +39,19 @@ class Outlines:
         self._keeps_unclassified = image_has_label or not self.classes
         unused = [] if by_name else sorted(set(typed) - {""})
         fate = "take the image's label" if image_has_label else "are not cut"
-        self.notice = bool(unused) and (
+        notices = [
             f"In {path}, regions with a name but no class {fate}; their names were not used: "
             f"{some_of(unused)}. To use them, give the regions classes."
-        )
+        ] * bool(unused)
+        if elsewhere := self._found.on_other_planes:
+            unread = (
+                f"{elsewhere:,} regions of {path} lie on other planes of a stack than the first, "
+                "and only the first is read. Export their plane as an image of its own."
+            )
+            if not regions:
+                raise UserError(unread)
+            notices.append(f"Some regions are not used: {unread}")
+        self.notice = " ".join(notices)
 
     def covering(
         self, scene: Scene, boxes: Sequence[Box], least: float, new_names: Mapping[str, str]
@@ -69,8 +79,7 @@ class Outlines:
     def _areas(self, scene: Scene, new_names: Mapping[str, str]) -> dict[str, np.ndarray]:
         """Each class's polygons, which do not overlap each other."""
         regions = self._found.regions
-        shift = scene.origin if self._found.from_file_corner else (0, 0)
-        shapes = np.array([_polygon(region, shift) for region in regions], object)
+        shapes = np.array([_polygon(r, self._found.origin, scene) for r in regions], object)
         if not shapely.intersects(shapes, shapely.box(0, 0, *scene.size)).any():
             others = self._found.passed_over
             cause = f"Its {others:,} tiles and detections are not annotations. " if others else ""
@@ -126,14 +135,15 @@ def _without(shape: shapely.Geometry, holes: np.ndarray) -> shapely.Geometry:
     return shapely.difference(shape, shapely.union_all([largest, *others]))
 
 
-def _polygon(region: Drawn, origin: tuple[int, int]) -> shapely.Geometry:
+def _polygon(region: Drawn, origin: Origin, scene: Scene) -> shapely.Geometry:
     """A freehand outline often crosses itself, and is mended."""
 
     def area_of(ring: np.ndarray) -> shapely.Geometry:
         if len(ring) < 3:
             return shapely.Polygon()
+        ring = Positions(ring, origin, scene.origin).counted_from("scanned area")
         # Twice, since lines that are left over sit in a collection beside a MultiPolygon.
-        mended = shapely.make_valid(shapely.Polygon(ring - origin))
+        mended = shapely.make_valid(shapely.Polygon(ring))
         parts = shapely.get_parts(shapely.get_parts(mended))
         return shapely.multipolygons(parts[shapely.area(parts) > 0]) or shapely.Polygon()
 

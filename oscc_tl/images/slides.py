@@ -3,40 +3,51 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from PIL import Image
 
+from oscc_tl.images.colours import first_dicom_frame, from_chroma, holds_chroma, shows_chroma
 from oscc_tl.images.reading import TIFF_STARTS, SlideGiven, read_image, start_of
-from oscc_tl.images.samples import as_rgb, bits_in_use, picture_of
+from oscc_tl.images.samples import USUAL_READING, Reading, as_rgb, light_of, picture_of
 from oscc_tl.images.scanners import has_openslide, open_slide, refuse_closed_format, scanner_of
-from oscc_tl.images.tiffs import Tiff, check_stored_tiles
+from oscc_tl.images.tiffs import Scale, Tiff, check_stored_tiles
 from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, import_extra
 
 # No single read from a slide is much wider than this.
 _PIECE = 2048
 # Beyond this range a TIFF's resolution is a printer's, such as 72 dpi, not a scanner's.
 _PLAUSIBLE_MICRONS = (0.02, 20)
+# A pyramid's resolution tags count up to here. A flatbed's 2,400 dpi lie beyond.
+_COARSEST_TAGGED_MICRONS = 10
+_NEARLY_SQUARE = 0.05
+_warn_once = cache(warn)
 
 
 class Scene(ABC):
     """Coordinates are full-resolution pixels. Threads may share a scene."""
 
     size: tuple[int, int]
-    # Where the scene's corner lies in the file.
+    # Where the scene's corner lies in the file, and the file's size if that is another.
     origin = (0, 0)
+    file_size: tuple[int, int] | None = None
     # What the user said, which beats what the file says.
     given_scale: float | None = None
-    stated_scale: float | None = None
+    stated_scale: Scale | None = None
+    # How bright it is, if only that can tell how many of its 16 bits are in use.
+    light: int | None = None
 
     @property
     def microns_per_pixel(self) -> float | None:
-        plausible = _PLAUSIBLE_MICRONS[0] <= (self.stated_scale or 0) <= _PLAUSIBLE_MICRONS[1]
-        return self.given_scale or (self.stated_scale if plausible else None)
+        across = self.stated_scale[0] if self.stated_scale else 0
+        plausible = _PLAUSIBLE_MICRONS[0] <= across <= _PLAUSIBLE_MICRONS[1]
+        return self.given_scale or (across if plausible else None)
 
     def read(self, x: int, y: int, width: int, height: int, out_size: int) -> np.ndarray:
         """A region as uint8, out_size × out_size × 3. What lies outside the scene is white."""
@@ -69,7 +80,8 @@ class Photograph(Scene):
     def __init__(self, image: Image.Image, microns_per_pixel: float | None = None) -> None:
         self._image = image
         self.size = image.size
-        self.given_scale, self.stated_scale = microns_per_pixel, image.info.get("microns_per_pixel")
+        self.given_scale, self.stated_scale = microns_per_pixel, image.info.get("scale")
+        self.light = image.info.get("light")
 
     def _render(self, x: int, y: int, width: int, height: int, out: tuple[int, int]) -> Image.Image:
         region = Image.new("RGB", (width, height), "white")
@@ -118,20 +130,50 @@ class Slide(Scene):
 class ScannerSlide(Slide):
     """As in QuPath, the origin is the corner of the scanned area, where a file marks one."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, reading: Reading = USUAL_READING) -> None:
         self._path = path
         self._slide = open_slide(path)
         self._shrinks = self._slide.level_downsamples
         self._failure = import_extra("openslide", "slides").OpenSlideError
         stated = self._slide.properties
-        width, height = self._slide.dimensions
+        self.file_size = width, height = self._slide.dimensions
         left, top = (int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
         self.origin = (left, top)
         self.size = (
             int(stated.get("openslide.bounds-width", width)),
             int(stated.get("openslide.bounds-height", height)),
         )
-        self.stated_scale = float(stated.get("openslide.mpp-x", 0))
+        across = float(stated.get("openslide.mpp-x", 0))
+        self.stated_scale = across, float(stated.get("openslide.mpp-y", across))
+        if stated.get("openslide.vendor") == "generic-tiff":
+            self.stated_scale = _if_plausible(self.stated_scale, reading)
+        self._misread = set() if reading.as_stored else self._levels_misread()
+
+    def _levels_misread(self) -> set[int]:
+        """Converters call a slide RGB though its tiles are luma and chroma. OpenSlide obeys."""
+        properties, named, stored = self._slide.properties, False, None
+        if colours := properties.get("dicom.PhotometricInterpretation"):
+            named, stored = colours != "RGB", holds_chroma(first_dicom_frame(self._path))
+        elif properties.get("openslide.vendor") in ("aperio", "generic-tiff"):
+            with suppress(UserError), Tiff(self._path) as tiff:
+                named, stored = tiff.stated_and_stored_chroma
+        if stored in (None, named):
+            return set()
+        if named:  # The mistaken conversion clips, and cannot be undone.
+            raise UserError(
+                f"The header of {self._path} calls its colours YCbCr, and its tiles are RGB. "
+                "Convert it again from the scanner's file."
+            )
+        # A converter may have copied one level and made the others itself.
+        x, y = (start + side // 2 for start, side in zip(self.origin, self.size, strict=True))
+        regions = (self._region((x, y), n, (512, 512)) for n in range(len(self._shrinks)))
+        return {level for level, region in enumerate(regions) if shows_chroma(region)}
+
+    def _region(self, corner: tuple[int, int], level: int, size: tuple[int, int]) -> Image.Image:
+        try:
+            return self._slide.read_region(corner, level, size)
+        except self._failure as error:
+            raise UserError(f"{self._path} is damaged ({error}). Copy it again.") from error
 
     def _piece(
         self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
@@ -139,10 +181,8 @@ class ScannerSlide(Slide):
         shrink = self._shrinks[level]
         box = (0, 0, width / shrink, height / shrink)
         corner = (int(x) + self.origin[0], int(y) + self.origin[1])
-        try:
-            region = self._slide.read_region(corner, level, (math.ceil(box[2]), math.ceil(box[3])))
-        except self._failure as error:
-            raise UserError(f"{self._path} is damaged ({error}). Copy it again.") from error
+        region = self._region(corner, level, (math.ceil(box[2]), math.ceil(box[3])))
+        region = from_chroma(region) if level in self._misread else region
         opaque = region.getchannel("A").getextrema()[0] == 255
         rgb = region.convert("RGB") if opaque else as_rgb(region)
         return rgb.resize(out, Image.Resampling.BICUBIC, box)
@@ -155,10 +195,10 @@ class ScannerSlide(Slide):
 class TiffSlide(Slide):
     """A pyramid that OpenSlide would misread: OME, 16 bits, channels apart, a rare compression."""
 
-    def __init__(self, tiff: Tiff) -> None:
+    def __init__(self, tiff: Tiff, reading: Reading = USUAL_READING) -> None:
         self._path, self._tiff, self.size = tiff.path, tiff, tiff.sizes[0]
         self._shrinks = [self.size[0] / width for width, _ in tiff.sizes]
-        self.stated_scale = tiff.described_scale or tiff.tagged_scale
+        self.stated_scale = tiff.described_scale or _if_plausible(tiff.tagged_scale, reading)
         # One depth for the whole slide, from places all over its smallest level.
         level, (width, height) = len(tiff.sizes) - 1, tiff.sizes[-1]
         steps = 1 if tiff.dtype == np.uint8 else 8
@@ -167,8 +207,9 @@ class TiffSlide(Slide):
         ]
         boxes = [(x, y, min(x + 128, width), min(y + 128, height)) for x, y in places]
         spots = [tiff.colours(level, box, blank=0) for box in boxes]
-        seen = np.concatenate([spot.reshape(-1, spot.shape[-1]) for spot in spots])
-        self._bits = bits_in_use(seen, tiff.path, tiff.stated_bits)
+        seen = np.concatenate([spot.reshape(-1, 1, spot.shape[-1]) for spot in spots])
+        self._bits = reading.bits(seen, tiff.path, tiff.stated_bits)
+        self.light = light_of(seen, tiff.stated_bits)
 
     def _piece(
         self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
@@ -184,31 +225,104 @@ class TiffSlide(Slide):
         self._tiff.close()
 
 
-def _open_as_slide(path: Path) -> Slide:
+class Sections(Slide):
+    """The scenes of one file, one below another. The first lies where it would alone."""
+
+    def __init__(self, parts: Sequence[TiffSlide]) -> None:
+        first, self._parts, bottom = parts[0], list[tuple[int, TiffSlide]](), 0
+        for part in parts:
+            top = math.ceil(bottom / 1024 + 0.5) * 1024 if bottom else 0
+            self._parts.append((top, part))
+            bottom = top + part.size[1]
+        self.size, self.file_size = (max(part.size[0] for part in parts), bottom), first.size
+        self._path, self._shrinks = first._path, first._shrinks
+        self.stated_scale, self.light = first.stated_scale, first.light
+
+    def _piece(
+        self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
+    ) -> Image.Image:
+        whole, per_row = Image.new("RGB", out, "white"), height / out[1]
+        for top, part in self._parts:
+            first = max(0, math.ceil((top - y) / per_row))
+            rows = min(out[1], math.ceil((top + part.size[1] - y) / per_row)) - first
+            if rows > 0:
+                box = x, y - top + round(first * per_row), round(width), round(rows * per_row) or 1
+                whole.paste(part._render(*box, (out[0], rows)), (0, first))
+        return whole
+
+    def close(self) -> None:
+        for _, part in self._parts:
+            part.close()
+
+
+def _if_plausible(tagged: Scale | None, reading: Reading) -> Scale | None:
+    return (
+        tagged if tagged and (reading.as_stored or tagged[0] <= _COARSEST_TAGGED_MICRONS) else None
+    )
+
+
+def _warn_of_unread(path: str | Path, count: int, kind: str) -> None:
+    _warn_once(f"Not every scene is read: {path} has {count} more, {kind}. Export each on its own.")
+
+
+def _with_other_scenes(first: Tiff, reading: Reading, closing: ExitStack) -> Slide:
+    numbers = [] if reading.as_stored else first.other_scenes
+    tiffs = [first, *(closing.enter_context(Tiff(first.path, number)) for number in numbers)]
+    slides = [TiffSlide(tiff, reading) for tiff in tiffs]
+    across = [(slide.stated_scale or (0, 0))[0] for slide in slides]
+    alike = [
+        s for s, a in zip(slides, across, strict=True) if math.isclose(a, across[0], rel_tol=0.02)
+    ]
+    for slide in set(slides) - set(alike):
+        slide.close()
+    if len(alike) < len(slides):
+        _warn_of_unread(first.path, len(slides) - len(alike), "at another scale")
+    return Sections(alike) if len(alike) > 1 else slides[0]
+
+
+def _open_as_slide(path: Path, reading: Reading) -> Slide:
     refuse_closed_format(path)
     if not start_of(path).startswith(TIFF_STARTS):
-        return ScannerSlide(path)
+        return ScannerSlide(path, reading)
     check_stored_tiles(path)
     if scanner_of(path):
-        return ScannerSlide(path)
+        return ScannerSlide(path, reading)
     with ExitStack() as closing:
         tiff = closing.enter_context(Tiff(path))
         simple = tiff.is_ordinary and not (tiff.page.subifds or tiff.described_scale)
+        simple = simple and (reading.as_stored or not tiff.other_scenes)
         # OpenSlide is the faster, unless a stored tile outgrows its cache.
         quick = has_openslide() and simple and 0 < tiff.page.tilewidth <= _PIECE
         if quick or tiff.is_from_scanner or not tiff.page.is_tiled:
-            return ScannerSlide(path)
-        slide = TiffSlide(tiff)
+            return ScannerSlide(path, reading)
+        slide = _with_other_scenes(tiff, reading, closing)
         closing.pop_all()
         return slide
 
 
-def open_scene(path: str | Path, microns_per_pixel: float | None = None) -> Scene:
-    """A given scale overrides the file's own."""
-    try:
-        return Photograph(read_image(path), microns_per_pixel)
-    except SlideGiven:
-        pass
-    slide = _open_as_slide(Path(path))
-    slide.given_scale = microns_per_pixel
-    return slide
+def open_scene(
+    path: str | Path, microns_per_pixel: float | None = None, reading: Reading = USUAL_READING
+) -> Scene:
+    """A given scale overrides the file's own.
+
+    A photograph's colour profile is applied. A slide's is not, as in CLAM, TRIDENT and STAMP.
+    """
+    scene: Scene | None = None
+    with suppress(SlideGiven):
+        scene = Photograph(image := read_image(path, reading))
+        if image.info.get("other_scenes"):
+            _warn_of_unread(path, image.info["other_scenes"], "and is no slide")
+    scene = scene or _open_as_slide(Path(path), reading)
+    across, down = scene.stated_scale if scene.microns_per_pixel and scene.stated_scale else (1, 1)
+    if (
+        down
+        and abs(across / down - 1) > _NEARLY_SQUARE
+        and not (reading.as_stored or microns_per_pixel)
+    ):
+        scene.close()
+        raise UserError(
+            f"The pixels of {path} are not square: {across:.3g} µm across and {down:.3g} down. "
+            "Export it with square ones or, if the file is mistaken, give its scale."
+        )
+    scene.given_scale = microns_per_pixel
+    return scene

@@ -16,6 +16,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from oscc_tl.images.colours import JPEG_HEAD_BYTES, holds_chroma
 from oscc_tl.terminal.errors import UserError
 
 MAX_STORED_TILE_SIDE = 8192
@@ -24,6 +25,11 @@ _CACHE_BYTES = 2**25
 _MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, "\\u00B5m": 1, "nm": 1e-3, "mm": 1e3}
 # What every build of libtiff decodes, and so Pillow and OpenSlide too.
 COMMON_COMPRESSIONS = {1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946}
+
+_NO_SCENE = re.compile(r"label|macro|overview|thumbnail|preview|mask", re.IGNORECASE)
+
+# Microns per pixel, across and down.
+Scale = tuple[float, float]
 
 # tifffile would print its own complaints ahead of our one message.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -63,18 +69,19 @@ class Tiff:
     Of a stack in depth or time, that is the first plane. Threads may share it.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scene: int | None = None) -> None:
+        """`scene` is one of another's `other_scenes`."""
         self.path, self._lock = path, threading.Lock()
         with _naming(path):
             self._file = tifffile.TiffFile(path)
         try:
             with _naming(path):
-                self._choose_picture()
+                self._choose_picture(scene)
         except BaseException:
             self._file.close()
             raise
 
-    def _choose_picture(self) -> None:
+    def _choose_picture(self, scene: int | None) -> None:
         _check_tile(self._file.pages.first, self.path)
         # tifffile makes a place for every plane that is declared.
         for declared in re.findall(r"<(?:\w+:)?Pixels\s[^<>]*", self._file.ome_metadata or ""):
@@ -83,6 +90,7 @@ class Tiff:
         first, *others = self._file.series
         slides = [s for s in others if s.keyframe.is_tiled or first.keyframe.is_reduced]
         series = max([first, *slides], key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
+        self._series = series = series if scene is None else self._file.series[scene]
         self.page: Any = series.keyframe
         self._is_first = series is first
         self._levels = [self._planes_of(level) for level in series.levels]
@@ -129,7 +137,11 @@ class Tiff:
     def _ome_pixels(self) -> ElementTree.Element | None:
         with suppress(ElementTree.ParseError):
             described = ElementTree.fromstring(self._file.ome_metadata or "")
-            for pixels in described.iterfind(".//{*}Pixels"):
+            images, number = (
+                described.findall(".//{*}Pixels"),
+                self._file.series.index(self._series),
+            )
+            for pixels in images[number : number + 1] + images:
                 if pixels.get("SizeX") == str(self.page.imagewidth):
                     return pixels
         return None
@@ -138,6 +150,41 @@ class Tiff:
     def is_pyramid(self) -> bool:
         stands_out = len(self.sizes) > 1 or self._is_reduced_next or not self._is_first
         return self.page.is_tiled and stands_out
+
+    @property
+    def other_scenes(self) -> list[int]:
+        """The other sections that a scanner stored, each as a picture of its own."""
+        width, height = self.sizes[0]
+
+        def is_scene(series: Any) -> bool:
+            page = series.keyframe
+            # Bio-Formats may write a pyramid's levels as pictures of their own.
+            shrink = width / page.imagewidth
+            is_level = shrink > 1.4 and abs(height / shrink - page.imagelength) <= 2
+            apart = (self._file.is_ome or page.subifds) and not page.is_reduced and not is_level
+            alike = page.is_tiled == self.page.is_tiled and series.axes == self._series.axes
+            return apart and alike and not _NO_SCENE.search(series.name)
+
+        everything = enumerate(self._file.series)
+        grey_pages = len(self._levels[0]) == 3 and self._series.axes == "YX"
+        return [
+            n for n, s in everything if s is not self._series and is_scene(s) and not grey_pages
+        ]
+
+    @property
+    def stated_and_stored_chroma(self) -> tuple[bool, bool | None]:
+        """Whether the header says that JPEG tiles hold luma and chroma, and whether they say so."""
+        page, stored = self.page, None
+        if page.compression == COMPRESSION.JPEG and any(page.databytecounts):
+            with self._lock:
+                page.parent.filehandle.seek(page.dataoffsets[np.argmax(page.databytecounts)])
+                length = min(max(page.databytecounts), JPEG_HEAD_BYTES)
+                stored = holds_chroma(page.parent.filehandle.read(length))
+        return page.photometric == PHOTOMETRIC.YCBCR, stored
+
+    @property
+    def profile(self) -> bytes | None:
+        return self.page.tags.valueof("InterColorProfile")
 
     @property
     def is_from_scanner(self) -> bool:
@@ -173,22 +220,30 @@ class Tiff:
         return int(stated) if stated.isdecimal() else self.page.bitspersample
 
     @property
-    def described_scale(self) -> float | None:
-        """Microns per pixel by OME or ImageJ. A camera's resolution tags mean nothing."""
+    def described_scale(self) -> Scale | None:
+        """By OME or ImageJ, whose users calibrate."""
         with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):
             if (pixels := self._ome_pixels) is not None:
-                unit = pixels.get("PhysicalSizeXUnit", "µm").replace("μ", "µ")
-                return float(pixels.attrib["PhysicalSizeX"]) * _MICRONS[unit]
+
+                def along(axis: str) -> float:
+                    unit = pixels.get(f"PhysicalSize{axis}Unit", "µm").replace("μ", "µ")
+                    return float(pixels.attrib[f"PhysicalSize{axis}"]) * _MICRONS[unit]
+
+                return along("X"), along("Y" if "PhysicalSizeY" in pixels.attrib else "X")
             if found := re.search(r"^ImageJ=.*^unit=(\S+)", self.page.description, re.M | re.S):
-                return _MICRONS[found[1]] / self.page.resolution[0]
+                return self._per_pixel(_MICRONS[found[1]])
         return None
 
     @property
-    def tagged_scale(self) -> float | None:
-        """Microns per pixel by the resolution tags, which scanners do fill in."""
+    def tagged_scale(self) -> Scale | None:
+        """By the resolution tags, which are as often a printer's."""
         with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):
-            return {2: 25_400, 3: 10_000}[self.page.resolutionunit] / self.page.resolution[0]
+            return self._per_pixel({2: 25_400, 3: 10_000}[self.page.resolutionunit])
         return None
+
+    def _per_pixel(self, unit: float) -> Scale:
+        across, down = self.page.resolution
+        return unit / across, unit / (down if "YResolution" in self.page.tags else across)
 
     def values(self, level: int, box: tuple[int, int, int, int], fill: int = 0) -> np.ndarray:
         """Left, top, right and bottom at that level, as stored: rows × columns × channels."""

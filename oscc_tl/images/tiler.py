@@ -3,17 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from oscc_tl.images.reading import resize
 from oscc_tl.images.slides import Scene
 from oscc_tl.images.tiling import Box
-from oscc_tl.images.tissue import TissueRule
+from oscc_tl.images.tissue import TissueRule, tissue_region
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError
 
@@ -22,6 +23,8 @@ _THUMBNAIL_SIDE = 2000
 _CLEAR_GLASS = 232
 # A rule that asks for less tissue than this is after fat, which a thumbnail shows as glass.
 _LEAST_TISSUE_IN_THUMBNAIL = 0.25
+# For a picture that states none: that of a 20× objective.
+_USUAL_MICRONS = 0.5
 
 Result = TypeVar("Result")
 
@@ -42,6 +45,23 @@ class Tiler:
     def thumbnail(self) -> np.ndarray:
         return self._scene.thumbnail(_THUMBNAIL_SIDE)
 
+    @cached_property
+    def _region(self) -> np.ndarray | None:
+        if not self._rule.by_region:
+            return None
+        microns = (self._scene.microns_per_pixel or _USUAL_MICRONS) * self._scene.size[0]
+        return tissue_region(self.thumbnail, microns / self.thumbnail.shape[1])
+
+    def _under(self, box: Box, picture: np.ndarray) -> np.ndarray:
+        """The part of a reduced picture of the scene that a box touches."""
+
+        def span(start: int, length: int, axis: int) -> slice:
+            first = min(int(start * shrink), picture.shape[axis] - 1)
+            return slice(first, max(first + 1, math.ceil((start + length) * shrink)))
+
+        shrink = picture.shape[1] / self._scene.size[0]
+        return picture[span(box[1], box[3], 0), span(box[0], box[2], 1)]
+
     def cut(self, boxes: Sequence[Box], out_size: int) -> Iterator[tuple[Box, np.ndarray]]:
         """The kept tiles in order, read by other threads a little ahead of their use."""
         return self.map(boxes, out_size, lambda box, pixels, _: (box, pixels))
@@ -50,10 +70,12 @@ class Tiler:
         self, boxes: Sequence[Box], out_size: int, use: Callable[[Box, np.ndarray, float], Result]
     ) -> Iterator[Result]:
         """Hand each kept tile's box, pixels and share of tissue to `use`, in any thread."""
+        region = self._region if boxes else None
 
         def read(box: Box) -> Result | str:
             pixels = self._scene.read(*box, self._rule.judged_px or out_size)
-            tissue, fault = self._rule.judge(pixels)
+            inside = None if region is None else self._under(box, region)
+            tissue, fault = self._rule.judge(pixels, inside)
             if not fault and len(pixels) != out_size:
                 # The two steps that a tile takes from `patches` to training.
                 pixels = resize(Image.fromarray(pixels), out_size)
@@ -74,13 +96,9 @@ class Tiler:
     def _without_clear_glass(self, boxes: Sequence[Box]) -> Sequence[Box]:
         if not boxes or self._rule.min_tissue < _LEAST_TISSUE_IN_THUMBNAIL:
             return boxes
-        shrink = self.thumbnail.shape[1] / self._scene.size[0]
-        shaded = self.thumbnail.min(axis=2) <= _CLEAR_GLASS
-
-        def span(start: int, length: int, axis: int) -> slice:
-            first = min(int(start * shrink), shaded.shape[axis] - 1)
-            return slice(first, max(first + 1, math.ceil((start + length) * shrink)))
-
-        kept = [b for b in boxes if shaded[span(b[1], b[3], 0), span(b[0], b[2], 1)].any()]
+        # Across the channels, NumPy's own minimum is many times slower.
+        marks = [reduce(cv2.min, cv2.split(self.thumbnail)) <= _CLEAR_GLASS]
+        marks += [] if self._region is None else [self._region]
+        kept = [box for box in boxes if any(self._under(box, mark).any() for mark in marks)]
         self.dropped += Counter(glass=len(boxes) - len(kept))
         return kept

@@ -15,8 +15,11 @@ from oscc_tl.terminal.errors import UserError
 MIN_SHARPNESS = 0.17
 _JUDGED_SIDE = 64
 _RULE = re.compile(
-    r"texture(-without-ink)? tissue>=([\d.e-]+) sharpness>=([\d.e-]+)(?: at (\d{1,4}) px)?"
+    r"(texture|region)(-without-ink)? tissue>=([\d.e-]+) sharpness>=([\d.e-]+)"
+    r"(?: at (\d{1,4}) px)?"
 )
+# In microns: the finest detail that a region is found from, and a large cell of fat.
+_REGION_PIXEL, _FAT_CELL = 6.0, 150.0
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,17 @@ class TissueRule:
     keep_ink: bool = False
     # Sharpness depends on a tile's size in pixels. None judges it at the size that is asked for.
     judged_px: int | None = None
+    # Whether what lies within the tissue's region counts, though it is as clear as glass.
+    by_region: bool = True
 
     def __post_init__(self) -> None:
         if not (0 <= self.min_tissue <= 1 and 0 <= self.min_sharpness <= 1):
             raise UserError("--min-tissue and --min-sharpness are fractions, from 0 to 1.")
 
     def __str__(self) -> str:
-        detector = "texture" if self.keep_ink else "texture-without-ink"
+        detector = ("region" if self.by_region else "texture") + "-without-ink" * (
+            not self.keep_ink
+        )
         size = f" at {self.judged_px} px" if self.judged_px else ""
         return f"{detector} tissue>={self.min_tissue:g} sharpness>={self.min_sharpness:g}{size}"
 
@@ -48,8 +55,10 @@ class TissueRule:
             return cls()
         try:
             if match := _RULE.fullmatch(text):
-                size = int(match[4] or 0) or None
-                return cls(float(match[2]), float(match[3]), not match[1], size)
+                size = int(match[5] or 0) or None
+                return cls(
+                    float(match[3]), float(match[4]), not match[2], size, match[1] == "region"
+                )
         except (ValueError, UserError):
             pass
         raise UserError(f"'{text}' is not a tissue rule such as '{cls()}'. Mend or remove it.")
@@ -60,15 +69,21 @@ class TissueRule:
         counts = Counter(texts)
         return cls.parse(max(counts, key=counts.__getitem__, default=None))
 
-    def judge(self, tile: np.ndarray) -> tuple[float, str | None]:
-        """The tile's share of tissue, and the reason to drop it if there is one."""
+    def judge(self, tile: np.ndarray, region: np.ndarray | None = None) -> tuple[float, str | None]:
+        """The tile's share of tissue, and the reason to drop it if there is one.
+
+        `region` is the part of `tissue_region` that lies under the tile.
+        """
         small = _reduced(tile)
-        covered = _not_glass(small)
-        tissue = float((covered if self.keep_ink else covered & ~_ink(small)).mean())
+        seen = _not_glass(small)
+        covered = seen if region is None else seen | (_reduced(region) > 0)
+        clean = True if self.keep_ink else ~_ink(small)
+        tissue = float((covered & clean).mean())
         if tissue < self.min_tissue:
             return tissue, "glass" if covered.mean() < self.min_tissue else "ink"
-        # Glass that was asked for has no detail to judge.
-        if self.min_sharpness and tissue > 0.1 and sharpness(tile) < self.min_sharpness:
+        # Glass and the inside of a fat cell have no detail to judge.
+        detailed = (seen & clean).mean() > 0.1
+        if self.min_sharpness and detailed and sharpness(tile) < self.min_sharpness:
             return tissue, "blurred"
         return tissue, None
 
@@ -110,6 +125,27 @@ def _ink(small: np.ndarray) -> np.ndarray:
     strokes = _morphed(blue_or_green | black | scarlet, cv2.MORPH_OPEN, 7)
     # A stroke's edge would pass for texture.
     return _morphed(strokes, cv2.MORPH_DILATE, 7) > 0
+
+
+def tissue_region(overview: np.ndarray, microns_per_pixel: float) -> np.ndarray:
+    """Where tissue lies, as 0 and 1 on a coarser grid, with the clear spaces that it encloses.
+
+    A cell of fat looks like glass. Only the net of faint membranes around it tells them apart.
+    """
+    shrink = min(1, microns_per_pixel / _REGION_PIXEL)
+    size = [max(1, round(side * shrink)) for side in overview.shape[1::-1]]
+    small = cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
+    cell = max(5, round(_FAT_CELL * shrink / microns_per_pixel) | 1)
+    # Against the brightest nearby, so that tinted glass and a lamp's shading count for nothing.
+    red, green, blue = cv2.split(_morphed(small, cv2.MORPH_BLACKHAT, cell))
+    # Both stains absorb green most. Dust, scratches and a coverslip's edge are grey.
+    marked = (green > 5) & (cv2.subtract(green, cv2.max(red, blue)) > 1)
+    _, parts, sizes, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8))
+    nets = marked & (sizes[:, cv2.CC_STAT_AREA] > max(2, cell**2 / 50)).take(parts.astype(np.intp))
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (cell, cell))
+    # Without a margin, glass between the tissue and the picture's edge would count as enclosed.
+    closed = cv2.morphologyEx(np.pad(nets, cell).view(np.uint8), cv2.MORPH_CLOSE, disc)
+    return closed[cell:-cell, cell:-cell]
 
 
 def tissue_fraction(tile: np.ndarray) -> float:

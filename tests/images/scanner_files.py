@@ -1,6 +1,7 @@
 """The least that OpenSlide accepts as each scanner's file."""
 
 import struct
+import zlib
 
 import numpy as np
 import tifffile
@@ -38,15 +39,32 @@ def _element(tag, kind, value):
     return struct.pack("<HH", tag >> 16, tag & 0xFFFF) + kind.encode() + length + value
 
 
-def write_dicom_level(path, pixels, series):
-    """One level of a whole-slide series, as one uncompressed frame."""
+def write_with_unscanned_margin(path, pixels, left=512, top=256):
+    """A pyramid whose first tiles were never stored, so that OpenSlide gives it bounds."""
+    whole = np.pad(pixels, ((top, 0), (left, 0), (0, 0)), constant_values=255)
+    corners = [(x, y) for y in range(0, len(whole), 256) for x in range(0, whole.shape[1], 256)]
+    tiles = (
+        zlib.compress(whole[y : y + 256, x : x + 256].tobytes()) if x >= left and y >= top else b""
+        for x, y in corners
+    )
+    options = {"tile": (256, 256), "photometric": "rgb", "dtype": "uint8", "compression": "zlib"}
+    options |= {"resolution": (2e4, 2e4), "resolutionunit": "CENTIMETER"}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tifffile.TiffWriter(path) as file:
+        file.write(tiles, shape=whole.shape, **options)
+        file.write(whole[::2, ::2], subfiletype=1, **options)
+    return path
+
+
+def write_dicom_level(path, pixels, series, jpeg=None, colours="RGB"):
+    """One level of a whole-slide series, as one frame: uncompressed, or the JPEG given."""
     height, width = pixels.shape[:2]
     kind, instance = "1.2.840.10008.5.1.4.1.1.77.1.6", f"1.2.{series}.{width}"
     meta = [
         (0x00020001, "OB", b"\0\1"),
         (0x00020002, "UI", kind),
         (0x00020003, "UI", instance),
-        (0x00020010, "UI", "1.2.840.10008.1.2.1"),
+        (0x00020010, "UI", "1.2.840.10008.1.2." + ("4.50" if jpeg else "1")),
     ]
     body = [
         (0x00080008, "CS", "ORIGINAL\\PRIMARY\\VOLUME\\NONE"),
@@ -55,7 +73,7 @@ def write_dicom_level(path, pixels, series):
         (0x0020000E, "UI", f"1.2.{series}"),
         (0x00209311, "CS", "TILED_FULL"),
         (0x00280002, "US", 3),
-        (0x00280004, "CS", "RGB"),
+        (0x00280004, "CS", colours),
         (0x00280006, "US", 0),
         (0x00280008, "IS", "1"),
         (0x00280010, "US", height),
@@ -63,9 +81,14 @@ def write_dicom_level(path, pixels, series):
         *((0x00280100 + n, "US", value) for n, value in enumerate((8, 8, 7, 0))),
         (0x00480006, "UL", width),
         (0x00480007, "UL", height),
-        (0x7FE00010, "OB", pixels.tobytes()),
     ]
     head, rest = (b"".join(_element(*entry) for entry in part) for part in (meta, body))
+    if jpeg:
+        rest += struct.pack("<HH2s2xi", 0x7FE0, 0x10, b"OB", -1)
+        for tag, item in ((0xE000, b""), (0xE000, jpeg + bytes(len(jpeg) % 2)), (0xE0DD, b"")):
+            rest += struct.pack("<HHI", 0xFFFE, tag, len(item)) + item
+    else:
+        rest += _element(0x7FE00010, "OB", pixels.tobytes())
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(bytes(128) + b"DICM" + _element(0x00020000, "UL", len(head)) + head + rest)
     return path

@@ -1,4 +1,5 @@
 import gzip
+import json
 import zipfile
 
 import numpy as np
@@ -150,3 +151,32 @@ def test_limits(tmp_path, monkeypatch):
     (tmp_path / "b.geojson.gz").write_bytes(gzip.compress(many.encode()))
     with pytest.raises(UserError, match=r"b\.geojson\.gz holds over 10,000 bytes"):
         annotations.read_annotations(tmp_path / "b.geojson.gz")
+
+
+def test_a_microarrays_cores_give_their_children_and_never_their_names(tmp_path):
+    def core(name, left, **more):
+        return annotation(
+            None, box(left, 0, left + 64, 64), objectType="tmaCore", name=name, **more
+        )
+
+    inner = annotation("Stroma", box(0, 32, 32, 64))
+    child = annotation("Tumor", box(0, 0, 64, 64), childObjects=[inner])
+    cores = core("A-1", 0, childObjects=[child]), core("A-2", 96, isMissing=True)
+    hierarchy = {
+        "root": {"geometry": None, "properties": {"objectType": "root", "children": cores}}
+    }
+    for content in (geojson(*cores), json.dumps(hierarchy)):
+        assert cut(tmp_path / "a", content) == "TT... ST... ..... ..... ....."
+    bare = geojson(core("A-1", 0), cores[1])
+    assert cut(tmp_path / "b", bare, label="OSCC") == "OO... OO... ..... ..... ....."
+    (tmp_path / "bare.geojson").write_text(bare)
+    assert Outlines(tmp_path / "bare.geojson", image_has_label=False).classes == set()
+
+
+def test_only_the_plane_that_is_read_is_annotated(tmp_path, capsys):
+    deeper = annotation("Stroma", box(64, 0, 96, 32))
+    deeper["geometry"]["plane"] = {"c": -1, "z": 2, "t": 0}
+    assert cut(tmp_path, geojson(CORNER, deeper)) == "T.... ..... ..... ..... ....."
+    assert "other planes" in capsys.readouterr().err
+    with pytest.raises(UserError, match="other planes"):
+        cut(tmp_path, geojson(deeper))

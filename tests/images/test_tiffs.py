@@ -135,7 +135,7 @@ def test_an_ome_pyramid_has_its_levels_and_scale(tmp_path, kind):
         np.testing.assert_array_equal(scene.read(50, 20, 90, 90, 45), levels[1][10:55, 25:70])
 
 
-def test_a_photographs_scale_comes_from_ome_or_imagej_and_never_from_dots_per_inch(tmp_path):
+def test_a_photographs_scale_comes_from_ome_or_imagej_and_never_from_a_printers_dots(tmp_path):
     tifffile.imwrite(tmp_path / "a.ome.tif", PIXELS, metadata={"PhysicalSizeX": 0.5})
     imagej = {"imagej": True, "metadata": {"unit": "micron"}}
     tifffile.imwrite(tmp_path / "b.tif", PIXELS, resolution=(4, 4), **imagej)

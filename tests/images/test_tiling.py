@@ -41,8 +41,8 @@ def test_a_manifests_rule_gives_again_the_very_tiles_that_trained(tmp_path):
     pixels[64:128, :64] = texture(1, 64, grain=7)
     pixels[128:, :64] = (40, 70, 170)
     source = save(tmp_path / "a.png", pixels)
-    table = read_table(patches(source, out=tmp_path / "out", size=64))
-    with open_scene(source) as scene:
+    table = read_table(patches(source, out=tmp_path / "out", size=64, source_microns_per_pixel=4))
+    with open_scene(source, 4) as scene:
         tiler = Tiler(scene, TissueRule.commonest(table["tissue_rule"]), "")
         tiles = dict(tiler.cut(covering(scene.size, (64, 64)), 24))
     assert tiler.dropped == {"glass": 1, "blurred": 1, "ink": 1} and len(table) == 6

@@ -1,0 +1,57 @@
+"""One scaling for all the 16-bit pictures of one camera, which no single picture can tell."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from oscc_tl.images.reading import is_deep
+from oscc_tl.images.samples import OVERFLOW, Reading, fewest_bits, light_of
+from oscc_tl.images.slides import open_scene
+from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.terminal.errors import UserError
+
+# Exposure alone leaves no wider gap than this between pictures' lights. Two bits are a factor
+# of four, so pictures of one size, which are surely one camera's, are given more room.
+_GAP, _GAP_AT_ONE_SIZE = 2, 8
+# A camera's pictures are not all darker than this share of its range.
+_DIMMEST = 1 / 12
+
+Seen = tuple[int, tuple[int, ...]]
+
+
+def surveyed(reading: Reading, pictures: Iterable[str | Path | np.ndarray]) -> Reading:
+    """With the depth of each camera that took them. One that the reading knows keeps its depth."""
+    if reading.as_stored:
+        return reading
+
+    def look(picture: str | Path | np.ndarray) -> Seen | None:
+        light, size = None, (0, 0)
+        if isinstance(picture, np.ndarray):
+            light, size = light_of(np.atleast_3d(picture)), picture.shape[1::-1]
+        elif is_deep(Path(picture)):
+            with suppress(UserError), open_scene(picture) as scene:  # Its reader names the fault.
+                light, size = scene.light, scene.size
+        return None if light is None else (light, size)
+
+    found = sorted(filter(None, map_in_threads(look, list(pictures), "Finding bit depths")))
+    depths = {_depth(brightest, reading) for brightest in _brightest_of_each_camera(found)}
+    return replace(reading, camera_bits=tuple(sorted(depths))) if depths else reading
+
+
+def _brightest_of_each_camera(found: list[Seen]) -> list[int]:
+    lights, sizes = [light for light, _ in found], [size for _, size in found]
+
+    def ends_a_camera(n: int) -> bool:
+        if n + 1 == len(found) or lights[n + 1] > _GAP_AT_ONE_SIZE * lights[n]:
+            return True
+        return lights[n + 1] > _GAP * lights[n] and set(sizes[: n + 1]).isdisjoint(sizes[n + 1 :])
+
+    return [light for n, light in enumerate(lights) if ends_a_camera(n)]
+
+
+def _depth(brightest: int, reading: Reading) -> int:
+    known = (bits for bits in reading.camera_bits if _DIMMEST < brightest / 2**bits < OVERFLOW)
+    return next(known, fewest_bits(brightest))
