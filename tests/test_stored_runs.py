@@ -16,6 +16,7 @@ from PIL import Image
 import oscc_tl
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.report.run_report import write_report
+from oscc_tl.storage.tables import read_table
 from tests.tiny import TINY, assert_same_run, probabilities_in, record_of, tiny_backbone
 
 STORED = Path(__file__).parent / "stored"
@@ -181,3 +182,33 @@ def test_format_2_vectors_of_tiles_are_those_of_today(second):
     oscc_tl.embed(second / "new", model=second / "tuned", out=second / "today")
     stored, today = (np.load(second / n / "embeddings.npz") for n in ("tile-vectors", "today"))
     np.testing.assert_allclose(today["features"], stored["features"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_format_2_cross_validation_resumes_with_the_rows_it_began_with(tmp_path):
+    """It has the class NA, slides for groups, and one group of two slides that are copies."""
+    stored = unpacked("format-2-sheet", tmp_path)
+    run, given = stored / "interrupted", {"data": stored / "bags", "labels": stored / "sheet.csv"}
+    oscc_tl.train(out=run, resume=True, fold=1, **given)
+    oscc_tl.train(out=run, resume=True, **given)
+    columns = ["label", "group", "split", "fold", "digest"]
+    for ours, theirs in (("fold-2/split", "fold-2-split"), ("predictions", "predictions")):
+        found, expected = (
+            read_table(run / f"{ours}.csv"),
+            read_table(stored / f"answers/{theirs}.csv"),
+        )
+        pd.testing.assert_frame_equal(found[columns], expected[columns])
+    assert "NA" in set(found["label"]) and "slide_0 + slide_4" in set(found["group"])
+    assert list(found["predicted"]) == list(expected["predicted"])
+    assert record_of(run)["data"]["left_out"] == {"no row in the sheet": 1}
+
+
+@pytest.mark.slow
+def test_a_format_2_runs_sheet_now_gives_patients_whose_folds_can_be_repeated(tmp_path):
+    stored = unpacked("format-2-sheet", tmp_path)
+    given = {"data": stored / "bags", "labels": stored / "sheet.csv", "dry_run": True}
+    oscc_tl.train(out=stored / "folds", folds=4, seed=3, **given)
+    oscc_tl.train(out=stored / "again", split_from=stored / "folds", **given)
+    first, again = (read_table(stored / name / "split.csv") for name in ("folds", "again"))
+    assert first["fold"].equals(again["fold"]) and first["group"].nunique() == 17
+    assert record_of(stored / "again")["settings"]["group_name"] == "patient"

@@ -1,10 +1,13 @@
 """What a listing takes from a run's split.csv."""
 
+import os
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.data.listing import Listing
+from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.splits import SplitSettings, make_folds
 from oscc_tl.storage.names import unpadded, words_of
 from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.errors import UserError, some_of
@@ -45,3 +48,33 @@ def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
     )
     listing.leave_out(places == "", "not in the run whose split is repeated", by_group=True)
     listing.table = listing.table.reset_index(drop=True)
+
+
+def take_rows_as_begun(
+    listing: Listing, run: Path, grouping: str | None, settings: SplitSettings
+) -> None:
+    """Replace a listing of the files by the rows of the run, whatever rules made those."""
+    rows, own = read_table(run / "split.csv"), listing.table.set_index("path")
+    if settings.folds:
+        rows = rows.drop(columns="split")
+        plain = rows.drop(columns="fold")
+        made = make_folds(
+            plain, settings.folds, settings.seed, settings.split_by, settings.stratify
+        )
+        # Only folds that were given also decide the probe's inner folds.
+        rows = plain if made.astype(str).equals(rows["fold"]) else rows
+    # The files may have moved since.
+    start = os.path.commonprefix([*rows["path"]])  # noqa: RUF071 (it is cut at a folder)
+    folder = start.replace("\\", "/").rpartition("/")[0]
+    below = rows["path"].str[len(folder) :].str.replace(r"[/\\]", lambda _: os.sep, regex=True)
+    roots = [path.removesuffix(below[0]) for path in own.index if path.endswith(below[0])]
+    root = max(roots[:100], key=lambda root: (root + below).isin(own.index).sum(), default=folder)
+    rows = rows.drop(columns="digest").assign(path=root + below, **{NAME: below.str[1:]})
+    if "fold" in own and not (settings.folds or settings.ignore_groups):
+        rows["fold"] = own["fold"].reindex(rows["path"], fill_value="").to_numpy()
+    listing.table, listing.grouping = rows, grouping
+    listing.left_out, listing.groups_left_out, listing.warnings = [], Counter(), []
+    if (run / "left_out.csv").is_file():
+        gone = read_table(run / "left_out.csv").reindex(columns=LeftOut._fields, fill_value="")
+        for _, alike in gone.groupby("reason", sort=False):
+            listing.note_left_out([LeftOut(*row) for row in alike.to_numpy()], by_group=True)

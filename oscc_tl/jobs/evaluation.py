@@ -8,6 +8,7 @@ import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
@@ -83,6 +84,8 @@ def run_evaluation(
     run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
     listing = list_labelled(settings, frame)
     group_as_in_run(listing, folder, run.record)
+    if settings.group_name == "group" and groups_are_patients(listing.table):
+        settings = settings.model_copy(update={"group_name": "patient"})
     dataset, scoring = _scored(run, settings, listing, scale)
     table, seen = dataset.table, [read_arrays(member / SEEN) for member in run.folders]
     results = [scoring.results[path] for path in table["path"]]

@@ -136,6 +136,8 @@ class RunRecord(BaseModel):
     versions: dict[str, str]
     # Whether new files are grouped as the run's were, and its own get their held-out answers.
     remembers_cohort: bool = True
+    # Other rules gave it its labels and groups, so it resumes with the rows of its split.csv.
+    resumes_from_split: bool = False
 
     @property
     def target(self) -> "Target":

@@ -44,9 +44,9 @@ class Settings(BaseModel):
     min_sharpness: float | None = Field(
         None, ge=0, le=1, description="least sharpness of a tile that is cut; by default 0.17"
     )
-    labels: str | None = Field(None, description="a sheet with one row a patient, joined by group")
+    labels: str | None = Field(None, description="a sheet with a row a patient, slide or file")
     label_column: str | None = Field(None, description="the sheet's column of classes")
-    id_column: str | None = Field(None, description="the sheet's column of patients")
+    id_column: str | None = Field(None, description="the sheet's column that names the files")
     relabel: tuple[str, ...] = Field(
         (), description="OLD=NEW renames or merges classes, and OLD= leaves one out"
     )
@@ -169,7 +169,10 @@ class Settings(BaseModel):
         "mean", description="how a group's images make its verdict"
     )
     group_name: str = Field(
-        "group", min_length=1, max_length=40, description="your word for a group, such as patient"
+        "group",
+        min_length=1,
+        max_length=40,
+        description="your word for a group; patient with a sheet",
     )
     sensitivity: float = Field(0.95, gt=0, le=1, description="sensitivity to fit a threshold for")
     coverage: float = Field(0.9, gt=0, lt=1, description="wanted coverage of conformal sets")

@@ -17,9 +17,9 @@ GroupPattern = Annotated[str | None, "regular expression that finds each path's 
 GroupBlocks = Annotated[int | None, "group runs of N consecutive file numbers"]
 Aggregate = Annotated[AggregateName | None, "how tiles make a verdict; by default as in the run"]
 
-LabelSheet = Annotated[str | Path | None, "a sheet with one row a patient, joined by group"]
+LabelSheet = Annotated[str | Path | None, "a sheet with a row a patient, slide or file"]
 LabelColumn = Annotated[str | None, "the sheet's column of classes"]
-IdColumn = Annotated[str | None, "the sheet's column of patients"]
+IdColumn = Annotated[str | None, "the sheet's column that names the files"]
 Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
 
 Prevalence = Annotated[float | None, "give risks for a clinic where this share has the disease"]

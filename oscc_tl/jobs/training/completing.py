@@ -9,6 +9,7 @@ import pandas as pd
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import column_named
+from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.models.bag_network import complete_bag_settings, with_attention
 from oscc_tl.models.network import complete_settings
 from oscc_tl.settings import Settings, flag_of
@@ -40,6 +41,8 @@ def completed(asked: Settings, table: pd.DataFrame, backbone: keras.Model | None
             # A probe is tuned and calibrated inside its training split, so it can learn from more.
             usual["val_fraction"] = 0.0
         settings = settings.model_copy(update=_unless_given(usual, given))
+    if "group_name" not in given and groups_are_patients(table):
+        settings = settings.model_copy(update={"group_name": "patient"})
     if settings.final_fit and not settings.folds:
         raise UserError("--final-fit follows a cross-validation. Add --folds.")
     return settings

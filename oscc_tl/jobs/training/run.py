@@ -7,7 +7,8 @@ from pathlib import Path
 import keras
 import pandas as pd
 
-from oscc_tl.data.sources import list_labelled
+from oscc_tl.data.earlier_runs import take_rows_as_begun
+from oscc_tl.data.sources import list_data, list_labelled
 from oscc_tl.data.splits import split_for_final, split_for_fold
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.jobs.training.making import JobMaker
@@ -27,10 +28,15 @@ from oscc_tl.terminal.console import progress_in_parts, say
 def run_training(
     recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
-    listing = list_labelled(asked, request.frame)
-    settings = completed(asked, listing.table, backbone)
     goes_on = request.resume or request.fold is not None
     stored = runs.stored_record(request.out) if goes_on else None
+    if stored and stored.resumes_from_split:
+        data = asked.data if request.frame is None else request.frame
+        listing = list_data(data, asked.root, labelled=False)
+        take_rows_as_begun(listing, request.out, stored.data.grouping, stored.settings)
+    else:
+        listing = list_labelled(asked, request.frame)
+    settings = completed(asked, listing.table, backbone)
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     weights = stored.model.weights if stored else None
@@ -51,6 +57,7 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
         runs.refuse_changes(folder, stored, job.record, job.table)
         # Never "planned" again, even for a moment: a plan may be replaced without asking.
         job.record.status = "running"
+        job.record.resumes_from_split = stored.resumes_from_split
         if stored.status == "finished":
             return False
         # A checkpoint made in float16 holds the loss scale too, so it fits no other precision.
