@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from oscc_tl.runs.groups import group_predictions
-from oscc_tl.runs.names import METRICS
+from oscc_tl.runs.names import FINAL, METRICS
 from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.upgrades import needs_scoring_again
 from oscc_tl.stats.binning import holds_codes, subgroup_names
 from oscc_tl.targets.target import Metrics
+from oscc_tl.terminal.errors import UserError
 
 # For each column, the subgroup of each of its cells.
 _Subgroups = dict[str, dict[str, str]]
@@ -35,6 +36,10 @@ def row_kind(record: RunRecord) -> str:
 
 def read_metrics(folder: Path) -> Metrics:
     path = folder / METRICS
+    if folder.name == FINAL and not path.exists():
+        raise UserError(
+            f"{folder} learned from every patient, and has no scores. Give {folder.parent}."
+        )
     try:
         metrics = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:

@@ -103,7 +103,11 @@ def test_its_own_patients_get_their_held_out_answers_without_a_pass(
         np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
         assert set(found["own_case"]) == {"held out"}
     assert "unfamiliar" in pd.read_csv(tmp_path / "e" / "predictions.csv")
-    oscc_tl.train(out=tmp_path / "again", backbone=tiny_backbone(), seed=1, **cohort | FROZEN)
+    reported = []
+    monkeypatch.setattr(run_report, "write_report", lambda folder: reported.append(folder.name))
+    flags = cohort | FROZEN | {"seed": 1, "report": True}
+    oscc_tl.train(out=tmp_path / "again", backbone=tiny_backbone(), **flags)
+    assert reported == ["fold-0", "fold-1", "fold-2", "again"]
 
 
 @pytest.mark.slow

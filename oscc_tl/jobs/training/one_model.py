@@ -14,7 +14,7 @@ from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import attention_on_trial, start_from_probe
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState, read_checkpoint, write_checkpoint
-from oscc_tl.runs.names import CHECKPOINT, HISTORY, TARGETS
+from oscc_tl.runs.names import CHECKPOINT, HISTORY, METRICS, TARGETS
 from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
@@ -67,7 +67,8 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
 def finish(folder: Path, record: RunRecord) -> None:
     """Write the report, and only then mark the run as finished."""
     write_record(folder, record)
-    if record.settings.report:
+    # A final model that held nothing out has nothing to report.
+    if record.settings.report and (folder / METRICS).exists():
         from oscc_tl.report.run_report import write_report
 
         write_report(folder)
