@@ -10,8 +10,9 @@ from PIL import Image
 
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, gradient, to_numpy
-from oscc_tl.inference.scorer import Scorer, contrast
+from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import through
+from oscc_tl.targets.target import Target
 from oscc_tl.transforms.base import Tensor
 from oscc_tl.transforms.scaling import Scaling
 
@@ -27,7 +28,8 @@ def has_map(scorer: Scorer) -> bool:
 class GradCam:
     """The mean map of several models. Those that share a backbone run it once."""
 
-    def __init__(self, scorers: Sequence[Scorer]) -> None:
+    def __init__(self, scorers: Sequence[Scorer], target: Target) -> None:
+        self._direction = target.direction
         self._steps: dict[int, list[Tensor]] = {}
         self._heads, parts = [], []
         for scorer in scorers:
@@ -55,7 +57,7 @@ class GradCam:
 
     def __call__(self, images: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """For each image, a value for each cell of the map, for the answer that `logits` give."""
-        batches, direction = full_batches(np.arange(len(images)), BATCH), contrast(logits)
+        batches, direction = full_batches(np.arange(len(images)), BATCH), self._direction(logits)
         started = [self._run(images[batch], direction[batch]) for batch, _ in batches]
         return np.concatenate(to_numpy(started))[: len(images)]
 

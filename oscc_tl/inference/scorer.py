@@ -14,12 +14,6 @@ from oscc_tl.models.attention import padded
 from oscc_tl.models.network import Network
 
 
-def contrast(logits: np.ndarray) -> np.ndarray:
-    """Softmax ignores what all logits share, so the top one is explained against the rest."""
-    width = logits.shape[-1]
-    return np.eye(width, dtype="float32")[logits.argmax(axis=-1)] - (width > 1) / width
-
-
 class Scorer:
     """A model of bags has no `network` for pixels, and one of a plain mean no `pooling`."""
 

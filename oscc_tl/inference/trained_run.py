@@ -14,7 +14,7 @@ from oscc_tl.inference.encoders import SideBySide, encoder_of_bags
 from oscc_tl.inference.grad_cam import GradCam, has_map
 from oscc_tl.inference.loading import Loader
 from oscc_tl.inference.novelty import Familiar
-from oscc_tl.inference.scorer import Scorer, contrast
+from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import assemble, assemble_for_bags, mean_of_heads, output_layer
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.names import fold_folder
@@ -98,7 +98,7 @@ class TrainedRun:
 
     @cached_property
     def grad_cam(self) -> GradCam:
-        return GradCam([member.scorer for member in self._members])
+        return GradCam([member.scorer for member in self._members], self.target)
 
     @cached_property
     def _spans(self) -> dict[int, slice]:
@@ -148,7 +148,7 @@ class TrainedRun:
         weights = {member: member.scorer.weights(vectors) for member, vectors in own.items()}
         means = {member: (weights[member] @ vectors)[None] for member, vectors in own.items()}
         scores = self._scores(means, tiles.colour.mean(axis=0, keepdims=True))
-        direction = contrast(scores.logits)[0]
+        direction = self.target.direction(scores.logits)[0]
         shown = [
             weights[member] if self.attends else member.scorer.evidence(own[member], direction)
             for member in self._members

@@ -96,14 +96,16 @@ def write_heatmap(
     tiles: Predictions,
     unfamiliar: int,
 ) -> None:
-    """Two classes show a probability, more the call."""
-    classes, positive = tiles.target.classes, tiles.target.positive_class
-    names = figure_names(classes)
+    target = tiles.target
+    names = figure_names(target.answer_names)
     with figure_style():
-        if positive:
-            number, key = classes.index(positive), ScalarMappable(Normalize(0, 1), "viridis")
-            figure, axes = _map(overview, boxes, key.to_rgba(tiles.answers[:, number]))
-            label = f"Probability of {names[number]}"
+        if target.mapped:
+            number, title = target.mapped
+            values = tiles.answers[:, number]
+            ends = (0, 1) if target.call_names else (values.min(), values.max())
+            key = ScalarMappable(Normalize(*ends), "viridis")
+            figure, axes = _map(overview, boxes, key.to_rgba(values))
+            label = title.format(names[number])
             figure.colorbar(key, ax=axes, alpha=OPACITY, shrink=0.8, label=label)
         else:
             colours = _class_colours(len(names))
@@ -172,14 +174,13 @@ def _write_tiles(path: Path, boxes: np.ndarray, properties: Iterable[dict[str, A
 
 
 def write_geojson(path: Path, boxes: np.ndarray, tiles: Predictions) -> None:
-    classes = tiles.target.classes
-    colours = (255 * _class_colours(len(classes))[:, :3]).round().astype(int).tolist()
+    names, table = tiles.target.call_names, tiles.table().select_dtypes("number")
+    table = table.drop(columns=["confidence", "threshold"], errors="ignore").dropna(axis=1)
+    colours = (255 * _class_colours(len(names))[:, :3]).round().astype(int).tolist()
     properties = (
-        {
-            "classification": {"name": classes[call], "color": colours[call]},
-            "measurements": {f"p_{n}": float(p) for n, p in zip(classes, row, strict=True)},
-        }
-        for row, call in zip(tiles.answers, tiles.calls, strict=True)
+        ({"classification": {"name": names[call], "color": colours[call]}} if names else {})
+        | {"measurements": dict(zip(table, row.tolist(), strict=True))}
+        for row, call in zip(table.to_numpy(), tiles.calls, strict=True)
     )
     _write_tiles(path, boxes, properties)
 

@@ -77,10 +77,6 @@ class Predictions:
     def answers(self) -> np.ndarray:
         return self.each(self.target.answers, self.logits)
 
-    @property
-    def probabilities(self) -> np.ndarray:
-        return self.answers
-
     @cached_property
     def calls(self) -> np.ndarray:
         return self.each(self.target.calls, self.answers)

@@ -144,10 +144,6 @@ class RunRecord(BaseModel):
         known = self.classes, self.positive_class, self.target_state
         return kind_of(self.settings)(self.settings, *known, self.kind == "evaluation")
 
-    @property
-    def positive_number(self) -> int | None:
-        return None if self.positive_class is None else self.classes.index(self.positive_class)
-
 
 def write_record(folder: Path, record: RunRecord) -> None:
     write_json(folder / RECORD, record.model_dump(mode="json"))

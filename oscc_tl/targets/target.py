@@ -84,6 +84,8 @@ class Target(ABC):
     output_words: ClassVar[str] = "the answers"
     # Whether the probe comes from `ridge_targets` and `ridge_loss`, or else from `own_probe`.
     by_ridge: ClassVar[bool] = True
+    # Whether epochs train on the cross-entropy that --loss names, or else on `loss`.
+    by_cross_entropy: ClassVar[bool] = False
 
     # Reading
 
@@ -140,6 +142,10 @@ class Target(ABC):
         """
         raise NotImplementedError
 
+    def direction(self, logits: np.ndarray) -> np.ndarray:
+        """For each row, the mix of its logits that a map of the evidence explains."""
+        return np.full(logits.shape, 1 / self.width, "float32")
+
     # Answers
 
     @property
@@ -154,6 +160,16 @@ class Target(ABC):
     @abstractmethod
     def logits_of(self, answers: np.ndarray) -> np.ndarray:
         """Those that give these answers under the calibration of `of_folds`."""
+
+    @property
+    def call_names(self) -> list[str]:
+        """What `calls` counts through, if the answers are the probabilities of these names."""
+        return self.answer_names if len(self.answer_names) > 1 else []
+
+    @property
+    def mapped(self) -> tuple[int, str] | None:
+        """The answer that colours a map, and a title with {} for its name. Else the call does."""
+        return None if self.call_names else (0, "{}")
 
     def calls(self, answers: np.ndarray, calibration: Calibration) -> np.ndarray:
         """The best guess for each row, as a number."""

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from oscc_tl.engine.functions import to_numpy
-from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState
+from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import RunFailed
@@ -35,6 +35,12 @@ def validation_scores(confusion: np.ndarray, loss: float) -> dict[str, float]:
         "val_accuracy": float(np.trace(confusion)) / float(confusion.sum()),
         "val_balanced_accuracy": float(np.mean(_recalls(confusion))),
     }
+
+
+def scores_line(row: dict[str, float]) -> str:
+    digits = {"loss": 4, "accuracy": 3, "val_loss": 4, "val_accuracy": 3}
+    shown = (name for name in digits if name in row)
+    return "  ".join(f"{name.replace('_', ' ')} {row[name]:.{digits[name]}f}" for name in shown)
 
 
 def has_collapsed(trained: np.ndarray, validated: np.ndarray) -> bool:
@@ -83,7 +89,7 @@ class Bookkeeper(keras.callbacks.Callback):
         self,
         settings: Settings,
         state: FitState,
-        targets: TargetCallback,
+        targets: TargetCallback | None,
         batches: tuple[Batches, Batches],
         averaging: keras.callbacks.SwapEMAWeights | None,
         advance: Callable[[float], None],
@@ -117,20 +123,21 @@ class Bookkeeper(keras.callbacks.Callback):
         state.history.append(row)
         state.seconds += row["seconds"]
         state.best_epoch = best_epoch(self._settings, state)
-        state.matrices = [*self._targets.matrices, self._targets.matrix]
+        if self._targets:
+            state.matrices = [*self._targets.matrices, self._targets.matrix]
         if state.best_epoch == epoch + 1:
             state.best_weights = self._validated_weights()
         say(
             f"epoch {epoch + 1:>{len(str(self._settings.epochs))}}/{self._settings.epochs}  "
-            f"loss {row['loss']:.4f}  accuracy {row['accuracy']:.3f}  "
-            f"val loss {row['val_loss']:.4f}  val accuracy {row['val_accuracy']:.3f}  "
-            f"{row['images_per_second']:,.0f} images/s"
+            f"{scores_line(row)}  {row['images_per_second']:,.0f} images/s"
         )
         self._warn_if_collapsed()
         self.model.stop_training = is_finished(self._settings, state)
         self._checkpoint()
 
     def _warn_if_collapsed(self) -> None:
+        if not self._targets:
+            return
         trained, validated = self._targets.training_confusion, self._targets.validation_confusion
         assert validated is not None
         if self._warns_of_collapse and has_collapsed(trained, validated):
@@ -141,21 +148,19 @@ class Bookkeeper(keras.callbacks.Callback):
             )
 
     def _history_row(self, epoch: int, logs: dict[str, float]) -> dict[str, float]:
-        trained, validated = self._targets.training_confusion, self._targets.validation_confusion
-        assert validated is not None
-        scores = validation_scores(validated, logs["val_loss"] / self._val.real_share)
-        values = [
-            epoch,
-            logs["loss"] / self._train.real_share,
-            float(np.trace(trained)) / self._train.views,
-            scores["val_loss"],
-            scores["val_accuracy"],
-            self._rate,
-            time.perf_counter() - self._started,
-            self._train.views / self._training_seconds,
-            scores["val_balanced_accuracy"],
-        ]
-        return dict(zip(HISTORY_COLUMNS, values, strict=True))
+        row = {
+            "epoch": epoch,
+            "loss": logs["loss"] / self._train.real_share,
+            "val_loss": logs["val_loss"] / self._val.real_share,
+            "learning_rate": self._rate,
+            "seconds": time.perf_counter() - self._started,
+            "images_per_second": self._train.views / self._training_seconds,
+        }
+        if not (targets := self._targets):
+            return row
+        assert targets.validation_confusion is not None
+        row["accuracy"] = float(np.trace(targets.training_confusion)) / self._train.views
+        return row | validation_scores(targets.validation_confusion, row["val_loss"])
 
     def _validated_weights(self) -> list[np.ndarray]:
         if self._averaging:

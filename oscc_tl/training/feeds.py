@@ -26,13 +26,13 @@ class Batches(keras.utils.PyDataset):
         prepared: Prepared | PreparedBags,
         rows: np.ndarray,
         labels: np.ndarray,
-        class_weights: np.ndarray | None,
+        weights: np.ndarray | None,
     ) -> None:
-        """Validation batches, which have no `class_weights`, are not shuffled or augmented."""
+        """Validation batches, which have no `weights`, are not shuffled or augmented."""
         super().__init__()
         self._settings, self._prepared = settings, prepared
-        self._labels, self._class_weights = labels, class_weights
-        self._training = class_weights is not None
+        self._labels, self._weights = labels, weights
+        self._training = weights is not None
         self._rows = np.repeat(rows, views_per_epoch(settings.views) if self._training else 1)
         self.views = len(self._rows)
         self.start_epoch(0)
@@ -53,10 +53,8 @@ class Batches(keras.utils.PyDataset):
         order = random.permutation(self.views) if self._training else np.arange(self.views)
         order = np.resize(order, len(self) * self._settings.batch_size)
         rows, draws = self._rows[order], draws[order] * self._training
-        labels = self._labels[rows].astype("int32")
-        weights = np.ones(len(rows), "float32")
-        if self._class_weights is not None:
-            weights = self._class_weights[labels]
+        labels = self._labels[rows]
+        weights = np.ones(len(rows), "float32") if self._weights is None else self._weights[rows]
         labels[self.views :] = -1
         views, draw = draws[:, 0].astype(int), random if self._training else None
         self._epoch = (self._prepared.slots_of(rows, views, draw), draws, labels, weights)

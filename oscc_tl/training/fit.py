@@ -11,13 +11,13 @@ from oscc_tl.engine.hardware import current_hardware, on_jax
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.runs.checkpoint import FitState
-from oscc_tl.settings import Settings
+from oscc_tl.targets.target import Target
 from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.epochs import Bookkeeper, is_finished
 from oscc_tl.training.feeds import Batches, as_tf_dataset
 from oscc_tl.training.learner import Learner, ResidentRows
-from oscc_tl.training.losses import class_weights, loss_callback
+from oscc_tl.training.losses import objective_of, validation_order
 from oscc_tl.training.optimizer import ScheduledAdam
 from oscc_tl.training.plan import Plan
 from oscc_tl.training.preparation import Prepared
@@ -33,12 +33,12 @@ def _loop_length(steps: int, folds: int | None) -> int:
 
 
 def fit(
-    settings: Settings,
+    target: Target,
     plan: Plan,
     network: Network,
     prepared: Prepared | PreparedBags,
     rows: tuple[np.ndarray, np.ndarray],
-    labels: np.ndarray,
+    truth: np.ndarray,
     state: FitState,
     save: Callable[[FitState], None],
 ) -> None:
@@ -46,11 +46,7 @@ def fit(
 
     `rows` are those of the training and the validation images. `save` gets checkpoints.
     """
-    classes = network.head.output.shape[-1]
-    train = Batches(
-        settings, prepared, rows[0], labels, class_weights(settings, labels[rows[0]], classes)
-    )
-    val = Batches(settings, prepared, rows[1], labels, None)
+    settings = target.settings
     # A bag, like a trunk's output, has no pixels left to turn or scale.
     features = plan.trunk_cache or isinstance(prepared, PreparedBags)
     augmentation = None if features else Augmentation(settings)
@@ -62,11 +58,14 @@ def fit(
         trained = network if settings.devices == 1 else _replica(network)
         resident = ResidentRows(prepared.tensors) if plan.feed == "resident" else None
         learner = Learner(trained, resident, None if in_pipeline else augmentation, features)
-        targets = loss_callback(settings, classes)
+        objective = objective_of(target, truth, rows[0])
+        train = Batches(settings, prepared, rows[0], objective.labels, objective.weights)
+        val = Batches(settings, prepared, validation_order(target, rows[1]), objective.labels, None)
+        targets = objective.targets
         learner.compile(
             optimizer=ScheduledAdam(settings, len(train), trained),
-            loss=targets.loss,
-            metrics=[targets.loss.targets],
+            loss=objective.loss,
+            metrics=[targets.loss.targets] if targets else None,
             steps_per_execution=_loop_length(len(train), settings.folds) if loops else 1,
             jit_compile=hardware.uses_xla(devices=settings.devices),
             auto_scale_loss=False,
@@ -76,7 +75,8 @@ def fit(
         learner.optimizer.build(learner.trainable_variables)
         if state.history:
             _assign(learner.changing("variables") + learner.optimizer.variables, state.variables)
-            *targets.matrices, targets.matrix = state.matrices
+            if targets:
+                *targets.matrices, targets.matrix = state.matrices
             state.variables = []
         elif state.start:
             state.best_weights = to_numpy(learner.changing("weights"))
@@ -96,7 +96,7 @@ def fit(
                         validation_data=val if on_jax() else as_tf_dataset(val, None),
                         initial_epoch=len(state.history),
                         epochs=settings.epochs,
-                        callbacks=[targets, *([averaging] if averaging else []), books],
+                        callbacks=[*filter(None, [targets, averaging]), books],
                         shuffle=False,
                         verbose=0,
                     )

@@ -1,12 +1,20 @@
-"""The four losses. All are one cross-entropy; they differ in the matrix that it mixes in."""
+"""What epochs minimise: a target's own loss, or one of four that are all one cross-entropy.
 
+Those four differ in the matrix that they mix in.
+"""
+
+from dataclasses import dataclass
 from typing import Any
 
+import keras
 import numpy as np
+from keras import ops
 from sklearn.utils.class_weight import compute_class_weight
 
 from oscc_tl.settings import Settings
+from oscc_tl.targets.target import Target
 from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss, TargetCallback, row_shares
+from oscc_tl.transforms.base import Tensor
 
 
 class OnlineSmoothingCallback(TargetCallback):
@@ -41,3 +49,38 @@ def class_weights(settings: Settings, labels: np.ndarray, classes: int) -> np.nd
     if settings.class_weights == "balanced":
         weights[present] = compute_class_weight("balanced", classes=present, y=labels)
     return weights
+
+
+class TargetLoss(keras.losses.Loss):
+    """A row is 1 and then its truth. Padding is −1 throughout."""
+
+    def __init__(self, target: Target, flat: bool) -> None:
+        super().__init__(dtype="float32")
+        self._loss, self._truth = target.loss, 1 if flat else slice(1, None)
+
+    def call(self, rows: Tensor, logits: Tensor) -> Tensor:
+        return self._loss(rows[:, self._truth], logits, ops.relu(rows[:, 0]), ops)
+
+
+@dataclass
+class Objective:
+    loss: keras.losses.Loss
+    # What the feed gives for every row of the set, and its weight in training.
+    labels: np.ndarray
+    weights: np.ndarray
+    # Of the cross-entropy alone. It counts the calls too.
+    targets: TargetCallback | None = None
+
+
+def objective_of(target: Target, truth: np.ndarray, train: np.ndarray) -> Objective:
+    if not target.by_cross_entropy:
+        labels = np.column_stack([np.ones(len(truth)), truth]).astype("float32")
+        return Objective(TargetLoss(target, truth.ndim == 1), labels, labels[:, 0])
+    targets = loss_callback(target.settings, target.width)
+    weights = class_weights(target.settings, truth[train], target.width)[truth]
+    return Objective(targets.loss, truth.astype("int32"), weights, targets)
+
+
+def validation_order(target: Target, rows: np.ndarray) -> np.ndarray:
+    """A loss may rank the rows of a batch, which must then be of many patients."""
+    return rows if target.by_cross_entropy else np.random.default_rng(0).permutation(rows)

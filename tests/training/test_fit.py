@@ -44,7 +44,7 @@ def test_order_and_draws_follow_the_seed_and_the_epoch():
 
     def epoch(seed, number):
         settings = Settings(data="x", seed=seed, zoom=0.3, batch_size=8)
-        batches = Batches(settings, samples, rows, rows % 2, np.ones(2, "float32"))
+        batches = Batches(settings, samples, rows, rows % 2, np.ones(13, "float32"))
         batches.start_epoch(number)
         steps = [batches[step] for step in range(len(batches))]
         return np.concatenate([np.column_stack([*inputs, labels]) for inputs, labels, _ in steps])

@@ -86,7 +86,8 @@ def _write_weights_of_bag(start: str, scored: Scored) -> None:
 
 def _title(scored: Scored) -> str:
     answer = scored.predictions().table().iloc[0]
-    title = f"{answer['predicted']}"
+    call = answer["predicted"]
+    title = call if isinstance(call, str) else f"{call:.4g}"
     title += f", {answer['confidence']:.0%}" if "confidence" in answer else ""
     if scored.run.attends:
         return title

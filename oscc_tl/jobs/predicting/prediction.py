@@ -72,6 +72,12 @@ def run_prediction(
     return table
 
 
+def _spread(calls: pd.Series) -> str:
+    if pd.api.types.is_float_dtype(calls):
+        return f"from {calls.min():.4g} to {calls.max():.4g}"
+    return ", ".join(f"{name} {n:,}" for name, n in calls.value_counts().items())
+
+
 def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None) -> None:
     row = row_kind(run.record)
     if unfamiliar := table["unfamiliar"].sum():
@@ -79,6 +85,5 @@ def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None
         warn(f"{unfamiliar} of {rows} are unlike the training data; see 'unfamiliar'.")
     for scored, word in ((groups, run.record.settings.group_name), (table, row)):
         if scored is not None:
-            counts = (f"{name} {n:,}" for name, n in scored["predicted"].value_counts().items())
-            say(f"Scored {counted(len(scored), word)}: {', '.join(counts)}")
+            say(f"Scored {counted(len(scored), word)}: {_spread(scored['predicted'])}")
     say("\n".join(rule_lines(run.record, run.calibration)))

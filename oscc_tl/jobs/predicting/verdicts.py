@@ -16,7 +16,7 @@ def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
     table, fits = part.table(), part.calibrations
     unfitted = ["conformal_set"] * all(fit.conformal_quantile is None for fit in fits)
     unfitted += ["call_at_threshold", "threshold"] * all(fit.threshold is None for fit in fits)
-    place = list(table).index("conformal_set")
+    place = [*table, "conformal_set"].index("conformal_set")
     table.insert(place, "unfamiliar", novelty > 1)
     table.insert(place, "novelty", novelty.round(3))
     return table.drop(columns=unfitted, errors="ignore")
@@ -24,10 +24,10 @@ def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
 
 def _by_class(part: Predictions, results: Sequence[Result], areas: bool) -> pd.DataFrame:
     """The tiles, or their areas, that were called each class. A whole case counts as one tile."""
-    classes = part.target.classes
+    classes = part.target.call_names
     sums = np.full((len(results), len(classes)), np.nan)
     for row, (result, call) in enumerate(zip(results, part.calls, strict=True)):
-        if not areas or result.areas is not None:
+        if classes and (not areas or result.areas is not None):
             calls = [call] if result.calls is None else result.calls
             sums[row] = np.bincount(calls, result.areas if areas else None, len(classes))
     prefix = "area_mm2_" if areas else "share_"
@@ -62,10 +62,11 @@ def with_tile_counts(
     """A table of groups, in which shares count the tiles of large images, and areas are added."""
     if all(result.calls is None for result in results):
         return groups
-    calls = _by_class(part, results, areas=False).groupby(_groups_of(part)).sum()
-    counts = calls.loc[groups["group"]].to_numpy()
-    groups = groups.assign(tiles=counts.sum(axis=1).astype(int))
-    groups[list(calls)] = counts / counts.sum(axis=1, keepdims=True)
+    counts = _by_class(part, results, areas=False)
+    counts["tiles"] = [1 if result.calls is None else len(result.calls) for result in results]
+    counts = counts.groupby(_groups_of(part)).sum().loc[groups["group"]].set_axis(groups.index)
+    groups = groups.assign(tiles=counts.pop("tiles"))
+    groups = groups.assign(**counts.div(groups["tiles"], axis=0))
     areas = _by_class(part, results, areas=True).groupby(_groups_of(part)).sum(min_count=1)
     return groups.join(areas, on="group")
 

@@ -136,5 +136,5 @@ def _write_mistakes(
         reused, scorer = job.reused, inputs.scorer()
         explains = job.record.settings.report and has_map(scorer) and not dataset.cut
         if explains and reused.grad_cam is None:
-            reused.grad_cam = GradCam([scorer])
+            reused.grad_cam = GradCam([scorer], part.target)
         save_mistakes(folder, dataset, rows, part, reused.grad_cam if explains else None)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
-from scipy.special import log_softmax
 from scipy.stats import sem, t
 from sklearn.metrics import confusion_matrix
 
@@ -15,8 +14,10 @@ from oscc_tl.jobs.training.planning import Job
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.runs.record import ProbeRecord
 from oscc_tl.stats.scores import unit_numbers
+from oscc_tl.targets.target import Target
 from oscc_tl.terminal.console import say
-from oscc_tl.training.epochs import validation_scores
+from oscc_tl.training.epochs import scores_line, validation_scores
+from oscc_tl.training.losses import validation_order
 
 # A few easy patients reward a model for nothing but confidence.
 FEWEST_JUDGES = 10
@@ -39,8 +40,9 @@ def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
     job.trained.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
     job.trained.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
 
-    val = job.rows("val")
-    scores = _validated(probe.logits(vectors[val]), job.dataset.labels[val]) if len(val) else {}
+    target = job.record.target
+    val, truth = validation_order(target, job.rows("val")), target.truth(job.table)
+    scores = _validated(target, probe.logits(vectors[val]), truth[val]) if len(val) else {}
     views = job.record.settings.test_views
     job.record.training.probe = ProbeRecord(
         strength=probe.strength, last_share=probe.last_share, views=views, **scores
@@ -48,11 +50,16 @@ def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
     return scores
 
 
-def _validated(logits: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    loss = float(_losses(logits, labels).mean())
-    confusion = confusion_matrix(labels, logits.argmax(axis=1), labels=np.arange(logits.shape[1]))
-    scores = validation_scores(confusion, loss)
-    say(f"probe  val loss {loss:.4f}  val accuracy {scores['val_accuracy']:.3f}")
+def _validated(target: Target, logits: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """In an epoch's batches, since a row's loss may depend on the others there."""
+    size = target.settings.batch_size
+    batches = (slice(start, start + size) for start in range(0, len(truth), size))
+    loss = sum(_losses(target, logits[rows], truth[rows]).sum() for rows in batches) / len(truth)
+    scores = {"val_loss": float(loss)}
+    if target.by_cross_entropy:
+        confusion = confusion_matrix(truth, logits.argmax(axis=1), labels=np.arange(target.width))
+        scores = validation_scores(confusion, float(loss))
+    say(f"probe  {scores_line(scores)}")
     return scores
 
 
@@ -65,10 +72,10 @@ def attention_on_trial(job: Job, inputs: Inputs, state: FitState) -> Iterator[No
         return
     start = pooling.backbone.get_weights(), pooling.head.get_weights()
     yield
-    val = job.rows("val")
-    labels, means = job.dataset.labels[val], inputs.untrained(job).means[val]
+    val, target = job.rows("val"), job.record.target
+    truth, means = target.truth(job.table)[val], inputs.untrained(job).means[val]
     logits = inputs.scorer().logits(inputs.pooled(val)[0])
-    gains = _losses(probe.logits(means), labels) - _losses(logits, labels)
+    gains = _losses(target, probe.logits(means), truth) - _losses(target, logits, truth)
     if not shows_gain(gains, unit_numbers(job.table["group"].to_numpy(str)[val])):
         pooling.backbone.set_weights(start[0])
         pooling.head.set_weights(start[1])
@@ -83,5 +90,5 @@ def shows_gain(gains: np.ndarray, patients: np.ndarray) -> bool:
     return bool(each.mean() - t.ppf(0.95, len(each) - 1) * sem(each) > -HARMLESS_LOSS)
 
 
-def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return -log_softmax(logits, axis=1)[np.arange(len(labels)), labels]
+def _losses(target: Target, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return target.loss(truth, logits, np.ones(len(truth)), np)

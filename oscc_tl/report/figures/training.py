@@ -20,25 +20,27 @@ _CURVES = {
 
 def learning_figure(histories: list[pd.DataFrame], best_epochs: list[int]) -> Figure:
     """One set of curves for each model: a run's own, or its folds'. A probe is epoch 0."""
-    figure = Figure((COLUMN, 3.7))
-    panels = figure.subplots(2, sharex=True)
+    titles = ["Loss", "Accuracy"][: 1 + int(histories[0]["accuracy"].notna().any())]
+    curves = dict(list(_CURVES.items())[: 1 + len(titles)])
+    figure = Figure((COLUMN, 0.9 + 1.4 * len(titles)))
+    panels = figure.subplots(len(titles), sharex=True, squeeze=False)[:, 0]
     width = 1.3 if len(histories) == 1 else 0.8
     for history, best in zip(histories, best_epochs, strict=True):
-        for colour, dashes, *columns in _CURVES.values():
-            for axes, column in zip(panels, columns, strict=True):
+        for colour, dashes, *columns in curves.values():
+            for axes, column in zip(panels, columns, strict=False):
                 if column:
                     values = history.set_index("epoch")[column].dropna()
                     kept = np.flatnonzero(values.index == best).tolist()
                     style = {"color": colour, "linestyle": dashes, "linewidth": width}
                     axes.plot(values, marker="o", markevery=kept, **style)
-    for axes, title in zip(panels, ("Loss", "Accuracy"), strict=True):
+    for axes, title in zip(panels, titles, strict=True):
         axes.set_ylabel(title)
         axes.grid(axis="y", linewidth=0.4)
     axes.set_xlabel("Epoch")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    keys = [Line2D([], [], color=colour, ls=dashes) for colour, dashes, *_ in _CURVES.values()]
+    keys = [Line2D([], [], color=colour, ls=dashes) for colour, dashes, *_ in curves.values()]
     keys.append(Line2D([], [], color="black", ls="", marker="o"))
-    legend_below(figure, keys, [*_CURVES, "Epoch kept"])
+    legend_below(figure, keys, [*curves, "Epoch kept"])
     return figure
 
 

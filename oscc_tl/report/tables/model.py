@@ -28,7 +28,7 @@ def model_table(run: RunView) -> Table:
             rows["Taken instead of"] = f"{first}, which could not be reached"
     if probes := [fit.probe for fit in fits if fit.probe]:
         rows["Ridge strength of the probe"] = ", ".join(f"{probe.strength:g}" for probe in probes)
-    if probes and probes[0].val_loss is not None:
+    if probes and probes[0].val_balanced_accuracy is not None:
         rows["Its balanced accuracy in validation"] = ", ".join(
             shown(probe.val_balanced_accuracy) for probe in probes
         )

@@ -31,6 +31,7 @@ USUAL_TEMPERATURE = 0.2
 
 class Classes(Target):
     label_title, output_words = "Class", "calibrated probabilities"
+    by_cross_entropy = True
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
@@ -92,6 +93,18 @@ class Classes(Target):
         temperature = fit_temperature(outputs, truth, weights) if len(truth) else USUAL_TEMPERATURE
         loss = -log_softmax(outputs / temperature, axis=1)[np.arange(len(truth)), truth] @ weights
         return Scaled(np.eye(self.width) / temperature, np.zeros(self.width), float(loss))
+
+    def loss(self, truth: Any, logits: Any, real: Any, ops: Any) -> Any:
+        """Against hard labels, as validation counts it. Only numpy is asked for."""
+        return -real * log_softmax(logits, axis=1)[np.arange(len(truth)), truth]
+
+    def direction(self, logits: np.ndarray) -> np.ndarray:
+        """Softmax ignores what all logits share, so the top one is explained against the rest."""
+        return np.eye(self.width, dtype="float32")[logits.argmax(axis=1)] - 1 / self.width
+
+    @property
+    def mapped(self) -> tuple[int, str] | None:
+        return None if self.at_risk is None else (self.at_risk, "Probability of {}")
 
     @property
     def answer_names(self) -> list[str]:
