@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from oscc_tl.terminal.errors import UserError
     from oscc_tl.train import train
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
+    from oscc_tl.view import view
 
 __version__ = "0.2.0"
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "report",
     "study",
     "train",
+    "view",
 ]
 
 _COMMANDS = (
@@ -50,6 +52,7 @@ _COMMANDS = (
     "evaluate",
     "compare",
     "report",
+    "view",
     "audit",
     "patches",
     "embed",

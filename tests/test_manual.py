@@ -81,7 +81,7 @@ def test_every_command_parses_and_every_link_leads_somewhere(page):
         parser = build_parser(
             getattr(oscc_tl, name), setting_flags() * (name in ("train", "study"))
         )
-        assert name == "doctor" or parser.parse_args(words).out
+        assert name in ("doctor", "view") or parser.parse_args(words).out
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
         target = page.parent / name if name else page
         assert target.exists(), name

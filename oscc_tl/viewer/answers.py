@@ -1,0 +1,173 @@
+"""How each kind of answer reads in a table of cases: what is shown, and how wrong each is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.runs.record import RunRecord
+from oscc_tl.targets.classes.names import choose_positive_class
+from oscc_tl.viewer.columns import Column
+
+Columns = Mapping[str, Column]
+# What a map shows: a title and each tile's value, with their range or the names that they count.
+Layer = dict[str, Any]
+
+
+class Answer(Protocol):
+    @property
+    def titles(self) -> dict[str, str]:
+        """The columns of truth and call, which come first, and their titles."""
+
+    @property
+    def flags(self) -> list[str]:
+        """With which `train` asks for this answer of the run's own table."""
+
+    def layers(self, tiles: pd.DataFrame) -> list[Layer]: ...
+
+    def wrongness(self, columns: Columns) -> np.ndarray:
+        """Higher is worse. NaN without a truth or a call."""
+
+    def tally(self, columns: Columns) -> tuple[str, np.ndarray, str]:
+        """What is averaged over a subgroup: its title, each case's value, and its format."""
+
+
+def numbers_in(columns: Columns, name: str) -> np.ndarray:
+    numbers = columns[name].numbers if name in columns else None
+    return np.full(len(columns["name"][:]), np.nan) if numbers is None else numbers
+
+
+def layer(title: str, cells: pd.Series, *ends: float) -> Layer:
+    values = cells.astype(float).round(4)
+    spanned = values.min(), max(values.max(), values.min() + 1e-3)
+    return {"title": title, "values": values.tolist(), "range": [*map(float, ends or spanned)]}
+
+
+@dataclass
+class Classes:
+    """Grades too."""
+
+    names: list[str]
+    positive: str | None
+    ordered: bool = False
+
+    @property
+    def titles(self) -> dict[str, str]:
+        first = {"label": "Truth", "predicted": "Call"}
+        if self.positive is None:
+            sure = {"confidence": "Probability of the call"}
+            return first | ({"expected_grade": "Expected grade"} if self.ordered else sure)
+        return first | {f"p_{self.positive}": f"Probability of {self.positive}"}
+
+    @property
+    def flags(self) -> list[str]:
+        positive = [f"--positive-class={self.positive}"] if self.positive else []
+        return ["--grades", *self.names] if self.ordered else positive
+
+    def layers(self, tiles: pd.DataFrame) -> list[Layer]:
+        names = [self.positive] if self.positive else self.names
+        each = [layer(f"Probability of {name}", tiles[f"p_{name}"], 0, 1) for name in names]
+        calls = pd.Index(self.names).get_indexer(tiles["predicted"]).tolist()
+        called = {"title": "Call", "values": calls, "names": self.names}
+        return [*each, called] if self.positive else [called, *each]
+
+    def cut(self, columns: Columns) -> float | None:
+        """About where the run's own calls turn positive. It is not 0.5 if classes are uneven."""
+        ill = numbers_in(columns, f"p_{self.positive}")
+        known = np.sort(ill[~np.isnan(ill)])
+        below = len(known) - np.sum(columns["predicted"][:] == self.positive)
+        return float(np.r_[0, known, 1][below : below + 2].mean()) if len(known) else None
+
+    def called_at(self, columns: Columns, threshold: float) -> Columns:
+        """The columns with the calls of another threshold."""
+        assert self.positive is not None
+        negative = self.names[1 - self.names.index(self.positive)]
+        beyond = numbers_in(columns, f"p_{self.positive}") - threshold
+        calls = np.array([negative, self.positive, ""], object)
+        chosen = np.where(np.isnan(beyond), 2, beyond >= 0)
+        return {**columns, "predicted": Column(calls[chosen], self.names)}
+
+    def _places(self, columns: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each case's true and called class by number, and whether it has both."""
+        truth, call = columns["label"].rank, columns["predicted"].rank
+        return truth, call, (truth < len(self.names)) & (call < len(self.names))
+
+    def matrix(self, columns: Columns, chosen: np.ndarray) -> np.ndarray:
+        truth, call, known = self._places(columns)
+        count = len(self.names)
+        cells = (truth * count + call)[known & chosen].astype(int)
+        return np.bincount(cells, minlength=count**2).reshape(count, count)
+
+    def wrongness(self, columns: Columns) -> np.ndarray:
+        """Wrong calls, the furthest and surest first, then right ones, the least sure first."""
+        truth, call, known = self._places(columns)
+        sureness = np.full(len(call), np.nan)
+        for number, name in enumerate(self.names):
+            sureness[call == number] = numbers_in(columns, f"p_{name}")[call == number]
+        off = np.abs(truth - call) if self.ordered else truth != call
+        return np.where(known, np.where(off, off + sureness, -sureness), np.nan)
+
+    def tally(self, columns: Columns) -> tuple[str, np.ndarray, str]:
+        truth, call, known = self._places(columns)
+        return "Right", np.where(known, truth == call, np.nan), ".0%"
+
+
+class Number:
+    @property
+    def titles(self) -> dict[str, str]:
+        return {"number": "Truth", "predicted": "Predicted"}
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--number-column", "number"]
+
+    def layers(self, tiles: pd.DataFrame) -> list[Layer]:
+        return [layer("Predicted", tiles["predicted"])]
+
+    def wrongness(self, columns: Columns) -> np.ndarray:
+        return np.abs(numbers_in(columns, "predicted") - numbers_in(columns, "number"))
+
+    def tally(self, columns: Columns) -> tuple[str, np.ndarray, str]:
+        return "Mean error", self.wrongness(columns), ".3g"
+
+
+class Survival:
+    @property
+    def titles(self) -> dict[str, str]:
+        return {"time": "Time", "event": "Event", "predicted": "Risk group", "risk": "Risk"}
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--time-column", "time", "--event-column", "event"]
+
+    def layers(self, tiles: pd.DataFrame) -> list[Layer]:
+        return [layer("Risk", tiles["risk"])]
+
+    def wrongness(self, columns: Columns) -> np.ndarray:
+        """The gap between the share of patients whom a case outlived, and whom it should have."""
+        time, event = numbers_in(columns, "time"), numbers_in(columns, "event")
+        known = ~np.isnan(time + event)
+        _, when, leaving = np.unique(time[known], return_inverse=True, return_counts=True)
+        at_risk = leaving[::-1].cumsum()[::-1]
+        surviving = np.cumprod(1 - np.bincount(when, event[known], len(leaving)) / at_risk)[when]
+        outlived = np.full(len(time), np.nan)
+        # A censored patient is expected to outlive half of those who were still at risk.
+        outlived[known] = 1 - surviving * np.where(event[known], 1, 0.5)
+        # Risks of different folds are on different scales.
+        folds = columns["fold"][:] if "fold" in columns else np.zeros(len(time))
+        expected = pd.Series(-numbers_in(columns, "risk")).groupby(folds).rank(pct=True)
+        return np.abs(outlived - expected.to_numpy())
+
+    def tally(self, columns: Columns) -> tuple[str, np.ndarray, str]:
+        return "Events", numbers_in(columns, "event"), ".0%"
+
+
+def answer_of(record: RunRecord | None, columns: list[str]) -> Answer:
+    """Told by the columns, since the run behind a table of scores may be gone."""
+    if classes := [name[2:] for name in columns if name.startswith("p_")]:
+        ordered = "expected_grade" in columns
+        positive = record.positive_class if record else choose_positive_class(classes, None)
+        return Classes(classes, positive, ordered)
+    return Number() if "interval_low" in columns else Survival()

@@ -1,0 +1,64 @@
+"""A column of text, ready to be sorted and divided into subgroups."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.labels import natural_order
+
+# A column with more distinct numbers than this is divided into quarters.
+_FEW_NUMBERS = 12
+
+
+class Column:
+    def __init__(self, cells: pd.Series | np.ndarray, order: Sequence[str] = ()) -> None:
+        """`order` is that of its values, where they have one of their own."""
+        self._codes, distinct = pd.factorize(cells)
+        self._distinct, self._order = np.asarray(distinct, object), order
+
+    def __getitem__(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self._distinct[self._codes[rows]]
+
+    @cached_property
+    def numbers(self) -> np.ndarray | None:
+        """NaN for a blank. None if any cell is other text."""
+        try:
+            return np.array([float(t.replace(",", ".") or "nan") for t in self._distinct])[
+                self._codes
+            ]
+        except ValueError:
+            return None
+
+    @cached_property
+    def _in_order(self) -> list[str]:
+        return [*self._order, *natural_order(set(self._distinct) - {"", *self._order})]
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        """What it sorts by. A blank is NaN, which comes last either way."""
+        if self.numbers is not None and not self._order:
+            return self.numbers
+        places = pd.Index(self._in_order).get_indexer(self._distinct)
+        return np.where(places < 0, np.nan, places)[self._codes]
+
+    @cached_property
+    def subgroups(self) -> tuple[list[str], np.ndarray]:
+        """Their names, of which the last is the blank, and each row's place among them."""
+        ranked = self.rank[np.isfinite(self.rank)]
+        values, first = np.unique(ranked, return_index=True)
+        if self.numbers is None or self._order or len(values) <= _FEW_NUMBERS:
+            names = self[np.flatnonzero(np.isfinite(self.rank))[first]].tolist()
+            places = np.searchsorted(values, self.rank)
+        else:
+            tops = np.unique(np.quantile(ranked, [0.25, 0.5, 0.75, 1], method="lower"))
+            ends = [0, *np.searchsorted(values, tops, "right")]
+            names = [f"{values[a]:g} to {values[b - 1]:g}" for a, b in pairwise(ends)]
+            places = np.searchsorted(tops, self.rank)
+        return [*names, ""], np.where(np.isfinite(self.rank), places, len(names))
+
+    def among(self, subgroup: str) -> np.ndarray:
+        names, places = self.subgroups
+        return places == (names.index(subgroup) if subgroup in names else -1)

@@ -1,0 +1,194 @@
+"""What lies behind an answer: the tiles' scores, their Grad-CAM, and like tiles of the training."""
+
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.runs.names import SPLIT
+from oscc_tl.storage.tables import read_table
+from oscc_tl.terminal.errors import UserError
+from oscc_tl.viewer.answers import layer
+from oscc_tl.viewer.cohort import Cohort
+from oscc_tl.viewer.layout import laid_out
+from oscc_tl.viewer.pictures import jpeg
+from oscc_tl.viewer.results import read_results, stored_vectors
+from oscc_tl.viewer.worker import Reply, Tell
+
+if TYPE_CHECKING:
+    from oscc_tl.viewer.network import Network
+
+SIMILAR = 8
+# The search goes from the nearest file outwards, for this long.
+_SEARCH_SECONDS = 3
+_BOX = ["x", "y", "width", "height"]
+
+
+def _uri(picture: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+
+
+def _likeness(vectors: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """The cosine, over as much of the vectors as both have."""
+    width = min(vectors.shape[1], len(vector))
+    vectors, vector = vectors[:, :width], vector[:width]
+    return vectors @ vector / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(vector) + 1e-12)
+
+
+class Evidence:
+    """For one thread. Keras is loaded only when something needs it."""
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort, self._results = cohort, cohort.results
+        self._loaded: Network | None = None
+
+    def _network(self, tell: Tell) -> "Network":
+        if self._results.run is None:
+            raise UserError(
+                "The run that gave these answers was not found. To see what lies behind them, "
+                "start view again with --run and its folder."
+            )
+        if self._loaded is None:
+            tell("Loading the model…")
+            from oscc_tl.process.backend import start_backend
+
+            start_backend(None)
+            from oscc_tl.viewer.network import Network
+
+            self._loaded = Network(self._results.run)
+        return self._loaded
+
+    @cached_property
+    def _training(self) -> Cohort:
+        if self._results.are_the_runs_own:
+            return self._cohort
+        assert self._results.run
+        return Cohort(read_results(self._results.run), self._cohort.root)
+
+    def _through(self, file: int, fold: int | None) -> str:
+        row = self._results.files.iloc[file]
+        if fold is not None:
+            return f"Seen through fold {fold}, whose model never trained on this case."
+        if row.get("split") == "train" or row.get("own_case") == "trained on":
+            return "The model was fitted on this case, so what it says here flatters it."
+        return ""
+
+    def _table(self, file: int, tell: Tell) -> pd.DataFrame:
+        """A row for each tile: its box, and its answers."""
+        if (table := self._results.stored_tiles(file)) is not None:
+            return table
+        if not self._results.of_bags:
+            self._cohort.pictures.scene(file)
+        elif self._cohort.bag(file)[1] is None:
+            raise UserError("This bag does not say where its tiles lay, so it has no map.")
+        return self._network(tell).table(self._cohort, file, tell)
+
+    def tiles(self, file: int, tell: Tell) -> Reply:
+        table = self._table(file, tell)
+        layers = self._results.answer.layers(table)
+        if "attention" in table:
+            shares = table["attention"].astype(float) * len(table)
+            # Never under twice an even share, or a flat map would look like one lesion.
+            layers.insert(
+                0, layer("Attention, times an even share", shares, 0, max(2, shares.max()))
+            )
+        fold = self._loaded.fold_of(self._cohort, file) if self._loaded else None
+        boxes = table[_BOX].astype(int).to_numpy().tolist()
+        return {"boxes": boxes, "layers": layers, "through": self._through(file, fold)}
+
+    def tile(self, file: int, tile: int, box: Sequence[int], tell: Tell) -> Reply:
+        network = self._network(tell)
+        tell("Running the network on this tile…")
+        vector, heat = network.explain(self._cohort, file, tile, box)
+        found: Reply = {"grad_cam": None if heat is None else _uri(jpeg(heat)), "notes": []}
+        try:
+            return found | self._similar(network, file, vector, tell)
+        except UserError as error:
+            return found | {"notes": [str(error)]}
+
+    def _candidates(self, folder: Path, file: int, vector: np.ndarray) -> np.ndarray:
+        """Other patients' files that the model in `folder` trained on, the most alike first."""
+        rows = read_table(folder / SPLIT)
+        group = self._results.files["group"].iloc[file] if self._training is self._cohort else ""
+        own = (rows["path"] == self._results.files["path"].iloc[file]) | (
+            rows["group"] == (group or None)
+        )
+        # The folds of a cross-validation have trained on all of its rows between them.
+        trained = (rows["split"] == "train") | (rows["split"] == "test").all()
+        likeness = pd.Series(np.random.default_rng(0).uniform(-3, -2, len(rows)))
+        for home in (folder, *([folder.parent] if folder != self._results.run else [])):
+            if (stored := stored_vectors(home)) is not None:
+                paths = read_table(home / SPLIT)["path"].iloc[stored.index]
+                known = pd.Series(_likeness(stored.to_numpy(), vector), paths)
+                likeness = rows["path"].map(known).fillna(likeness)
+                break
+        nearest = rows["path"][likeness[trained & ~own].sort_values(ascending=False).index]
+        return self._training.levels["file"].keys.get_indexer(nearest)
+
+    def _similar(self, network: "Network", file: int, vector: np.ndarray, tell: Tell) -> Reply:
+        run, training = network.answering(self._cohort, file), self._training
+        candidates = self._candidates(run.folder, file, vector)
+        best: list[tuple[float, int, int, np.ndarray | None]] = []
+        started, searched = monotonic(), 0
+        for other in candidates:
+            if len(best) >= SIMILAR and monotonic() - started > _SEARCH_SECONDS:
+                break
+            searched += 1
+            tell(f"Looking for similar tiles in training file {searched:,}…")
+            with suppress(UserError):
+                vectors, boxes = network.tiles(run, training, other, tell)
+                likeness = _likeness(vectors, vector)
+                tile = int(likeness.argmax())
+                best.append((likeness[tile], int(other), tile, boxes))
+                # A single tile's stored vector is its own, so the order was already exact.
+                if len(best) == SIMILAR and network.orders_exactly:
+                    searched = len(candidates)
+                    break
+        if not best:
+            raise UserError("The training images were not found, so no similar tiles are shown.")
+        cards = []
+        for _, other, tile, boxes in sorted(best, key=lambda found: -found[0])[:SIMILAR]:
+            card = training.card(other) | {"tile": tile, "outside": training is not self._cohort}
+            if card["pixels"] and boxes is not None:
+                card["src"] = _uri(training.pictures.small(other, tuple(boxes[tile].tolist())))
+            cards.append(card | {"pixels": "src" in card})
+        part = f"From {searched:,} of the {len(candidates):,} training files."
+        return {"similar": cards, "notes": [part] * (searched < len(candidates))}
+
+    def layout(self, tell: Tell) -> Reply:
+        vectors = self._results.vectors()
+        if vectors is None or len(vectors) < len(self._cohort.paths):
+            vectors = self._mean_vectors(tell)
+        tell(f"Laying out {len(vectors):,} vectors…")
+        # Shuffled, or the last class would be drawn over the others.
+        vectors = vectors.sample(frac=1, random_state=0)
+        places = laid_out(vectors.to_numpy()).astype(float).round(4)
+        return {"files": vectors.index.tolist(), "places": places.tolist()}
+
+    def _mean_vectors(self, tell: Tell) -> pd.DataFrame:
+        """Where none were stored, or each fold has its own, they are computed by one network."""
+        means, count, failure = dict[int, np.ndarray](), len(self._cohort.paths), None
+        network = None if self._results.of_bags else self._network(tell)
+
+        def counting(_: str = "") -> None:
+            tell(f"Computing vectors: {len(means):,} of {count:,} files. Stay on this page.")
+
+        for file in range(count):
+            counting()
+            try:
+                if network is None:
+                    vectors = self._cohort.bag(file)[0]
+                else:
+                    vectors = network.features(self._cohort, file, counting)
+                means[file] = vectors.mean(axis=0)
+            except UserError as error:
+                failure = error
+        if not means:
+            raise failure or UserError("There are no vectors.")
+        return pd.DataFrame(np.array(list(means.values())), list(means))

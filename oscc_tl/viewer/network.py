@@ -1,0 +1,139 @@
+"""A run's model as the viewer asks it: one file or one tile at a time, through the right fold."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.data.scenes import beside_run
+from oscc_tl.features.store import Encodes, Tiles, VectorStore
+from oscc_tl.images.source import Source
+from oscc_tl.inference.grad_cam import overlay
+from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.predicting.own_cases import HELD_OUT, NO_FOLD, OWN, digests_of, own_cases
+from oscc_tl.runs.names import VECTORS, fold_folder
+from oscc_tl.runs.record import read_finished_record
+from oscc_tl.terminal.errors import UserError
+from oscc_tl.viewer.cohort import Cohort
+from oscc_tl.viewer.results import group_names
+from oscc_tl.viewer.worker import Tell
+
+# Fine-tuned folds each have a network, and only this many are held.
+_OWN_NETWORKS = 2
+
+
+class _Telling:
+    """An encoder that says how far it is, which also lets a long pass be dropped."""
+
+    def __init__(self, encoder: Encodes, tell: Tell) -> None:
+        self._encoder, self._tell, self._tiles = encoder, tell, 0
+        self.width, self.image_size = encoder.width, encoder.image_size
+        self.batch_size = encoder.batch_size
+
+    @property
+    def key(self) -> str:
+        return self._encoder.key
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        self._tell(f"Running the network: {self._tiles:,} tiles so far…")
+        self._tiles += len(images)
+        return self._encoder(images)
+
+
+class Network:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._record = folder, read_finished_record(folder)
+        self._run = lru_cache(_OWN_NETWORKS if self._record.settings.fine_tunes else None)(
+            self._open
+        )
+
+    def _open(self, fold: int | None) -> TrainedRun:
+        if fold is None:
+            return TrainedRun(self._folder)
+        if self._record.settings.fine_tunes:
+            return TrainedRun(fold_folder(self._folder, fold))
+        run = self._run(None).through(fold)
+        run.folder = fold_folder(self._folder, fold)
+        return run
+
+    def fold_of(self, cohort: Cohort, file: int) -> int | None:
+        """The fold that held a file out, if it is one of a cross-validation's own."""
+        files = cohort.results.files
+        if self._record.kind != "cross-validation":
+            return None
+        if cohort.results.are_the_runs_own:
+            return int(files["fold"].iloc[file])
+        if files.iloc[file].get(OWN) != HELD_OUT:
+            return None
+        groups = group_names(files)
+        rows = files[groups == groups.iloc[file]]
+        digests = digests_of([Source(path, path) for path in cohort.paths[rows.index]])
+        folds = own_cases(self._folder, self._record, rows.assign(digest=digests))[1]
+        fold = int(folds[rows.index.get_loc(file)])
+        return None if fold == NO_FOLD else fold
+
+    def answering(self, cohort: Cohort, file: int) -> TrainedRun:
+        return self._run(self.fold_of(cohort, file))
+
+    @property
+    def orders_exactly(self) -> bool:
+        """Whether every training file is one tile, whose vector the run has stored."""
+        frozen = not (self._record.data.pooled or self._record.settings.fine_tunes)
+        return frozen and (self._folder / VECTORS).exists()
+
+    def _tiles(self, run: TrainedRun, cohort: Cohort, file: int, tell: Tell) -> Tiles:
+        if cohort.results.of_bags:
+            return Tiles.without_pixels(*cohort.bag(file))
+        path, data, scale = cohort.paths.iloc[file], run.record.data, cohort.results.scale
+        given = cohort.results.given_scale(file, path)
+        microns = scale.microns_per_pixel or beside_run(path, given, scale.trained_scale(data))
+        source, encoder = Source(path, Path(path).name, microns), _Telling(run.encoder, tell)
+        case = source.case(scale.tiling(data), encoder.image_size)
+        [(_, tiles)] = VectorStore(encoder, run.record.settings.cache_gb, run.views).each([case])
+        if case.whole is not None:
+            size = case.extent.size if case.extent else cohort.pictures.size(file)
+            tiles.boxes = np.array([[0, 0, *size]])
+        return tiles
+
+    def _features(self, run: TrainedRun, tiles: Tiles) -> np.ndarray:
+        return tiles.vectors if run.record.data.bags else run.each_tile(tiles).features
+
+    def tiles(
+        self, run: TrainedRun, cohort: Cohort, file: int, tell: Tell
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The last layer's vector of each tile, and its box."""
+        tiles = self._tiles(run, cohort, file, tell)
+        return self._features(run, tiles), tiles.boxes
+
+    def features(self, cohort: Cohort, file: int, tell: Tell) -> np.ndarray:
+        """By one network for all files."""
+        apart = self._record.kind == "cross-validation" and self._record.settings.fine_tunes
+        return self.tiles(self._run(0 if apart else None), cohort, file, tell)[0]
+
+    def table(self, cohort: Cohort, file: int, tell: Tell) -> pd.DataFrame:
+        """As `predict` writes it for a large image. Each tile is scored as if it stood alone."""
+        run = self.answering(cohort, file)
+        tiles = self._tiles(run, cohort, file, tell)
+        table = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
+        table = table.assign(**run.target.columns(run.each_tile(tiles).answers, run.calibration))
+        return table.assign(attention=run.pooled(tiles)[1]) if run.attends else table
+
+    def explain(
+        self, cohort: Cohort, file: int, tile: int, box: Sequence[int]
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """A tile's vector and, where the model has a map, the Grad-CAM of its own answer."""
+        run = self.answering(cohort, file)
+        if cohort.results.of_bags:
+            vectors = cohort.bag(file)[0]
+            if tile >= len(vectors):
+                raise UserError("This bag has changed since the page was opened. Load it again.")
+            return vectors[tile], None
+        x, y, width, height = box
+        images = cohort.pictures.scene(file).read(x, y, width, height, run.encoder.image_size)[None]
+        tiles = Tiles.of_images(images, run.encoder, run.views)
+        if not run.explains:
+            return self._features(run, tiles)[0], None
+        cells = run.grad_cam(images, run.each_tile(tiles).logits)
+        return self._features(run, tiles)[0], overlay(images[0], cells[0])

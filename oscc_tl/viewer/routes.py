@@ -1,0 +1,120 @@
+"""What the page may ask for. Files and cases go by number, never by path."""
+
+from flask import Blueprint, Response, abort, request
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+
+from oscc_tl.images.tiling import Box
+from oscc_tl.terminal.errors import UserError
+from oscc_tl.viewer.cases import Query
+from oscc_tl.viewer.cohort import Cohort
+from oscc_tl.viewer.evidence import Evidence
+from oscc_tl.viewer.review import Mark
+from oscc_tl.viewer.worker import Reply, Worker
+
+_NUMBERS = TypeAdapter(list[NonNegativeInt])
+_BOX = TypeAdapter(tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt])
+
+
+class _Change(BaseModel):
+    mark: Mark
+    seen: Mark
+
+
+def _query() -> Query:
+    return Query.model_validate_json(request.args.get("q", "{}"))
+
+
+def _box() -> Box:
+    return _BOX.validate_json(f"[{request.args['box']}]")
+
+
+def routes(cohort: Cohort) -> Blueprint:
+    site = Blueprint("site", __name__)
+    evidence, worker = Evidence(cohort), Worker()
+    review, file_count = cohort.review, len(cohort.paths)
+
+    def files_in(name: str) -> list[int]:
+        files = _NUMBERS.validate_json(f"[{request.args.get(name, '')}]")
+        return [file for file in files if file < file_count]
+
+    @site.before_request
+    def check_numbers() -> None:
+        named = request.view_args or {}
+        cases = cohort.levels.get(named.get("level", "file"))
+        if not cases or named.get("case", 0) >= len(cases.keys):
+            abort(404)
+        if named.get("file", 0) >= file_count:
+            abort(404)
+
+    @site.errorhandler(ValidationError)
+    def malformed(_: ValidationError) -> tuple[str, int]:
+        return "The request is malformed.", 400
+
+    @site.errorhandler(UserError)
+    def problem(error: UserError) -> Reply:
+        return {"problem": str(error)}
+
+    @site.get("/api/about")
+    def about() -> Reply:
+        return cohort.about()
+
+    @site.get("/api/cases/<level>")
+    def cases(level: str) -> Reply:
+        return cohort.levels[level].page(_query(), review.column(level))
+
+    @site.get("/api/case/<level>/<int:case>")
+    def one_case(level: str, case: int) -> Reply:
+        return cohort.levels[level].one(case, _query(), review.column(level)) | mark(level, case)
+
+    @site.get("/api/file/<int:file>")
+    def one_file(file: int) -> Reply:
+        return cohort.file(file, files_in("beside"))
+
+    @site.get("/piece/<int:file>/<int(max=20):halvings>/<int:column>/<int:row>")
+    def piece(file: int, halvings: int, column: int, row: int) -> Response:
+        return Response(cohort.pictures.piece(file, halvings, column, row), mimetype="image/jpeg")
+
+    @site.get("/small/<int:file>")
+    def small(file: int) -> Response:
+        box = _box() if "box" in request.args else None
+        return Response(cohort.pictures.small(file, box), mimetype="image/jpeg")
+
+    @site.get("/api/tiles/<int:file>")
+    def tiles(file: int) -> Reply:
+        return worker.reply(file, lambda tell: evidence.tiles(file, tell))
+
+    @site.get("/api/tile/<int:file>/<int:tile>")
+    def one_tile(file: int, tile: int) -> Reply:
+        box = _box()
+        return worker.reply((file, tile), lambda tell: evidence.tile(file, tile, box, tell))
+
+    @site.get("/api/layout")
+    def layout() -> Reply:
+        return worker.reply("layout", evidence.layout)
+
+    @site.get("/api/colours")
+    def colours() -> Reply:
+        return cohort.colours(request.args.get("by", ""))
+
+    @site.get("/api/cards")
+    def cards() -> Reply:
+        return {"cards": [*map(cohort.card, files_in("files"))]}
+
+    @site.get("/api/marks")
+    def marks() -> Reply:
+        return cohort.marks()
+
+    @site.get("/api/mark/<level>/<int:case>")
+    def mark(level: str, case: int) -> Reply:
+        return {"mark": review.mark_of(level, case).model_dump()}
+
+    @site.post("/api/mark/<level>/<int:case>")
+    def save_mark(level: str, case: int) -> Reply:
+        change = _Change.model_validate(request.json)
+        return {"mark": review.save(level, case, change.mark, change.seen).model_dump()}
+
+    @site.post("/api/manifest")
+    def manifest() -> Reply:
+        return cohort.write_manifest()
+
+    return site

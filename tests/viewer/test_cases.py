@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix, silhouette_score
+
+from oscc_tl.viewer import layout
+from oscc_tl.viewer.columns import Column
+from tests.viewer.visiting import Visitor, write_scores
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scored")
+    return write_scores(folder), Visitor(folder / "scores.csv")
+
+
+def test_the_most_confidently_wrong_come_first(scored):
+    files, visitor = scored
+    of_truth = files["p_tumour"].where(files["label"] == "tumour", files["p_normal"])
+    assert visitor.page()["cases"] == of_truth.sort_values(kind="stable").index.tolist()
+
+
+def test_patients_lead_with_the_sheets_columns(scored):
+    _, visitor = scored
+    table = visitor.page("group", sort="name")["table"]
+    assert visitor.get("about")["leading"] == "group"
+    assert table["name"].tolist() == [f"P{number}" for number in range(30)]
+    assert table["site"].tolist()[:3] == ["Leeds", "=Pune", "<i>Oslo"]
+    assert visitor.get(f"case/group/{table.index[11]}")["files"] == [22, 23]
+
+
+@pytest.mark.parametrize("threshold", [None, 0, 0.3, 0.99])
+def test_the_matrix_and_its_cells_follow_the_filter_and_the_threshold(scored, threshold):
+    files, visitor = scored
+    files = files[files["site"] == "Leeds"]
+    called = files["p_tumour"] >= (0.5 if threshold is None else threshold)
+    where = {"site": "Leeds", "label": "normal", "predicted": "tumour"}
+    page = visitor.page(where=where, threshold=threshold)
+    assert page["matrix"] == confusion_matrix(files["label"] == "tumour", called).tolist()
+    assert set(page["cases"]) == set(files.index[called & (files["label"] == "normal")])
+
+
+def test_subgroups_count_their_cases_and_searches_need_every_word(scored):
+    files, visitor = scored
+    right = (files["label"] == files["predicted"]).groupby(files["site"]).mean()
+    rows = visitor.page(by="site", where={"site": "Leeds"})["subgroups"]["rows"]
+    assert rows == [[site, 20, f"{share:.0%}"] for site, share in right.items()]
+    assert set(visitor.page("group", search="oslo P2")["table"]["name"]) == {
+        f"P{number}" for number in (2, 20, 23, 26, 29)
+    }
+
+
+def test_numbers_sort_as_numbers_with_blanks_last(scored):
+    ages = [str(age) for age in range(5, 95, 3) if age != 14]
+    for descending, expected in ((False, ages), (True, ages[::-1])):
+        table = scored[1].page("group", sort="age", descending=descending)["table"]
+        assert table["age"].tolist() == [*expected, ""]
+
+
+def test_stepping_walks_the_filtered_list(scored):
+    _, visitor = scored
+    query = {"where": {"site": "=Pune"}, "sort": "age"}
+    listed = visitor.page(**query)["cases"]
+    for place, case in enumerate(listed):
+        one = visitor.get(f"case/file/{case}", q=json.dumps(query))
+        assert [one["previous"], case, one["next"]] == [None, *listed, None][place : place + 3]
+        assert (one["place"], one["found"]) == (place + 1, 20)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_number_lies_in_the_subgroup_that_names_it(seed):
+    random = np.random.default_rng(seed)
+    numbers = random.geometric(random.uniform(0.02, 0.4), 200) / 2
+    cells = np.where(random.random(200) < 0.1, "", np.char.replace(numbers.astype(str), ".", ","))
+    column = Column(pd.Series(cells))
+    names = column.subgroups[0]
+    assert (sum(map(column.among, names)) == 1).all()
+    assert (column.among("") == (cells == "")).all()
+    for name in names[:-1]:
+        ends = [float(end.replace(",", ".")) for end in name.split(" to ")]
+        members = numbers[column.among(name)]
+        assert (members.min(), members.max()) == (ends[0], ends[-1])
+
+
+def test_the_map_shows_a_batch_effect_beyond_its_landmarks(monkeypatch):
+    monkeypatch.setattr(layout, "LANDMARKS", 60)
+    random, batch = np.random.default_rng(0), np.arange(300) // 100
+    places = layout.laid_out(random.normal(size=(300, 64)) + random.normal(size=(3, 64))[batch])
+    assert silhouette_score(places, batch) > 0.6
+    for few in (1, 2, 9):
+        places = layout.laid_out(random.normal(size=(few, 8)))
+        assert places.shape == (few, 2) and np.abs(places - 0.5).max() < 0.5001
