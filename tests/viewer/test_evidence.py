@@ -80,7 +80,10 @@ def test_a_run_of_format_1_shows_its_test_split():
     visitor = Visitor(STORED / "format-1" / "run", STORED / "format-1" / "images")
     table = pd.read_csv(STORED / "format-1" / "run" / "predictions.csv").query("split == 'test'")
     page = visitor.page(where=visitor.get("about")["where"])
-    assert page["found"] == len(table) and visitor.get(f"file/{page['cases'][0]}")["size"] == [32, 32]
+    assert page["found"] == len(table) and visitor.get(f"file/{page['cases'][0]}")["size"] == [
+        32,
+        32,
+    ]
     assert np.trace(page["matrix"]) == sum(table["label"] == table["predicted"])
 
 
