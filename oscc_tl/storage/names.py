@@ -3,12 +3,14 @@
 import re
 import unicodedata
 
+_UNSEEN = re.compile("[\u00ad\u200b\u200e\u200f\ufeff]")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 
 
 def tidy(name: str) -> str:
-    """macOS stores accents apart from their letters, and spaces are easily doubled."""
+    """macOS stores accents apart from their letters, and spaces are easily doubled or unseen."""
+    name = name if name.isascii() else _UNSEEN.sub("", name)
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 

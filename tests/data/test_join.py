@@ -222,6 +222,8 @@ def test_an_export_joins_as_it_is(join, rows):
 def test_only_a_column_that_was_asked_for_has_to_agree(join):
     with pytest.raises(UserError, match="HN-101 has the treatment 'Drugs' and 'Radiation'"):
         join(GDC, by=("Treatment",))
+    with pytest.raises(UserError, match="Found: f209"):
+        join(GDC, label_column="x.f209")
     assert read(join([*PLAIN, ("HN-900", "OSCC"), ("HN-900", "Normal")])) == TRUE
 
 
@@ -250,6 +252,26 @@ def test_a_row_a_slide_gives_each_its_label_and_keeps_patients_whole(join, heade
     listing = join([(*header, "label"), *rows], [f"s{n}.h5" for n in range(12)])
     assert read(listing) == {f"s{n}.h5": (f"P{n // 2}", diagnosis(n)) for n in range(12)}
     assert groups_are_patients(listing.table) and not listing.warnings
+
+
+def test_a_patient_who_is_named_only_in_their_first_row_is_asked_for(join):
+    rows = [("" if n % 2 else f"P{n}", *row) for n, row in enumerate(PLAIN[1:])]
+    with pytest.raises(UserError, match="no Patient on line 3, 5, 7"):
+        join([("Patient", "Slide", "label"), *rows])
+
+
+def test_a_name_that_starts_with_another(join):
+    rows = [("id", "label"), ("S1", "a"), ("S1-2", "b"), ("S2", "a")]
+    assert list(join(rows, ["S1_1.jpg", "S1-2_1.jpg"]).table["label"]) == ["b", "a"]
+    with pytest.raises(UserError, match=r"S1_2\.jpg fits both S1 and S1-2"):
+        join(rows, ["S1_2.jpg"])
+    assert list(join(rows, [], group_pattern="([^/_]+)_").table["label"]) == ["b", "a", "a"]
+
+
+def test_files_names_outweigh_row_numbers(join):
+    rows = [(line, f"{n}.jpg", diagnosis(n)) for line, n in enumerate(NUMBERS, 1)]
+    true = {name: ("", label) for _, name, label in rows}
+    assert read(join([("No", "Filename", "label"), *rows], true)) == true
 
 
 def test_a_slide_without_a_row_does_not_take_its_patients_label(join):

@@ -40,6 +40,7 @@ def listed(tmp_path):
         CLEAN.replace("path,label", "Path, Label "),
         CLEAN.replace("a/2", "path,label,group\na/2"),
         "\ufeff" + CLEAN,
+        CLEAN.replace("group\n", "group\n,,(number)\n") + "Total,,2\n",
         "Biopsies, 2024\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
     ],
@@ -84,7 +85,7 @@ def test_a_faulty_manifest_names_its_cause(listed, content, message):
         listed(content)
 
 
-@pytest.mark.parametrize("typed", ["oscc ", "OSCC.", "ＯＳＣＣ"])
+@pytest.mark.parametrize("typed", ["oscc ", "OSCC.", "OSCC\u200b", "ＯＳＣＣ"])
 def test_another_spelling_makes_no_extra_class(listed, typed):
     assert listed(f"{CLEAN}a/3.png,{typed},7\n")["label"].tolist() == ["NA", "OSCC", "OSCC"]
 

@@ -75,11 +75,11 @@ def join_sheet(
 
     if patients is not None:
         whose = for_files(patients)
+        if (unknown := matched & (whose == "")).any():
+            blank = ids[of_row.isin(of_file[unknown])]
+            listing.warnings.append(_of_unknown_patients(patients, blank, path))
+            whose = whose.mask(unknown, f"{reading.column} " + names)
         _keep_whole(listing, whose, "the sheet's patients")
-        if blank := ids[used & (patients == "") & of_row.isin(of_file[whose == ""])].tolist():
-            listing.warnings.append(f"The sheet names no patient for {some_of(blank)}.")
-            alone = f"{reading.column} " + names
-            _keep_whole(listing, whose.where((whose != "") | ~matched, alone), "")
     elif not _stands_for_files(reading):
         # Spellings of one patient must be one group, or the split would part them.
         _keep_whole(listing, names.groupby(of_file).transform("min"), reading.place.phrase)
@@ -116,8 +116,10 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
 
     wanted = "a column of patients"
     if columns:
-        wanted += f" and what --label-column and its like name ({' and '.join(columns)})"
-    tables = {name: table for name, table in read_tables(path, is_header, wanted) if len(table)}
+        wanted += f", and {' and '.join(columns)} (--label-column names the labels)"
+    tables = {
+        name: table for name, table in read_tables(path, is_header, wanted, columns) if len(table)
+    }
     if not tables:
         raise UserError(f"{path} has a header but no rows.")
     # Worksheets with the same columns are parts of one table, or versions that have to agree.
@@ -190,11 +192,23 @@ def _patients(sheet: pd.DataFrame, key: str, ids: pd.Series, keys: pd.Series) ->
     if patients is None or patients.name == key:
         return None
     meaning = patient_heading(str(patients.name))
-    if (meaning and "private" in meaning[1]) or not patients.str.contains(r"\d").any():
+    private = bool(meaning and "private" in meaning[1])
+    known = patients != ""
+    if private or not patients.str.contains(r"\d").any():
         # A name or a hospital's number is not copied about: the patient's first key stands in.
         first = ids.where(keys != "").groupby(patients).transform("min")
-        return first.where(patients != "").fillna("").rename(patients.name)
-    return patients
+        patients = patients.mask(known, first.fillna(""))
+    return patients.where(known, ids) if private else patients
+
+
+def _of_unknown_patients(patients: pd.Series, blank: pd.Series, path: Path) -> str:
+    """A warning. Merged cells that were saved as CSV name a patient only in their first row."""
+    if len(blank) > 1 and patients.iloc[0] and patients[patients != ""].is_unique:
+        raise UserError(
+            f"{path} has no {patients.name} on line {some_of(blank.index.tolist())}. If that means "
+            "the same as above, fill it in: a patient's slides have to stay on one side."
+        )
+    return f"The sheet names no patient for {some_of(blank.tolist())}."
 
 
 def _with_patients_rows(rows: pd.DataFrame, used: pd.Series) -> pd.DataFrame:
@@ -206,7 +220,7 @@ def _with_patients_rows(rows: pd.DataFrame, used: pd.Series) -> pd.DataFrame:
 
 def _keep_whole(listing: Listing, patients: pd.Series, how: str) -> None:
     if (table := with_whole_patients(listing.table, patients)) is not None:
-        listing.table, listing.grouping = table, how or listing.grouping
+        listing.table, listing.grouping = table, how
     listing.table[PATIENT] = patients
 
 

@@ -19,7 +19,7 @@ from oscc_tl.data.sheet.places import MOST_PARTS, Place, places_in, stem_of, tai
 from oscc_tl.data.tables.headings import names_anything, names_cases, names_parts, names_rows
 from oscc_tl.data.tables.rows import text_of
 from oscc_tl.data.tables.spreadsheet import KNOWN_COLUMNS, as_text
-from oscc_tl.storage.names import unpadded
+from oscc_tl.storage.names import identity, unpadded
 from oscc_tl.terminal.errors import UserError, some_of
 
 _NOT_IN_OUTLINES = str.maketrans("", "", string.punctuation + string.whitespace + "0")
@@ -42,7 +42,7 @@ class Reading:
     fits: bool
     # Whether its heading, or having no cell twice, makes it a column of names.
     identifies: bool
-    # Plain numbers match by chance, and names with letters do not.
+    # Plain numbers match by chance; names with letters, or with a file's suffix, do not.
     lettered: bool
 
     @property
@@ -85,6 +85,8 @@ def choose_reading(
             raise _two_readings(listing, sheet, [best, other], disputed[0], path)
     if not id_column:
         _refuse_row_numbers(best, sheet, path)
+    if best.place.kind == "start":
+        _refuse_two_starts(listing, best, as_text(sheet[best.column]), path)
     return best
 
 
@@ -163,7 +165,7 @@ def _reading(
     found, matched = len(np.unique(of_file[sound])), len(np.unique(of_file[placed]))
     filled, distinct = (cells != "")[codes].sum(), (cells != "").sum()
     identifies = names_anything(column) or filled == distinct or bool(parts)
-    is_lettered = lettered[of_cell >= 0].mean() > 0.5
+    is_lettered = bool(parts) or lettered[of_cell >= 0].mean() > 0.5
     # It has to find half of the files' names, or half of its own.
     ours = len(np.unique(named))
     if not identifies:
@@ -243,4 +245,17 @@ def _refuse_row_numbers(best: Reading, sheet: pd.DataFrame, path: Path) -> None:
                 f"In {path}, the files' numbers match {best.column}, which only counts the rows. "
                 f"If they are those of {column}, write them alike in both. Say which column is "
                 "meant, with --id-column."
+            )
+
+
+def _refuse_two_starts(listing: Listing, best: Reading, cells: pd.Series, path: Path) -> None:
+    """S1_2.jpg may be a picture of S1, or of S1/2."""
+    known = np.isin(best.place.coded[0], best.of_row[best.of_row >= 0])
+    names = best.names
+    for file in np.flatnonzero(known.sum(1) > 1):
+        longer, shorter = cells.iloc[best.first_row[file]], best.place.names[file][known[file]][0]
+        if re.findall(r"[\W_]", identity(longer)) != re.findall(r"[\W_]", identity(names[file])):
+            raise UserError(
+                f"{listing.table[NAME].iloc[file]} fits both {shorter} and {longer} in {path}. "
+                "Give a --group-pattern whose brackets hold just the patient, such as '([^/_]+)_'."
             )

@@ -37,6 +37,8 @@ def read_manifest(source: Source, required: Sequence[str] = ("path", "label")) -
             f"{title_of(source)}, line {again.idxmax()} is a second, different header. "
             "Keep one table."
         )
+    if "label" in table and (files := table["path"].str.contains(r"[./\\]")).mean() >= 0.5:
+        table = table[files | (table["label"] != "")]  # Without totals, units and notes.
     if (blank := table["path"] == "").any():
         raise UserError(
             f"{title_of(source)}, line {blank.idxmax()} has no path. Fill it in or delete the row."

@@ -1,5 +1,6 @@
 """Finding the header of a table that a person keeps, and turning its cells into text."""
 
+import difflib
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 
@@ -37,11 +38,12 @@ def read_spreadsheet(source: Source, is_header: IsHeader, wanted: str) -> pd.Dat
 
 
 def read_tables(
-    source: Source, is_header: IsHeader, wanted: str
+    source: Source, is_header: IsHeader, wanted: str, named: Iterable[str] = ()
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each worksheet's name and cells, by line number, with KNOWN_COLUMNS in that spelling.
 
     `is_header` is shown the names in each of the first rows; `wanted` says what it looks for.
+    If there is no such row, the message shows the headings nearest to those `named` first.
     """
     seen: list[list[str]] = []
     found = False
@@ -61,6 +63,8 @@ def read_tables(
                 return
     if not found:
         best = max(seen, key=lambda names: ("path" in names, len(names)), default=[])
+        near = [match for name in named for match in difflib.get_close_matches(name, best)]
+        best = list(dict.fromkeys(near + best))
         shown = f"Found: {some_of([name[:40] for name in best], 12)}." if best else "It is empty."
         raise UserError(f"{title_of(source)} needs a header row with {wanted}. {shown}")
 
