@@ -153,7 +153,7 @@ def test_stamps_two_tables(tmp_path, suffix):
     (tmp_path / "clini.csv").write_text("\n".join(["PATIENT,isMSIH", *patients]))
     flags = {"labels": str(tmp_path / "clini.csv"), "label_column": "isMSIH"}
     dataset = load(tmp_path / "slide.csv", None, **flags)
-    assert dataset.labels.tolist() == (dataset.means[:, 0] // 2 % 2).tolist()
+    assert dataset.labels.tolist() == (dataset.bags.means[:, 0] // 2 % 2).tolist()
     assert dataset.table.groupby("group")["split"].nunique().tolist() == [1] * 6
 
 
