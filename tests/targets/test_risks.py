@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from oscc_tl.runs.groups import group_predictions, group_table
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.predictions import Predictions
+from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.results import calibrate, run_calibration
+from oscc_tl.runs.upgrades import upgraded
 from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.stats.calibration import fit_risks
 from oscc_tl.targets.classes.target import Classes
@@ -138,3 +140,18 @@ def test_a_run_without_risks_refuses_a_prevalence(tmp_path):
     assert record.calibration.shift is record.calibration.cutoffs is None
     with pytest.raises(UserError, match="Train it again"):
         run_calibration(tmp_path, prevalence=0.1)
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive", "healthy"),
+    [(["Other", "Triple negative"], "Other", 1), (["HER2", "Luminal", "Triple negative"], None, 2)],
+)
+def test_format_2_keeps_its_reading_of_the_names_and_its_offset(classes, positive, healthy):
+    groups = {"count": 9, "temperature": 0.5, "offset": 1.5}
+    old = make_record(classes).model_dump(mode="json", exclude={"settings": {"risks"}})
+    old |= {"format_version": 2, "positive_class": positive, "calibration": {"groups": groups}}
+    record, logits = RunRecord(**upgraded(old)), np.eye(len(classes))
+    assert (record.settings.positive_class, record.target.healthy) == (positive, healthy)
+    expected = softmax((logits + 1.5 * logits[healthy]) / 0.5, axis=1)
+    found = record.target.answers(logits, record.calibration.groups)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
