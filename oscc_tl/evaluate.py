@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _OF_THE_TRAINING_DATA = (
     *("root", "microns_per_pixel", "group_pattern", "group_blocks", "ignore_groups", "split_by"),
     *("labels", "label_column", "id_column", "relabel", "by", "skip_broken", "report"),
-    "split_from",
+    *("split_from", "event_values"),
 )
 
 
@@ -41,6 +41,10 @@ def evaluate(
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
     relabel: flags.Relabel = (),
+    number_column: Annotated[str | None, "the column of numbers; by default the run's"] = None,
+    time_column: Annotated[str | None, "the column of times; by default the run's"] = None,
+    event_column: Annotated[str | None, "the column of events; by default the run's"] = None,
+    event_values: Annotated[Sequence[str], "its values that mean the event, if not plain"] = (),
     microns_per_pixel: flags.ImageScale = None,
     training_microns_per_pixel: flags.TrainingScale = None,
     tile_size: flags.TileSize = None,
@@ -58,6 +62,7 @@ def evaluate(
     from oscc_tl.runs.names import EVERY_NAME, RECORD
     from oscc_tl.runs.record import read_finished_record, read_record
     from oscc_tl.runs.tiling import ScaleFlags
+    from oscc_tl.targets import kind_of
 
     run, out = Path(run), Path(out)
     scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
@@ -78,12 +83,19 @@ def evaluate(
         "label_column": label_column,
         "id_column": id_column,
         "relabel": relabel,
+        "number_column": number_column,
+        "time_column": time_column,
+        "event_column": event_column,
+        "event_values": event_values,
         "microns_per_pixel": microns_per_pixel,
         "skip_broken": skip_broken,
     }
     kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
     record.settings = record.settings.model_validate(kept)
     _, settings, frame = settings_and_frame(None, None, given, record)
+    if kind_of(settings) is not kind_of(record.settings):
+        raise UserError(f"{run} gives another kind of answer. Leave out the flags for its columns.")
+    record.target.check_external(kind_of(settings).settled(settings))
 
     inputs = (settings.data, settings.labels)
     with replacing(out, RUN, EVERY_NAME, overwrite, inputs) as output, generators_kept():

@@ -8,6 +8,7 @@ from oscc_tl.process.seeds import generators_kept
 from oscc_tl.recipes import RecipeName
 from oscc_tl.settings import setting_flags
 from oscc_tl.terminal.command_line import Flag, run_command
+from oscc_tl.terminal.errors import UserError
 from oscc_tl.terminal.flags import check_choice
 
 if TYPE_CHECKING:
@@ -61,9 +62,12 @@ def study(
     from oscc_tl.studies.choosing import chosen_study, listed
     from oscc_tl.studies.conducting import conduct
     from oscc_tl.studies.planning import Shared
+    from oscc_tl.targets import kind_name
 
     check_choice("study", name, StudyName)
     shared = Shared(recipe, Path(config) if config else None, settings)
+    if kind_name(shared.resolved()[1]) != "classes":
+        raise UserError("A study compares classes. For this answer, train each way and compare.")
     arms = {"models": models, "fractions": fractions, "steps": steps, "splits": splits}
     arms |= {"losses": losses, "betas": betas, "warmups": warmups}
     with generators_kept():

@@ -59,6 +59,11 @@ def names_people(header: str) -> bool:
     return bool(_PERSONAL_HEADER.search(_words(header)))
 
 
+def names_codes(header: str) -> bool:
+    """Whether it tells of hospitals, scanners or the like, whose numbers measure nothing."""
+    return bool(_CODES_HEADER.search(_words(header)))
+
+
 def column_kind(header: str, cells: pd.Series, owners: pd.Series) -> Kind | None:
     """None for an identifier, a name, a date or free text. `owners` has each cell's patient."""
     if names_people(header) or (holders := _holders(cells, owners)).empty:

@@ -169,7 +169,7 @@ def load_dataset(
     A `frame` stands for `settings.data`, and a `listing` for both. Bags need no `image_size`.
     """
     listing = listing or list_labelled(settings, frame)
-    check_classes(listing.table["label"])
+    check_classes(listing.table["label"], listing.fewest_labels)
     if settings.split_by:
         column_named(listing.table, settings.split_by, "--split-by")
     return _load(listing, settings, image_size, None)
@@ -277,19 +277,19 @@ def _settle(
     given_folds = listing.table["fold"].reset_index(drop=True) if "fold" in listing.table else None
     groups = len(set(listing.table["group"].unique()) - {""})
     if classes is None:
-        check_classes(listing.table["label"])
+        check_classes(listing.table["label"], listing.fewest_labels)
         divide(listing, copies, settings)
-        classes = natural_order(listing.table["label"].unique())
+        classes = listing.classes or natural_order(listing.table["label"].unique())
     else:
         table = listing.table.drop(columns="fold", errors="ignore").assign(split="test")
         listing.table = table.assign(group=join_families(table, copies)[0])
-        present = set(table["label"])
+        present = set(classes if listing.answer_columns else table["label"])
         if absent := [name for name in classes if name not in present]:
             listing.warnings.append(f"This set has no images of {some_of(absent)}.")
     leading = [name for name in _LEADING_COLUMNS if name in listing.table]
     further = [name for name in listing.table if name not in (*leading, NAME)]
     table = listing.table[leading + further].reset_index(drop=True)
-    decisive = leading[1:]
+    decisive = [*leading[1:], *listing.answer_columns]
     if settings.folds and settings.split_by and "fold" in table:
         # Each fold's validation split follows this column, so a resumed run needs it unchanged.
         decisive += {column_named(table, settings.split_by, "--split-by")} - set(decisive)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.column_kinds import names_codes
 from oscc_tl.data.groups import grouping_advice, keep_families_together
 from oscc_tl.data.labels import column_named, patients_as_classes
 from oscc_tl.data.listing import Listing
@@ -44,9 +45,23 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
         table["fold"] = make_folds(
             table, settings.folds, settings.seed, settings.split_by, settings.stratify
         )
-        _warn_of_untrained_classes(listing, settings)
     else:
         table["split"] = make_split(table, settings)
+    told = table
+    if listing.answer_columns:
+        # Other outcomes in the sheet go with this one, and are no shortcut for an image.
+        told = table[["path", "label", "group", *filter(names_codes, table)]]
+    else:
+        _check_classes(listing, column, settings, mistaken)
+    listing.warnings += giveaway_warnings(told, table[column])
+
+
+def _check_classes(
+    listing: Listing, column: str, settings: SplitSettings, mistaken: str | None
+) -> None:
+    table = listing.table
+    if settings.folds:
+        _warn_of_untrained_classes(listing, settings)
     missing = missing_classes(table, column)
     if "train" in missing:
         raise UserError(
@@ -56,7 +71,6 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     if missing:
         gaps = [f"{column} {place} lacks {some_of(names)}" for place, names in missing.items()]
         listing.warnings.append(f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}.")
-    listing.warnings += giveaway_warnings(table, table[column])
 
 
 def _warn_of_grouping(listing: Listing, ignored: bool) -> None:

@@ -49,6 +49,14 @@ class Listing:
     microns_per_pixel: float | None = None
     # A folder may be called "unknown" on purpose; in a table that is a gap.
     labels_from_table: bool = False
+    # The labels in their order, where the kind of answer has one.
+    classes: list[str] | None = None
+    # The columns that hold the answer, where `label` only keeps the splits balanced.
+    answer_columns: tuple[str, ...] = ()
+
+    @property
+    def fewest_labels(self) -> int:
+        return 1 if self.answer_columns else 2
 
     def keep_patients_whole(self) -> None:
         """A manifest's column of patients takes the place of groups that divide one."""

@@ -1,5 +1,6 @@
 """Turning what the user gives as data into a listing."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.data.patients import KEPT_TOGETHER
 from oscc_tl.data.revisions import apply_review
-from oscc_tl.data.sheet import apply_labels
+from oscc_tl.data.sheet import apply_answer, apply_labels
 from oscc_tl.settings import NAMED_SETS
 from oscc_tl.terminal.errors import UserError, suggestion
 
@@ -71,14 +72,24 @@ def named_columns(settings: SourceSettings) -> list[str]:
     return [*settings.by, *filter(None, [settings.split_by])]
 
 
-def list_labelled(settings: SourceSettings, frame: pd.DataFrame | None = None) -> Listing:
-    """The files of a run, each with its label and group. A `frame` stands for `settings.data`."""
+def list_labelled(
+    settings: SourceSettings,
+    frame: pd.DataFrame | None = None,
+    answer: Mapping[str, str] | None = None,
+) -> Listing:
+    """The files of a run, each with its label and group. A `frame` stands for `settings.data`.
+
+    `answer` has the user's columns that take the label's place, by our names for them.
+    """
     data = settings.data if frame is None else frame
-    listing = list_data(data, settings.root, labelled=settings.labels is None)
+    listing = list_data(data, settings.root, labelled=not (settings.labels or answer))
     apply_review(listing, settings.labels)
     apply_grouping(listing, settings.group_pattern, settings.group_blocks)
     sheet = settings.labels, settings.label_column, settings.id_column
-    apply_labels(listing, *sheet, settings.relabel, named_columns(settings))
+    if answer:
+        apply_answer(listing, settings.labels, answer, settings.id_column, named_columns(settings))
+    else:
+        apply_labels(listing, *sheet, settings.relabel, named_columns(settings))
     if settings.ignore_groups:
         listing.table = listing.table.drop(columns=["fold", KEPT_TOGETHER], errors="ignore")
         listing.table["group"], listing.grouping = "", None

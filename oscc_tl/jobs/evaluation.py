@@ -9,7 +9,6 @@ import pandas as pd
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.patients import groups_are_patients
-from oscc_tl.data.sources import list_labelled
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
@@ -82,7 +81,7 @@ def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
     run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
-    listing = list_labelled(settings, frame)
+    listing = run.target.listed(settings, frame)
     group_as_in_run(listing, folder, run.record)
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
@@ -128,7 +127,7 @@ def run_evaluation(
     if isinstance(dataset, ImageSet):
         # Like with like: a run on tiles knows the colours of tiles, and others those of pictures.
         colour = np.where(summed[:, None], scoring.column(table, "colour"), dataset.colour)
-    part.baselines = baselines_of(seen, scoring.column(table, "vector"), colour)
+    part.baselines = baselines_of(run.target, seen, scoring.column(table, "vector"), colour)
     write_results(out, record, part, scoring.column(table, "features"))
     if (out / GROUPS).exists():
         write_table(out / GROUPS, with_tile_counts(read_table(out / GROUPS), part, results))

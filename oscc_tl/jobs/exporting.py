@@ -34,7 +34,7 @@ def _check_bags(run: TrainedRun, width: int) -> np.ndarray:
 
 
 def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
-    """Returns the greatest difference in probability between the export and the run."""
+    """Returns the greatest difference between the answers of the export and of the run."""
     kind = FORMATS[format_name]
     for module, extra in kind.needs:
         import_extra(module, extra)
@@ -58,11 +58,12 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
         kind.write(model, out)
         runtime = kind.load(out)
         found = np.concatenate(list(map(runtime, batches)))
-    difference = float(np.abs(found - expected).max())
+    # A number may be in the thousands, where float32 has fewer decimals.
+    difference = float(np.abs(found - expected).max() / max(np.abs(expected).max(), 1))
     if not difference <= TOLERANCE:
         raise RunFailed(
-            f"The {format_name} export differs from the run by {difference:.2g} in "
-            f"probability, over the limit of {TOLERANCE}. Nothing was written. "
+            f"The {format_name} export differs from the run by {difference:.2g}, "
+            f"over the limit of {TOLERANCE}. Nothing was written. "
             "Try another --format."
         )
     usage = kind.usage.format(file=repr(out.name), input=model.input.name)

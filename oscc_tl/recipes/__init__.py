@@ -112,8 +112,16 @@ def _known(values: Mapping[str, Any], what: str) -> dict[str, Any]:
         if isinstance(value, bool) and Settings.model_fields[name].annotation is not bool:
             raise UserError(f"The {what} '{name}' cannot be true or false. See --help.")
         if value is not None:
-            known[name] = [value] if name in ("by", "relabel") and isinstance(value, str) else value
+            known[name] = _listed(value) if Settings.model_fields[name].default == () else value
     return known
+
+
+def _listed(value: Any) -> Any:
+    """One item stands for a list of it, and a whole number, such as a grade, for its text."""
+    items = [value] if isinstance(value, str | int) else value
+    if not isinstance(items, list | tuple):
+        return items
+    return [str(item) if type(item) is int else item for item in items]
 
 
 def _anchored(values: dict[str, Any], folder: Path) -> dict[str, Any]:

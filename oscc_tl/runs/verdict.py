@@ -19,13 +19,25 @@ BASELINE_NAMES = {
 }
 # Groups lead unless more than this share of them have several labels, and so no verdict.
 _MOST_MIXED = 0.1
-_DECIMAL_SCORES = ("mcc", "auroc", "average_precision", "brier", "log_loss", "chi2")
+_DECIMAL_SCORES: tuple[str, ...] = (
+    "mcc",
+    "auroc",
+    "average_precision",
+    "brier",
+    "log_loss",
+    "chi2",
+)
+_DECIMAL_SCORES += ("quadratic_kappa", "spearman", "r2", "c_index")
+# These have a unit, or no upper limit.
+_MEASURES = ("mae", "hazard_ratio", "calibration_slope")
 
 
 def shown(value: float | None, score: str = "accuracy") -> str:
     """A score as a percentage or as a decimal, whichever is usual for it."""
     if value is None:
         return "undefined"
+    if score in _MEASURES:
+        return f"{value:z,.0f}" if abs(value) >= 99.95 else f"{value:z#.3g}"
     return f"{value:z.3f}" if score in _DECIMAL_SCORES else f"{value:z.1%}"
 
 

@@ -50,6 +50,16 @@ class Settings(BaseModel):
     relabel: tuple[str, ...] = Field(
         (), description="OLD=NEW renames or merges classes, and OLD= leaves one out"
     )
+    grades: tuple[str, ...] = Field((), description="the classes in their order, from the lowest")
+    number_column: str | None = Field(None, description="a column of numbers to predict")
+    time_column: str | None = Field(None, description="a column of times to an event or last visit")
+    event_column: str | None = Field(None, description="the column that says who had the event")
+    event_values: tuple[str, ...] = Field(
+        (), description="its values that mean the event, if not plain from words, yes/no or 1/0"
+    )
+    survival_at: float | None = Field(
+        None, gt=0, description="the time to give survival at; by default a round one in follow-up"
+    )
 
     # Split
     seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")
@@ -206,6 +216,7 @@ class Settings(BaseModel):
             given = [name for name, v in values.items() if v is not None and v is not False]
             if len(given) > 1:
                 raise ValueError(f"Give only one of {' and '.join(map(flag_of, given))}")
+        self._check_answer()
         if self.val_fraction + self.test_fraction + self.calibration_fraction >= 1:
             raise ValueError("The held-out fractions leave nothing to train on. Lower them")
         if self.loss == "cpls" and self.epochs < self.first_eligible_epoch:
@@ -219,6 +230,16 @@ class Settings(BaseModel):
         if self.batch_size % self.devices:
             raise ValueError("--batch-size must be a multiple of --devices")
         return self
+
+    def _check_answer(self) -> None:
+        of_classes = [name for name in ("grades", "label_column", "relabel") if getattr(self, name)]
+        asked = of_classes[:1] + [n for n in ("number_column", "time_column") if getattr(self, n)]
+        if len(asked) > 1:
+            flags = " and ".join(map(flag_of, asked))
+            raise ValueError(f"A run has one kind of answer. Give only one of {flags}")
+        needed = self.time_column, self.event_column
+        if any((*needed, self.event_values, self.survival_at)) and not all(needed):
+            raise ValueError("Survival needs both --time-column and --event-column")
 
     @property
     def cache_gb(self) -> float:

@@ -20,6 +20,13 @@ def group_means(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     return sums / np.bincount(units)[:, None]
 
 
+def patients_of(units: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each patient, and each row's patient. One with two truths counts as two."""
+    keys = np.column_stack([units, truth])
+    _, first, patient = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    return first, patient
+
+
 def _highest(scores: np.ndarray, units: np.ndarray) -> np.ndarray:
     """The rows of each unit's top share."""
     order, sizes = np.lexsort((-scores, units)), np.bincount(units)

@@ -5,13 +5,17 @@ import math
 import numpy as np
 
 
+def conformal_limit(scores: np.ndarray, coverage: float) -> float | None:
+    """The ⌈(n + 1) × coverage⌉-th smallest score, or None if there are fewer images than that."""
+    rank = max(1, math.ceil(round((len(scores) + 1) * coverage, 9)))
+    return float(np.sort(scores)[rank - 1]) if rank <= len(scores) else None
+
+
 def conformal_quantile(
     probabilities: np.ndarray, labels: np.ndarray, coverage: float
 ) -> float | None:
-    """The ⌈(n + 1) × coverage⌉-th smallest score, or None if there are fewer images than that."""
     scores = 1 - probabilities[np.arange(len(labels)), labels].astype(np.float64)
-    rank = max(1, math.ceil(round((len(scores) + 1) * coverage, 9)))
-    return float(np.sort(scores)[rank - 1]) if rank <= len(scores) else None
+    return conformal_limit(scores, coverage)
 
 
 def conformal_sets(probabilities: np.ndarray, quantile: float | np.ndarray | None) -> np.ndarray:

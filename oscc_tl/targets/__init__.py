@@ -9,7 +9,12 @@ if TYPE_CHECKING:
     from oscc_tl.targets.target import Target
 
 # By the setting that asks for each kind: its module and class. Saved models hold these keys.
-_KINDS = {"classes": ("classes.target", "Classes")}
+_KINDS = {
+    "classes": ("classes.target", "Classes"),
+    "grades": ("grades", "Grades"),
+    "number_column": ("number", "Number"),
+    "time_column": ("survival.target", "Survival"),
+}
 
 
 def kind_name(settings: Settings) -> str:

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.listing import Listing
+from oscc_tl.data.sources import list_labelled
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means
 from oscc_tl.targets.calibration import Calibration
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from oscc_tl.report.run_view import Level, RunView
     from oscc_tl.report.tables.table import Table
     from oscc_tl.runs.predictions import Predictions
+    from oscc_tl.stats.outcomes.linear import Loss
 
 Metrics = dict[str, Any]
 # Pairs of positions, to fit on and to score, that keep groups whole.
@@ -86,6 +89,8 @@ class Target(ABC):
     by_ridge: ClassVar[bool] = True
     # Whether epochs train on the cross-entropy that --loss names, or else on `loss`.
     by_cross_entropy: ClassVar[bool] = False
+    # The simpler rules that it can be compared with.
+    baseline_names: ClassVar[tuple[str, ...]] = ("majority", "colour", "probe")
 
     # Reading
 
@@ -95,8 +100,26 @@ class Target(ABC):
         return settings
 
     @classmethod
+    def asked_columns(cls, settings: Settings) -> dict[str, str]:
+        """The user's columns that hold the truth, by our names for them, unless `label` does."""
+        return {}
+
+    @classmethod
     def truth_columns(cls, settings: Settings) -> list[str]:
-        return ["label"]
+        return list(cls.asked_columns(settings)) or ["label"]
+
+    @classmethod
+    def listed(cls, settings: Settings, frame: pd.DataFrame | None) -> Listing:
+        """The files of a run, with their truth. A `frame` stands for `settings.data`."""
+        listing = list_labelled(settings, frame, cls.asked_columns(settings))
+        cls.read(listing, settings)
+        listing.table = listing.table.reset_index(drop=True)
+        return listing
+
+    @classmethod
+    @abstractmethod
+    def read(cls, listing: Listing, settings: Settings) -> None:
+        """Check the cells as the user wrote them, and leave them as `truth` reads them."""
 
     @classmethod
     @abstractmethod
@@ -114,6 +137,9 @@ class Target(ABC):
         """Warnings about one model's split. Refuses one that nothing can be learnt from."""
         return []
 
+    def check_external(self, settings: Settings) -> None:  # noqa: B027
+        """Refuses the settings of another set whose truth is not like the run's."""
+
     # The head
 
     @property
@@ -128,6 +154,10 @@ class Target(ABC):
     def ridge_loss(self, outputs: np.ndarray, truth: np.ndarray) -> Scaled:
         """From the ridge's out-of-fold outputs, of which there may be none."""
         raise NotImplementedError
+
+    @abstractmethod
+    def likelihood(self, truth: np.ndarray) -> "Loss":
+        """The loss of logits for these rows, with its gradient, to fit a few weights by."""
 
     def own_probe(
         self, x: np.ndarray, truth: np.ndarray, units: np.ndarray, folds: Folds

@@ -1,11 +1,11 @@
 """The patient sheet, and what becomes of the labels, wherever they come from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.data.labels import renaming, unify_spellings
+from oscc_tl.data.labels import column_named, renaming, unify_spellings
 from oscc_tl.data.listing import Listing, absolute
 from oscc_tl.data.no_value import DOUBTFUL, without_value
 from oscc_tl.data.sheet.joining import join_sheet
@@ -56,6 +56,28 @@ def apply_labels(
     if listing.labels_from_table and labelled:
         listing.warnings += _doubtful_classes(listing.table, ruled, labels is not None)
     listing.table = listing.table.reset_index(drop=True)
+
+
+def apply_answer(
+    listing: Listing,
+    labels: str | Path | None,
+    answer: Mapping[str, str],
+    id_column: str | None,
+    named: Sequence[str],
+) -> None:
+    """Take the columns of an answer that is no class, as written, from the sheet or manifest."""
+    if labels is not None:
+        found = join_sheet(listing, absolute(labels), [*answer.values()], id_column, named).answers
+    else:
+        flag = "With no sheet as --labels, --{}-column"
+        names = [column_named(listing.table, n, flag.format(ours)) for ours, n in answer.items()]
+        found, listing.table = (
+            listing.table[names],
+            listing.table.drop(columns=[*{*names} - {*named}]),
+        )
+    table = listing.table.rename(columns={ours: f"given_{ours}" for ours in answer})
+    table = table.assign(label="").join(found.set_axis([*answer], axis=1))
+    listing.table, listing.answer_columns = table.reset_index(drop=True), (*answer,)
 
 
 def _names(rule: str, old: str) -> bool:

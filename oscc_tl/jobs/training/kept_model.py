@@ -109,7 +109,7 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
                 job.table.iloc[held],
                 logits,
                 record.calibration,
-                baselines_of([seen], means, whole),
+                baselines_of(record.target, [seen], means, whole),
             )
             write_results(folder, record, predictions, features)
             shown = split == ("test" if "test" in split else "val")

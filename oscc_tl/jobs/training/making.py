@@ -12,6 +12,7 @@ from oscc_tl.models.bag_network import build_bag_network
 from oscc_tl.models.network import Network, build_network
 from oscc_tl.runs.record import WeightsRecord
 from oscc_tl.settings import Settings
+from oscc_tl.targets import kind_of
 
 
 class JobMaker:
@@ -26,13 +27,14 @@ class JobMaker:
     ) -> None:
         """`weights` are those of work already begun, whose source the rest must keep."""
         self.dataset = load_dataset(settings, settings.image_size, listing=listing)
+        self._target = kind_of(settings).of(settings, self.dataset.classes, self.dataset.table)
         self._recipe, self._settings = recipe, settings
         self._backbone, self._load, self._weights = backbone, not dry_run, weights
         self._reused = Reused()
         self._network: Network | None = None
 
     def __call__(self, split: pd.Series) -> Job:
-        settings, dataset, classes = self._settings, self.dataset, len(self.dataset.classes)
+        settings, dataset, classes = self._settings, self.dataset, self._target.width
         if isinstance(dataset, BagSet):
             width = dataset.bags.means.shape[1]
             network, pooling = None, build_bag_network(settings, classes, width, dataset.attributes)

@@ -31,7 +31,7 @@ def _tiles_line(job: Job) -> str:
 
 
 def _data_lines(job: Job) -> dict[str, str]:
-    record, sizes = job.record, job.table["label"].value_counts()
+    record = job.record
     noun = plural(row_kind(record))
     if record.settings.folds:
         folds = job.table["fold"].value_counts().sort_index()
@@ -43,8 +43,7 @@ def _data_lines(job: Job) -> dict[str, str]:
         "Data": f"{len(job.table):,} {noun}"
         + (", SYNTHETIC: generated, not real tissue" if record.data.synthetic else ""),
         "Tiles": _tiles_line(job),
-        "Classes": ", ".join(f"{name} {sizes[name]:,}" for name in record.classes)
-        + (f"; positive: {record.positive_class}" if record.positive_class else ""),
+        **record.target.plan_lines(job.table),
         "Split": f"{split}; groups: {record.data.grouping or 'none'}",
     }
 

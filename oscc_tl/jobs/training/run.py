@@ -8,7 +8,7 @@ import keras
 import pandas as pd
 
 from oscc_tl.data.earlier_runs import take_rows_as_begun
-from oscc_tl.data.sources import list_data, list_labelled
+from oscc_tl.data.sources import list_data
 from oscc_tl.data.splits import split_for_final, split_for_fold
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.jobs.training.making import JobMaker
@@ -22,12 +22,14 @@ from oscc_tl.runs.names import FINAL, RECORD
 from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
+from oscc_tl.targets import kind_of
 from oscc_tl.terminal.console import progress_in_parts, say
 
 
 def run_training(
     recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
+    asked = kind_of(asked).settled(asked)
     goes_on = request.resume or request.fold is not None
     stored = runs.stored_record(request.out) if goes_on else None
     if stored and stored.resumes_from_split:
@@ -35,7 +37,7 @@ def run_training(
         listing = list_data(data, asked.root, labelled=False)
         take_rows_as_begun(listing, request.out, stored.data.grouping, stored.settings)
     else:
-        listing = list_labelled(asked, request.frame)
+        listing = kind_of(asked).listed(asked, request.frame)
     settings = completed(asked, listing.table, backbone)
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)

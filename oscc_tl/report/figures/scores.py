@@ -91,17 +91,26 @@ def _drawn_classes(level: Level, positive: int | None) -> list[int]:
     return [] if len(present) < 2 else present if positive is None else [positive]
 
 
+def curve_of(
+    name: str, own: dict[str, Any], member: np.ndarray, scores: np.ndarray, units: np.ndarray | None
+) -> RocCurve:
+    """`own` has its AUROC and that one's interval. Without `units` there is no band."""
+    label = roc_label(name, own["auroc"], own["intervals"]["auroc"])
+    alarms, found, _ = roc_curve(member, scores)
+    return RocCurve(
+        label, alarms, found, None if units is None else roc_band(member, scores, units)
+    )
+
+
 def roc_curves(level: Level, names: list[str], positive: int | None) -> list[RocCurve]:
     """Of the positive class, or of each class against the rest."""
     part, drawn, curves = level.part, _drawn_classes(level, positive), []
-    units, by_class = part.units, list(level.scores["per_class"].values())
+    by_class = list(level.scores["per_class"].values())
     for number in drawn:
         member, scores = part.labels == number, part.answers[:, number]
         own = by_class[number] if positive is None else level.scores
-        label = roc_label(names[number], own["auroc"], own["intervals"]["auroc"])
-        band = roc_band(member, scores, units) if len(drawn) <= _MOST_BANDS else None
-        alarms, found, _ = roc_curve(member, scores)
-        curves.append(RocCurve(label, alarms, found, band))
+        units = part.units if len(drawn) <= _MOST_BANDS else None
+        curves.append(curve_of(names[number], own, member, scores, units))
     return curves
 
 

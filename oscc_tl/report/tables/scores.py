@@ -9,6 +9,7 @@ from oscc_tl.runs.metrics import Metrics
 from oscc_tl.runs.verdict import shown, shown_interval
 
 _MOST_SUBGROUPS = 50
+_MOST_CLASSES_ACROSS = 10
 INTERVALS = "95% intervals are in brackets."
 
 
@@ -32,6 +33,15 @@ def undefined_note(run: RunView, scores: Metrics) -> str:
         if title := run.target.titles.get(score):
             by_reason.setdefault(reason.rstrip("."), []).append(title)
     return " ".join(f"Undefined, as {why}: {', '.join(n)}." for why, n in by_reason.items())
+
+
+def confusion_table(run: RunView, level: Level) -> Table | None:
+    classes, matrix = run.record.classes, level.scores["confusion_matrix"]
+    if len(classes) > _MOST_CLASSES_ACROSS:
+        return None
+    rows = [[c, *(f"{n:,}" for n in row)] for c, row in zip(classes, matrix, strict=True)]
+    header = [f"True {run.target.label_title.lower()}", *(f"Called {name}" for name in classes)]
+    return Table("confusion", f"Confusion matrix of {level.sample}", header, rows)
 
 
 def level_tables(run: RunView, level: Level) -> Iterator[Table]:

@@ -15,6 +15,7 @@ from oscc_tl.data.column_kinds import (
     plain_values,
 )
 from oscc_tl.data.no_value import means_no_value
+from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.metrics import Metrics, row_kind
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.runs.record import RunRecord
@@ -27,17 +28,13 @@ _OF_A_FILE |= {"tissue_rule", "microns_per_pixel"}
 _OF_A_TILE = ("side", "tissue", "source")
 
 
-def owners_of(rows: pd.DataFrame) -> pd.Series:
-    """A file without a group stands for itself, as it does in the scores."""
-    return rows["group"].where(rows["group"] != "", rows["path"])
-
-
 class Key:
     """One run always gives the same numbers. Their order cannot be worked out without it."""
 
     def __init__(self, folder: Path, record: RunRecord, rows: pd.DataFrame) -> None:
         """`rows` are those of split.csv."""
         settings, owners = record.settings, owners_of(rows)
+        self._ours = {*_OURS, *record.target.truth_columns(settings)}
         self._secret = hashlib.sha256((folder / SPLIT).read_bytes()).digest()
         self._numbers: dict[str, dict[str, str]] = {}
         self._number("group", rows["group"].unique(), settings.group_name)
@@ -47,7 +44,7 @@ class Key:
         self._plain: dict[str, set[str]] = {}
         named = {*settings.by, settings.split_by} - {"path", "group"}
         hidden = {*_OF_A_FILE, *(_OF_A_TILE if "tissue_rule" in rows else ())} - named
-        for name in rows.columns.difference([*_OURS, *hidden], sort=False):
+        for name in rows.columns.difference([*self._ours, *hidden], sort=False):
             kind, values = column_kind(name, rows[name], owners), set(rows[name].unique())
             if not kind and name not in named:
                 continue
@@ -67,13 +64,13 @@ class Key:
             known[value] = f"{noun} {len(known) + 1}"
 
     def shown(self, column: str, value: str) -> str:
-        if not value or column in _OURS or value in self._plain.get(column, ()):
+        if not value or column in self._ours or value in self._plain.get(column, ()):
             return value
         return self._numbers.get(column, {}).get(value, OTHER)
 
     def rows(self, table: pd.DataFrame) -> pd.DataFrame:
         """Without the columns and values that may name someone."""
-        kept = [name for name in table if name in ("path", "group", *_OURS, *self.kinds)]
+        kept = [name for name in table if name in ("path", "group", *self._ours, *self.kinds)]
         return pd.DataFrame(
             {c: table[c].map({v: self.shown(c, v) for v in table[c].unique()}) for c in kept}
         )
@@ -92,7 +89,7 @@ class Key:
         kept = {
             name: scores
             for name, scores in parts.items()
-            if column in _OURS
+            if column in self._ours
             or name in ("", *plain)
             or (measured and np.isfinite([*map(number_in, name.split(" to "))]).all())
         }

@@ -1,14 +1,13 @@
 """The report's tables of classes, at one level: groups, or cases."""
 
 from oscc_tl.report.run_view import Level, RunView, capital
-from oscc_tl.report.tables.scores import INTERVALS, score_cell
+from oscc_tl.report.tables.scores import INTERVALS, confusion_table, score_cell
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.verdict import shown
 from oscc_tl.targets.classes.words import CLINICAL_TITLES, TITLES, span
 from oscc_tl.targets.target import Metrics
 
 _OF_A_CLASS = ("recall", "specificity", "precision", "npv", "f1", "auroc")
-_MOST_CLASSES_ACROSS = 10
 _CALIBRATION = {
     "ece": "ECE",
     "ece_floor": "ECE of a perfectly calibrated model",
@@ -32,7 +31,7 @@ def level_tables(run: RunView, level: Level, rule: str) -> list[Table]:
     """`rule` says what `predicted` is."""
     tables = (
         _classes(run, level),
-        _confusion(run, level),
+        confusion_table(run, level),
         _calibration(level),
         _decisions(level, rule),
     )
@@ -48,15 +47,6 @@ def _classes(run: RunView, level: Level) -> Table:
     header = ["Class", capital(level.plural), *(titles[score] for score in _OF_A_CLASS)]
     title = f"Each class against the rest, on {level.sample}"
     return Table("classes", title, header, rows, INTERVALS)
-
-
-def _confusion(run: RunView, level: Level) -> Table | None:
-    classes, matrix = run.record.classes, level.scores["confusion_matrix"]
-    if len(classes) > _MOST_CLASSES_ACROSS:
-        return None
-    rows = [[c, *(f"{n:,}" for n in row)] for c, row in zip(classes, matrix, strict=True)]
-    header = ["True class", *(f"Called {name}" for name in classes)]
-    return Table("confusion", f"Confusion matrix of {level.sample}", header, rows)
 
 
 def _calibration(level: Level) -> Table:

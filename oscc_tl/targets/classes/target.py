@@ -8,15 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
 
+from oscc_tl.data.listing import Listing
+from oscc_tl.data.patients import owners_of
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import allowance, group_means, top_means
 from oscc_tl.stats.bootstrap import Bootstrap
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.stats.mcnemar import cochran_q
+from oscc_tl.stats.outcomes.linear import Loss, class_loss
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.cells import numbers_among
 from oscc_tl.targets.classes import comparing, fitting, names, scores, words
 from oscc_tl.targets.target import Drawing, Metrics, Scaled, Target
+from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
@@ -27,11 +32,28 @@ if TYPE_CHECKING:
 
 # For a probe whose groups are too few to fit one on.
 USUAL_TEMPERATURE = 0.2
+MOST_NUMBERED = 10
 
 
 class Classes(Target):
     label_title, output_words = "Class", "calibrated probabilities"
     by_cross_entropy = True
+
+    @classmethod
+    def read(cls, listing: Listing, settings: Settings) -> None:
+        holders = owners_of(listing.table).groupby(listing.table["label"]).nunique()
+        numbers = numbers_among(holders.index.to_series())
+        measured = len(holders) > MOST_NUMBERED or (len(holders) > 2 and (numbers % 1 > 0).any())
+        if not (listing.labels_from_table and measured and numbers.notna().all()):
+            return
+        told = (
+            f"The labels are {len(holders):,} numbers, read as unrelated classes. For a "
+            "measurement give --number-column, for survival --time-column and --event-column, "
+            "and for an ordered scale --grades."
+        )
+        if holders.median() < 2:
+            raise UserError(told)
+        warn(told)
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
@@ -66,6 +88,8 @@ class Classes(Target):
 
     def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
         sizes = ", ".join(f"{name} {sum(rows['label'] == name):,}" for name in self.classes)
+        if self.width > 2 and all(map(str.isdigit, self.classes)):
+            sizes += "; if they have an order, give it with --grades"
         return {"Classes": sizes + f"; positive: {self.positive_class}" * bool(self.positive_class)}
 
     def check(self, rows: pd.DataFrame) -> list[str]:
@@ -109,6 +133,9 @@ class Classes(Target):
     @property
     def answer_names(self) -> list[str]:
         return self.classes
+
+    def likelihood(self, truth: np.ndarray) -> Loss:
+        return class_loss(truth, self.ridge_targets(truth)[1])
 
     @staticmethod
     def answers(logits: Any, calibration: Calibration, ops: Any = np) -> Any:

@@ -1,0 +1,1 @@
+"""Survival as a kind of answer."""
