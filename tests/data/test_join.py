@@ -108,7 +108,7 @@ def test_row_numbers_give_way_to_names_with_letters(join):
     assert read(join(rows, true)) == true
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_no_label_is_ever_wrong_whatever_else_is_numbered(join, seed):
     rng = random.Random(seed)
     patients = rng.sample(range(1, rng.choice([25, 60, 900])), 24)

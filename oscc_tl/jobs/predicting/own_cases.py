@@ -16,7 +16,7 @@ from oscc_tl.images.source import Source
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.storage.names import identity
+from oscc_tl.storage.names import identity, unpadded
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
 
@@ -94,10 +94,6 @@ def _folder(path: str, up: int) -> str:
     return parts[-1 - up] if len(parts) > up else ""
 
 
-def _unpadded(name: str) -> str:
-    return re.sub(r"(?<!\d)0+(?=\d)", "", identity(name))
-
-
 def _shape(name: str) -> str:
     return re.sub(r"\d+", "0", identity(name))
 
@@ -115,10 +111,10 @@ def group_as_in_run(listing: Listing, run: Path, record: RunRecord) -> None:
             partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
         }
         rules |= {partial(_folder, up=n): "the folders' names" for n in _DEPTHS}
-        paths, groups = cohort.get("source", cohort["path"]), cohort["group"].map(_unpadded)
+        paths, groups = cohort.get("source", cohort["path"]), cohort["group"].map(unpadded)
         for rule, phrase in rules.items():
             # IMG_1.jpg and IMG_2.jpg are not patient IMG's, so a name must look like the cohort's.
-            if (paths.map(rule).map(_unpadded) == groups)[groups != ""].mean() > 0.9:
+            if (paths.map(rule).map(unpadded) == groups)[groups != ""].mean() > 0.9:
                 names = table[NAME].map(rule)
                 alike = names.map(_shape).isin(paths.map(rule).map(_shape))
                 table["group"] = (
