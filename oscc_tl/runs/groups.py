@@ -38,10 +38,12 @@ def _pooled(part: Predictions, units: np.ndarray, raw: bool = False) -> Predicti
     """A row for each unit. One with a single row keeps that row's answer, unless `raw`."""
     target, first, sizes = part.target, part.take(_first_rows(units)), np.bincount(units)
     alone, names = (sizes == 1) & target.settings.risks & (not raw), _names(first.rows)
+    # In the rows' own precision, so that a lone row's answer is the same to the last digit.
+    pooled = target.pooled(part, units).astype("float32" if target.settings.risks else "float64")
     return Predictions(
         target,
         first.rows.assign(path=names, group=names, images=sizes),
-        np.where(alone[:, None], first.logits, target.pooled(part, units)),
+        np.where(alone[:, None], first.logits, pooled),
         part.calibrations + [fit.groups or target.lent(fit) for fit in part.calibrations],
         first.calibrated_by + len(part.calibrations) * ~alone,
         {name: target.pooled_baseline(rule, units) for name, rule in part.baselines.items()},
