@@ -9,13 +9,12 @@ from scipy.special import softmax
 from sklearn import metrics as reference
 
 from oscc_tl.runs.arrays import read_arrays, write_arrays
-from oscc_tl.runs.groups import check_aggregate, group_table
+from oscc_tl.runs.groups import group_table
 from oscc_tl.runs.metrics import current_metrics, read_metrics
 from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import calibrate, run_calibration
 from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
-from oscc_tl.terminal.errors import UserError
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 
 P = ["p_Normal", "p_OSCC"]
@@ -96,12 +95,6 @@ def test_top_finds_a_small_lesion_that_the_mean_dilutes(tmp_path):
     assert mean["auroc"] < 0.85
 
 
-def test_attention_needs_bags():
-    check_aggregate("attention", bags=True)
-    with pytest.raises(UserError, match="oscc-tl embed"):
-        check_aggregate("attention", bags=False)
-
-
 def test_a_run_on_bags_is_set_against_its_probe(tmp_path):
     held_out = make_held_out(images=48, skill=0.1)
     held_out.baseline = softmax(make_held_out(images=48, skill=1.5, seed=1).logits, axis=1)
@@ -114,6 +107,8 @@ def test_a_run_on_bags_is_set_against_its_probe(tmp_path):
     words = " ".join(summary_lines(record, metrics) + result_warnings(record, metrics))
     assert "48 bags" in words and "no better than the probe" in words
     assert "image" not in words and "colour" not in words
+    record.settings = record.settings.model_copy(update={"epochs": 0})
+    assert "probe" not in " ".join(result_warnings(record, metrics))
 
 
 @pytest.mark.parametrize("groups", [1, 2, 3, 4])

@@ -148,7 +148,11 @@ def doubts(target: "Classes", scores: Metrics, noun: str, split: str) -> list[st
             f"The {split} split has no {noun} of {some_of(absent)}. Balanced accuracy and the "
             "other scores that need one are undefined."
         )
-    warnings += _baseline_warnings(scores, plural(noun))
+    # Without epochs the model is the probe, and cannot be better.
+    rivals = {
+        k: v for k, v in scores["baselines"].items() if k != "probe" or target.settings.epochs
+    }
+    warnings += _baseline_warnings(scores | {"baselines": rivals}, plural(noun))
     calls = zip(target.classes, np.any(scores["confusion_matrix"], axis=0), strict=True)
     if unused := [label for label, used in calls if not used and label not in absent]:
         warnings.append(
