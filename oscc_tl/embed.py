@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Union
 
 from oscc_tl.process.backend import start_backend
-from oscc_tl.settings import CACHE_GB
+from oscc_tl.settings import CACHE_GB, Precision
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
@@ -20,6 +20,8 @@ from oscc_tl.terminal.flags import (
     Overwrite,
     Relabel,
     Root,
+    Scheduler,
+    check_choice,
 )
 
 if TYPE_CHECKING:
@@ -47,6 +49,9 @@ def embed(
     weights: Annotated[str | None, "as in train; by default the published ones"] = None,
     image_size: Annotated[int | None, "the model's input in pixels; by default its own"] = None,
     batch_size: Annotated[int, "tiles that go through the model at once"] = 32,
+    precision: Annotated[Precision, "auto is the folder's, the run's, or the hardware's"] = "auto",
+    devices: Annotated[int, "GPUs that share the tiles"] = 1,
+    scheduler: Scheduler = None,
     feature_cache: Annotated[bool, "also keep the vectors in the cache, for train"] = True,
     root: Root = None,
     group_pattern: GroupPattern = None,
@@ -65,14 +70,19 @@ def embed(
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.scenes import given_scales, list_scenes
     from oscc_tl.data.sheet import apply_labels
-    from oscc_tl.jobs.embedding.job import MANIFEST, NAMES, TilingFlags, run_embedding
+    from oscc_tl.features.cluster import check_scheduler
+    from oscc_tl.jobs.embedding.arithmetic import precision_for
+    from oscc_tl.jobs.embedding.job import MANIFEST, NAMES, RECIPE, TilingFlags, run_embedding
     from oscc_tl.outputs import adding, replacing
     from oscc_tl.runs.names import RECORD
     from oscc_tl.runs.record import read_finished_record
 
     out, is_run = Path(out), (Path(model) / RECORD).is_file()
-    if batch_size < 1 or treat_as not in (None, "tiles", "bags"):
-        raise UserError("--batch-size must be at least 1, and --treat-as tiles or bags.")
+    if min(batch_size, devices) < 1 or treat_as not in (None, "tiles", "bags"):
+        raise UserError(
+            "--batch-size and --devices must be at least 1, and --treat-as tiles or bags."
+        )
+    check_choice("--precision", precision, Precision)
     flags = TilingFlags(
         size=size,
         stride=stride,
@@ -86,6 +96,7 @@ def embed(
     )
     # A faulty flag shows now, not after the weights' download.
     flags.tiling(image_size or 224)
+    check_scheduler(scheduler)
     if overwrite:
         place = replacing(out, "embed", NAMES, overwrite)
     else:
@@ -104,10 +115,16 @@ def embed(
 
         with memory_advice("Lower --batch-size."):
             encoder = open_encoder(
-                model, weights=weights, image_size=image_size, batch_size=batch_size
+                model,
+                weights=weights,
+                image_size=image_size,
+                batch_size=batch_size,
+                precision=precision_for(output.folder / RECIPE, precision, out),
+                devices=devices,
+                on_cluster=bool(scheduler),
             )
             cache_gb = CACHE_GB * feature_cache
-            run_embedding(listing, scales, encoder, cache_gb, flags, output, out)
+            run_embedding(listing, scales, encoder, cache_gb, flags, output, out, scheduler)
     say(f"{out / MANIFEST} lists them with their labels and groups.")
     return out / MANIFEST
 

@@ -10,7 +10,7 @@ from oscc_tl.recipes import RecipeName
 from oscc_tl.settings import setting_flags
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.errors import UserError
-from oscc_tl.terminal.flags import Overwrite
+from oscc_tl.terminal.flags import Overwrite, Scheduler
 
 if TYPE_CHECKING:
     import keras
@@ -25,6 +25,7 @@ def train(
     resume: Annotated[bool, "continue the run in --out; a finished one is left as it is"] = False,
     overwrite: Overwrite = False,
     dry_run: Annotated[bool, "check the data, and write only run.json and split.csv"] = False,
+    scheduler: Scheduler = None,
     backbone: "keras.Model | None" = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -34,6 +35,7 @@ def train(
     DataFrame with a manifest's columns. `backbone` is a Keras model of your own, from RGB in
     0 to 255 to features. Returns what metrics.json holds, or {} while there is none.
     """
+    from oscc_tl.features.cluster import check_scheduler
     from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.jobs.training.request import Request, settings_and_frame
     from oscc_tl.runs import folder as runs
@@ -56,7 +58,8 @@ def train(
         raise UserError("Across hosts, leave out --fold or --final-fit.")
 
     inputs = (resolved.data, resolved.labels, resolved.weights, resolved.model, config)
-    asked = Request(out, fold, resume, overwrite, dry_run, inputs, frame)
+    check_scheduler(scheduler)
+    asked = Request(out, fold, resume, overwrite, dry_run, inputs, frame, scheduler)
     with asked.granted() as request, generators_kept(resolved.seed):
         start_backend(resolved.backend)
         from oscc_tl.jobs.training.run import run_training

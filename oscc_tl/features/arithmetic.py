@@ -14,6 +14,13 @@ def work_of(network: Network) -> int:
     return max(network.backbone.count_params(), 1) * network.record.image_size**2
 
 
+def planned_precision(asked: str, network: Network, on_cluster: bool) -> str:
+    """A cluster's workers may differ from this machine, and from each other."""
+    if on_cluster and asked != "int8":
+        return "float32" if asked == "auto" else asked
+    return frozen_precision(asked, network)
+
+
 def frozen_precision(asked: str, network: Network | None = None) -> str:
     """Where the hardware lacks the half precision asked for, float32 is the nearest to it."""
     hardware = current_hardware()

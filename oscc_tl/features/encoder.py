@@ -70,8 +70,11 @@ class Encoder:
         self.width = sum(output.shape[-1] for output in network.backbone.outputs[: self._outputs])
         # int8 needs them before its first use: stored ones, or those of `measured_ranges`.
         self.ranges: Ranges = {}
-        self._network, self._devices = network, devices
-        self._fixed, self._scaling = list(fixed), Scaling(network.record.scaling)
+        self.network, self._devices = network, devices
+        # With the network, the transforms and the ranges, all that makes the same one elsewhere.
+        self.options: dict[str, Any] = {"batch_size": batch_size, "precision": precision}
+        self.options |= {"depths": depths, "devices": devices}
+        self.fixed, self._scaling = list(fixed), Scaling(network.record.scaling)
 
         hardware = current_hardware()
         self._engines: list[Engine] = []
@@ -106,19 +109,19 @@ class Encoder:
 
     def _transformed(self, images: Tensor) -> Tensor:
         """The fixed transforms give whole levels."""
-        return ops.cast(through(self._fixed, images), "uint8")
+        return ops.cast(through(self.fixed, images), "uint8")
 
     def _vectors(self, backbone: keras.Layer, images: Tensor) -> Tensor:
         return vector_of(flatten(backbone(self._scaling(images)))[: self._outputs])
 
     def _batches(self, precision: str, size: int, devices: int) -> Batches:
-        backbone = with_fast_kernels(self._network.backbone)
+        backbone = with_fast_kernels(self.network.backbone)
 
         def forward(images: Tensor) -> Tensor:
-            with self._network.computing_in(precision):
-                return self._vectors(backbone, through(self._fixed, images))
+            with self.network.computing_in(precision):
+                return self._vectors(backbone, through(self.fixed, images))
 
-        variables = [variable for step in [*self._fixed, backbone] for variable in step.variables]
+        variables = [variable for step in [*self.fixed, backbone] for variable in step.variables]
         return Batches(forward, variables, size, devices)
 
     @cached_property
@@ -131,13 +134,13 @@ class Encoder:
 
     def _transforms(self, images: np.ndarray) -> list[Engine]:
         """They stand apart, since they stay in float32 and each fold has its own."""
-        if not self._fixed:
+        if not self.fixed:
             return []
         convert = partial(cpu_engine.converted, self._transformed, images)
-        return [Engine(kept_graph(self._digest("transforms", self._fixed), convert), "float32")]
+        return [Engine(kept_graph(self._digest("transforms", self.fixed), convert), "float32")]
 
     def _graph(self, images: np.ndarray) -> Graph:
-        vectors = partial(self._vectors, self._network.backbone)
+        vectors = partial(self._vectors, self.network.backbone)
         return kept_graph(self._network_key, partial(cpu_engine.converted, vectors, images))
 
     def _start_engines(self, images: np.ndarray) -> None:
@@ -162,7 +165,7 @@ class Encoder:
 
     @cached_property
     def _network_key(self) -> str:
-        return self._digest("network", [self._scaling, self._network.backbone])
+        return self._digest("network", [self._scaling, self.network.backbone])
 
     @cached_property
     def key(self) -> str:
@@ -171,7 +174,7 @@ class Encoder:
         if kind != "float32":
             ranges = b"".join(self.ranges[name].tobytes() for name in sorted(self.ranges))
             kind += f" {self._has_engine} {hashlib.sha256(ranges).hexdigest()}"
-        return self._digest(kind, [*self._fixed, self._scaling, self._network.backbone])
+        return self._digest(kind, [*self.fixed, self._scaling, self.network.backbone])
 
     def _digest(self, kind: str, steps: list[keras.Layer]) -> str:
         digest = hashlib.sha256(
@@ -186,7 +189,7 @@ class Encoder:
 
 
 def _without_int8(error: NotConverted) -> UserError:
-    return UserError(f"This network cannot run in int8: {error}. Train without --precision int8.")
+    return UserError(f"This network cannot run in int8: {error}. Leave out --precision int8.")
 
 
 def _bytes_an_image(network: Network) -> int:

@@ -19,6 +19,8 @@ from oscc_tl.terminal.errors import UserError
 
 # Identical images read each other's vectors, so a few come from the cache in any pass.
 NOTICEABLE_SHARE = 0.05
+# The user's own tiles on which int8's ranges are measured.
+RANGE_TILES = 32
 _BOX, _COLOUR = 4, 6
 
 
@@ -56,6 +58,9 @@ class Tiles:
         return cls(np.mean(each, axis=0), None, np.array(list(map(colour_of, images))))
 
 
+Result = Tiles | UserError
+
+
 def view_of(image: np.ndarray, view: int) -> np.ndarray:
     """One of the square's eight symmetries, numbered as `FlipsAndTurns` numbers them."""
     mirrored = image[:: -1 if view & 2 else 1, :: -1 if view & 1 else 1]
@@ -82,10 +87,10 @@ def cases_of(
 
 
 @dataclass
-class _Work:
+class Work:
     case: Case
     key: str = ""
-    result: Tiles | UserError | None = None
+    result: Result | None = None
     # For each tile its box and colour, and for each view of each tile its vector.
     places: list[np.ndarray] = field(default_factory=list)
     vectors: list[np.ndarray] = field(default_factory=list)
@@ -97,7 +102,7 @@ class VectorStore:
 
     def __init__(self, encoder: Encodes, cache_gb: float, views: int = 1) -> None:
         self.encoder, self._cache_gb, self._views = encoder, cache_gb, views
-        self._batch: list[tuple[_Work, np.ndarray]] = []
+        self._batch: list[tuple[Work, np.ndarray]] = []
         self._seconds: list[float] = []
         self._cached = self._tiles = 0
 
@@ -118,7 +123,7 @@ class VectorStore:
         self, cases: Iterable[Case], failures: dict[str, str] | None = None
     ) -> Iterator[tuple[Case, Tiles]]:
         """In order. A case that fails stops the work, unless its path may go into `failures`."""
-        for case, result in self._results(cases):
+        for case, result in self.results(cases):
             if isinstance(result, Tiles):
                 yield case, result
             elif failures is None:
@@ -126,9 +131,9 @@ class VectorStore:
             else:
                 failures[case.source.path] = str(result)
 
-    def _results(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Tiles | UserError]]:
+    def results(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Result]]:
         """Tiles of several cases share a batch, and only one batch of pixels is held."""
-        waiting: deque[_Work] = deque()
+        waiting: deque[Work] = deque()
         self._batch = []
         for case in cases:
             waiting.append(self._begin(case))
@@ -144,15 +149,24 @@ class VectorStore:
         if self._cache:
             self._cache.trim()
 
-    def _begin(self, case: Case) -> _Work:
-        work = _Work(case)
+    def _looked_up(self, case: Case) -> Work:
+        work = Work(case)
         try:
             if self._cache:
                 work.key = f"{case.key[:32]}-{self._views}"
                 if content := self._cache.read(work.key):
-                    work.result = self._unpacked(content)
+                    dropped, _, numbers = content.partition(b"\n")
+                    rows = np.frombuffer(numbers, "<f4")
+                    work.result = self._tiles_in(rows, Counter(json.loads(dropped)))
                     self._cached += len(work.result.vectors)
-                    return work
+        except UserError as error:
+            work.result = error
+        return work
+
+    def _begin(self, case: Case) -> Work:
+        if (work := self._looked_up(case)).result:
+            return work
+        try:
             for box, pixels in case.tiles(work.dropped):
                 work.places.append(np.concatenate([box, colour_of(pixels)]))
                 for view in range(self._views):
@@ -173,20 +187,25 @@ class VectorStore:
             work.vectors.append(vector)
         self._batch = []
 
-    def _finish(self, work: _Work) -> tuple[Case, Tiles | UserError]:
+    def _finish(self, work: Work) -> tuple[Case, Result]:
         if work.result is None:
             vectors = np.reshape(work.vectors, (len(work.places), self._views, -1)).mean(axis=1)
             rows = np.hstack([work.places, vectors], dtype="<f4")
-            content = json.dumps(work.dropped).encode() + b"\n" + rows.tobytes()
-            if self._cache:
-                self._cache.write(work.key, content)
-            work.result = self._unpacked(content)
+            self._keep(work, self._tiles_in(rows, work.dropped))
+        assert work.result
         if isinstance(work.result, Tiles):
             self._tiles += len(work.result.vectors)
         return work.case, work.result
 
-    def _unpacked(self, content: bytes) -> Tiles:
-        dropped, _, numbers = content.partition(b"\n")
-        rows = np.frombuffer(numbers, "<f4").reshape(-1, _BOX + _COLOUR + self.encoder.width)
+    def _keep(self, work: Work, result: Result) -> None:
+        work.result = result
+        if self._cache and isinstance(result, Tiles):
+            assert result.boxes is not None
+            rows = np.hstack([result.boxes, result.colour, result.vectors], dtype="<f4")
+            dropped = json.dumps(result.dropped).encode()
+            self._cache.write(work.key, dropped + b"\n" + rows.tobytes())
+
+    def _tiles_in(self, rows: np.ndarray, dropped: Counter[str]) -> Tiles:
+        rows = rows.reshape(-1, _BOX + _COLOUR + self.encoder.width)
         boxes, colour, vectors = np.hsplit(rows, [_BOX, _BOX + _COLOUR])
-        return Tiles(vectors, boxes.astype(int), colour, Counter(json.loads(dropped)))
+        return Tiles(vectors, boxes.astype(int), colour, dropped)

@@ -7,14 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from oscc_tl.engine.distribution import pick_devices
+from oscc_tl.engine.whole_numbers import Ranges
+from oscc_tl.features.arithmetic import planned_precision
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.features.store import Encodes
 from oscc_tl.images.source import short_digest
 from oscc_tl.inference.loading import Loader
+from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs.folder import model_folders
-from oscc_tl.runs.names import HEAD, RECORD
+from oscc_tl.runs.names import HEAD, RANGES, RECORD
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
@@ -27,22 +31,45 @@ def open_encoder(
     image_size: int | None = None,
     batch_size: int = 32,
     precision: str = "float32",
+    devices: int = 1,
+    on_cluster: bool = False,
 ) -> Encoder:
     """Its vectors are the ones that `predict --embeddings` gives: the last layer's."""
+    source: dict[str, Any]
     if (Path(model) / RECORD).is_file():
         if weights or image_size:
             raise UserError(f"{model} is a run, which has its own weights and image size.")
-        return _of_run(Path(model).resolve(), batch_size, precision)
-    flags = {"model": str(model), "weights": weights, "image_size": image_size}
-    asked = resolve_settings("probe", None, flags | {"data": "demo", "pooling": "last"})[1]
-    settings = complete_settings(asked)
-    if settings.weights == "none" and weights != "none":
-        raise UserError(f"{model} has no published weights. Give another model, or a run of it.")
-    source = {name: getattr(settings, name) for name in flags} | {"precision": precision}
-    return Encoder(build_network(settings, 2), batch_size, precision=precision, source=source)
+        source = {"model": str(Path(model).resolve())}
+        scorer, fitted_in = _of_run(Path(model).resolve())
+        precision = fitted_in if precision == "auto" else precision
+    else:
+        flags = {"model": str(model), "weights": weights, "image_size": image_size}
+        asked = resolve_settings("probe", None, flags | {"data": "demo", "pooling": "last"})[1]
+        settings = complete_settings(asked)
+        if settings.weights == "none" and weights != "none":
+            raise UserError(
+                f"{model} has no published weights. Give another model, or a run of it."
+            )
+        source = {name: getattr(settings, name) for name in flags}
+        scorer = Scorer(build_network(settings, 2), [], None)
+    assert scorer.network
+    if not on_cluster:
+        pick_devices(devices)
+    source["precision"] = precision = planned_precision(precision, scorer.network, on_cluster)
+    encoder = Encoder(
+        scorer.network,
+        batch_size,
+        scorer.fixed,
+        precision,
+        depths=False,
+        source=source,
+        devices=devices,
+    )
+    encoder.ranges = scorer.ranges if precision == "int8" else {}
+    return encoder
 
 
-def _of_run(run: Path, batch_size: int, precision: str) -> Encoder:
+def _of_run(run: Path) -> tuple[Scorer, str]:
     record = read_finished_record(run)
     first, *others = model_folders(run, record)
     if record.data.bags:
@@ -52,21 +79,27 @@ def _of_run(run: Path, batch_size: int, precision: str) -> Encoder:
             f"Each fold of {run} has a network of its own. Give one, such as {first}, or a run "
             "trained with --final-fit."
         )
-    scorer, source = Loader(record).scorer(first), {"model": str(run), "precision": precision}
-    assert scorer.network
-    return Encoder(scorer.network, batch_size, scorer.fixed, precision, depths=False, source=source)
+    return Loader(record).scorer(first), record.training.arithmetic
 
 
-def encoder_of_bags(attributes: Mapping[str, Any]) -> Encoder:
+def encoder_of_bags(attributes: Mapping[str, Any], ranges: Ranges) -> Encoder:
     if "encoder_source" not in attributes:
         raise UserError(
             "The run's bags were not all made by one oscc-tl embed, so it cannot make a bag of "
             "a new image. Give HDF5 files from the tool that made the run's."
         )
-    encoder = open_encoder(**json.loads(str(attributes["encoder_source"])))
+    source = json.loads(str(attributes["encoder_source"]))
+    encoder = open_encoder(**source)
+    encoder.ranges = ranges
+    if encoder.precision == "int8" and not ranges:
+        raise UserError(
+            f"The run's bags were made in int8, and {RANGES} was not beside them when it was "
+            "trained. Make bags of the new images with oscc-tl embed, in the same --out."
+        )
     if encoder.record.weights.sha256 != attributes.get("weights_sha256"):
         raise UserError(f"The weights of {encoder.record.name} are not those of the run's bags.")
-    if encoder.key != attributes.get("encoder_key"):
+    # Hardware without the bags' half precision computes the nearest, which has another key.
+    if encoder.precision == source["precision"] and encoder.key != attributes.get("encoder_key"):
         warn(
             f"The encoder {encoder.source['model']} is not exactly as it was when it made the "
             "run's bags. Unless only a library was upgraded, embed and train again."

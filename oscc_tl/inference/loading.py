@@ -9,7 +9,8 @@ import keras
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import fixed_transforms_in
 from oscc_tl.models.network import Network
-from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL
+from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.terminal.errors import UserError
 
@@ -44,10 +45,14 @@ class Loader:
         model = self._shared(frozen) if frozen else load_model(folder / MODEL)
         network = self._network(model, load_model(folder / HEAD) if frozen else None)
         if record.data.bags:
-            return Scorer(None, [], network)
-        attends = record.settings.trains_pooling
-        pooling = self._network(load_model(folder / ATTENTION)) if attends else None
-        return Scorer(network, fixed_transforms_in(model), pooling)
+            scorer = Scorer(None, [], network)
+        else:
+            attends = record.settings.trains_pooling
+            pooling = self._network(load_model(folder / ATTENTION)) if attends else None
+            scorer = Scorer(network, fixed_transforms_in(model), pooling)
+        if record.training.arithmetic == "int8" or (folder / RANGES).exists():
+            scorer.ranges = read_arrays(folder / RANGES)
+        return scorer
 
     def _network(self, model: keras.Model, head: keras.Model | None = None) -> Network:
         head = model.get_layer("head") if head is None else head

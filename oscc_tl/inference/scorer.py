@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from oscc_tl.engine.functions import compiled, to_numpy
+from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.models.attention import padded
 from oscc_tl.models.network import Network
@@ -21,6 +22,8 @@ class Scorer:
         self, network: Network | None, fixed: Sequence[keras.Layer], pooling: Network | None
     ) -> None:
         self.network, self.fixed, self.pooling = network, list(fixed), pooling
+        # A saved model's, if it was fitted in int8.
+        self.ranges: Ranges = {}
         last = pooling or network
         assert last
         self.last, self.head = last, last.head
@@ -33,14 +36,16 @@ class Scorer:
             for layer in self.head.layers
         )
 
-    def encoder(self, batch_size: int, precision: str = "float32") -> Encoder:
+    def encoder(self, batch_size: int, precision: str = "float32", devices: int = 1) -> Encoder:
         """A head that needs more than the vector runs inside it, and adds its logits to that."""
         assert self.network
         network, backbone = self.network, self.network.backbone
         if not self._is_linear:
             outputs = [*backbone.outputs, self.head(backbone.output)]
             network = replace(network, backbone=keras.Model(backbone.input, outputs))
-        return Encoder(network, batch_size, self.fixed, precision)
+        encoder = Encoder(network, batch_size, self.fixed, precision, devices=devices)
+        encoder.ranges = self.ranges
+        return encoder
 
     @cached_property
     def _weights(self) -> dict[str, list[np.ndarray]]:

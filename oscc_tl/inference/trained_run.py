@@ -9,6 +9,7 @@ from typing import Self
 import keras
 import numpy as np
 
+from oscc_tl.features.arithmetic import frozen_precision
 from oscc_tl.features.store import Encodes, Tiles
 from oscc_tl.inference.encoders import SideBySide, encoder_of_bags
 from oscc_tl.inference.grad_cam import GradCam, has_map
@@ -21,6 +22,7 @@ from oscc_tl.runs.names import fold_folder
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
 
 
@@ -87,6 +89,22 @@ class TrainedRun:
             vars(run).pop(name, None)
         return run
 
+    @cached_property
+    def precision(self) -> str:
+        """That in which the head was fitted, or the nearest that this hardware has."""
+        fitted = self.record.training.arithmetic
+        if (precision := frozen_precision(fitted)) != fitted:
+            say(f"The run computed in {fitted}. This machine lacks that, and uses {precision}.")
+        return precision
+
+    def in_float32(self) -> Self:
+        """As the saved model computes."""
+        run = copy(self)
+        run.precision, run._encoders = "float32", {}
+        for name in ("encoder", "_spans"):
+            vars(run).pop(name, None)
+        return run
+
     @property
     def attends(self) -> bool:
         return any(member.scorer.attends for member in self._members)
@@ -107,8 +125,7 @@ class TrainedRun:
         for member in [*self._describing, *self._members]:
             if (key := member.network_id) and key not in spans:
                 if key not in self._encoders:
-                    batch_size = settings.batch_size // settings.devices
-                    self._encoders[key] = member.scorer.encoder(batch_size)
+                    self._encoders[key] = member.scorer.encoder(settings.batch_size, self.precision)
                 spans[key] = slice(start, start := start + self._encoders[key].width)
         return spans
 
@@ -116,7 +133,9 @@ class TrainedRun:
     def encoder(self) -> Encodes:
         """From pixels to the vectors that this run reads."""
         if bags := self.record.data.bags:
-            self._encoders[0] = self._encoders.get(0) or encoder_of_bags(bags.attributes)
+            self._encoders[0] = self._encoders.get(0) or encoder_of_bags(
+                bags.attributes, self._members[0].scorer.ranges
+            )
             return self._encoders[0]
         each = [self._encoders[key] for key in self._spans]
         return SideBySide(each) if len(each) > 1 else each[0]

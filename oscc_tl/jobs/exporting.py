@@ -53,7 +53,8 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
         run.record.data.bags = BagsRecord(width=tiles.shape[-1], encoder=encoder, tiles=cut.tiles)
     # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
     batches = [tiles[:1, :3] if on_bags else tiles[:1], tiles[1:]]
-    expected = np.concatenate([run.score(batch) for batch in batches])
+    exact = run if run.precision == "float32" else run.in_float32()
+    expected = np.concatenate([exact.score(batch) for batch in batches])
     with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
         kind.write(model, out)
         runtime = kind.load(out)
@@ -66,10 +67,18 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
             f"over the limit of {TOLERANCE}. Nothing was written. "
             "Try another --format."
         )
+    if exact is not run:
+        difference = float(np.abs(found - np.concatenate(list(map(run.score, batches)))).max())
     usage = kind.usage.format(file=repr(out.name), input=model.input.name)
     about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
     page = model_card(
-        folder, run.record, usage=usage, difference=difference, tiles=len(tiles), **about
+        folder,
+        run.record,
+        precision=run.precision,
+        usage=usage,
+        difference=difference,
+        tiles=len(tiles),
+        **about,
     )
     write_text(card, page)
     return difference

@@ -39,8 +39,8 @@ def complete_bag_settings(settings: Settings, bags: int) -> Settings:
             )
     given = settings.model_fields_set
     fixed = {"model": FOR_BAGS, "freeze": 0.0, "views": "none"}
-    if "precision" not in given:
-        fixed["precision"] = "float32"
+    if settings.precision == "int8":
+        raise UserError("--precision int8 acts on images. For bags, give it to oscc-tl embed.")
     settings = with_attention(settings.model_copy(update=fixed), given, bags)
     return settings if settings.epochs else probe_alone(settings)
 

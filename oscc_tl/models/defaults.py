@@ -62,6 +62,5 @@ def probe_alone(settings: Settings) -> Settings:
                 f"{flag_of(name)} acts in fine-tuning, and --epochs 0 stops at the probe. "
                 "Leave it out, or raise --epochs."
             )
-    precision = "float32" if settings.precision == "auto" else settings.precision
-    frozen = {"freeze": 1.0, "freeze_depth": None, "views": "none", "precision": precision}
+    frozen = {"freeze": 1.0, "freeze_depth": None, "views": "none"}
     return settings.model_copy(update=frozen)

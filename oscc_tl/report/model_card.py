@@ -15,8 +15,13 @@ from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 
 
-def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
-    """`about_export`: file, packages, imports, usage, difference and tiles."""
+def model_card(
+    run: Path, private: RunRecord, precision: str = "float32", **about_export: Any
+) -> str:
+    """`about_export`: file, packages, imports, usage, difference and tiles.
+
+    The difference was measured from the run in `precision`.
+    """
     record = shareable(private)
     settings, metrics, calibration = record.settings, current_metrics(run), run_calibration(run)
     members = [shareable(read_record(folder)) for folder in model_folders(run, record)]
@@ -30,6 +35,7 @@ def model_card(run: Path, private: RunRecord, **about_export: Any) -> str:
     return render(
         "model_card.md.j2",
         record=record,
+        precision=precision,
         title=model_title(record),
         text=markdown_text,
         names=record.target.answer_names,

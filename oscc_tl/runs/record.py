@@ -106,6 +106,8 @@ class TrainingRecord(BaseModel):
     feed: str
     precision: str
     trunk_cache: bool
+    # Of the network when it made the vectors that were scored, which `predict` repeats.
+    arithmetic: str = "float32"
     probe: ProbeRecord | None = None
     epochs_run: int = 0
     # 0 is the probe.

@@ -10,6 +10,7 @@ Backend = Literal["tensorflow", "jax"]
 Stratify = Literal["patients", "images"]
 NAMED_SETS = ("demo", "kather2016", "oral-rahman")
 USUAL_VAL_FRACTION = 0.15
+Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 CACHE_GB = 5.0
 MAX_CLASSES = 1000
 
@@ -202,8 +203,8 @@ class Settings(BaseModel):
     feature_cache_gb: float = Field(
         CACHE_GB, gt=0, description="most disk that kept features may take"
     )
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = Field(
-        "auto", description="arithmetic of training; the saved model is always float32"
+    precision: Precision = Field(
+        "auto", description="the network's arithmetic; int8 is for a frozen one on a CPU"
     )
     devices: int = Field(1, ge=1, description="devices that share each batch, over all hosts")
 

@@ -10,6 +10,7 @@ AggregateName = Literal["mean", "top", "attention"]
 
 RunFolder = Annotated[str | Path, "a finished run: the --out of train"]
 BackendFlag = Annotated[Literal["tensorflow", "jax"] | None, "by default tensorflow"]
+Scheduler = Annotated[str | None, "a Dask scheduler's address; its workers compute the vectors"]
 Overwrite = Annotated[bool, "replace earlier output at --out"]
 
 Root = Annotated[str | Path | None, "the folder that a manifest's paths start from"]

@@ -9,6 +9,7 @@ from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
+from oscc_tl.settings.model_names import FOR_BAGS
 from oscc_tl.storage.files import cache_folder
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.augmentation import VIEWS
@@ -49,10 +50,14 @@ def _cache_obstacle(settings: Settings, frozen_depth: int) -> str | None:
 
 
 def make_plan(settings: Settings, network: Network, train_images: int, val_images: int) -> Plan:
-    pick_devices(settings.devices)
+    # Without epochs, the devices may be those of a cluster's workers.
+    devices = settings.devices if settings.epochs else 1
+    pick_devices(devices)
     hardware = current_hardware()
-    precision = hardware.precision if settings.precision == "auto" else settings.precision
-    memory = RESIDENT_SHARE * hardware.free_bytes(settings.devices)
+    precision: str = settings.precision
+    if precision in ("auto", "int8"):
+        precision = hardware.precision if settings.fine_tunes else "float32"
+    memory = RESIDENT_SHARE * hardware.free_bytes(devices)
     scratch = cache_folder("scratch")
     disk = shutil.disk_usage(scratch).free
 
@@ -83,6 +88,6 @@ def make_plan(settings: Settings, network: Network, train_images: int, val_image
             "free. Set OSCC_TL_CACHE to a folder on a larger disk, or lower --image-size."
         )
     device = hardware.name
-    if settings.devices > 1:
+    if settings.devices > 1 and (settings.epochs or settings.model != FOR_BAGS):
         device = f"{settings.devices} × {device}"
     return Plan(device, precision, feed, obstacle, stored)

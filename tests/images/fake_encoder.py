@@ -18,7 +18,7 @@ def quarters(images):
 
 
 class Quarters:
-    width, batch_size, image_size = 12, 5, 32
+    width, batch_size, image_size, precision = 12, 5, 32, "float32"
 
     def __init__(self, model="quarters", **_):
         self.key, self.source, self.seen = f"key of {model}", {"model": str(model)}, 0

@@ -1,5 +1,8 @@
 """The probe as users meet it: alone, across folds, and as epoch 0 of a fine-tuning."""
 
+import re
+import shutil
+
 import keras
 import numpy as np
 import pandas as pd
@@ -8,6 +11,7 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl import UserError
+from oscc_tl.data.bags import read_bag
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.inference.encoders import open_encoder
 from oscc_tl.inference.trained_run import TrainedRun
@@ -16,6 +20,7 @@ from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.training.epochs import Bookkeeper
+from tests.data.pictures import save
 from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
 
 PROBE = {"epochs": 0, "head_start": "probe", "pooling": "depths", "group_pattern": r"patient\d+"}
@@ -173,3 +178,37 @@ def test_the_time_estimate():
     long = time_line(settings_for(epochs=15), 180, 7200)
     assert "about 2.0 h" in long and "--recipe probe would take about 3 min" in long
     assert "--recipe probe" not in time_line(settings_for(epochs=15), 10, 100)
+    offers = [time_line(settings_for(), 0, *case) for case in ([7200], [100], [7200, "int8"])]
+    assert ["--precision int8" in line for line in offers] == [True, False, False]
+
+
+@pytest.mark.slow
+def test_predict_repeats_int8_and_the_card_gives_its_difference(tiny_set, tmp_path, monkeypatch):
+    run = tmp_path / "run"
+    with pytest.raises(UserError, match="int8 is for a frozen network"):
+        train_tiny(tiny_set, run, precision="int8")
+    train_tiny(tiny_set, run, precision="int8", **PROBE)
+    assert record_of(run)["training"]["arithmetic"] == "int8"
+    monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "another machine"))
+    stored = pd.read_csv(run / "predictions.csv")
+    images = np.array([Image.open(path) for path in stored["path"]])
+    trained = TrainedRun(run)
+    np.testing.assert_allclose(trained.score(images), probabilities_in(stored), atol=1e-5)
+    assert np.abs(trained.in_float32().score(images) - probabilities_in(stored)).max() > 1e-4
+
+    oscc_tl.export(run, format="keras", out=tmp_path / "m.keras")
+    card = next(tmp_path.glob("*.md")).read_text("utf-8")
+    assert "network in int8" in card and float(re.search(r"within (\S+) of", card)[1]) > 1e-5
+
+    # A folder keeps its arithmetic, and hands it to a run on its bags.
+    for number in range(8):
+        pixels = np.hstack(images[number : number + 3])
+        save(tmp_path / "in" / "ab"[number % 2] / f"{number}.png", pixels)
+    flags = {"model": run, "out": tmp_path / "bags", "min_sharpness": 0.0}
+    manifest = oscc_tl.embed(tmp_path / "in", **flags)
+    with pytest.raises(UserError, match="made in int8, not float32"):
+        oscc_tl.embed(tmp_path / "in", precision="float32", **flags)
+    oscc_tl.train(data=manifest, out=tmp_path / "of bags", folds=2, report=False)
+    made = read_bag(tmp_path / "bags" / "bags" / "0.h5").features
+    shutil.rmtree(tmp_path / "bags")
+    np.testing.assert_array_equal(TrainedRun(tmp_path / "of bags").encoder(images[:3]), made)

@@ -18,14 +18,18 @@ from oscc_tl.data.scenes import (
     were_cut,
 )
 from oscc_tl.data.tables.spreadsheet import read_spreadsheet
+from oscc_tl.features.cluster import open_store
+from oscc_tl.features.store import RANGE_TILES, cases_of
 from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.images.source import Source
-from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling, is_tile_sized
+from oscc_tl.images.tiling import EVERY_SIZE, MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
+from oscc_tl.jobs.embedding.arithmetic import settle_ranges
 from oscc_tl.jobs.embedding.tile_table import TABLE
 from oscc_tl.jobs.embedding.writer import BAGS, VectorWriter, encoder_attributes
 from oscc_tl.outputs import Output
 from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.runs.names import RANGES
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.runs.verdict import counted
 from oscc_tl.storage.files import write_json
@@ -37,7 +41,7 @@ if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder
 
 MANIFEST, FAILED, RECIPE = "manifest.csv", "failed.csv", "embed.json"
-NAMES = (MANIFEST, FAILED, RECIPE, TABLE, BAGS, LEFT_OUT)
+NAMES = (MANIFEST, FAILED, RECIPE, TABLE, BAGS, LEFT_OUT, RANGES)
 
 
 @dataclass(frozen=True)
@@ -90,13 +94,10 @@ def run_embedding(
     flags: TilingFlags,
     output: Output,
     out: Path,
+    scheduler: str | None = None,
 ) -> None:
     """`scales` has what was given for each source. `out` is the place as the user knows it."""
     folder, tiling = output.folder, flags.tiling(encoder.record.image_size)
-    with output.turn():
-        tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, out)
-        (folder / LEFT_OUT).unlink(missing_ok=True)
-        report_left_out(listing, folder)
     sources = list(map(Source, listing.table["path"], listing.table[NAME], scales))
     cut = were_cut(listing.table) and not flags.treat_as
 
@@ -104,8 +105,19 @@ def run_embedding(
         return cut or flags.is_tile(source.path, tiling.field[0])
 
     small = dict(zip(sources, map_in_threads(is_tile, sources, "Listing"), strict=True))
-    writer = VectorWriter(output, encoder, cache_gb, tiling)
-    writer.write([s for s in sources if not small[s]], [s for s in sources if small[s]])
+    large, tiles = [s for s in sources if not small[s]], [s for s in sources if small[s]]
+    with output.turn():
+        if encoder.precision == "int8":
+            some = (large or tiles)[:: max(len(large or tiles) // RANGE_TILES, 1)][:RANGE_TILES]
+            way = tiling if large else replace(tiling, largest=EVERY_SIZE)
+            cases, each = cases_of(some, way, encoder.image_size, {}), RANGE_TILES // len(some)
+            settle_ranges(encoder, folder / RANGES, (folder / RECIPE).exists(), cases, each)
+        tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, out)
+        (folder / LEFT_OUT).unlink(missing_ok=True)
+        report_left_out(listing, folder)
+    with open_store(encoder, cache_gb, scheduler=scheduler) as store:
+        writer = VectorWriter(output, encoder, store, tiling)
+        writer.write(large, tiles, all_at_once=bool(scheduler))
 
     rows, failures = writer.rows, writer.failures
     with output.turn():
@@ -116,7 +128,7 @@ def run_embedding(
             write_table(folder / MANIFEST, manifest)
             write_json(folder / RECIPE, recipe)
         else:  # Nothing was made, so other settings are free to try.
-            for name in (MANIFEST, RECIPE):
+            for name in (MANIFEST, RECIPE, RANGES):
                 (folder / name).unlink(missing_ok=True)
     named = some_of([failures[path] for path in sorted(failures)], 10, "\n  ")
     if not rows:

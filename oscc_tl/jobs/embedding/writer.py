@@ -1,12 +1,12 @@
 """Writes the store's vectors for other tools. Processes that share a folder divide the work."""
 
+import itertools
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,9 +40,11 @@ def encoder_attributes(encoder: "Encoder") -> dict[str, Any]:
 
 
 class VectorWriter:
-    def __init__(self, output: Output, encoder: "Encoder", cache_gb: float, tiling: Tiling) -> None:
+    def __init__(
+        self, output: Output, encoder: "Encoder", store: VectorStore, tiling: Tiling
+    ) -> None:
         self._output, self._encoder, self._tiling = output, encoder, tiling
-        self._store = VectorStore(encoder, cache_gb)
+        self._store = store
         self.table = TileTable(output.folder)
         # By source: the manifest's cells for each finished one, and why each other one failed.
         self.rows: dict[str, dict[str, str]] = {}
@@ -50,60 +52,85 @@ class VectorWriter:
         # How many this process computed, under BAGS and TABLE.
         self.made: Counter[str] = Counter()
 
-    def write(self, large: Sequence[Source], tiles: Sequence[Source]) -> None:
-        """A bag for each of the `large`, and the `tiles` in parts of the table."""
+    def write(self, large: Sequence[Source], tiles: Sequence[Source], all_at_once: bool) -> None:
+        """A bag for each of the `large`, and the `tiles` in parts of the table.
+
+        Unless `all_at_once`, as on a cluster, a bag is written before the next is claimed.
+        """
         self._uses = Counter(_stem(source).casefold() for source in large)
         self._stamps = Counter(source.stamp for source in large)
         self._output.check_names([self._name_of(source) for source in large])
         parts = [tiles[n : n + _TILES_IN_PART] for n in range(0, len(tiles), _TILES_IN_PART)]
-        tasks: list[Callable[[str], bool]] = [partial(self._bag, source) for source in large]
-        tasks += [partial(self._part, part) for part in self.table.unfinished(parts)]
-        left = {f"[{number:,}/{len(tasks):,}]": task for number, task in enumerate(tasks, 1)}
-        # A task fails while another process has it. That one may be killed, so wait for it.
-        while left := {count: task for count, task in left.items() if not task(count)}:
+        parts = list(self.table.unfinished(parts))
+        counts = (f"[{n:,}/{len(large) + len(parts):,}]" for n in itertools.count(1))
+        self._waiting = dict(zip(large, counts, strict=False))
+        left = dict(zip(counts, parts, strict=False))
+        # What another process has stays waiting. That one may be killed.
+        while True:
+            for group in [[*self._waiting]] if all_at_once else [[s] for s in self._waiting]:
+                self._bags(group)
+            left = {count: part for count, part in left.items() if not self._part(part, count)}
+            if not (left or self._waiting):
+                break
             time.sleep(_SECONDS_BETWEEN_TRIES)
         self.rows |= {s.path: {"path": s.path} for s in tiles if s.path not in self.failures}
-
-    def _embedded(self, sources: Sequence[Source], tiling: Tiling) -> Iterator[tuple[Case, Tiles]]:
-        cases = cases_of(sources, tiling, self._encoder.image_size, self.failures)
-        return self._store.each(cases, self.failures)
 
     def _part(self, part: Sequence[Source], count: str) -> bool:
         with self._output.claim(self.table.file_of(part).name) as mine:
             if mine:
                 with self._output.turn():
                     left = self.table.missing(part)
-                found = self._embedded(left, replace(self._tiling, largest=EVERY_SIZE))
+                whole = replace(self._tiling, largest=EVERY_SIZE)
+                cases = cases_of(left, whole, self._encoder.image_size, self.failures)
+                found = self._store.each(cases, self.failures)
                 if vectors := {case.source: tiles.vectors[0] for case, tiles in found}:
                     self.table.add(part, vectors)
                     say(f"{count} {len(vectors):,} tiles")
                 self.made[TABLE] += len(vectors)
         return mine
 
-    def _bag(self, source: Source, count: str) -> bool:
-        name = self._name_of(source)
-        with self._output.claim(name.casefold()) as mine:
-            # A job with other inputs may just have taken the name.
-            if not mine or name != self._name_of(source):
-                return False
-            found = self._attributes(name)
-            given = found.get("source_stamp"), found.get("given_microns_per_pixel")
-            if given != (source.stamp, source.microns_per_pixel):
-                for case, tiles in self._embedded([source], self._tiling):
-                    self._write_bag(self._output.folder / name, case, tiles)
+    def _bags(self, sources: Sequence[Source]) -> None:
+        """Each is claimed only when the store is ready for it, and let go once it is written."""
+        held: dict[Source, tuple[str, ExitStack]] = {}
+
+        def claimed(claims: ExitStack) -> Iterator[Case]:
+            for source in sources:
+                name, claim = self._name_of(source), claims.enter_context(ExitStack())
+                mine = claim.enter_context(self._output.claim(name.casefold()))
+                # A job with other inputs may just have taken the name.
+                if not mine or name != self._name_of(source):
+                    claim.close()
+                    continue
+                found, cases = self._attributes(name), []
+                given = found.get("source_stamp"), found.get("given_microns_per_pixel")
+                if given != (source.stamp, source.microns_per_pixel):
+                    size = self._encoder.image_size
+                    cases = list(cases_of([source], self._tiling, size, self.failures))
+                held[source] = name, claim
+                yield from cases
+                if not cases:
+                    self._settle(source, *held[source])
+
+        with ExitStack() as claims:
+            for case, tiles in self._store.results(claimed(claims)):
+                source = case.source
+                if isinstance(tiles, Tiles):
+                    self._write_bag(self._output.folder / held[source][0], case, tiles)
                     kept = f"{len(tiles.vectors):,} tiles{reasons(tiles.dropped)}"
-                    say(f"{count} {source.name}: {kept}")
+                    say(f"{self._waiting[source]} {source.name}: {kept}")
                     self.made[BAGS] += 1
+                else:
+                    self.failures[source.path] = str(tiles)
+                self._settle(source, *held[source])
+
+    def _settle(self, source: Source, name: str, claim: ExitStack) -> None:
+        claim.close()
+        count = self._waiting.pop(source)
         if source.path in self.failures:
             warn(f"{count} {self.failures[source.path]}")
-        else:
-            scale = str(self._attributes(name).get("microns_per_pixel", ""))
-            self.rows[source.path] = {
-                "path": name,
-                "source": source.path,
-                "microns_per_pixel": scale,
-            }
-        return True
+            return
+        scale = str(self._attributes(name).get("microns_per_pixel", ""))
+        self.rows[source.path] = {"path": name, "source": source.path, "microns_per_pixel": scale}
 
     def _write_bag(self, path: Path, case: Case, tiles: Tiles) -> None:
         assert case.extent and tiles.boxes is not None

@@ -43,6 +43,8 @@ def completed(asked: Settings, table: pd.DataFrame, backbone: keras.Model | None
         settings = settings.model_copy(update=_unless_given(usual, given))
     if "group_name" not in given and groups_are_patients(table):
         settings = settings.model_copy(update={"group_name": "patient"})
+    if settings.fine_tunes and settings.precision == "int8":
+        raise UserError("--precision int8 is for a frozen network. Add --epochs 0.")
     if settings.final_fit and not settings.folds:
         raise UserError("--final-fit follows a cross-validation. Add --folds.")
     return settings

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from oscc_tl.engine.cpu_engine import engine_version
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.models.network import Network
@@ -16,8 +17,10 @@ from oscc_tl.transforms.augmentation import VIEWS
 EFFICIENCY = 0.6
 # Assumed, for a mid-range card.
 GPU_OPERATIONS_PER_SECOND = 5e12
-# From here on, the plan names the quicker recipe.
+# From here on, the plan names a quicker way.
 LONG_SECONDS = 20 * 60
+# Roughly, how many times as fast as in float32 a frozen network runs.
+SPEEDS = {"float32": 1.0, "bfloat16": 1.5, "float16": 3.0, "int8": 1.6}
 
 
 def operations(network: Network) -> tuple[float, float]:
@@ -74,10 +77,16 @@ def in_words(seconds: float) -> str:
     return f"about {seconds / 60:.0f} min" if seconds < 5400 else f"about {seconds / 3600:.1f} h"
 
 
-def time_line(settings: Settings, probe_seconds: float, seconds: float) -> str:
+def time_line(
+    settings: Settings, probe_seconds: float, seconds: float, arithmetic: str = "float32"
+) -> str:
+    seconds /= 1 if settings.fine_tunes else SPEEDS[arithmetic]
     line = in_words(seconds) + ", plus start-up and report"
+    is_long = seconds > LONG_SECONDS and not current_hardware().accelerated
     if not settings.fine_tunes:
-        return line + ("; less where features are kept" if settings.feature_cache else "")
-    if seconds > LONG_SECONDS and settings.weights != "none" and not current_hardware().accelerated:
+        line += "; less where features are kept" * settings.feature_cache
+        offers = is_long and arithmetic != "int8" and engine_version()
+        return f"{line}. --precision int8 would save about a third" if offers else line
+    if is_long and settings.weights != "none":
         return f"{line}. --recipe probe would take {in_words(probe_seconds)}"
     return line

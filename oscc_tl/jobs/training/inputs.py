@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from oscc_tl.data.dataset import Bags, BagSet, ImageSet, evenly_spaced
-from oscc_tl.features.store import VectorStore
+from oscc_tl.features.arithmetic import frozen_precision
+from oscc_tl.features.cluster import open_store
+from oscc_tl.features.encoder import Encoder
+from oscc_tl.features.store import RANGE_TILES
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.jobs.training.planning import Job
+from oscc_tl.process.backend import process_count
 from oscc_tl.storage.row_store import RowStore
 from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
@@ -40,9 +44,7 @@ class Inputs:
             # Each fold fits a stain reference of its own, and so has its own vectors.
             if reused.bags is None or settings.stain != "none":
                 reused.bags = None
-                # The saved model computes in float32, and the probe's answers are to be its own.
-                precision = "float32" if settings.precision == "auto" else settings.precision
-                reused.bags = self._pass(job, np.arange(len(job.table)), precision)
+                reused.bags = self._pass(job, np.arange(len(job.table)))
             self._bags = reused.bags
         return self._bags
 
@@ -71,7 +73,7 @@ class Inputs:
         """Each row's one vector from the model as it now is, and its tiles' colour."""
         job, scorer = self._job, self.scorer()
         tuned = self._settings.fine_tunes
-        bags = self._pass(job, rows, "float32") if tuned else self.untrained(job)
+        bags = self._pass(job, rows) if tuned else self.untrained(job)
         if job.record.data.cut:
             job.record.data.cut.tiles = int(np.median(bags.counts[bags.counts > 0]))
         job.record.training.prediction_seconds = job.reused.seconds_a_case
@@ -85,12 +87,24 @@ class Inputs:
         job.record.training.prediction_seconds += (time.perf_counter() - started) / len(rows)
         return vectors, bags.colour[rows]
 
-    def _pass(self, job: Job, rows: np.ndarray, precision: str) -> Bags:
+    def _encoder(self, dataset: ImageSet) -> Encoder:
+        settings, reused = self._settings, self._job.reused
+        precision = reused.arithmetic if reused.scheduler else frozen_precision(reused.arithmetic)
+        # Each of several hosts makes the whole pass.
+        devices = settings.devices if process_count() == 1 else 1
+        encoder = self.scorer().encoder(settings.batch_size, precision, devices)
+        if precision == "int8":
+            # From every split, so that the folds share their vectors. No label is read.
+            tiles = dataset.some_tiles(np.arange(len(dataset.table)), RANGE_TILES)
+            reused.ranges = encoder.ranges = encoder.measured_ranges(tiles)
+        return encoder
+
+    def _pass(self, job: Job, rows: np.ndarray) -> Bags:
         """The other rows stay empty. Only attention needs more of a bag than its mean."""
         settings, dataset = self._settings, job.dataset
         assert isinstance(dataset, ImageSet)
-        encoder = self.scorer().encoder(settings.batch_size // settings.devices, precision)
-        store = VectorStore(encoder, settings.cache_gb, settings.test_views)
+        encoder = self._encoder(dataset)
+        opening = open_store(encoder, settings.cache_gb, settings.test_views, job.reused.scheduler)
         kept, starts = RowStore((encoder.width,), "float32"), np.zeros(len(job.table), int)
         bags = Bags(
             np.zeros((len(starts), encoder.width), "float32"),
@@ -99,7 +113,7 @@ class Inputs:
             lambda row: kept.take(starts[row] + np.arange(bags.counts[row])),
         )
         places = dataset.places[rows]
-        with progress("Computing features", places.sum()) as advance:
+        with opening as store, progress("Computing features", places.sum()) as advance:
             found = store.each(map(dataset.case, rows))
             for (_, tiles), row, work in zip(found, rows, places, strict=True):
                 if job.pooling:

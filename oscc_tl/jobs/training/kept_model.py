@@ -17,7 +17,7 @@ from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import probe_for
 from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
 from oscc_tl.runs.arrays import write_arrays
-from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, SEEN, VECTORS, fold_folder
+from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES, SEEN, VECTORS, fold_folder
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.results import calibrate, write_results
 from oscc_tl.storage.files import atomic
@@ -95,6 +95,8 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
             folds = (fold_folder(top, fold) for fold in range(record.settings.folds or 0))
             familiar.limits = np.mean([Familiar.load(fold).limits for fold in folds], axis=0)
         familiar.save(folder)
+        if job.reused.ranges:
+            write_arrays(folder / RANGES, job.reused.ranges)
         write_arrays(folder / SEEN, seen := _seen(job, inputs))
         _write_vectors(folder, job, inputs, top, rows, features)
         if isinstance(dataset, ImageSet):

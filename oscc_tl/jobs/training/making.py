@@ -1,16 +1,23 @@
 """Loads a run's data once, and makes the job for each of its splits."""
 
 import gc
+from pathlib import Path
 
 import keras
 import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, load_dataset
 from oscc_tl.data.listing import Listing
+from oscc_tl.engine.distribution import pick_devices
+from oscc_tl.engine.whole_numbers import Ranges
+from oscc_tl.features.arithmetic import planned_precision
 from oscc_tl.jobs.training.planning import Job, Reused, plan_job
+from oscc_tl.jobs.training.request import Request
 from oscc_tl.models.bag_network import build_bag_network
 from oscc_tl.models.network import Network, build_network
-from oscc_tl.runs.record import WeightsRecord
+from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.names import RANGES
+from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import Settings
 from oscc_tl.targets import kind_of
 
@@ -22,15 +29,20 @@ class JobMaker:
         settings: Settings,
         listing: Listing,
         backbone: keras.Model | None,
-        dry_run: bool,
-        weights: WeightsRecord | None,
+        request: Request,
+        begun: RunRecord | None,
     ) -> None:
-        """`weights` are those of work already begun, whose source the rest must keep."""
+        """The rest of work that is `begun` keeps its weights' source and its arithmetic."""
+        if not request.scheduler:
+            pick_devices(settings.devices)
         self.dataset = load_dataset(settings, settings.image_size, listing=listing)
         self._target = kind_of(settings).of(settings, self.dataset.classes, self.dataset.table)
         self._recipe, self._settings = recipe, settings
-        self._backbone, self._load, self._weights = backbone, not dry_run, weights
-        self._reused = Reused()
+        self._backbone, self._load, self._begun = backbone, not request.dry_run, begun
+        self._weights = begun.model.weights if begun else None
+        self._reused = Reused(scheduler=request.scheduler)
+        if isinstance(self.dataset, BagSet):
+            self._reused.ranges = _ranges_of(self.dataset)
         self._network: Network | None = None
 
     def __call__(self, split: pd.Series) -> Job:
@@ -55,4 +67,20 @@ class JobMaker:
                 self._settings, classes, self._backbone, load=self._load, earlier=self._weights
             )
             self._weights = self._network.record.weights
+            self._reused.arithmetic = self._arithmetic(self._network)
         return self._network
+
+    def _arithmetic(self, network: Network) -> str:
+        if self._begun:
+            return self._begun.training.arithmetic
+        asked: str = self._settings.precision
+        if self._settings.fine_tunes and asked != "float32":
+            # The half precision that trains best is not the one that scores best.
+            asked = "auto"
+        return planned_precision(asked, network, bool(self._reused.scheduler))
+
+
+def _ranges_of(bags: BagSet) -> Ranges:
+    """`embed` leaves int8's above its bags, and `predict` needs them to make more."""
+    file = Path(bags.table["path"].iat[0]).parent.parent / RANGES
+    return read_arrays(file) if "encoder_source" in bags.attributes and file.exists() else {}

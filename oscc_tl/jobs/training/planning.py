@@ -11,6 +11,8 @@ import pandas as pd
 
 import oscc_tl
 from oscc_tl.data.dataset import TUNED_TILES, Bags, BagSet, Dataset, ImageSet
+from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.probe import Probe
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.inference.grad_cam import GradCam
@@ -37,6 +39,10 @@ SPLITS = ("train", "val", "calibration", "test")
 class Reused:
     """What one fold leaves for the next."""
 
+    # How the network's passes are made: in which numbers, and on which cluster.
+    arithmetic: str = "float32"
+    ranges: Ranges = field(default_factory=dict)
+    scheduler: str | None = None
     bags: Bags | None = None
     seconds_a_case: float = 0.0
     grad_cam: GradCam | None = None
@@ -168,6 +174,10 @@ def plan_job(
     # Every fold's resident set is padded to the size of the whole.
     train, val = (int(tiles[split == name].sum()) for name in ("train", "val"))
     plan = make_plan(settings, last, *((int(tiles.sum()), 0) if settings.folds else (train, val)))
+    if network and not settings.fine_tunes and reused.scheduler:
+        plan = replace(plan, device="a Dask cluster")
+    elif reused.arithmetic == "int8" and current_hardware().accelerated:
+        plan = replace(plan, device="CPU")
     warnings = list(dataset.warnings)
     if model.frozen_depth and model.weights.source == "none":
         warnings.append(
@@ -188,7 +198,8 @@ def plan_job(
         training=TrainingRecord(
             device=plan.device,
             feed=plan.feed,
-            precision=plan.precision,
+            precision=plan.precision if settings.epochs else reused.arithmetic,
+            arithmetic=reused.arithmetic,
             trunk_cache=plan.trunk_cache,
         ),
         warnings=warnings,

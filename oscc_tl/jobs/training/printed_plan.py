@@ -81,17 +81,22 @@ def _model_lines(job: Job) -> dict[str, str]:
 
 def _machine_lines(job: Job) -> dict[str, str]:
     settings, plan = job.record.settings, job.plan
-    lines = {"Device": f"{plan.device}, {settings.backend}, {plan.precision}"}
+    arithmetic = job.record.training.arithmetic
+    precision = arithmetic if job.network and not settings.fine_tunes else plan.precision
+    if settings.precision not in ("auto", precision):
+        precision += f", since this hardware lacks {settings.precision}"
+    lines = {"Device": f"{plan.device}, {settings.backend}, {precision}"}
     if not (job.network and isinstance(job.dataset, ImageSet)):
         return lines
     if settings.fine_tunes:
         cache = "on" if plan.trunk_cache else f"off ({plan.no_cache_because})"
         lines["Feed"] = f"{plan.feed}, {plan.stored_bytes / 1e6:,.0f} MB; trunk cache {cache}"
+    elif job.reused.scheduler:
+        return lines
     tuned = tiles_to_tune(job.dataset)
     sizes = job.dataset.places.sum(), tuned[job.rows("train")].sum(), tuned[job.rows("val")].sum()
-    return lines | {
-        "Time": time_line(settings, *estimated_seconds(settings, plan, job.network, *sizes))
-    }
+    seconds = estimated_seconds(settings, plan, job.network, *sizes)
+    return lines | {"Time": time_line(settings, *seconds, arithmetic)}
 
 
 def print_plan(job: Job) -> None:

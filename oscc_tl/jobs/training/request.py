@@ -38,6 +38,7 @@ class Request:
     dry_run: bool
     inputs: tuple[str | Path | None, ...] = ()
     frame: pd.DataFrame | None = None
+    scheduler: str | None = None
     # None on every host but the first, which alone writes.
     output: Output | None = None
 

@@ -41,8 +41,7 @@ def run_training(
     settings = completed(asked, listing.table, backbone)
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
-    weights = stored.model.weights if stored else None
-    job_for = JobMaker(recipe, settings, listing, backbone, request.dry_run, weights)
+    job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
     dataset = job_for.dataset
     if settings.folds:
         _cross_validate(request, settings, dataset.table, job_for)
