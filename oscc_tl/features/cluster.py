@@ -1,10 +1,11 @@
 """The store's work, done by the workers of a Dask cluster."""
 
+import asyncio
 import uuid
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,25 +26,26 @@ TILES_IN_TASK = 64
 TASKS_A_WORKER = 4
 
 
-@contextmanager
-def _connected(scheduler: str) -> Iterator[Any]:
+def check_scheduler(scheduler: str | None) -> None:
+    """Dask's own client waits for ever at a port that is open and silent, as a dashboard's is."""
+    if not scheduler:
+        return
     distributed = import_extra("distributed", "cluster")
+
+    async def greet() -> None:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            secured = distributed.Security().get_connection_args("client")
+            await (await distributed.connect(scheduler, **secured)).close()
+
     try:
-        client = distributed.Client(scheduler, timeout=PATIENCE_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+        # In a thread, since a notebook's own has an event loop already.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, greet()).result()
+    except (OSError, ValueError, TypeError, MemoryError) as error:
         raise UserError(
             f"No Dask scheduler answers at {scheduler}. Start one with: dask scheduler. Then "
             "give --scheduler the address that it prints, such as tcp://HOST:8786."
         ) from error
-    with client:
-        yield client
-
-
-def check_scheduler(scheduler: str | None) -> None:
-    """So that a wrong address shows at once, not after every file has been read."""
-    if scheduler:
-        with _connected(scheduler):
-            pass
 
 
 @contextmanager
@@ -53,9 +55,11 @@ def open_store(
     if not scheduler:
         yield VectorStore(encoder, cache_gb, views)
         return
-    with _connected(scheduler) as client:
-        from distributed.comm import CommClosedError
+    check_scheduler(scheduler)
+    from distributed import Client
+    from distributed.comm import CommClosedError
 
+    with Client(scheduler, set_as_default=False) as client:
         store = ClusterStore(encoder, cache_gb, views, client)
         try:
             yield store

@@ -60,7 +60,7 @@ class Parcel(WorkerPlugin):
         backbone, head, *fixed = (built(*part) for part in self._parts)
         self._options["precision"] = frozen_precision(self._options["precision"])
         encoder = Encoder(
-            Network(backbone, head, ModelRecord(**self._record)), fixed=fixed, **options
+            Network(backbone, head, ModelRecord(**self._record)), fixed=fixed, **self._options
         )
         encoder.ranges = self._ranges
         return encoder
