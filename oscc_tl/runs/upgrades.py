@@ -9,8 +9,6 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from oscc_tl.runs.names import fold_folder
 from oscc_tl.targets.classes.names import choose_positive_class, healthy_number
 
@@ -87,6 +85,9 @@ def upgraded_details(
     """details.npz held each row's calibration as columns, and two baselines by place."""
     if "calibrations" in arrays:
         return arrays
+    # Here, since --help reads this module and must not wait for it.
+    import numpy as np
+
     names = ("temperature", "threshold", "conformal_quantile")
 
     def fit_of(values: Any, keys: tuple[str, ...]) -> Content:
