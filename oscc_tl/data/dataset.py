@@ -18,6 +18,7 @@ from oscc_tl.data.scan import identical_pairs, scan_images
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splits import SplitSettings, inner_folds
 from oscc_tl.images.reading import resize
+from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Case, Source
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.leakage.leaks import under_two_labels
@@ -93,6 +94,7 @@ class ImageSet(Dataset):
     # Width and height, and the rule by which the pictures are cut. A set to evaluate has none.
     sizes: np.ndarray
     tiling: Tiling | None
+    reading: Reading
     # By row, the cases that are more than one tile.
     cut: dict[int, Case]
     _store: RowStore
@@ -206,7 +208,10 @@ def _load_images(
 ) -> ImageSet:
     store = RowStore((size, size, 3))
     paths = listing.table["path"].tolist()
-    scan = scan_images(paths, lambda row, image: store.put(row, resize(image, size)), slides=True)
+    scan = scan_images(
+        paths, lambda row, image: store.put(row, resize(image, size)), True, listing.reading
+    )
+    listing.reading = scan.reading
     listing.table["digest"] = scan.digests.astype(str)
     _leave_out_broken(listing, scan.problems, "images", settings.skip_broken)
     tiling, cut = None, dict[int, Case]()
@@ -222,6 +227,7 @@ def _load_images(
         signatures=scan.signatures[rows],
         sizes=scan.sizes[rows],
         tiling=tiling,
+        reading=scan.reading,
         cut={position: cut[row] for position, row in enumerate(rows) if row in cut},
         _store=store,
         _stored_rows=rows,

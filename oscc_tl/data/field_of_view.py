@@ -10,7 +10,7 @@ import pandas as pd
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.scenes import beside_run, given_scales, sources_of, were_cut
 from oscc_tl.images.reading import SlideGiven, is_slide, size_of
-from oscc_tl.images.source import Case, Source
+from oscc_tl.images.source import Case
 from oscc_tl.images.tiling import (
     EVERY_SIZE,
     SAME_FIELD,
@@ -78,6 +78,8 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
     changes: dict[str, Any] = {
         "min_tissue": settings.min_tissue,
         "min_sharpness": settings.min_sharpness,
+        # A run of an earlier format is being resumed.
+        "by_region": False if listing.reading.as_stored else None,
     }
     rule = replace(rule, **{name: value for name, value in changes.items() if value is not None})
     largest = EVERY_SIZE if whole else (min(field) * SAME_FIELD, max(field) * SAME_FIELD)
@@ -109,7 +111,8 @@ def one_field_of_view(
         if source.microns_per_pixel:
             scale = beside_run(source.path, source.microns_per_pixel, tiling.microns_per_pixel)
             extent = extent._replace(microns_per_pixel=scale or extent.microns_per_pixel)
-            source = Source(source.path, source.name, scale)
+            source = replace(source, microns_per_pixel=scale)
+        source = replace(source, reading=listing.reading)
         try:
             if not tiling.is_one_tile(extent, source.path):
                 cut[row] = Case(source, tiling, input_px, extent)

@@ -17,6 +17,7 @@ from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns, read_manifest
 from oscc_tl.data.tables.rows import Source
 from oscc_tl.data.tables.spreadsheet import MAX_ROWS, title_of
 from oscc_tl.images.reading import find_images
+from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
 from oscc_tl.terminal.errors import UserError, some_of
@@ -47,6 +48,7 @@ class Listing:
     synthetic: bool = False
     credit: str | None = None
     microns_per_pixel: float | None = None
+    reading: Reading = USUAL_READING
     # A folder may be called "unknown" on purpose; in a table that is a gap.
     labels_from_table: bool = False
     # The labels in their order, where the kind of answer has one.

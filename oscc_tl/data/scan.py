@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from oscc_tl.images.cameras import surveyed
 from oscc_tl.images.reading import SlideGiven, decode_image, read_file
+from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.slides import Photograph, open_scene
-from oscc_tl.images.source import THUMBNAIL_SIDE, extent_of, short_digest
+from oscc_tl.images.source import THUMBNAIL_SIDE, Source, extent_of, short_digest
 from oscc_tl.images.tiling import Extent
 from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
 from oscc_tl.process.parallel import map_in_threads
@@ -30,6 +32,8 @@ class Scan:
     # Each with the scale that its file states.
     extents: dict[int, Extent]
     problems: dict[int, str]
+    # With the depths of the set's cameras.
+    reading: Reading
 
     def copies_among(self, rows: np.ndarray) -> np.ndarray:
         """Pairs i < j of positions in `rows` that show one picture.
@@ -63,25 +67,28 @@ def _colour_of(image: Image.Image) -> np.ndarray:
     return np.concatenate([mean, np.sqrt(np.maximum(squares / count - mean**2, 0))])
 
 
-def _picture_in(path: Path, slides: bool) -> tuple[bytes, Image.Image, Extent]:
+def _picture_in(path: Path, slides: bool, reading: Reading) -> tuple[bytes, Image.Image, Extent]:
     """What tells the file from others, its picture and its extent. A slide gives a thumbnail."""
     try:
         content = read_file(path)
-        image = decode_image(content, path)
+        image = decode_image(content, path, reading)
         return content, image, extent_of(Photograph(image))
     except SlideGiven:
         if not slides:
             raise
-    with open_scene(path) as slide:
+    with open_scene(path, reading=reading) as slide:
         image = Image.fromarray(slide.thumbnail(THUMBNAIL_SIDE))
         return image.tobytes(), image, extent_of(slide)
 
 
 def scan_images(
-    paths: Sequence[str], keep: Callable[[int, Image.Image], None], slides: bool = False
+    paths: Sequence[str],
+    keep: Callable[[int, Image.Image], None],
+    slides: bool = False,
+    reading: Reading = USUAL_READING,
 ) -> Scan:
     """Describe every file, and hand its row number and picture to `keep`, in any thread."""
-    count = len(paths)
+    count, reading = len(paths), surveyed(reading, [Source(path, path) for path in paths])
     scan = Scan(
         digests=np.full(count, "", object),
         formats=np.full(count, "", object),
@@ -90,11 +97,12 @@ def scan_images(
         signatures=np.zeros((count, SIGNATURE_LENGTH), np.int8),
         extents={},
         problems={},
+        reading=reading,
     )
 
     def describe(row: int) -> str | None:
         try:
-            content, image, extent = _picture_in(Path(paths[row]), slides)
+            content, image, extent = _picture_in(Path(paths[row]), slides, reading)
         except SlideGiven:
             raise
         except UserError as error:

@@ -10,8 +10,10 @@ from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
 from oscc_tl.data.sources import list_data
 from oscc_tl.images.reading import is_image, is_slide
+from oscc_tl.images.samples import AS_STORED, Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import SAME_SCALE, check_scale
+from oscc_tl.images.tissue import TissueRule
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
@@ -65,6 +67,16 @@ def sources_of(table: pd.DataFrame, scales: Sequence[float | None]) -> list[Sour
 def were_cut(table: pd.DataFrame) -> bool:
     """What `patches` cut is a tile, whatever its size."""
     return "side" in table and "source" in table
+
+
+def reading_of(table: pd.DataFrame) -> Reading:
+    """A run on what `patches` cut reads new pictures as the tiles' own were read."""
+    if not (were_cut(table) and "tissue_rule" in table):
+        return Reading()
+    if not TissueRule.commonest(table["tissue_rule"]).by_region:  # An earlier release cut them.
+        return AS_STORED
+    stated = [Reading.parse(text) for text in set(table.get("pixel_reading", ())) if text]
+    return Reading(camera_bits=tuple(sorted({bits for r in stated for bits in r.camera_bits})))
 
 
 def beside_run(path: str, stated: float | None, trained: float | None) -> float | None:

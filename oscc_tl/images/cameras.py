@@ -1,15 +1,12 @@
 """One scaling for all the 16-bit pictures of one camera, which no single picture can tell."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-
-import numpy as np
 
 from oscc_tl.images.reading import is_deep
-from oscc_tl.images.samples import OVERFLOW, Reading, fewest_bits, light_of
-from oscc_tl.images.slides import open_scene
+from oscc_tl.images.samples import OVERFLOW, Reading, fewest_bits
+from oscc_tl.images.source import Source
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError
 
@@ -22,23 +19,27 @@ _DIMMEST = 1 / 12
 Seen = tuple[int, tuple[int, ...]]
 
 
-def surveyed(reading: Reading, pictures: Iterable[str | Path | np.ndarray]) -> Reading:
+def surveyed(reading: Reading, sources: Sequence[Source]) -> Reading:
     """With the depth of each camera that took them. One that the reading knows keeps its depth."""
     if reading.as_stored:
         return reading
 
-    def look(picture: str | Path | np.ndarray) -> Seen | None:
-        light, size = None, (0, 0)
-        if isinstance(picture, np.ndarray):
-            light, size = light_of(np.atleast_3d(picture)), picture.shape[1::-1]
-        elif is_deep(Path(picture)):
-            with suppress(UserError), open_scene(picture) as scene:  # Its reader names the fault.
-                light, size = scene.light, scene.size
-        return None if light is None else (light, size)
+    def look(source: Source) -> Seen | None:
+        with suppress(UserError):  # Whoever reads it next names the fault.
+            if source.file is None or is_deep(source.file):
+                with source.open() as scene:
+                    return None if scene.light is None else (scene.light, scene.size)
+        return None
 
-    found = sorted(filter(None, map_in_threads(look, list(pictures), "Finding bit depths")))
+    found = sorted(filter(None, map_in_threads(look, sources, "Finding bit depths")))
     depths = {_depth(brightest, reading) for brightest in _brightest_of_each_camera(found)}
     return replace(reading, camera_bits=tuple(sorted(depths))) if depths else reading
+
+
+def read_alike(reading: Reading, sources: Sequence[Source]) -> list[Source]:
+    """Each with the reading, once that has been `surveyed`."""
+    reading = surveyed(reading, sources)
+    return [replace(source, reading=reading) for source in sources]
 
 
 def _brightest_of_each_camera(found: list[Seen]) -> list[int]:

@@ -73,7 +73,7 @@ def cut(
                 "tissue": round(tissue, 3),
                 "microns_per_pixel": round(scale * side / tiling.field[0], 5) if scale else "",
                 "tissue_rule": str(tiling.tissue),
-            }
+            } | ({"pixel_reading": str(source.reading)} if source.reading.camera_bits else {})
 
         tiles = list(tiler.map(list(label_of), tiling.field[0], save))
         overview = _overview(tiler.thumbnail, scene.size[0], tiles)

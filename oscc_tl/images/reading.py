@@ -1,6 +1,7 @@
 """Finding image files, and reading each as the same 8-bit RGB everywhere."""
 
 import io
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -253,6 +254,27 @@ def _decode_any_tiff(content: bytes, path: Path, reading: Reading) -> Image.Imag
 
 def read_image(path: str | Path, reading: Reading = USUAL_READING) -> Image.Image:
     return decode_image(read_file(Path(path)), Path(path), reading)
+
+
+def file_behind(image: Image.Image) -> Path | None:
+    """The file that a picture of Pillow's came from and still equals, which tells more than it."""
+    with suppress(AttributeError, OSError, ValueError):
+        path = Path(os.fsdecode(image.filename))  # type: ignore[attr-defined]
+        with Image.open(path, formats=_FORMATS) as stored:
+            if (stored.tobytes(), stored.size) == (image.tobytes(), image.size):
+                return path
+    return None
+
+
+def from_python(given: np.ndarray | Image.Image, reading: Reading, name: str) -> Image.Image:
+    """As its file would be read. An array has 8 or 16 bits."""
+    if isinstance(given, Image.Image):
+        # A copy, since a scene closes its picture.
+        return as_rgb(given.copy(), None if reading.as_stored else profile_of(given))
+    samples = np.atleast_3d(given)
+    picture = picture_of(samples, reading.bits(samples, Path(name)))
+    picture.info["light"] = light_of(samples)
+    return picture
 
 
 def resize(image: Image.Image, size: int) -> np.ndarray:

@@ -1,9 +1,10 @@
 """From the numbers in a file to 8-bit RGB."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -38,6 +39,19 @@ class Reading:
                 f"'{text}' is no way of reading pictures that is known. Upgrade oscc_tl."
             )
         return cls(text == _AS_STORED, tuple(map(int, re.findall(r"\d+", text))))
+
+    def attributes(self) -> dict[str, str | None]:
+        """For a bag. The depths stand apart, since bags that are read alike may differ in them."""
+        return {
+            "pixel_reading": None if self.as_stored else str(replace(self, camera_bits=())),
+            "camera_bits": " ".join(map(str, self.camera_bits)) or None,
+        }
+
+    @classmethod
+    def from_attributes(cls, attributes: Mapping[str, Any]) -> Self:
+        depths = (f", {bits} bits" for bits in str(attributes.get("camera_bits") or "").split())
+        way = attributes.get("pixel_reading")
+        return cls.parse(f"{way}{''.join(depths)}" if way else _AS_STORED)
 
     def bits(self, samples: np.ndarray, path: Path, stated: int | None = None) -> int:
         """How many of the samples' bits are in use."""

@@ -26,7 +26,6 @@ _PIECE = 2048
 _PLAUSIBLE_MICRONS = (0.02, 20)
 # A pyramid's resolution tags count up to here. A flatbed's 2,400 dpi lie beyond.
 _COARSEST_TAGGED_MICRONS = 10
-_NEARLY_SQUARE = 0.05
 _warn_once = cache(warn)
 
 
@@ -313,16 +312,5 @@ def open_scene(
         if image.info.get("other_scenes"):
             _warn_of_unread(path, image.info["other_scenes"], "and is no slide")
     scene = scene or _open_as_slide(Path(path), reading)
-    across, down = scene.stated_scale if scene.microns_per_pixel and scene.stated_scale else (1, 1)
-    if (
-        down
-        and abs(across / down - 1) > _NEARLY_SQUARE
-        and not (reading.as_stored or microns_per_pixel)
-    ):
-        scene.close()
-        raise UserError(
-            f"The pixels of {path} are not square: {across:.3g} µm across and {down:.3g} down. "
-            "Export it with square ones or, if the file is mistaken, give its scale."
-        )
     scene.given_scale = microns_per_pixel
     return scene

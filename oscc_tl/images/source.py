@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from oscc_tl.images.reading import is_slide, read_file, read_image, resize
-from oscc_tl.images.samples import as_rgb
+from oscc_tl.images.reading import from_python, is_slide, read_file, read_image, resize
+from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.slides import Photograph, Scene, Slide, open_scene
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import EVERY_SIZE, Box, Extent, Tiling
@@ -21,6 +21,10 @@ from oscc_tl.terminal.errors import UserError
 # A slide is known by its thumbnail of this side, since its file may be too large to read.
 THUMBNAIL_SIDE = 1024
 _STAMPED_BYTES = 2**16
+_NEARLY_SQUARE = 0.05
+
+# What Python may hand over. A picture of Pillow's that equals its file stands as the file's path.
+Picture = np.ndarray | Image.Image | Path
 
 
 def short_digest(content: bytes | str) -> str:
@@ -29,33 +33,52 @@ def short_digest(content: bytes | str) -> str:
 
 
 def extent_of(scene: Scene) -> Extent:
-    return Extent(scene.size, scene.microns_per_pixel, isinstance(scene, Slide), scene.origin)
+    return Extent(
+        scene.size, scene.microns_per_pixel, isinstance(scene, Slide), scene.origin, scene.file_size
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """An array has `pixels`, and a path such as array-0."""
+    """A picture from Python has `pixels`, and a path such as array-0."""
 
     path: str
     # For messages, and for the files that are written about it.
     name: str
     # As the user gave it, which beats what the file says.
     microns_per_pixel: float | None = None
-    pixels: np.ndarray | None = None
+    pixels: Picture | None = None
+    reading: Reading = USUAL_READING
+
+    @property
+    def file(self) -> Path | None:
+        if self.pixels is None:
+            return Path(self.path)
+        return self.pixels if isinstance(self.pixels, Path) else None
 
     def open(self) -> Scene:
-        if self.pixels is None:
-            return open_scene(self.path, self.microns_per_pixel)
-        image = Image.fromarray(self.pixels.astype(np.uint8, copy=False))
-        return Photograph(as_rgb(image), self.microns_per_pixel)
+        if isinstance(self.pixels, np.ndarray | Image.Image):
+            picture = from_python(self.pixels, self.reading, self.path)
+            return Photograph(picture, self.microns_per_pixel)
+        scene = open_scene(self.pixels or self.path, self.microns_per_pixel, self.reading)
+        across, down = scene.stated_scale or (0, 0)
+        believed = scene.microns_per_pixel and not (scene.given_scale or self.reading.as_stored)
+        if believed and down and abs(across / down - 1) > _NEARLY_SQUARE:
+            scene.close()
+            raise UserError(
+                f"The pixels of {self.path} are not square: {across:.3g} µm across and {down:.3g} "
+                "down. Export it with square ones or, if the file is mistaken, give its scale."
+            )
+        return scene
 
     @cached_property
     def digest(self) -> str:
         """Of the content, as in a run's split.csv."""
-        if self.pixels is not None:
-            return short_digest(f"{self.pixels.shape}".encode() + self.pixels.tobytes())
-        if not is_slide(self.path):
-            return short_digest(read_file(Path(self.path)))
+        if self.file is None:
+            pixels = np.asarray(self.pixels)
+            return short_digest(f"{pixels.shape}".encode() + pixels.tobytes())
+        if not is_slide(self.file):
+            return short_digest(read_file(self.file))
         with self.open() as slide:
             return short_digest(slide.thumbnail(THUMBNAIL_SIDE).tobytes())
 
@@ -76,7 +99,7 @@ class Source:
     def case(self, tiling: Tiling, size: int) -> "Case":
         """For a network that takes `size` px. A fault of the file or its scale shows here."""
         if tiling.largest == EVERY_SIZE and self.pixels is None:
-            return Case(self, tiling, size, whole=resize(read_image(self.path), size))
+            return Case(self, tiling, size, whole=resize(read_image(self.path, self.reading), size))
         with self.open() as scene:
             extent = extent_of(scene)
             if tiling.is_one_tile(extent, self.path):
@@ -101,7 +124,9 @@ class Case:
         if self.whole is not None:
             return hashlib.sha256(self.whole.tobytes()).hexdigest()
         source, boxes = self.source, np.array(self.boxes()).tobytes()
-        about = f"{source.digest} {source.stamp} {self.tiling.tissue} {self.size}"
+        # The scale also decides how wide a gap in the tissue may be.
+        about = f"{source.digest} {source.stamp} {source.reading} {self.extent}"
+        about += f" {self.tiling.tissue} {self.size}"
         return hashlib.sha256(about.encode() + boxes).hexdigest()
 
     def boxes(self) -> list[Box]:

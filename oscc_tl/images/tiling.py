@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 from oscc_tl.images.tissue import TissueRule
+from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
 
 MAX_POSITIONS = 5_000_000
@@ -17,6 +19,9 @@ LARGEST_TILE_PX = 512
 SAME_SCALE, SAME_FIELD = 1.1, 1.25
 EVERY_SIZE = (math.inf, math.inf)
 _FEWEST_PIXELS = 8
+# From a 10× scan to 20× is common. Beyond that, tiles are a blur.
+_MOST_ENLARGEMENT = 2.2
+_warn_once = cache(warn)
 
 # Left, top, width and height, in full-resolution pixels.
 Box = tuple[int, int, int, int]
@@ -28,8 +33,9 @@ class Extent(NamedTuple):
     size: tuple[int, int]
     microns_per_pixel: float | None
     is_slide: bool
-    # Where the picture's corner lies in its file.
+    # Where the picture's corner lies in its file, and the file's size if that is another.
     origin: tuple[int, int] = (0, 0)
+    file_size: tuple[int, int] | None = None
 
 
 class FieldTooSmall(UserError):
@@ -138,6 +144,11 @@ class Tiling:
             raise UserError(
                 f"At this scale a tile of {path} is only {width} × {height} px. "
                 "Check the scales and the size of a tile."
+            )
+        if zoom * _MOST_ENLARGEMENT < 1:
+            _warn_once(
+                f"Tiles are enlarged {1 / zoom:.1f} times from {path}, which has no such detail. "
+                f"If its scale is not {extent.microns_per_pixel:.3g} µm, pass {self.scale_flag}."
             )
         if self.largest[0]:
             width, height = min(width, extent.size[0]), min(height, extent.size[1])

@@ -33,6 +33,7 @@ def open_encoder(
     precision: str = "float32",
     devices: int = 1,
     on_cluster: bool = False,
+    recognise_model: bool = True,
 ) -> Encoder:
     """Its vectors are the ones that `predict --embeddings` gives: the last layer's."""
     source: dict[str, Any]
@@ -44,7 +45,8 @@ def open_encoder(
         precision = fitted_in if precision == "auto" else precision
     else:
         flags = {"model": str(model), "weights": weights, "image_size": image_size}
-        asked = resolve_settings("probe", None, flags | {"data": "demo", "pooling": "last"})[1]
+        fixed = {"data": "demo", "pooling": "last", "recognise_model": recognise_model}
+        asked = resolve_settings("probe", None, flags | fixed)[1]
         settings = complete_settings(asked)
         if settings.weights == "none" and weights != "none":
             raise UserError(
@@ -89,7 +91,8 @@ def encoder_of_bags(attributes: Mapping[str, Any], ranges: Ranges) -> Encoder:
             "a new image. Give HDF5 files from the tool that made the run's."
         )
     source = json.loads(str(attributes["encoder_source"]))
-    encoder = open_encoder(**source)
+    # Bags from before we recorded the reading took a model's folder by its files alone.
+    encoder = open_encoder(**source, recognise_model="pixel_reading" in attributes)
     encoder.ranges = ranges
     if encoder.precision == "int8" and not ranges:
         raise UserError(

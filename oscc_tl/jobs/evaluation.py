@@ -9,6 +9,7 @@ import pandas as pd
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.patients import groups_are_patients
+from oscc_tl.images.samples import Reading
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
@@ -59,6 +60,7 @@ def _scored(
 ) -> tuple[ImageSet | BagSet, Scoring]:
     """The set, less what could not be scored."""
     record = run.record
+    listing.reading = Reading.parse(record.data.reading)
     # Pictures are kept at this size only to be shown.
     size = record.model.image_size or 224
     dataset = load_external(settings, size, record.classes, deepcopy(listing))

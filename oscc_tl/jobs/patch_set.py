@@ -12,6 +12,7 @@ import pandas as pd
 from oscc_tl.data.labels import natural_order, renaming
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.scenes import given_scales, report_left_out, sources_of, warn_of_mixed_scales
+from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.cutting import Labelling, Marked, cut, safe_name
 from oscc_tl.images.masks import Mask
 from oscc_tl.images.pairing import annotations_of, masks_of
@@ -50,7 +51,7 @@ class PatchSet:
         uses = Counter(key.casefold() for key in keys)
         keys = [key if uses[key.casefold()] == 1 else f"{key}+{n}" for n, key in enumerate(keys, 1)]
         sources = sources_of(listing.table, given_scales(listing.table, source_scale))
-        columns = sources, listing.table["label"], keys, *regions
+        columns = read_alike(listing.reading, sources), listing.table["label"], keys, *regions
         self._sources = [Marked(*parts) for parts in zip(*columns, strict=True)]
 
         labels = set(listing.table["label"])

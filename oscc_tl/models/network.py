@@ -112,7 +112,9 @@ def _choose(settings: Settings, own: keras.Model | None) -> Backbone:
             "The model attention is for bags. For pictures, pass --aggregate attention."
         )
     else:
-        row = BACKBONES.get(settings.model) or unlisted_row(settings.model)
+        row = BACKBONES.get(settings.model) or unlisted_row(
+            settings.model, settings.recognise_model
+        )
     return row_for_weights(row, settings)
 
 

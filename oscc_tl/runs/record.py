@@ -76,6 +76,8 @@ class DataRecord(BaseModel):
     resize_filter: str
     # Which tiles of a large image count: the text of a TissueRule. None means the default rule.
     tissue_rule: str | None = None
+    # How files become pixels: the text of a Reading.
+    reading: str = "sRGB"
     microns_per_pixel: float | None = None
     # None in a run on images. A run on bags has sizes of 0.
     bags: BagsRecord | None = None

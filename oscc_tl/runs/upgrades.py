@@ -54,7 +54,8 @@ def _classes_from_2(content: Content) -> Content:
 
 def _from_2(content: Content) -> Content:
     content = _classes_from_2(content)
-    as_it_was: Content = {"stratify": "images", "treat_as": "tiles"}
+    as_it_was: Content = {"stratify": "images", "treat_as": "tiles", "recognise_model": False}
+    content = content | {"data": {"reading": "as stored"} | content["data"]}
     of_its_time = {"remembers_cohort": False, "resumes_from_split": True}
     return content | {"settings": as_it_was | content["settings"]} | of_its_time
 

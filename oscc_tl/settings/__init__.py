@@ -100,6 +100,9 @@ class Settings(BaseModel):
 
     # Model
     model: str = Field("dinov2", description=MODEL_HELP)
+    recognise_model: bool = Field(
+        True, description="read a folder or hf: copy of a named model as that model"
+    )
     weights: str | None = Field(
         None, description="imagenet, timm, keras, none or a file; by default the published ones"
     )

@@ -9,6 +9,8 @@ import pandas as pd
 
 from oscc_tl.data.scenes import beside_run
 from oscc_tl.features.store import Encodes, Tiles, VectorStore
+from oscc_tl.images.cameras import read_alike
+from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
 from oscc_tl.inference.grad_cam import overlay
 from oscc_tl.inference.trained_run import TrainedRun
@@ -89,7 +91,8 @@ class Network:
         path, data, scale = cohort.paths.iloc[file], run.record.data, cohort.results.scale
         given = cohort.results.given_scale(file, path)
         microns = scale.microns_per_pixel or beside_run(path, given, scale.trained_scale(data))
-        source, encoder = Source(path, Path(path).name, microns), _Telling(run.encoder, tell)
+        [source] = read_alike(Reading.parse(data.reading), [Source(path, Path(path).name, microns)])
+        encoder = _Telling(run.encoder, tell)
         case = source.case(scale.tiling(data), encoder.image_size)
         [(_, tiles)] = VectorStore(encoder, run.record.settings.cache_gb, run.views).each([case])
         if case.whole is not None:

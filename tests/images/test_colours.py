@@ -10,10 +10,11 @@ import tifffile
 from PIL import ExifTags, Image, ImageCms
 
 from oscc_tl import UserError
-from oscc_tl.images.cameras import surveyed
+from oscc_tl.images import cameras
 from oscc_tl.images.reading import read_image
 from oscc_tl.images.samples import AS_STORED, Reading
 from oscc_tl.images.slides import open_scene
+from oscc_tl.images.source import Source
 from tests.data.pictures import save, texture
 from tests.images.scanner_files import write_dicom_level
 
@@ -92,6 +93,10 @@ def test_tiles_of_rgb_are_read_or_named(tmp_path):
     )
     with pytest.raises(UserError, match="calls its colours YCbCr"):
         open_scene(write_dicom_level(tmp_path / "b/b.dcm", PIXELS, 1, frame, "YBR_FULL_422"))
+
+
+def surveyed(reading, paths):
+    return cameras.surveyed(reading, [Source(str(path), path.name) for path in paths])
 
 
 def exposed(path, light, size=128):

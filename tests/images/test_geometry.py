@@ -7,6 +7,7 @@ import tifffile
 from oscc_tl import UserError, patches
 from oscc_tl.images.samples import AS_STORED
 from oscc_tl.images.slides import open_scene
+from oscc_tl.images.source import Source
 from tests.data.pictures import save, texture, write_pyramid
 from tests.images.drawing import annotation, box, geojson, places
 from tests.images.scanner_files import write_with_unscanned_margin
@@ -42,8 +43,8 @@ def test_pixels_that_are_not_square_are_named(tmp_path):
         file.write(PIXELS[::2, ::2], tile=(64, 64), subfiletype=1)
     for path in tmp_path.iterdir():
         with pytest.raises(UserError, match=r"not square: 0.25 µm across and 0.5 down"):
-            open_scene(path)
-        assert open_scene(path, 0.25).microns_per_pixel == 0.25
+            Source(path, path).open()
+        assert Source(path, path, 0.25).open().microns_per_pixel == 0.25
 
 
 def write_scenes(path, scenes, **options):
@@ -118,3 +119,9 @@ def test_qupath_and_asap_mark_one_place(margined, tmp_path):
         f"<ASAP_Annotations><Annotation>{points}</Annotation></ASAP_Annotations>"
     )
     assert margined() == {(256, 128)}
+
+
+def test_tiles_that_are_much_enlarged_are_announced(tmp_path, capsys):
+    path = write_pyramid(tmp_path / "a.tif", PIXELS[:128, :128], 4)
+    patches(path, out=tmp_path / "out", size=256, stride=2048, microns_per_pixel=0.5, min_tissue=0)
+    assert "enlarged 8.0 times" in capsys.readouterr().err

@@ -97,8 +97,8 @@ def test_a_folder_gives_its_rows_vector(name, with_patches, tmp_path, monkeypatc
     assert_agrees(vector(build(**flags)), expected["class"] + expected["patches"] * with_patches)
     assert f"has the network of {name}" in capsys.readouterr().out
     # As runs of format 2 read it.
-    earlier = unlisted_row(flags["model"], recognise=False)
-    assert (earlier.transformer.pooling == "class") == with_patches
+    earlier = build(**flags, recognise_model=False, load=False)
+    assert earlier.backbone.output.shape[-1] == (24 if with_patches else 48)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError, some_of
 
 _OF_ENCODERS = ("encoder", "weights_sha256")
-_OF_TILES = ("microns_per_pixel", "patch_size")
+_OF_TILES = ("microns_per_pixel", "patch_size", "tissue_rule", "pixel_reading")
 _KINDS = "A vector of a whole slide or patient cannot be compared with a tile's."
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,7 +21,9 @@ from oscc_tl.data.scenes import (
 from oscc_tl.data.tables.spreadsheet import read_spreadsheet
 from oscc_tl.features.cluster import open_store
 from oscc_tl.features.store import RANGE_TILES, cases_of
+from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.reading import is_slide, size_of
+from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import EVERY_SIZE, MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
@@ -70,6 +73,7 @@ class TilingFlags:
             rule.min_sharpness if self.min_sharpness is None else self.min_sharpness,
             self.keep_ink or rule.keep_ink,
             size,
+            rule.by_region,
         )
         of_run = bool(scale and not self.microns_per_pixel)
         return Tiling.asked(size, self.stride, scale, rule, edges=self.edges, of_run=of_run)
@@ -99,6 +103,7 @@ def run_embedding(
     """`scales` has what was given for each source. `out` is the place as the user knows it."""
     folder, tiling = output.folder, flags.tiling(encoder.record.image_size)
     sources = list(map(Source, listing.table["path"], listing.table[NAME], scales))
+    sources = read_alike(_reading_to_keep(folder / RECIPE, flags.trained), sources)
     cut = were_cut(listing.table) and not flags.treat_as
 
     def is_tile(source: Source) -> bool:
@@ -112,7 +117,7 @@ def run_embedding(
             way = tiling if large else replace(tiling, largest=EVERY_SIZE)
             cases, each = cases_of(some, way, encoder.image_size, {}), RANGE_TILES // len(some)
             settle_ranges(encoder, folder / RANGES, (folder / RECIPE).exists(), cases, each)
-        tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, out)
+        tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, sources[0].reading, out)
         (folder / LEFT_OUT).unlink(missing_ok=True)
         report_left_out(listing, folder)
     with open_store(encoder, cache_gb, scheduler=scheduler) as store:
@@ -147,8 +152,14 @@ def run_embedding(
         warn_of_mixed_scales(manifest[manifest["path"].map(is_bag)])
 
 
+def _reading_to_keep(recipe: Path, trained: DataRecord | None) -> Reading:
+    with suppress(OSError, ValueError, TypeError):  # `_held_to_recipe` names any damage.
+        return Reading.from_attributes(dict(json.loads(recipe.read_bytes())))
+    return Reading.parse(trained.reading) if trained else Reading()
+
+
 def _held_to_recipe(
-    file: Path, encoder: "Encoder", tiling: Tiling, out: Path
+    file: Path, encoder: "Encoder", tiling: Tiling, reading: Reading, out: Path
 ) -> tuple[Tiling, dict[str, Any]]:
     """Vectors of two encoders, or of two kinds of tile, must never lie side by side."""
 
@@ -156,14 +167,15 @@ def _held_to_recipe(
         return encoder_attributes(encoder) | tiling.attributes() | {"width": encoder.width}
 
     if not file.exists():
-        write_json(file, recipe_with(tiling))
+        write_json(file, recipe_with(tiling) | reading.attributes())
     cure = "Choose another --out, or pass --overwrite."
     try:
         earlier = dict(json.loads(file.read_bytes()))
     except (ValueError, TypeError) as error:
         raise UserError(f"{out / RECIPE} is damaged. {cure}") from error
     # A folder is extended as it was begun.
-    tiling = replace(tiling, edges=bool(earlier.get("edges")))
+    rule = replace(tiling.tissue, by_region=TissueRule.parse(earlier.get("tissue_rule")).by_region)
+    tiling = replace(tiling, edges=bool(earlier.get("edges")), tissue=rule)
     recipe = recipe_with(tiling)
     # The same weights may lie in another folder on another machine.
     for name in [name for name in recipe if name != "encoder_source"]:
@@ -172,7 +184,7 @@ def _held_to_recipe(
             if name == "encoder_key":
                 change = "other weights, another input size or another version of Keras"
             raise UserError(f"The vectors in {out} were made with {change}. {cure}")
-    return tiling, recipe
+    return tiling, recipe | Reading.from_attributes(earlier).attributes()
 
 
 def _update_failures(file: Path, listing: Listing, failures: dict[str, str]) -> None:

@@ -14,6 +14,7 @@ import h5py
 
 from oscc_tl.data.bags import write_bag
 from oscc_tl.features.store import Tiles, VectorStore, cases_of
+from oscc_tl.images.positions import Positions
 from oscc_tl.images.source import Case, Source, short_digest
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import EVERY_SIZE, Tiling
@@ -136,17 +137,18 @@ class VectorWriter:
         assert case.extent and tiles.boxes is not None
         source, tiling = case.source, self._tiling
         attributes = encoder_attributes(self._encoder) | tiling.attributes()
-        attributes |= {
+        width, height = case.extent.file_size or case.extent.size
+        attributes |= source.reading.attributes() | {
             "microns_per_pixel": tiling.microns_per_pixel or case.extent.microns_per_pixel,
             "patch_size_level0": int(tiles.boxes[0, 2]),
-            "level0_width": case.extent.size[0],
-            "level0_height": case.extent.size[1],
+            "level0_width": width,
+            "level0_height": height,
             "source": _printable(source.path),
             "source_stamp": source.stamp,
             "given_microns_per_pixel": source.microns_per_pixel,
         }
-        # Other tools read a slide from its file's corner, not from that of the scanned area.
-        write_bag(path, tiles.vectors, tiles.boxes[:, :2] + case.extent.origin, attributes)
+        corners = Positions(tiles.boxes[:, :2], "scanned area", case.extent.origin)
+        write_bag(path, tiles.vectors, corners, attributes)
 
     def _name_of(self, source: Source) -> str:
         """The image's own name, as CLAM and TRIDENT expect, unless another image has it too."""

@@ -1,6 +1,7 @@
 """Each case's own files: its Grad-CAM and, for a large one, its maps and tiles."""
 
 from collections import Counter
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from oscc_tl.jobs.predicting.verdicts import verdict_table
 from oscc_tl.report import maps
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
+from oscc_tl.terminal.console import warn
 
 _OVERVIEW_SIDE = 2000
+_warn_once = cache(warn)
 
 
 class Details:
@@ -74,9 +77,16 @@ def _write_weights(start: str, scored: Scored, boxes: np.ndarray) -> None:
 
 def _write_weights_of_bag(start: str, scored: Scored) -> None:
     bag = read_bag(scored.source.path)
-    if bag.coords is not None and bag.unit == "px" and bag.tile_side:
-        sides = np.full_like(bag.coords, bag.tile_side)
-        _write_weights(start, scored, np.hstack([bag.coords, sides]))
+    if bag.positions and bag.tile_side:
+        # As QuPath counts, and so as the tiles of the slide itself are written.
+        corners = bag.positions.counted_from("scanned area")
+        _write_weights(start, scored, np.hstack([corners, np.full_like(corners, bag.tile_side)]))
+        if not bag.knows_margin:
+            _warn_once(
+                "Some bags do not record where their slide's scanned area begins, so their tiles "
+                "count from the file's corner. On a slide with unscanned margins, as MIRAX and "
+                "Leica have, QuPath shows them shifted by the margin."
+            )
         return
     table = pd.DataFrame({"tile": range(len(bag.features)), "attention": scored.weights})
     if bag.coords is not None:

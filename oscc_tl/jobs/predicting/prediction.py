@@ -1,5 +1,6 @@
 """`predict`: from sources to its tables, and what it says at the end."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ import pandas as pd
 
 from oscc_tl.data.listing import NAME
 from oscc_tl.images.source import Source
+from oscc_tl.images.tiler import reasons
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.details import Details
 from oscc_tl.jobs.predicting.own_cases import OWN, digests_of, own_case_warnings, own_cases
@@ -48,8 +50,8 @@ def run_prediction(
     scoring.score(sources, folds, Details(wanted.details, wanted.embeddings, wanted.explain))
     failures = {s.path: scoring.failures[s.path] for s in sources if s.path in scoring.failures}
     if not scoring.results:
-        reasons = some_of(list(dict.fromkeys(failures.values())), 5, " ")
-        raise UserError(f"No {row_kind(run.record)} could be scored. {reasons}")
+        causes = some_of(list(dict.fromkeys(failures.values())), 5, " ")
+        raise UserError(f"No {row_kind(run.record)} could be scored. {causes}")
 
     rows = rows.assign(**{OWN: marks}).drop(columns=NAME)[rows["path"].isin(scoring.results)]
     part, results = scoring.predictions(rows), [scoring.results[path] for path in rows["path"]]
@@ -68,6 +70,9 @@ def run_prediction(
         warn(f"{len(failures)} of {len(sources)} files were not scored:\n  {named}")
     for warning in [*own_case_warnings(part.column(OWN), "files"), *scoring.warnings]:
         warn(warning)
+    if dropped := sum((result.dropped for result in results), Counter[str]()):
+        skipped, total = dropped.total(), dropped.total() + table["tiles"].sum()
+        say(f"Skipped {skipped:,} of {total:,} tiles, {skipped / total:.0%}{reasons(dropped)}.")
     _summarise(run, table, groups if "group" in table else None)
     return table
 

@@ -1,5 +1,6 @@
 """Walks new cases down the one path: tiles, vectors, the run's answer."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -7,7 +8,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.bags import is_bag, read_bag
+from oscc_tl.data.bags import compare_with_run, is_bag, read_bag
 from oscc_tl.features.store import Tiles, VectorStore, cases_of
 from oscc_tl.images.source import Case, Source
 from oscc_tl.inference.trained_run import Scores, TrainedRun
@@ -59,6 +60,8 @@ class Result:
     # The means over its tiles.
     vector: np.ndarray
     colour: np.ndarray
+    # The tiles that were not scored, by reason.
+    dropped: Counter[str]
     # Only of a summary: each tile's call, and the area in mm² that it stands for.
     calls: np.ndarray | None = None
     areas: np.ndarray | None = None
@@ -81,6 +84,7 @@ def result_of(scored: Scored) -> Result:
         scores.features.mean(axis=0),
         tiles.vectors.mean(axis=0) if scored.weights is not None else np.zeros(0),
         tiles.colour.mean(axis=0),
+        tiles.dropped,
     )
     if not scored.is_summary:
         return result
@@ -156,15 +160,8 @@ class Scoring:
         if not (trained := self._run.record.data.bags):
             raise UserError(f"{path} is a bag, and the run learned from images.")
         bag = read_bag(path)
-        if (width := bag.features.shape[1]) != trained.width:
-            raise UserError(f"{path} has vectors {width} wide, and the run's are {trained.width}.")
-        for name in ("encoder", "weights_sha256", "microns_per_pixel", "patch_size"):
-            ours, theirs = trained.attributes.get(name), bag.attributes.get(name)
-            if None in (ours, theirs) or ours == theirs:
-                continue
-            if name in ("encoder", "weights_sha256"):
-                raise UserError(f"The {name} of {path} is {theirs}, and the run's is {ours}.")
-            self._warn(f"Some bags have the {name} {theirs}, and the run's have {ours}.")
+        for warning in compare_with_run(path, bag, trained.width, trained.attributes):
+            self._warn(warning)
         return Tiles.without_pixels(bag.features)
 
     def _embedded(

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
-from oscc_tl.data.bags import is_bag
+from oscc_tl.data.bags import bags_or_images, is_bag
 from oscc_tl.data.labels import identity
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.scenes import beside_run, given_scales, sources_of
 from oscc_tl.data.sources import list_data
-from oscc_tl.images.reading import find_images
-from oscc_tl.images.source import Source
+from oscc_tl.images.cameras import read_alike
+from oscc_tl.images.reading import file_behind, find_images
+from oscc_tl.images.samples import Reading
+from oscc_tl.images.source import Picture, Source
 from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
 from oscc_tl.runs.record import DataRecord
@@ -27,31 +29,37 @@ _MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _COLUMNS = ["path", NAME, "label", "group", "microns_per_pixel"]
 
 
-def _pictures_in(given: np.ndarray | Image.Image) -> list[np.ndarray]:
-    array = np.asarray(given.convert("RGBA") if isinstance(given, Image.Image) else given)
+def _of_pillow(image: Image.Image) -> Picture:
+    if file := file_behind(image):
+        return file
+    upright = ImageOps.exif_transpose(image)
+    deep = upright.mode.startswith("I") or upright.mode == "F"
+    return _pictures_in(np.asarray(upright), deep)[0] if deep else upright
+
+
+def _pictures_in(array: np.ndarray, deep: bool = False) -> list[np.ndarray]:
+    deep = deep or (array.dtype.kind == "u" and array.dtype.itemsize == 2)
     batch = array if array.ndim == 4 else array[None]
     if not (array.size and (array.ndim == 2 or (batch.ndim == 4 and batch.shape[3] in (3, 4)))):
         raise UserError(
             f"An array of shape {array.shape} is no image. Give height × width × 3, in RGB order, "
             "or a batch of those."
         )
-    if array.dtype.kind not in "iu" or array.min() < 0 or array.max() > 255:
+    if array.dtype.kind not in "iu" or array.min() < 0 or array.max() > (65535 if deep else 255):
         raise UserError(
             f"The array holds {array.dtype} values, and pixels must be whole numbers from 0 to "
-            "255. Convert it to uint8, multiplying by 255 first if it runs from 0 to 1."
+            "255, or uint16. Convert it to uint8, multiplying by 255 first if it runs from 0 to 1."
         )
-    return list(batch)
+    return list(batch.astype(np.uint16 if deep else np.uint8, copy=False))
 
 
-def _items(given: Any) -> Iterator[Path | pd.DataFrame | np.ndarray]:
+def _items(given: Any) -> Iterator[Path | pd.DataFrame | np.ndarray | Image.Image]:
     if isinstance(given, str | os.PathLike):
         if not (path := absolute(os.fspath(given))).exists():
             raise UserError(f"{path} does not exist. Give image files, folders or a manifest.")
         yield path
-    elif isinstance(given, pd.DataFrame):
+    elif isinstance(given, pd.DataFrame | Image.Image):
         yield given
-    elif isinstance(given, Image.Image):
-        yield from _pictures_in(given)
     elif hasattr(given, "__array__") and np.asarray(given).dtype.kind not in "OU":
         yield from _pictures_in(np.asarray(given))
     else:
@@ -71,6 +79,7 @@ def _rows_of(path: Path, top: Path, classes: Sequence[str], bags: bool) -> Itera
     files = [path]
     if path.is_dir():
         files = without_own_output(path, filter(is_bag, walk(path))) if bags else []
+        files = bags_or_images(files, [])[0]
         files = files or without_own_output(path, find_images(path, include_slides=True))
     for file in files:
         below = file.relative_to(top)
@@ -80,7 +89,7 @@ def _rows_of(path: Path, top: Path, classes: Sequence[str], bags: bool) -> Itera
 
 def list_sources(
     given: Any, root: str | Path | None, classes: Sequence[str], bags: bool = False
-) -> tuple[Listing, dict[str, np.ndarray], list[str | Path]]:
+) -> tuple[Listing, dict[str, Picture], list[str | Path]]:
     """Everything in the order given, each file once; the arrays; and every path that is read.
 
     With `bags`, a folder gives its bags, and its images only where it has none.
@@ -93,11 +102,12 @@ def list_sources(
     # As in training, a group pattern sees the path below the folder that was given.
     top = Path(os.path.commonpath(folders)) if folders else Path()
     rows: list[dict[str, str]] = []
-    arrays: dict[str, np.ndarray] = {}
+    arrays: dict[str, Picture] = {}
     warnings: list[str] = []
     for item in items:
-        if isinstance(item, np.ndarray):
-            arrays[name := f"array-{len(arrays)}"] = item
+        if isinstance(item, np.ndarray | Image.Image):
+            name = f"array-{len(arrays)}"
+            arrays[name] = _of_pillow(item) if isinstance(item, Image.Image) else item
             rows.append({"path": name, NAME: name})
         elif _is_manifest(item):
             listed = list_data(item, root, labelled=False)
@@ -116,9 +126,10 @@ def sources_for_run(
     table: pd.DataFrame,
     scale: ScaleFlags,
     trained: DataRecord,
-    arrays: dict[str, np.ndarray] | None = None,
+    arrays: dict[str, Picture] | None = None,
 ) -> list[Source]:
     stated = zip(table["path"], given_scales(table, None), strict=True)
     ours = scale.trained_scale(trained)
     scales = [scale.microns_per_pixel or beside_run(*pair, ours) for pair in stated]
-    return [replace(s, pixels=(arrays or {}).get(s.path)) for s in sources_of(table, scales)]
+    sources = [replace(s, pixels=(arrays or {}).get(s.path)) for s in sources_of(table, scales)]
+    return read_alike(Reading.parse(trained.reading), sources)

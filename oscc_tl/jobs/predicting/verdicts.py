@@ -38,6 +38,8 @@ def case_table(part: Predictions, results: Sequence[Result]) -> pd.DataFrame:
     table = verdict_table(part, np.array([result.novelty for result in results]))
     table.insert(0, "path", part.column("path"))
     table["tiles"] = [result.tiles for result in results]
+    if any(result.dropped for result in results):
+        table["tiles_skipped"] = [result.dropped.total() for result in results]
     if (summed := np.array([result.calls is not None for result in results])).any():
         # These were fitted on single tiles, and say nothing of a summary of many.
         fitted = {"conformal_set": "", "call_at_threshold": "", "threshold": np.nan}

@@ -15,6 +15,7 @@ from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.probe import Probe
 from oscc_tl.images.reading import RESIZE_FILTER
+from oscc_tl.images.samples import Reading
 from oscc_tl.inference.grad_cam import GradCam
 from oscc_tl.models.network import Network
 from oscc_tl.runs.names import LEFT_OUT, SPLIT
@@ -133,8 +134,10 @@ def _data_record(dataset: ImageSet | BagSet, table: pd.DataFrame, cuts: bool) ->
             tiles=int(np.median(dataset.bags.counts)),
             attributes=dataset.attributes,
         )
+        record.reading = str(Reading.from_attributes(dataset.attributes))
         return record
     assert dataset.tiling
+    record.reading = str(dataset.reading)
     record.field_px, record.tissue_rule = dataset.tiling.field, str(dataset.tiling.tissue)
     whole = np.sort(np.delete(dataset.sizes, list(dataset.cut), axis=0))
     largest = whole.max(axis=0) if len(whole) and not cuts else dataset.tiling.largest

@@ -8,8 +8,10 @@ import keras
 import pandas as pd
 
 from oscc_tl.data.earlier_runs import take_rows_as_begun
+from oscc_tl.data.scenes import reading_of
 from oscc_tl.data.sources import list_data
 from oscc_tl.data.splits import split_for_final, split_for_fold
+from oscc_tl.images.samples import Reading
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.jobs.training.making import JobMaker
 from oscc_tl.jobs.training.one_model import finish, train_model
@@ -38,6 +40,7 @@ def run_training(
         take_rows_as_begun(listing, request.out, stored.data.grouping, stored.settings)
     else:
         listing = kind_of(asked).listed(asked, request.frame)
+    listing.reading = Reading.parse(stored.data.reading) if stored else reading_of(listing.table)
     settings = completed(asked, listing.table, backbone)
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
