@@ -50,7 +50,17 @@ class Tiler:
         if not self._rule.by_region:
             return None
         microns = (self._scene.microns_per_pixel or _USUAL_MICRONS) * self._scene.size[0]
-        return tissue_region(self.thumbnail, microns / self.thumbnail.shape[1])
+        return tissue_region(self._lit(self.thumbnail), microns / self.thumbnail.shape[1])
+
+    @cached_property
+    def _gain(self) -> float:
+        """A dim 16-bit picture keeps its camera's scaling, and is judged as if well lit."""
+        if self._scene.light is None or not self._rule.by_region:
+            return 1
+        return max(1, _CLEAR_GLASS / max(16, float(np.quantile(self.thumbnail[::8, ::8], 0.99))))
+
+    def _lit(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels if self._gain == 1 else cv2.convertScaleAbs(pixels, alpha=self._gain)
 
     def _under(self, box: Box, picture: np.ndarray) -> np.ndarray:
         """The part of a reduced picture of the scene that a box touches."""
@@ -75,7 +85,7 @@ class Tiler:
         def read(box: Box) -> Result | str:
             pixels = self._scene.read(*box, self._rule.judged_px or out_size)
             inside = None if region is None else self._under(box, region)
-            tissue, fault = self._rule.judge(pixels, inside)
+            tissue, fault = self._rule.judge(self._lit(pixels), inside)
             if not fault and len(pixels) != out_size:
                 # The two steps that a tile takes from `patches` to training.
                 pixels = resize(Image.fromarray(pixels), out_size)

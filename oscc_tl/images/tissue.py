@@ -145,7 +145,8 @@ def tissue_region(overview: np.ndarray, microns_per_pixel: float) -> np.ndarray:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (cell, cell))
     # Without a margin, glass between the tissue and the picture's edge would count as enclosed.
     closed = cv2.morphologyEx(np.pad(nets, cell).view(np.uint8), cv2.MORPH_CLOSE, disc)
-    return closed[cell:-cell, cell:-cell]
+    # Its outermost cells are partly glass, and a tile's own pixels tell more of them.
+    return _morphed(closed[cell:-cell, cell:-cell], cv2.MORPH_ERODE, 3)
 
 
 def tissue_fraction(tile: np.ndarray) -> float:

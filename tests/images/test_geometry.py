@@ -123,5 +123,13 @@ def test_qupath_and_asap_mark_one_place(margined, tmp_path):
 
 def test_tiles_that_are_much_enlarged_are_announced(tmp_path, capsys):
     path = write_pyramid(tmp_path / "a.tif", PIXELS[:128, :128], 4)
-    patches(path, out=tmp_path / "out", size=256, stride=2048, microns_per_pixel=0.5, min_tissue=0)
+    patches(
+        path,
+        out=tmp_path / "out",
+        size=256,
+        stride=2048,
+        microns_per_pixel=0.5,
+        min_tissue=0,
+        min_sharpness=0,
+    )
     assert "enlarged 8.0 times" in capsys.readouterr().err

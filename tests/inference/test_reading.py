@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import cv2
 import numpy as np
@@ -98,7 +99,7 @@ def test_predict_says_how_much_it_skipped(tiny_run, tmp_path, capsys):
 @pytest.fixture
 def embed(tmp_path, monkeypatch):
     monkeypatch.setattr(encoders, "open_encoder", lambda *_, **__: Quarters())
-    return lambda: oscc_tl.embed(tmp_path / "in", model="x", out=tmp_path / "out", treat_as="bags")
+    return partial(oscc_tl.embed, tmp_path / "in", model="x", out=tmp_path / "out", treat_as="bags")
 
 
 def test_bags_record_their_reading_and_an_old_folder_keeps_its_own(embed, tmp_path):
