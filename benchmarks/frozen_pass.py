@@ -1,58 +1,111 @@
-"""Times DINOv2-small's frozen pass in float32 against Transformers', a batch of each in turn.
+"""Times DINOv2-small's frozen pass against Transformers' and an earlier checkout's, in turns.
 
-Taking turns lets both meet the same load. The peer's Python needs torch and transformers.
+Taking turns lets all meet the same load. The peer's Python needs torch and transformers.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from measuring import with_spread
 
+from oscc_tl.features.store import VectorStore, cases_of
+from oscc_tl.images.source import Source
+from oscc_tl.images.tiling import EVERY_SIZE, Tiling
+from oscc_tl.images.tissue import TissueRule
 from oscc_tl.process.backend import start_backend
 
-# Answers each line, a batch size, with the seconds and the CPU seconds that such a batch takes.
-PEER = """
-import sys, time, torch, transformers
-model = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval()
-for line in sys.stdin:
-    images = torch.randn(int(line), 3, 224, 224)
-    wall, cpu = time.perf_counter(), time.process_time()
-    with torch.inference_mode():
-        model(images)
-    print(time.perf_counter() - wall, time.process_time() - cpu, flush=True)
+# Each defines `run(count)`, on ready arrays.
+TRANSFORMERS = """
+import sys, torch, transformers
+kind = getattr(torch, sys.argv[1])
+model = transformers.AutoModel.from_pretrained("facebook/dinov2-small").eval().to(kind)
+batch = torch.randn(8, 3, 224, 224).to(kind)
+run = torch.inference_mode()(lambda count: [model(batch) for _ in range(count // 8)])
 """
+EARLIER = """
+import sys, numpy as np
+from oscc_tl.process.backend import start_backend
+start_backend(None)
+from oscc_tl.jobs.encoders import open_encoder
+encoder = open_encoder("dinov2")
+run = lambda count: encoder(np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), "u1"))
+"""
+SERVING = "for line in sys.stdin: run(int(line)); print(flush=True)"
+
+
+def peer(stack: ExitStack, count: int, command: list[str], folder: Path) -> Callable[[], object]:
+    process = subprocess.Popen(
+        command,
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(folder)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    stack.enter_context(process)
+
+    def turn() -> None:
+        assert process.stdin and process.stdout
+        print(count, file=process.stdin, flush=True)
+        if not process.stdout.readline():
+            raise RuntimeError("A peer has stopped.")
+
+    return turn
 
 
 def main() -> None:
     flags = argparse.ArgumentParser(description=__doc__)
-    flags.add_argument("--rounds", type=int, default=8, help="batches, after one to warm up")
+    flags.add_argument("images", type=Path, help="a folder of JPEG files")
+    flags.add_argument("--count", type=int, default=32, help="images in a turn, a multiple of 16")
+    flags.add_argument("--turns", type=int, default=5, help="after one to warm up")
     flags.add_argument("--torch-python", default=sys.executable, help="the peer's Python")
+    flags.add_argument("--earlier", type=Path, help="a checkout of version 0.2")
     options = flags.parse_args()
     start_backend(None)
     from oscc_tl.inference.encoders import open_encoder
 
-    encoder = open_encoder("dinov2")
-    images = np.random.default_rng(0).integers(0, 256, (encoder.batch_size, 224, 224, 3), np.uint8)
-    seconds: dict[str, list[list[float]]] = {"oscc_tl": [], "Transformers": []}
-    command = [options.torch_python, "-c", PEER]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as peer:
-        assert peer.stdin and peer.stdout
-        for _ in range(options.rounds + 1):
-            wall, cpu = time.perf_counter(), time.process_time()
-            encoder(images)
-            seconds["oscc_tl"].append([time.perf_counter() - wall, time.process_time() - cpu])
-            print(len(images), file=peer.stdin, flush=True)
-            seconds["Transformers"].append([*map(float, peer.stdout.readline().split())])
+    files = sorted(options.images.rglob("*.jpg"))
+    sources = [Source(str(file), file.name) for file in files[:: len(files) // options.count // 2]]
+    whole = Tiling.asked(224, None, None, TissueRule(), edges=True, of_run=False)
+    cases = partial(cases_of, tiling=replace(whole, largest=EVERY_SIZE), size=224, failures={})
+    timed, others = sources[::2][: options.count], sources[1::2]
+    ready = np.array([case.whole for case in cases(timed)])
+    usual, int8 = (open_encoder("dinov2", precision=name) for name in ("auto", "int8"))
+    int8.ranges = int8.measured_ranges(np.array([case.whole for case in cases(others)]))
 
-    print("| How | Images/s | CPU ms an image |\n|---|---|---|")
-    for name, rounds in seconds.items():
-        walls, cpus = np.array(rounds[1:]).T / len(images)
-        print(f"| {name} | {with_spread(list(1 / walls))} | {with_spread(list(1000 * cpus))} |")
+    with ExitStack() as stack:
+        torch = [options.torch_python, "-c", TRANSFORMERS + SERVING, usual.precision]
+        rows: dict[str, Callable[[], object]] = {
+            f"From files, {usual.precision}": lambda: [*VectorStore(usual, 0).each(cases(timed))],
+            "The bare engine": lambda: usual(ready),
+            "From files, int8": lambda: [*VectorStore(int8, 0).each(cases(timed))],
+            "Transformers": peer(stack, len(timed), torch, Path.cwd()),
+        }
+        if options.earlier:
+            command = [sys.executable, "-c", EARLIER + SERVING]
+            rows["Version 0.2"] = peer(stack, len(timed), command, options.earlier.resolve())
+        rates: dict[str, list[float]] = {name: [] for name in rows}
+        for _ in range(options.turns + 1):
+            for name, turn in rows.items():
+                started = time.perf_counter()
+                turn()
+                rates[name].append(len(timed) / (time.perf_counter() - started))
+
+    print("| How | Images/s |\n|---|---|")
+    for name, found in rates.items():
+        print(f"| {name} | {with_spread(found[1:])} |")
+    exact = open_encoder("dinov2")(ready)
+    error = np.linalg.norm(int8(ready) - exact) / np.linalg.norm(exact - exact.mean(axis=0))
+    print(f"\nint8's distance from float32, as a share of the images' spread: {error:.2f}")
 
 
 if __name__ == "__main__":

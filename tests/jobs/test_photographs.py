@@ -107,7 +107,7 @@ def test_its_own_patients_get_their_held_out_answers_without_a_pass(
     monkeypatch.setattr(run_report, "write_report", lambda folder: reported.append(folder.name))
     flags = cohort | FROZEN | {"seed": 1, "report": True}
     oscc_tl.train(out=tmp_path / "again", backbone=tiny_backbone(), **flags)
-    assert reported == ["fold-0", "fold-1", "fold-2", "again"]
+    assert reported == ["again"]
 
 
 @pytest.mark.slow

@@ -54,14 +54,15 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
         if writes:
             _write_training(folder, job.record, state)
             write_model_and_results(folder, job, inputs, top)
-            finish(folder, job.record)
+            # Its report would take longer than such a fold does. `report` draws one on request.
+            finish(folder, job.record, report=not (top and job.shares_network))
 
 
-def finish(folder: Path, record: RunRecord) -> None:
+def finish(folder: Path, record: RunRecord, report: bool = True) -> None:
     """Write the report, and only then mark the run as finished."""
     write_record(folder, record)
     # A final model that held nothing out has nothing to report.
-    if record.settings.report and (folder / METRICS).exists():
+    if report and record.settings.report and (folder / METRICS).exists():
         from oscc_tl.report.run_report import write_report
 
         write_report(folder)
