@@ -37,7 +37,9 @@ def compare_rates(slide: Path, scratch: Path, options: argparse.Namespace) -> No
     for repeat in range(options.repeats):
         out, started = scratch / f"rate-{repeat}", time.perf_counter()
         with contextlib.redirect_stdout(io.StringIO()):
-            oscc_tl.embed(slide, model=options.model, out=out, microns_per_pixel=0.5)
+            oscc_tl.embed(
+                slide, model=options.model, out=out, microns_per_pixel=0.5, feature_cache=False
+            )
         whole.append(1 / (time.perf_counter() - started) * tiles_in(out))
         batches, started = math.ceil(tiles_in(out) / len(batch)), time.perf_counter()
         for _ in range(batches):
@@ -71,7 +73,7 @@ def measure(scratch: Path) -> None:
             out = scratch / f"memory-{area}"
             words = [generated(options.side * math.sqrt(area)), "--model", options.model]
             words += ["--microns-per-pixel", 0.5, "--batch-size", options.batch_size]
-            words += ["--backend", options.backend, "--out", out]
+            words += ["--backend", options.backend, "--no-feature-cache", "--out", out]
             timing = watch([sys.executable, "-m", "oscc_tl.embed", *words])
             cells = f"{tiles_in(out):,} | {timing.wall_seconds:.0f} | {timing.peak_host_gb:.2f}"
             print(f"| {area}× | {cells} |", flush=True)
