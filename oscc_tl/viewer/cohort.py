@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from oscc_tl.data.bags import read_bag
+from oscc_tl.images.slides import Photograph
+from oscc_tl.images.source import Source
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.viewer.answers import Classes, Survival
 from oscc_tl.viewer.cases import NAME, PAGE, cases_of
@@ -115,8 +117,14 @@ class Cohort:
         try:
             scene = self.pictures.scene(file)
         except UserError as error:
-            return found | {"unseen": str(error)}
-        return found | {"size": scene.size, "microns": scene.microns_per_pixel}
+            return found | {"caution": str(error)}
+        path, digest = self._pixels.iloc[file], self.results.files.iloc[file].get("digest")
+        # A slide's digest takes long, and a bag's is not that of its picture.
+        checked = digest and isinstance(scene, Photograph) and not self.results.of_bags
+        if checked and Source(path, path).digest != digest:
+            found["caution"] = f"{path} is not the picture that was scored: its content differs."
+        microns = scene.microns_per_pixel or self.results.usual_scale
+        return found | {"size": scene.size, "microns": microns}
 
     def colours(self, by: str) -> Reply:
         columns = self.levels["file"].columns(self.review.column("file"))

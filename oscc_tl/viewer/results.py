@@ -82,6 +82,15 @@ class Results:
             noun = self.record.settings.group_name if self.record else "group"
         return noun, plural(noun)
 
+    @property
+    def usual_scale(self) -> float | None:
+        """That of a run's own pictures which have none of their own, where it is no guess."""
+        if not (self.record and self.are_the_runs_own) or self.of_bags:
+            return None
+        return (
+            self.record.settings if self.record.data.cut else self.record.data
+        ).microns_per_pixel
+
     def given_scale(self, file: int, path: str) -> float | None:
         """A file's microns per pixel, as the user gave it. A bag's is that of its tiles."""
         cell = self.files.iloc[file].get("microns_per_pixel", "").replace(",", ".")

@@ -66,13 +66,21 @@ def test_a_moved_run_of_format_2_gives_its_held_out_answers(older):
     assert len(visitor.get("layout")["places"]) == len(files)
 
 
+def test_another_picture_under_the_same_name_is_pointed_out(older, tmp_path):
+    shutil.copytree(older / "images", tmp_path / "images")
+    visitor = Visitor(older / "probe", tmp_path)
+    shutil.copy(visitor.cohort.paths[0], visitor.cohort.paths[1])
+    assert "caution" not in visitor.get("file/0")
+    assert "not the picture that was scored" in visitor.get("file/1")["caution"]
+
+
 def test_bags_are_mapped_with_or_without_their_pixels(older, tmp_path):
     seen = Visitor(older / "bags", older)
     attention = seen.get("tiles/0")["layers"][0]
     assert "Attention" in attention["title"] and sum(attention["values"]) == pytest.approx(6, 1e-3)
     assert seen.get("file/0")["size"] == [104, 72] and tile_of(seen, 0, 1)["similar"][0]["src"]
     blind = Visitor(older / "bags", older / "vectors")
-    assert "--root" in blind.get("file/0")["unseen"]
+    assert "--root" in blind.get("file/0")["caution"]
     assert len(blind.get("layout")["places"]) == 24
 
 

@@ -68,7 +68,7 @@ def test_moved_images_get_a_message_and_are_found_with_root(scores, tmp_path):
     before = Visitor(scores).client.get("/key/small/3").data
     shutil.move(tmp_path / "images", tmp_path / "new")
     lost = Visitor(scores)
-    assert "--root" in lost.get("about")["notices"][0] and "--root" in lost.get("file/3")["unseen"]
+    assert "--root" in lost.get("about")["notices"][0] and "--root" in lost.get("file/3")["caution"]
     assert lost.page()["found"] == 4
     assert Visitor(scores, tmp_path / "new").client.get("/key/small/3").data == before
     with pytest.raises(UserError, match="does not hold the images"):

@@ -73,15 +73,15 @@ async function showFile(number) {
   // It keeps its room, so that the image does not shift when the map arrives.
   $("overlay").style.visibility = "hidden";
   $("strip").hidden = one.files.length < 2;
-  $("no-image").hidden = !file.unseen;
-  $("no-image").textContent = file.unseen ?? "";
+  $("caution").hidden = !file.caution;
+  $("caution").textContent = file.caution ?? "";
   drawStrip();
   drawOtherLevel();
   if (file.size) open(number, file.size, file.microns, place().at);
 
   const scored = await waitFor(`tiles/${number}`, current, (doing) => ($("through").textContent = doing));
   if (!scored) return;
-  $("through").textContent = scored.problem === file.unseen ? (scored.through ?? "") : (scored.problem ?? scored.through);
+  $("through").textContent = scored.problem === file.caution ? (scored.through ?? "") : (scored.problem ?? scored.through);
   if (!scored.boxes?.length) return;
   tiles = scored;
   if (!file.size) open(null, [0, 1].map((axis) => tiles.boxes.reduce((most, box) => Math.max(most, box[axis] + box[axis + 2]), 0)), file.microns, place().at);
