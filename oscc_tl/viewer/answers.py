@@ -21,9 +21,8 @@ class Answer(Protocol):
     def titles(self) -> dict[str, str]:
         """The columns of truth and call, which come first, and their titles."""
 
-    @property
-    def flags(self) -> list[str]:
-        """With which `train` asks for this answer of the run's own table."""
+    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """A run's own table as a manifest, and the flags that ask for this answer of it."""
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]: ...
 
@@ -61,10 +60,9 @@ class Classes:
             return first | ({"expected_grade": "Expected grade"} if self.ordered else sure)
         return first | {f"p_{self.positive}": f"Probability of {self.positive}"}
 
-    @property
-    def flags(self) -> list[str]:
+    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         positive = [f"--positive-class={self.positive}"] if self.positive else []
-        return ["--grades", *self.names] if self.ordered else positive
+        return table, ["--grades", *self.names] if self.ordered else positive
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:
         names = [self.positive] if self.positive else self.names
@@ -114,14 +112,23 @@ class Classes:
         return "Right", np.where(known, truth == call, np.nan), ".0%"
 
 
+def _as_given(table: pd.DataFrame, **names: str) -> tuple[pd.DataFrame, list[str]]:
+    """With the columns of truth under the user's names, which may tell their unit."""
+    copies = set(names.values()) - set(names)
+    table = table.drop(columns=list(copies), errors="ignore").rename(columns=names)
+    return table, [f"--{ours}-column={theirs}" for ours, theirs in names.items()]
+
+
+@dataclass
 class Number:
-    @property
-    def titles(self) -> dict[str, str]:
-        return {"number": "Truth", "predicted": "Predicted"}
+    name: str
 
     @property
-    def flags(self) -> list[str]:
-        return ["--number-column", "number"]
+    def titles(self) -> dict[str, str]:
+        return {"number": self.name, "predicted": "Predicted"}
+
+    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        return _as_given(table, number=self.name)
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:
         return [layer("Predicted", tiles["predicted"])]
@@ -133,14 +140,17 @@ class Number:
         return "Mean error", self.wrongness(columns), ".3g"
 
 
+@dataclass
 class Survival:
-    @property
-    def titles(self) -> dict[str, str]:
-        return {"time": "Time", "event": "Event", "predicted": "Risk group", "risk": "Risk"}
+    time: str
+    event: str
 
     @property
-    def flags(self) -> list[str]:
-        return ["--time-column", "time", "--event-column", "event"]
+    def titles(self) -> dict[str, str]:
+        return {"time": self.time, "event": self.event, "predicted": "Risk group", "risk": "Risk"}
+
+    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        return _as_given(table, time=self.time, event=self.event)
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:
         return [layer("Risk", tiles["risk"])]
@@ -170,4 +180,8 @@ def answer_of(record: RunRecord | None, columns: list[str]) -> Answer:
         ordered = "expected_grade" in columns
         positive = record.positive_class if record else choose_positive_class(classes, None)
         return Classes(classes, positive, ordered)
-    return Number() if "interval_low" in columns else Survival()
+    number, time, event = (
+        getattr(record and record.settings, f"{name}_column", None) or name
+        for name in ("number", "time", "event")
+    )
+    return Number(number) if "interval_low" in columns else Survival(time, event)

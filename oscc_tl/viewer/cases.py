@@ -132,6 +132,9 @@ class Cases:
 
 def _named(table: pd.DataFrame, names: pd.Series, numbers: pd.Series) -> pd.DataFrame:
     table = table.rename(columns={name: f"given_{name}" for name in (NAME, MARK, IN_REPORT)})
+    # These would only take room.
+    idle = [name for name in ("group", "patient") if list(table.get(name, ())) == list(names)]
+    table = table.drop(columns=idle + ["split"] * (set(table.get("split", ())) == {"test"}))
     table.insert(0, IN_REPORT, numbers.astype(object).fillna("").to_numpy())
     return table.assign(**{NAME: names.to_numpy()})
 
@@ -140,6 +143,8 @@ def cases_of(results: Results) -> dict[str, Cases]:
     """By "file" and, where groups have verdicts, by "group". The one that leads comes first."""
     files, verdicts = results.files, results.groups()
     names = below_common_folder(files["path"])[1]
+    if (short := pd.Series([name.rpartition("/")[2] for name in names])).is_unique:
+        names = short
     table = _named(files, names, files["path"].map(results.numbers_in_report("path")))
     by_file = Cases(files["path"], table, np.arange(len(files)), results.answer)
     if verdicts is None or (files["group"] == "").all():

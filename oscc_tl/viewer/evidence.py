@@ -1,7 +1,6 @@
 """What lies behind an answer: the tiles' scores, their Grad-CAM, and like tiles of the training."""
 
 import base64
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from oscc_tl.images.tiling import Box
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.errors import UserError
@@ -102,15 +102,11 @@ class Evidence:
         boxes = table[_BOX].astype(int).to_numpy().tolist()
         return {"boxes": boxes, "layers": layers, "through": self._through(file, fold)}
 
-    def tile(self, file: int, tile: int, box: Sequence[int], tell: Tell) -> Reply:
+    def grad_cam(self, file: int, box: Box, tell: Tell) -> Reply:
         network = self._network(tell)
-        tell("Running the network on this tile…")
-        vector, heat = network.explain(self._cohort, file, tile, box)
-        found: Reply = {"grad_cam": None if heat is None else _uri(jpeg(heat)), "notes": []}
-        try:
-            return found | self._similar(network, file, vector, tell)
-        except UserError as error:
-            return found | {"notes": [str(error)]}
+        tell("Computing Grad-CAM…")
+        heat = network.grad_cam(self._cohort, file, box)
+        return {} if heat is None else {"picture": _uri(jpeg(heat))}
 
     def _candidates(self, folder: Path, file: int, vector: np.ndarray) -> np.ndarray:
         """Other patients' files that the model in `folder` trained on, the most alike first."""
@@ -131,7 +127,10 @@ class Evidence:
         nearest = rows["path"][likeness[trained & ~own].sort_values(ascending=False).index]
         return self._training.levels["file"].keys.get_indexer(nearest)
 
-    def _similar(self, network: "Network", file: int, vector: np.ndarray, tell: Tell) -> Reply:
+    def similar(self, file: int, tile: int, box: Box, tell: Tell) -> Reply:
+        network = self._network(tell)
+        tell("Looking for similar tiles…")
+        vector = network.vector(self._cohort, file, tile, box)
         run, training = network.answering(self._cohort, file), self._training
         candidates = self._candidates(run.folder, file, vector)
         best: list[tuple[float, int, int, np.ndarray | None]] = []
@@ -159,7 +158,7 @@ class Evidence:
                 card["src"] = _uri(training.pictures.small(other, tuple(boxes[tile].tolist())))
             cards.append(card | {"pixels": "src" in card})
         part = f"From {searched:,} of the {len(candidates):,} training files."
-        return {"similar": cards, "notes": [part] * (searched < len(candidates))}
+        return {"similar": cards, "note": part if searched < len(candidates) else ""}
 
     def layout(self, tell: Tell) -> Reply:
         vectors = self._results.vectors()

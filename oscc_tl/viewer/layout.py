@@ -1,6 +1,7 @@
 """A place on a plane for each vector, with like beside like."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 # t-SNE places this many. Each further vector stands among its nearest of them.
 LANDMARKS = 2000
@@ -25,7 +26,9 @@ def laid_out(vectors: np.ndarray) -> np.ndarray:
         places = reduced[:, :2]
     else:
         tsne = TSNE(perplexity=min(30, len(chosen) / 4), max_iter=500, random_state=0)
-        landmarks = tsne.fit_transform(reduced[chosen])
+        # On a busy machine, its threads spend their time waiting for each other.
+        with threadpool_limits(1, "openmp"):
+            landmarks = tsne.fit_transform(reduced[chosen])
         nearest = KNeighborsRegressor(3, weights="distance").fit(reduced[chosen], landmarks)
         places = nearest.predict(reduced)
         places[chosen] = landmarks

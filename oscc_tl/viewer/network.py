@@ -1,6 +1,5 @@
 """A run's model as the viewer asks it: one file or one tile at a time, through the right fold."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,12 +11,12 @@ from oscc_tl.features.store import Encodes, Tiles, VectorStore
 from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
+from oscc_tl.images.tiling import Box
 from oscc_tl.inference.grad_cam import overlay
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.own_cases import HELD_OUT, NO_FOLD, OWN, digests_of, own_cases
 from oscc_tl.runs.names import VECTORS, fold_folder
 from oscc_tl.runs.record import read_finished_record
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.results import group_names
 from oscc_tl.viewer.worker import Tell
@@ -123,20 +122,21 @@ class Network:
         table = table.assign(**run.target.columns(run.each_tile(tiles).answers, run.calibration))
         return table.assign(attention=run.pooled(tiles)[1]) if run.attends else table
 
-    def explain(
-        self, cohort: Cohort, file: int, tile: int, box: Sequence[int]
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """A tile's vector and, where the model has a map, the Grad-CAM of its own answer."""
-        run = self.answering(cohort, file)
+    def _pixels(self, run: TrainedRun, cohort: Cohort, file: int, box: Box) -> np.ndarray:
+        """A batch of one tile."""
+        return cohort.pictures.scene(file).read(*box, run.encoder.image_size)[None]
+
+    def vector(self, cohort: Cohort, file: int, tile: int, box: Box) -> np.ndarray:
         if cohort.results.of_bags:
-            vectors = cohort.bag(file)[0]
-            if tile >= len(vectors):
-                raise UserError("This bag has changed since the page was opened. Load it again.")
-            return vectors[tile], None
-        x, y, width, height = box
-        images = cohort.pictures.scene(file).read(x, y, width, height, run.encoder.image_size)[None]
-        tiles = Tiles.of_images(images, run.encoder, run.views)
-        if not run.explains:
-            return self._features(run, tiles)[0], None
-        cells = run.grad_cam(images, run.each_tile(tiles).logits)
-        return self._features(run, tiles)[0], overlay(images[0], cells[0])
+            return cohort.bag(file)[0].take(tile, axis=0, mode="clip")
+        run = self.answering(cohort, file)
+        tiles = Tiles.of_images(self._pixels(run, cohort, file, box), run.encoder, run.views)
+        return self._features(run, tiles)[0]
+
+    def grad_cam(self, cohort: Cohort, file: int, box: Box) -> np.ndarray | None:
+        """For the tile's own answer, where the model has a map."""
+        if not (run := self.answering(cohort, file)).explains:
+            return None
+        images = self._pixels(run, cohort, file, box)
+        logits = run.each_tile(Tiles.of_images(images, run.encoder, run.views)).logits
+        return overlay(images[0], run.grad_cam(images, logits)[0])

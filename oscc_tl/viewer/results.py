@@ -123,7 +123,7 @@ class Results:
         """The files on the same sides of the split, and the flags with which `train` reads them."""
         unwanted = ["digest"] + ["split"] * (len(set(self.files.get("split", ()))) < 2)
         table = self.files[[name for name in self.given if name not in unwanted]]
-        flags = self.answer.flags
+        table, flags = self.answer.for_training(table)
         if self.record and self.are_the_runs_own:
             for name in ("microns_per_pixel", "source_microns_per_pixel"):
                 value = getattr(self.record.settings, name)

@@ -1,5 +1,7 @@
 """What the page may ask for. Files and cases go by number, never by path."""
 
+from functools import partial
+
 from flask import Blueprint, Response, abort, request
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
@@ -81,16 +83,19 @@ def routes(cohort: Cohort) -> Blueprint:
 
     @site.get("/api/tiles/<int:file>")
     def tiles(file: int) -> Reply:
-        return worker.reply(file, lambda tell: evidence.tiles(file, tell))
+        return worker.reply(request.path, partial(evidence.tiles, file))
 
-    @site.get("/api/tile/<int:file>/<int:tile>")
-    def one_tile(file: int, tile: int) -> Reply:
-        box = _box()
-        return worker.reply((file, tile), lambda tell: evidence.tile(file, tile, box, tell))
+    @site.get("/api/grad-cam/<int:file>/<int:tile>")
+    def grad_cam(file: int, tile: int) -> Reply:
+        return worker.reply(request.full_path, partial(evidence.grad_cam, file, _box()))
+
+    @site.get("/api/similar/<int:file>/<int:tile>")
+    def similar(file: int, tile: int) -> Reply:
+        return worker.reply(request.full_path, partial(evidence.similar, file, tile, _box()))
 
     @site.get("/api/layout")
     def layout() -> Reply:
-        return worker.reply("layout", evidence.layout)
+        return worker.reply(request.path, evidence.layout)
 
     @site.get("/api/colours")
     def colours() -> Reply:

@@ -23,7 +23,8 @@ def older(tmp_path_factory):
 
 def tile_of(visitor, file, tile):
     box = visitor.get(f"tiles/{file}")["boxes"][tile]
-    return visitor.get(f"tile/{file}/{tile}", box=",".join(map(str, box)))
+    place, box = f"{file}/{tile}", ",".join(map(str, box))
+    return visitor.get(f"grad-cam/{place}", box=box) | visitor.get(f"similar/{place}", box=box)
 
 
 @pytest.mark.both_backends
@@ -44,7 +45,7 @@ def test_tiles_are_seen_through_the_fold_that_held_them_out(photographs_run):
     others = files[files["fold"] != files["fold"][file]]
     assert {card["file"] for card in found["similar"]} == set(others.index)
     assert (found["similar"][0]["label"], found["similar"][0]["tile"]) == ("tumour", 6)
-    assert found["grad_cam"].startswith("data:image/jpeg")
+    assert found["picture"].startswith("data:image/jpeg")
 
 
 def test_scores_lead_back_to_their_run(photographs_run, tmp_path):

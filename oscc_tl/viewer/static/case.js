@@ -21,19 +21,22 @@ async function showTile(tile) {
   const scores = tiles.layers.map(({ title, values, names }) => `${title}: ${names ? names[values[tile]] : values[tile].toFixed(3)}`);
   const status = muted("");
   $("tile").replaceChildren(whole ? "" : make("div", {}, make("h2", {}, `Tile at ${count(box[0])}, ${count(box[1])}`), scores.map((text) => make("div", {}, text))), status);
-  const found = await waitFor(`tile/${file.file}/${tile}?box=${box}`, current, (doing) => (status.textContent = doing));
-  if (!found) return;
-  status.textContent = found.problem ?? "";
-  const figure = (image, caption) => make("figure", {}, image, make("figcaption", {}, caption));
-  if (found.grad_cam) {
-    $("tile").append(make("div", { className: "gallery pair" },
-      figure(picture(file.file, box), "The tile"),
-      figure(make("img", { src: found.grad_cam, alt: "" }), `Grad-CAM: yellow weighs most`)));
+  const slowly = async (what) => {
+    const found = await waitFor(`${what}/${file.file}/${tile}?box=${box}`, current, (doing) => (status.textContent = doing));
+    if (found) status.textContent = found.problem ?? found.note ?? "";
+    return found;
+  };
+  const heat = await slowly("grad-cam");
+  if (!heat || heat.problem) return;
+  if (heat.picture) {
+    const called = tiles.layers.find(({ names }) => names);
+    const figure = (image, caption) => make("figure", {}, image, make("figcaption", {}, caption));
+    status.before(make("div", { className: "gallery pair" },
+      figure(picture(file.file, box), whole ? "The image" : "The tile"),
+      figure(make("img", { src: heat.picture, alt: "" }), `Grad-CAM${called ? ` for ${called.names[called.values[tile]]}` : ""}: yellow weighs most`)));
   }
-  if (found.similar?.length) {
-    $("tile").append(make("h2", {}, "Most similar in training"), make("div", { className: "gallery" }, found.similar.map(card)));
-  }
-  $("tile").append(...(found.notes ?? []).map(muted));
+  const { similar } = (await slowly("similar")) ?? {};
+  if (similar) status.before(make("h2", {}, "Most similar in training"), make("div", { className: "gallery" }, similar.map(card)));
 }
 
 function drawStrip() {

@@ -1,0 +1,50 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import oscc_tl
+from oscc_tl.data.bags import read_bag, write_bag
+from oscc_tl.train import main as train_command
+from oscc_tl.viewer.answers import Survival
+from oscc_tl.viewer.columns import Column
+from tests.targets.cohort import GRADES, KINDS, train, write_cohort
+from tests.viewer.visiting import Visitor
+
+
+def test_a_survivors_surprise_by_hand():
+    table = {"name": "abcd", "time": "1234", "event": "1101", "risk": "1432"}
+    columns = {name: Column(pd.Series([*cells])) for name, cells in table.items()}
+    # Kaplan–Meier gives 3/4, 1/2, 1/2 and 0; the censored one outlives half of the last half.
+    outlived, by_risk = np.array([1 / 4, 1 / 2, 3 / 4, 1]), np.array([1, 1 / 4, 1 / 2, 3 / 4])
+    np.testing.assert_allclose(Survival("t", "e").wrongness(columns), abs(outlived - by_risk))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_is_listed_mapped_and_trained_again(kind, tmp_path):
+    write_cohort(tmp_path, patients=30)
+    bag = tmp_path / "1.h5"
+    write_bag(bag, read_bag(bag).features, np.arange(12) // 2 * 9, {"patch_size_level0": 9})
+    train(tmp_path, tmp_path / "run", **KINDS[kind])
+    visitor = Visitor(tmp_path / "run")
+    page = visitor.page("group", by="predicted")
+    table, title = page["table"], visitor.get("tiles/1")["layers"][0]["title"]
+    assert title == {"survival": "Risk", "number": "Predicted", "grades": "Call"}[kind]
+    if kind == "survival":
+        events = table["event"].astype(int).groupby(table["predicted"]).agg(["size", "mean"])
+        assert page["subgroups"]["rows"] == [[g, n, f"{m:.0%}"] for g, n, m in events.itertuples()]
+    else:
+        truth, read = ("number", float) if kind == "number" else ("label", GRADES.index)
+        assert (table[truth].map(read) - table["predicted"].map(read)).abs().is_monotonic_decreasing
+
+    oscc_tl.predict(tmp_path / "run", bag, out=tmp_path / "s.csv")
+    scored = Visitor(tmp_path / "s.csv")
+    assert scored.page()["found"] == 1 and scored.get("tiles/0") == visitor.get("tiles/1")
+
+    visitor.mark("group", "ZQ0-001", mark="unusable")
+    train_command(
+        [*visitor.manifest()["command"].split()[2:-1], str(tmp_path / "new"), "--dry-run"]
+    )
+    old, new = (pd.read_csv(tmp_path / name / "split.csv") for name in ("run", "new"))
+    same = list(old.filter(["path", "fold", "time", "event", "number", "age"]))
+    assert new[same].equals(old[same].drop(index=1).reset_index(drop=True))
