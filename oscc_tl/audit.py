@@ -22,7 +22,7 @@ from oscc_tl.terminal.flags import (
 if TYPE_CHECKING:
     import pandas as pd
 
-_FILES = ("audit.html", "duplicates.csv", "problems.csv", "manifest.csv")
+_FILES = ("audit.html", "duplicates.csv", "problems.csv", "manifest.csv", "left_out.csv")
 
 
 def audit(
@@ -46,6 +46,7 @@ def audit(
     """
     from oscc_tl.auditing.findings import KINDS, examine
     from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.data.listing import write_left_out
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.data.sources import list_data
     from oscc_tl.report.audit_page import audit_page
@@ -61,6 +62,7 @@ def audit(
         write_table(output.folder / "duplicates.csv", findings.pairs)
         write_table(output.folder / "problems.csv", findings.problems)
         write_table(output.folder / "manifest.csv", findings.manifest)
+        write_left_out(output.folder, findings.left_out)
         write_text(output.folder / "audit.html", audit_page(findings, name, listing.credit))
 
     count = f"{findings.noun.capitalize()}: {findings.file_count:,}"

@@ -63,7 +63,8 @@ def patches(
     Returns the manifest, in which each tile keeps its source, position and group.
     """
     from oscc_tl.data.groups import apply_grouping
-    from oscc_tl.data.scenes import LEFT_OUT, list_scenes
+    from oscc_tl.data.listing import LEFT_OUT
+    from oscc_tl.data.scenes import list_scenes
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.images.tiling import Tiling
     from oscc_tl.images.tissue import MIN_SHARPNESS, TissueRule

@@ -71,7 +71,8 @@ def test_its_manifest_trains_with_families_whole(audited):
     split = dict(
         zip((Path(p).stem for p in dataset.table["path"]), dataset.table["split"], strict=True)
     )
-    assert dataset.left_out.empty and dataset.table["group"].nunique() == 4 + 1
+    assert dataset.files_left_out == {"unreadable": 1, "the same picture under two labels": 2}
+    assert dataset.table["group"].nunique() == 4 + 1
     assert all(split[a] == split[b] for a, b in kinds_in(audited) if a in split)
 
 

@@ -11,6 +11,7 @@ from PIL import Image
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
+from oscc_tl.data.listing import list_manifest
 from oscc_tl.features.store import VectorStore
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Source
@@ -110,10 +111,14 @@ def test_failures_are_listed_and_only_what_is_new_or_changed_is_done_again(tmp_p
     for reason, words in zip(reasons, ["its scale", "only glass", "cannot be opened"], strict=True):
         assert words in reason
     assert embed(microns_per_pixel=0.5) == 0
+    left_out = list_manifest(tmp_path / "out" / "manifest.csv", labelled=False).left_out
+    assert [(row.path[-5:], row.reason) for row in left_out] == [
+        (name, "could not be embedded") for name in ("b.tif", "c.tif", "d.svs")
+    ]
     for seed, name in enumerate(["a.tif", "b.tif", "c.tif", "d.svs"], 5):
         slide(tmp_path, name, seed)
     assert embed(microns_per_pixel=0.5) == 64 and len(manifest_of(tmp_path)) == 4
-    assert not (tmp_path / "out" / "failed.csv").exists()
+    assert not any((tmp_path / "out" / name).exists() for name in ("failed.csv", "left_out.csv"))
     shutil.move(tmp_path / "in", tmp_path / "moved")
     assert embed("moved", microns_per_pixel=0.5) == 0 and len(manifest_of(tmp_path)) == 4
     assert embed("moved", microns_per_pixel=0.5, source_microns_per_pixel=0.25) == 16

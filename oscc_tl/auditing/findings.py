@@ -8,9 +8,10 @@ import pandas as pd
 from oscc_tl.auditing.examination import Examination, examine_bags, examine_images
 from oscc_tl.auditing.shortcuts import shortcut_scores, trial_folds
 from oscc_tl.data.bags import is_bag
+from oscc_tl.data.dataset import TWO_LABELS
 from oscc_tl.data.groups import grouping_advice, keep_families_together
 from oscc_tl.data.labels import check_classes, patients_as_classes
-from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.patients import with_ties_as_groups
 from oscc_tl.data.splits import missing_classes
 from oscc_tl.leakage.copies import families_of
@@ -40,6 +41,7 @@ class Findings:
     problems: pd.DataFrame
     # Without unreadable images and pictures that have two labels; each family stays together.
     manifest: pd.DataFrame
+    left_out: list[LeftOut]
     class_counts: pd.DataFrame
     shortcuts: pd.DataFrame
     warnings: list[str]
@@ -80,6 +82,11 @@ def examine(listing: Listing) -> Findings:
         pairs=_describe_pairs(links, everything),
         problems=_problems(everything, seen, conflict, listing),
         manifest=table.drop(columns=[NAME, "digest", *leaky]),
+        left_out=listing.left_out
+        + [
+            LeftOut(row.path, row.label, TWO_LABELS if row.digest else "unreadable", row.group)
+            for row in everything[~usable].itertuples()
+        ],
         class_counts=_class_counts(everything),
         shortcuts=shortcut_scores(scored, seen.properties, folds),
         warnings=listing.warnings + seen.warnings,

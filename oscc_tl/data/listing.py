@@ -20,10 +20,14 @@ from oscc_tl.images.reading import find_images
 from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
+from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.terminal.errors import UserError, some_of
 
 # The path as the user knows it, below the folder or as the manifest gives it.
 NAME = "_name"
+# Beside each manifest that a command writes, and read back with it.
+LEFT_OUT = "left_out.csv"
+_OUR_MANIFESTS = ("manifest.csv", "split.csv")
 
 
 class LeftOut(NamedTuple):
@@ -55,6 +59,7 @@ class Listing:
     classes: list[str] | None = None
     # The columns that hold the answer, where `label` only keeps the splits balanced.
     answer_columns: tuple[str, ...] = ()
+    _lost: set[str] = field(default_factory=set)
 
     @property
     def fewest_labels(self) -> int:
@@ -78,11 +83,14 @@ class Listing:
 
     def note_left_out(self, rows: list[LeftOut], by_group: bool = False) -> None:
         """Count and announce rows of one reason. The warning names the files, or their groups."""
-        if not rows:
+        # An earlier command may have lost them already.
+        counted = self._lost.union(self.table["group"].unique())
+        if not (rows := [row for row in rows if row.path or row.group not in counted]):
             return
         reason = rows[0].reason
         self.left_out += rows
-        lost = natural_order({row.group for row in rows} - {"", *self.table["group"].unique()})
+        lost = natural_order({row.group for row in rows} - {"", *counted})
+        self._lost.update(lost)
         self.groups_left_out += Counter({reason: len(lost)})
         files = [Path(row.path).name for row in rows if row.path]
         if by_group and lost:
@@ -91,6 +99,32 @@ class Listing:
         else:
             text = f"{len(files)} of the files ({reason}): {some_of(files, 3)}"
         self.warnings.append(f"Left out {text}.")
+
+
+def write_left_out(folder: Path, rows: list[LeftOut]) -> None:
+    if rows:
+        write_table(folder / LEFT_OUT, pd.DataFrame(rows, columns=LeftOut._fields))
+    else:
+        (folder / LEFT_OUT).unlink(missing_ok=True)
+
+
+def read_left_out(folder: Path) -> list[LeftOut]:
+    """Empty if there is no such file, or it is not one of ours."""
+    try:
+        table = read_table(folder / LEFT_OUT)
+    except (OSError, ValueError):
+        return []
+    return [LeftOut(*row) for row in table.to_numpy()] if (*table,) == LeftOut._fields else []
+
+
+def _recall_left_out(listing: Listing, folder: Path) -> None:
+    """What the command that wrote a manifest left out, unless it has been put back."""
+    by_reason: dict[str, list[LeftOut]] = {}
+    for row in read_left_out(folder):
+        by_reason.setdefault(row.reason, []).append(row)
+    for rows in by_reason.values():
+        used = {*listing.table["path"], *listing.table.get("source", ())} - {""}
+        listing.note_left_out([row for row in rows if row.path not in used], by_group=True)
 
 
 def absolute(path: str | Path) -> Path:
@@ -180,6 +214,8 @@ def list_manifest(source: Source, root: Path | None = None, labelled: bool = Tru
     grouping = "the manifest's groups" if (table["group"] != "").any() else None
     listing = Listing(table.reset_index(drop=True), grouping=grouping, labels_from_table=True)
     _with_one_spelling(listing).keep_patients_whole()
+    if isinstance(source, Path) and source.name in _OUR_MANIFESTS:
+        _recall_left_out(listing, base)
     if labelled:
         listing.leave_out(listing.table["label"] == "", "a blank label in the manifest")
         listing.table = listing.table.reset_index(drop=True)

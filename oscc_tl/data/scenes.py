@@ -7,18 +7,15 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.data.listing import NAME, LeftOut, Listing, absolute
+from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.sources import list_data
 from oscc_tl.images.reading import is_image, is_slide
 from oscc_tl.images.samples import AS_STORED, Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import SAME_SCALE, check_scale
 from oscc_tl.images.tissue import TissueRule
-from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
-
-LEFT_OUT = "left_out.csv"
 
 
 def list_scenes(
@@ -84,13 +81,6 @@ def beside_run(path: str, stated: float | None, trained: float | None) -> float 
     if stated is None or (trained and max(stated / trained, trained / stated) > SAME_SCALE):
         return stated
     return stated if is_slide(path) else trained
-
-
-def report_left_out(listing: Listing, folder: Path) -> None:
-    for warning in listing.warnings:
-        warn(warning)
-    if listing.left_out:
-        write_table(folder / LEFT_OUT, pd.DataFrame(listing.left_out, columns=LeftOut._fields))
 
 
 def warn_of_mixed_scales(manifest: pd.DataFrame) -> None:

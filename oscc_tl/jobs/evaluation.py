@@ -133,7 +133,6 @@ def run_evaluation(
     write_results(out, record, part, scoring.column(table, "features"))
     if (out / GROUPS).exists():
         write_table(out / GROUPS, with_tile_counts(read_table(out / GROUPS), part, results))
-    if isinstance(dataset, ImageSet):
-        explains = run.explains and all(result.is_tile for result in results)
-        save_mistakes(out, dataset, np.arange(len(table)), part, run.grad_cam if explains else None)
+    explains = run.explains and all(result.is_tile for result in results)
+    save_mistakes(out, dataset, np.arange(len(table)), part, run.grad_cam if explains else None)
     finish(out, record)

@@ -13,7 +13,6 @@ from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
-from oscc_tl.runs.record import BagsRecord
 from oscc_tl.storage.files import write_text, writing
 from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
@@ -47,10 +46,6 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
         )
     on_bags = run.exports_pooling
     tiles = _check_bags(run, model.input.shape[-1]) if on_bags else _check_tiles(run)
-    if on_bags and (cut := run.record.data.cut):
-        # The card describes what the file takes: the vectors that `embed` makes with this run.
-        encoder = run.record.model.name
-        run.record.data.bags = BagsRecord(width=tiles.shape[-1], encoder=encoder, tiles=cut.tiles)
     # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
     batches = [tiles[:1, :3] if on_bags else tiles[:1], tiles[1:]]
     exact = run if run.precision == "float32" else run.in_float32()
@@ -71,9 +66,11 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
         difference = float(np.abs(found - np.concatenate(list(map(run.score, batches)))).max())
     usage = kind.usage.format(file=repr(out.name), input=model.input.name)
     about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
+    width = tiles.shape[-1] * on_bags
     page = model_card(
         folder,
         run.record,
+        width,
         precision=run.precision,
         usage=usage,
         difference=difference,

@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.data.labels import natural_order, renaming
-from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.scenes import given_scales, report_left_out, sources_of, warn_of_mixed_scales
+from oscc_tl.data.listing import NAME, Listing, write_left_out
+from oscc_tl.data.scenes import given_scales, sources_of, warn_of_mixed_scales
 from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.cutting import Labelling, Marked, cut, safe_name
 from oscc_tl.images.masks import Mask
@@ -97,10 +97,12 @@ class PatchSet:
 
     def write(self, tiling: Tiling, folder: Path) -> None:
         """Each source's columns pass to its tiles."""
-        report_left_out(self._listing, folder)
+        listing = self._listing
+        for warning in listing.warnings:
+            warn(warning)
         rows: list[dict] = []
         dropped: Counter[str] = Counter()
-        for index, given in self._listing.table.to_dict("index").items():
+        for index, given in listing.table.to_dict("index").items():
             source = self._sources[index]
             if source in self._skipped:
                 continue
@@ -117,6 +119,10 @@ class PatchSet:
             )
         manifest = pd.DataFrame(rows).drop(columns=NAME)
         write_table(folder / "manifest.csv", manifest)
+        skipped = [marked.source.path for marked in self._skipped]
+        listing.leave_out(listing.table["path"].isin(skipped), "could not be cut")
+        listing.leave_out(~listing.table["path"].isin(manifest["source"]), "no tile was kept")
+        write_left_out(folder, listing.left_out)
         used = f"{manifest['source'].nunique()} of {len(self._sources)} images"
         say(f"Kept {len(rows):,} tiles from {used}{reasons(dropped)}.")
         if unlabelled := (manifest["label"] == "").sum():

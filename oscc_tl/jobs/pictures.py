@@ -1,23 +1,32 @@
 """The tiles that a report shows, stored so that it can be made without the data."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from keras import ops
+from PIL import Image
 
-from oscc_tl.data.dataset import ImageSet
+from oscc_tl.data.dataset import BagSet, ImageSet
+from oscc_tl.data.patients import owners_of
 from oscc_tl.engine.functions import compiled, to_numpy
+from oscc_tl.images.reading import resize
+from oscc_tl.images.slides import open_scene
 from oscc_tl.inference.grad_cam import GradCam, overlay
 from oscc_tl.runs.arrays import write_arrays
+from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.settings import Settings
+from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
 from oscc_tl.transforms.base import Tensor
 
 EXAMPLE_TILES = 6
-MISTAKES_SHOWN = 12
+MISTAKES_SHOWN, GROUPS_SHOWN, CASES_OF_A_GROUP = 12, 24, 2
+BAG_PICTURE_SIDE = 320
 
 
 def save_transform_examples(
@@ -41,13 +50,45 @@ def save_transform_examples(
     write_arrays(folder / TRANSFORMS, dict(zip(captions, results, strict=True)))
 
 
+def _worth_showing(part: Predictions) -> np.ndarray:
+    """The worst cases, and the worst of each group that is wrong as a whole."""
+    wrong = part.target.mistakes(part)
+    worst = wrong[:MISTAKES_SHOWN]
+    if (groups := group_predictions(part)) is None:
+        return worst
+    names = groups.column("group")[part.target.mistakes(groups)[:GROUPS_SHOWN]]
+    order = pd.unique(np.concatenate([wrong, np.arange(len(part.rows))]))
+    owners = owners_of(part.rows).iloc[order]
+    theirs = owners[owners.isin(names)].groupby(owners).head(CASES_OF_A_GROUP).index
+    return order[np.isin(order, [*worst, *theirs])]
+
+
+def _pictures_of_bags(sources: pd.Series) -> dict[int, np.ndarray]:
+    """By position, a thumbnail of each slide or photograph that is still where it was."""
+    found = {}
+    for position, path in sources[sources != ""].items():
+        with suppress(UserError, OSError), open_scene(path, None) as scene:
+            found[position] = scene.thumbnail(BAG_PICTURE_SIDE)
+    return found
+
+
 def save_mistakes(
-    folder: Path, dataset: ImageSet, rows: np.ndarray, part: Predictions, grad_cam: GradCam | None
+    folder: Path,
+    dataset: ImageSet | BagSet,
+    rows: np.ndarray,
+    part: Predictions,
+    grad_cam: GradCam | None,
 ) -> None:
-    """The most confident mistakes among `rows`, which `part` follows."""
-    worst = part.target.mistakes(part)[:MISTAKES_SHOWN]
-    images = dataset.images(rows[worst])
-    arrays = {"paths": dataset.table["path"].to_numpy(str)[rows[worst]], "images": images}
+    """Pictures of the mistakes among `rows`, which `part` follows."""
+    worst = _worth_showing(part)
+    if isinstance(dataset, ImageSet):
+        images, sizes = dataset.images(rows[worst]), dataset.sizes[rows[worst]]
+    elif "source" in part.rows and (found := _pictures_of_bags(part.rows["source"].iloc[worst])):
+        worst, sizes = np.array([*found]), np.array([x.shape[1::-1] for x in found.values()])
+        images = np.array([resize(Image.fromarray(x), BAG_PICTURE_SIDE) for x in found.values()])
+    else:
+        return
+    arrays = {"paths": part.column("path")[worst], "images": images, "sizes": sizes}
     if grad_cam and len(worst):
         maps = grad_cam(images, part.logits[worst])
         arrays["overlays"] = np.array(list(map(overlay, images, maps)))

@@ -8,7 +8,7 @@ from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.pages import render
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.runs.folder import model_folders
-from oscc_tl.runs.metrics import current_metrics
+from oscc_tl.runs.metrics import current_metrics, row_kind
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.sharing.record import shareable
@@ -16,26 +16,30 @@ from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 
 
 def model_card(
-    run: Path, private: RunRecord, precision: str = "float32", **about_export: Any
+    run: Path, private: RunRecord, width: int = 0, precision: str = "float32", **about_export: Any
 ) -> str:
-    """`about_export`: file, packages, imports, usage, difference and tiles.
+    """`width` is that of the vectors, if the file takes those and not pixels.
 
-    The difference was measured from the run in `precision`.
+    `about_export`: file, packages, imports, usage, tiles, and the difference from the run in
+    `precision`.
     """
     record = shareable(private)
+    width = record.data.bags.width if record.data.bags else width
     settings, metrics, calibration = record.settings, current_metrics(run), run_calibration(run)
     members = [shareable(read_record(folder)) for folder in model_folders(run, record)]
     inside = [
         settings.stain in STAINS and STAINS[settings.stain][0],
         settings.median and "the 3×3 median",
-        "pooling over the tiles" if record.data.bags else "scaling",
+        "scaling",
         settings.test_views == 8 and "the mean of eight flips and turns",
-        "the calibration",
     ]
+    inside = [*(["pooling over the tiles"] if width else inside), "the calibration"]
     return render(
         "model_card.md.j2",
         record=record,
         precision=precision,
+        width=width,
+        case=row_kind(record),
         title=model_title(record),
         text=markdown_text,
         names=record.target.answer_names,

@@ -23,7 +23,7 @@ def uri(picture: bytes, kind: str) -> str:
 
 
 def data_uri(image: np.ndarray) -> str:
-    """A uint8 RGB image as the `src` of an <img>. PNG, since JPEG would hide a filter's effect."""
+    """A uint8 RGB image as the `src` of an <img>."""
     buffer = io.BytesIO()
-    Image.fromarray(image).save(buffer, "PNG", compress_level=3)
-    return uri(buffer.getvalue(), "png")
+    Image.fromarray(image).save(buffer, "JPEG", quality=90, subsampling=0)
+    return uri(buffer.getvalue(), "jpeg")

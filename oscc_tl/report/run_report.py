@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,8 @@ from oscc_tl.report.figures import training
 from oscc_tl.report.figures.flow import flow_figure
 from oscc_tl.report.methods.model import model_title, probe_note
 from oscc_tl.report.methods.paragraph import methods_of
-from oscc_tl.report.pages import data_uri, render
+from oscc_tl.report.mistakes import mistakes_of
+from oscc_tl.report.pages import render
 from oscc_tl.report.run_view import RunView, capital, pictures_in
 from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
 from oscc_tl.report.tables import cohort, model, scores
@@ -27,7 +27,6 @@ from oscc_tl.runs.names import (
     HISTORY,
     KEY,
     METHODS,
-    MISTAKES,
     REFERENCES,
     REPORT,
     TABLES,
@@ -41,7 +40,6 @@ from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.terminal.console import say
 
 NAMES = (REPORT, FIGURES, TABLES, METHODS, REFERENCES)
-_MOST_MISTAKES = 12
 _CURVES = ["epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_balanced_accuracy"]
 
 
@@ -107,7 +105,7 @@ def _draw(run: RunView, out: Path, dpi: int) -> None:
         renamed={
             new: old for old, new in zip(run.record.classes, names, strict=True) if old != new
         },
-        mistakes=_mistakes(run),
+        mistakes=mistakes_of(run),
         drawings=drawings,
         results=results,
         notes=[[*run.target.notes(run, level)] for level in run.levels],
@@ -156,21 +154,3 @@ def _training_figures(
         except (OSError, EOFError, ValueError) as error:
             raise damaged(first / TARGETS) from error
         yield "targets", training.targets_figure(matrices, names)
-
-
-def _mistakes(run: RunView) -> list[dict[str, Any]]:
-    pictures = {}
-    for folder in run.members or [run.folder]:
-        saved = pictures_in(folder / MISTAKES)
-        for number, path in enumerate(saved.get("paths", [])):
-            shown = [saved[kind][number] for kind in ("images", "overlays") if kind in saved]
-            pictures[run.key.shown("path", str(path))] = shown
-    wrong = run.part.take(run.part.target.mistakes(run.part))
-    if pictures:
-        wrong = wrong.take(wrong.rows["path"].isin(pictures).to_numpy())
-    wrong = wrong.take(np.arange(len(wrong.rows))[:_MOST_MISTAKES])
-    captions = run.target.captions(wrong) if len(wrong.rows) else []
-    return [
-        row | {"caption": caption, "pictures": [*map(data_uri, pictures.get(row["path"], []))]}
-        for row, caption in zip(wrong.rows.to_dict("records"), captions, strict=True)
-    ]

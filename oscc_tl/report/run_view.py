@@ -18,6 +18,7 @@ from oscc_tl.runs.names import fold_folder
 from oscc_tl.runs.predictions import Predictions, read_predictions, read_split
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.sharing.key import Key
+from oscc_tl.runs.sharing.origins import origins_of
 from oscc_tl.runs.sharing.record import shareable
 
 _LONGEST_NOUN = 12
@@ -79,10 +80,16 @@ class RunView:
         self.scores = self.metrics[self.split]
         # Every image or bag that was used, with the manifest's plain columns.
         self.rows = self.key.rows(rows)
-        # "image" or "bag".
+        self.origins = origins_of(folder, private, rows)
+        # What a row is: an image, a photograph, a slide or a bag.
         self.noun = verdict.noun(self.record, self.scores)
         self.grouped = bool((self.rows["group"] != "").any())
         predictions = read_predictions(folder)
+        # The cases of an evaluation that are unlike the training data. None if it did not say.
+        self.unfamiliar: set[str] | None = None
+        if private.kind == "evaluation" and "unfamiliar" in predictions.rows:
+            paths = predictions.rows["path"][predictions.column("unfamiliar") == "True"]
+            self.unfamiliar = {self.key.shown("path", path) for path in paths}
         predictions = replace(predictions, rows=self.key.rows(predictions.rows))
         self.part = predictions.of_split(self.split)
         self.row_level = Level(self.noun, self.split, self.scores, self.part)
@@ -119,5 +126,5 @@ class RunView:
 
 
 def pictures_in(path: Path) -> dict[str, np.ndarray]:
-    """A report needs no pictures, so a run can be shared without patients' tissue."""
+    """Without the run's pictures, a report is drawn without patients' tissue."""
     return read_arrays(path) if path.exists() else {}

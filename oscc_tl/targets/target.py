@@ -85,6 +85,8 @@ class Target(ABC):
     # What the column `label` holds, and what the saved model gives.
     label_title: ClassVar[str] = "Outcome"
     output_words: ClassVar[str] = "the answers"
+    # How a user of the exported model gets a photograph's answer from those of its tiles.
+    tiles_recipe: ClassVar[str] = "average their answers, which comes close to oscc-tl predict"
     # Whether the probe comes from `ridge_targets` and `ridge_loss`, or else from `own_probe`.
     by_ridge: ClassVar[bool] = True
     # Whether epochs train on the cross-entropy that --loss names, or else on `loss`.

@@ -100,6 +100,8 @@ def test_what_a_run_may_store_has_words_for_sharing():
     starts = [max(re.split(r"\{\w*\}", start), key=len) for start in wording["warnings"]]
     rooms = ("data", "jobs", "leakage", "targets", "features", "inference")
     modules = [module for room in rooms for module in (ROOT / "oscc_tl" / room).rglob("*.py")]
+    # A target's words on the scores are not stored: they are made from the anonymous run.
+    modules = [module for module in modules if module.name != "words.py"]
     phrases = [phrase for module in modules for phrase in phrases_in(module)]
     assert len(phrases) > 20
     unknown = [

@@ -60,7 +60,8 @@ def test_nothing_made_for_sharing_holds_a_mark_or_a_path(place):
     files = [*sendable(run), *files_in(place / "sent"), *sendable(place / f"{MARK}evaluated")]
     assert {".docx", ".pdf", ".svg", ".tex", ".onnx", ".keras"} < {file.suffix for file in files}
     assert not marks_in(*files, paths=[ROOT, Path(sys.prefix), place.parent])
-    assert "Left out 1 of the patients" in (run / "report.html").read_text("utf-8")
+    page = (run / "report.html").read_text("utf-8")
+    assert "Left out 1 of the patients" in page and "run.json only" not in page
     assert len(marks_in(run / "key.csv")) > 12
 
 

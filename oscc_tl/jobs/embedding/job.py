@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.listing import LEFT_OUT, NAME, LeftOut, Listing, read_left_out, write_left_out
 from oscc_tl.data.scenes import (
-    LEFT_OUT,
-    report_left_out,
     warn_of_mixed_scales,
     were_cut,
 )
@@ -102,6 +100,8 @@ def run_embedding(
 ) -> None:
     """`scales` has what was given for each source. `out` is the place as the user knows it."""
     folder, tiling = output.folder, flags.tiling(encoder.record.image_size)
+    for warning in listing.warnings:
+        warn(warning)
     sources = list(map(Source, listing.table["path"], listing.table[NAME], scales))
     sources = read_alike(_reading_to_keep(folder / RECIPE, flags.trained), sources)
     cut = were_cut(listing.table) and not flags.treat_as
@@ -118,8 +118,6 @@ def run_embedding(
             cases, each = cases_of(some, way, encoder.image_size, {}), RANGE_TILES // len(some)
             settle_ranges(encoder, folder / RANGES, (folder / RECIPE).exists(), cases, each)
         tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, sources[0].reading, out)
-        (folder / LEFT_OUT).unlink(missing_ok=True)
-        report_left_out(listing, folder)
     with open_store(encoder, cache_gb, scheduler=scheduler) as store:
         writer = VectorWriter(output, encoder, store, tiling)
         writer.write(large, tiles, all_at_once=bool(scheduler))
@@ -127,6 +125,7 @@ def run_embedding(
     rows, failures = writer.rows, writer.failures
     with output.turn():
         _update_failures(folder / FAILED, listing, failures)
+        _update_left_out(folder, listing, failures)
         manifest = _merged_manifest(folder, listing, rows)
         writer.table.gather([path for path in manifest["path"] if not is_bag(path)])
         if len(manifest):
@@ -197,6 +196,15 @@ def _update_failures(file: Path, listing: Listing, failures: dict[str, str]) -> 
         write_table(file, pd.DataFrame(sorted(failed.items()), columns=["path", "reason"]))
     else:
         file.unlink(missing_ok=True)
+
+
+def _update_left_out(folder: Path, listing: Listing, failures: dict[str, str]) -> None:
+    """Those of jobs with other inputs stay."""
+    failed = listing.table[listing.table["path"].isin(failures)]
+    rows = [LeftOut(r.path, r.label, "could not be embedded", r.group) for r in failed.itertuples()]
+    listed = {"", *listing.table["path"], *(row.path for row in listing.left_out)}
+    earlier = [r for r in read_left_out(folder) if r.path not in listed and Path(r.path).exists()]
+    write_left_out(folder, earlier + listing.left_out + rows)
 
 
 def _merged_manifest(

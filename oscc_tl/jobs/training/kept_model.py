@@ -134,9 +134,9 @@ def _write_vectors(
 def _write_mistakes(
     folder: Path, job: Job, inputs: Inputs, rows: np.ndarray, part: Predictions
 ) -> None:
-    if isinstance(dataset := job.dataset, ImageSet):
-        reused, scorer = job.reused, inputs.scorer()
-        explains = job.record.settings.report and has_map(scorer) and not dataset.cut
-        if explains and reused.grad_cam is None:
-            reused.grad_cam = GradCam([scorer], part.target)
-        save_mistakes(folder, dataset, rows, part, reused.grad_cam if explains else None)
+    dataset, reused, scorer = job.dataset, job.reused, inputs.scorer()
+    of_tiles = isinstance(dataset, ImageSet) and not dataset.cut
+    explains = job.record.settings.report and of_tiles and has_map(scorer)
+    if explains and reused.grad_cam is None:
+        reused.grad_cam = GradCam([scorer], job.record.target)
+    save_mistakes(folder, dataset, rows, part, reused.grad_cam if explains else None)

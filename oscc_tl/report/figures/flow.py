@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from oscc_tl.report.run_view import RunView, figure_noun
 from oscc_tl.report.style import COLUMN, fits
-from oscc_tl.report.tables.cohort import exclusions, found, group_count
+from oscc_tl.report.tables.cohort import Stage, group_count, stages
 from oscc_tl.runs.verdict import counted
 
 # In inches, down and across from the top left.
@@ -79,11 +79,11 @@ class _Diagram:
         return self.figure
 
 
-def _left_out(run: RunView, word: str) -> list[str]:
+def _left_out(stage: Stage, word: str) -> list[str]:
     def lost(files: int, groups: int) -> str:
-        return ", ".join(counted(n, noun) for n, noun in ((files, "file"), (groups, word)) if n)
+        return ", ".join(counted(n, noun) for n, noun in ((files, stage.noun), (groups, word)) if n)
 
-    reasons = exclusions(run)
+    reasons = stage.lost
     if not reasons:
         return ["Left out: none"]
     lines = [f"Left out: {lost(*map(sum, zip(*reasons.values(), strict=True)))}"]
@@ -107,10 +107,15 @@ def flow_figure(run: RunView, names: list[str]) -> Figure:
         # A line breaks only between classes.
         return textwrap.wrap(", ".join(count.replace(" ", "\xa0") for count in counts), 48)
 
-    diagram, (files, groups) = _Diagram(), found(run)
-    first = [counted(files, "file"), *([counted(groups, word)] if groups else [])]
-    diagram.bottom = diagram.box([f"Found: {', '.join(first)}"])
-    diagram.step([f"Used: {', '.join(sizes(run.rows))}"], _left_out(run, word))
+    diagram, before = _Diagram(), stages(run)
+    first, *later = (
+        f"{stage.title}: {counted(stage.files, stage.noun)}"
+        + (f", {counted(stage.groups, word)}" if stage.groups else "")
+        for stage in before
+    )
+    diagram.bottom = diagram.box([first])
+    for title, stage in zip([*later, f"Used: {', '.join(sizes(run.rows))}"], before, strict=True):
+        diagram.step([title], _left_out(stage, word))
     parts, start = run.parts(), _STEM
     if run.record.kind == "cross-validation":
         diagram.step([f"{len(parts)} folds, each tested once"], [])

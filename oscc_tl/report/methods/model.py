@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+from oscc_tl.data.dataset import TUNED_TILES
 from oscc_tl.report.methods.references import Citations
+from oscc_tl.report.methods.tiles import tile_sentences
+from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.sharing.origins import Origins
 from oscc_tl.runs.verdict import counted, plural
 
 # Each network's name in print, and the work to cite for it.
@@ -63,15 +67,26 @@ _KEPT = {
 }
 
 
+def model_title(record: RunRecord) -> str:
+    attends = _attends(record)
+    if record.data.bags:
+        return "Gated attention" if attends else "A linear model of each bag's mean"
+    return _title(record.model.name) + " with gated attention" * attends
+
+
+def _title(name: str) -> str:
+    return MODELS[name][0] if name in MODELS else name
+
+
 def _attends(record: RunRecord) -> bool:
     return record.settings.aggregate == "attention" and record.settings.epochs > 0
 
 
-def model_title(record: RunRecord) -> str:
-    name = record.model.name
-    if record.data.bags:
-        return "Gated attention" if _attends(record) else "A linear model of each bag's mean"
-    return MODELS[name][0] if name in MODELS else name
+def _is_on_trial(record: RunRecord) -> bool:
+    """Whether attention had to show a gain over its probe. Before format 3 it did not."""
+    settings = record.settings
+    judged = settings.best_by != "last" and settings.loss != "cpls" and starts_from_probe(record)
+    return _attends(record) and judged and record.remembers_cohort
 
 
 def starts_from_probe(record: RunRecord) -> bool:
@@ -84,15 +99,25 @@ def probe_note(members: Sequence[RunRecord]) -> str | None:
     if not (kept and members[0].settings.epochs):
         return None
     where = f" in {kept} of {len(members)} folds" if len(members) > 1 else ""
-    return f"The probe, epoch 0, was kept{where}: no later epoch did better on validation."
+    why = (
+        "attention showed no clear gain"
+        if _is_on_trial(members[0])
+        else "no later epoch did better"
+    )
+    return f"The probe, epoch 0, was kept{where}: {why} on validation."
 
 
-def model_sentences(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> list[str]:
+def model_sentences(
+    record: RunRecord, members: Sequence[RunRecord], cite: Citations, origins: Origins | None = None
+) -> list[str]:
     """`members` are the records of the models that were trained: the run's own, or its folds'."""
+    sentences = tile_sentences(record, origins)
     if record.data.bags:
-        sentences = _bags(record, cite)
+        sentences.append(_vectors(record, cite, bool(sentences)))
     else:
-        sentences = _preparation(record, cite) + _network(record, cite)
+        sentences += _preparation(record, cite, bool(sentences)) + _network(record, cite)
+    if record.data.pooled:
+        sentences += _pooling(record, cite)
     if starts_from_probe(record):
         sentences += _probe(record, members, cite)
     if record.settings.epochs:
@@ -102,31 +127,35 @@ def model_sentences(record: RunRecord, members: Sequence[RunRecord], cite: Citat
     return sentences
 
 
-def _bags(record: RunRecord, cite: Citations) -> list[str]:
+def _vectors(record: RunRecord, cite: Citations, counted_already: bool) -> str:
     bags = record.data.bags
     assert bags
     encoder, work = MODELS.get(bags.encoder or "", (bags.encoder, None))
     source = f" from {encoder}" if encoder else ""
     source += f" ({cite(work)})" if work else ""
-    sentences = [
-        f"Each bag held one vector of {bags.width:,} features{source} for each of its tiles "
-        f"(median, {counted(bags.tiles, 'tile')})."
-    ]
-    if not _attends(record):
-        return [*sentences, "A dense layer read the mean of a bag's vectors."]
-    return [
-        *sentences,
-        f"Gated attention ({cite('ilse2018')}) weighted a bag's tiles, and a dense layer "
-        f"read their weighted mean ({record.model.trainable_parameters:,} parameters).",
-        "Each training step saw a random half of a bag's tiles, 512 at most, and every reported "
-        "score used all of them.",
-    ]
+    median = "" if counted_already else f" (median, {counted(bags.tiles, 'tile')})"
+    return f"Each bag held a vector of {bags.width:,} features{source} for each tile{median}."
 
 
-def _preparation(record: RunRecord, cite: Citations) -> list[str]:
+def _pooling(record: RunRecord, cite: Citations) -> list[str]:
+    case = row_kind(record)
+    if _attends(record):
+        return [
+            f"Gated attention ({cite('ilse2018')}) weighted a {case}'s tiles, and a dense layer "
+            f"read their weighted mean ({record.model.trainable_parameters:,} parameters).",
+            f"Each training step saw a random half of a {case}'s tiles, 512 at most, and every "
+            "reported score used all of them.",
+        ]
+    tuned = f"Training used up to {TUNED_TILES} tiles of a {case}, each with the {case}'s label."
+    answer = f"A {case}'s answer came from the mean of its tiles' vectors."
+    return [tuned, answer] if record.settings.fine_tunes else [answer]
+
+
+def _preparation(record: RunRecord, cite: Citations, cut: bool) -> list[str]:
     settings, data, side = record.settings, record.data, record.model.image_size
     scale = f" at {data.microns_per_pixel:g} µm/px" if data.microns_per_pixel else ""
     steps = [f"resized to {side} × {side} px ({data.resize_filter})"]
+    steps = [] if cut and data.field_px == (side, side) else steps
     if settings.stain in STAINS:
         method, work = STAINS[settings.stain]
         steps.append(f"given {method} ({cite(work)}), to a reference fitted on the training split")
@@ -134,21 +163,22 @@ def _preparation(record: RunRecord, cite: Citations) -> list[str]:
     changes = [_VIEWS[settings.views]] if settings.views in _VIEWS else []
     if settings.zoom:
         changes.append(f"a random zoom of up to {1 + settings.zoom:g}×")
-    if settings.stain_jitter and settings.epochs:
+    if settings.stain_jitter:
         strength = f"strength {settings.stain_jitter:g}"
         changes.append(f"stain jitter in HED space ({strength}; {cite('tellez2019')})")
     augmented = f"Training images were augmented with {', and '.join(changes)}."
     size = " × ".join(map(str, data.field_px))
+    each = "Each tile" if cut else f"Each image (median size {size} px{scale})"
     return [
-        f"Each image (median size {size} px{scale}) was {', then '.join(steps)}.",
-        augmented if changes and settings.epochs else "No augmentation was used.",
+        *([f"{each} was {', then '.join(steps)}."] if steps else []),
+        augmented if changes and settings.fine_tunes else "No augmentation was used.",
     ]
 
 
 def _network(record: RunRecord, cite: Citations) -> list[str]:
     model, settings = record.model, record.settings
     work = MODELS[model.name][1] if model.name in MODELS else "dosovitskiy2021"
-    name = model_title(record) + (f"; {cite(work)}" if work else "")
+    name = _title(model.name) + (f"; {cite(work)}" if work else "")
     start = "random weights"
     if model.weights.source != "none":
         start = f"{model.weights.source} (licence: {model.weights.licence})"
@@ -174,7 +204,9 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
 def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> list[str]:
     settings = record.settings
     probes = [r.training.probe for r in members if r.training.probe]
-    features = "mean vector of each bag" if record.data.bags else "features of the frozen network"
+    features = "features of the frozen network"
+    if record.data.pooled and not settings.fine_tunes:
+        features = f"mean vector of each {row_kind(record)}"
     if probes and probes[0].views > 1:
         features += f", averaged over {probes[0].views} flips and turns"
     strengths = sorted(probe.strength for probe in probes)
@@ -187,7 +219,7 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
         f"Its strength{value} was chosen by folds inside the training split{whole}."
     ]
     if settings.epochs:
-        training = "Training" if record.data.bags else "Fine-tuning"
+        training = "Fine-tuning" if settings.fine_tunes else "Training"
         return [*sentences, f"{training} began from that probe ({cite('kumar2022')}), epoch 0."]
     return [*sentences, "There was no further training."]
 
@@ -229,4 +261,10 @@ def _training(record: RunRecord, cite: Citations) -> list[str]:
         kept += f" from epoch {settings.first_eligible_epoch} on"
     if record.kind == "single":
         kept += f" (epoch {record.training.best_epoch})"
-    return [*sentences, f"Training ran for {length}, and we kept {kept}."]
+    sentences.append(f"Training ran for {length}, and we kept {kept}.")
+    if _is_on_trial(record):
+        sentences.append(
+            "Attention replaced the mean only if it lowered the validation loss of the "
+            f"{plural(settings.group_name)} on average, and their spread ruled out any real harm."
+        )
+    return sentences

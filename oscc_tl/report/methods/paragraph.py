@@ -6,7 +6,7 @@ from oscc_tl.data.revisions import REVISED
 from oscc_tl.report.methods.model import model_sentences
 from oscc_tl.report.methods.references import WORKS, Citations
 from oscc_tl.report.run_view import RunView
-from oscc_tl.report.tables.cohort import group_count
+from oscc_tl.report.tables.cohort import group_count, stages
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.verdict import SPLIT_NAMES, counted, plural
@@ -26,7 +26,10 @@ class Methods:
 
 def methods_of(run: RunView) -> Methods:
     cite = Citations()
-    sentences = _data(run, cite) + model_sentences(run.record, [*run.members.values()], cite)
+    sentences, origins = _data(run, cite), run.origins
+    if run.record.kind == "evaluation":
+        sentences, origins = [*sentences, "The model had been made as follows."], None
+    sentences += model_sentences(run.record, [*run.members.values()], cite, origins)
     sentences += [*run.target.methods(run, cite), *_software(run, cite)]
     return Methods(" ".join(sentences), cite)
 
@@ -40,15 +43,18 @@ def _data(run: RunView, cite: Citations) -> list[str]:
     word, sizes = settings.group_name, run.rows["label"].value_counts()
     sample = counted(len(run.rows), f"synthetic {run.noun}" if data.synthetic else run.noun)
     sample += f" ({'; '.join(f'{name}, {sizes.get(name, 0):,}' for name in record.classes)})"
+    sample += f" of {counted(run.origins.used, run.origins.noun)}" if run.origins else ""
     sample += f" from {counted(group_count(run.rows), word)}" if run.grouped else ""
     for key in _PUBLIC_SETS:
         if WORKS[key]["title"] in (data.credit or ""):
             sample += f" of a public set ({cite(key)})"
     opening = "A trained model was evaluated on" if record.kind == "evaluation" else "We used"
     sentences = [f"{opening} {sample}."]
-    if data.left_out:
-        reasons = "; ".join(f"{reason}, {number:,}" for reason, number in data.left_out.items())
-        sentences.append(f"We left out {sum(data.left_out.values()):,} more ({reasons}).")
+    for stage in stages(run):
+        if files := {reason: number for reason, (number, _) in stage.lost.items() if number}:
+            reasons = "; ".join(f"{reason}, {number:,}" for reason, number in files.items())
+            more = counted(sum(files.values()), f"more {stage.noun}")
+            sentences.append(f"We left out {more} ({reasons}).")
     if lost := data.groups_left_out:
         reasons = "; ".join(f"{reason}, {number:,}" for reason, number in lost.items())
         sentences.append(f"We lost {counted(sum(lost.values()), word)} altogether ({reasons}).")
@@ -59,6 +65,8 @@ def _data(run: RunView, cite: Citations) -> list[str]:
         sentences.append(
             f"We ran {settings.folds}-fold cross-validation{took if settings.val_fraction else ''} "
             "and pooled the out-of-fold predictions."
+            + " A final model, which has no test set, was then fitted on all."
+            * settings.final_fit
         )
     elif record.kind == "single":
         shares = [f"{len(rows):,} {title.lower()}" for title, rows in run.parts().items()]
@@ -72,6 +80,11 @@ def _data(run: RunView, cite: Citations) -> list[str]:
         sentences.append(f"{grouped}; {plural(word)} could span splits.")
     else:
         sentences.append(f"{grouped}, and no {word} spanned splits.")
+    if run.unfamiliar is not None:
+        sentences.append(
+            f"Of the {plural(run.noun)}, {len(run.unfamiliar):,} lay far from the training data in "
+            "features or colour; the scores include any such."
+        )
     if settings.split_by and record.kind != "evaluation":
         sentences.append(f"Each value of {settings.split_by} lay on one side of the split.")
     return sentences

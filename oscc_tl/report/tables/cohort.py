@@ -1,6 +1,8 @@
 """Who is in a run: what was left out, the size of each split, and the manifest's columns."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -31,29 +33,56 @@ def _columns(run: RunView) -> dict[str, pd.DataFrame]:
     return (parts if len(parts) <= _MOST_PARTS_ACROSS else {}) | {"All": run.rows}
 
 
-def found(run: RunView) -> tuple[int, int | None]:
-    """The files and the groups at the start. An old run did not count its groups."""
-    data = run.record.data
-    return data.found or len(run.rows) + sum(data.left_out.values()), data.groups_found
+@dataclass
+class Stage:
+    """What there was at one point before the files that were used, and what was then left out."""
+
+    title: str
+    noun: str
+    files: int
+    # An old run did not count its groups.
+    groups: int | None
+    # The files, and the whole groups, for each reason.
+    lost: dict[str, tuple[int, int]]
 
 
-def exclusions(run: RunView) -> dict[str, tuple[int, int]]:
-    """The files, and the whole groups, that were lost for each reason."""
-    files, groups = run.record.data.left_out, dict(run.record.data.groups_left_out)
-    joined = (run.record.data.groups_found or 0) - sum(groups.values()) - group_count(run.rows)
-    groups |= {"joined to another that shares a picture": joined} if joined > 0 else {}
-    return {reason: (files.get(reason, 0), groups.get(reason, 0)) for reason in files | groups}
+def stages(run: RunView) -> list[Stage]:
+    """Two where `patches` cut the files found, and else one."""
+    data, origins = run.record.data, run.origins
+    files, groups = Counter(data.left_out), Counter(data.groups_left_out)
+    joined = (data.groups_found or 0) - groups.total() - group_count(run.rows)
+    groups += Counter({"joined to another that shares a picture": joined})
+    found = data.found or len(run.rows) + files.total()
+    if not origins or data.bags:
+        lost = {why: (files[why], groups[why]) for why in files | groups}
+        return [Stage("Found", "file", found, data.groups_found, lost)]
+    whole = Counter(origins.left_out) & files
+    tiles = files - whole
+    later = Counter({why: n for why, n in groups.items() if why in tiles and why not in whole})
+    groups -= later
+    left = data.groups_found and data.groups_found - groups.total()
+    before = {why: (whole[why], groups[why]) for why in whole | groups}
+    after = {why: (n, later[why]) for why, n in tiles.items()}
+    return [
+        Stage("Found", origins.noun, origins.cut + whole.total(), data.groups_found, before),
+        Stage("Cut into", "tile", found - whole.total(), left, after),
+    ]
 
 
 def flow_table(run: RunView) -> Table:
-    left_out, word = run.record.data.left_out, run.record.settings.group_name
-    start = {"Found": found(run)} | {f"Left out: {why}": n for why, n in exclusions(run).items()}
-    counts_groups = run.record.data.groups_found is not None
-    rows = [
-        [step, f"{files:,}", f"{groups:,}" if counts_groups else ""]
-        for step, (files, groups) in start.items()
-    ]
+    left_out, word, rows = run.record.data.left_out, run.record.settings.group_name, []
+    for stage in stages(run):
+        unit = f" ({plural(stage.noun)})" * (stage.noun != "file")
+        counts = {stage.title + unit: (stage.files, stage.groups)}
+        counts |= {f"Left out{unit}: {why}": n for why, n in stage.lost.items()}
+        rows += [
+            [step, f"{files:,}", "" if stage.groups is None else f"{groups:,}"]
+            for step, (files, groups) in counts.items()
+        ]
     steps = {"Used": run.rows} | run.parts() | {"Scored": run.part.rows}
+    if run.unfamiliar is not None:
+        unlike = run.part.rows["path"].isin(run.unfamiliar)
+        steps["Of those, unlike the training data"] = run.part.rows[unlike]
     rows += [[step, f"{len(part):,}", f"{group_count(part):,}"] for step, part in steps.items()]
     if groups := run.scores["per_group"]:
         if groups["mixed_groups"]:
@@ -143,6 +172,9 @@ def _described(
             return
         medians = (_median(numbers[u.index].groupby(u).median().dropna()) for u in parts)
         yield [f"{name}, median (IQR)", *medians]
+    elif not measured and len(values) > max(2, 0.75 * everyone.nunique()):
+        # The user named a column of identifiers, which describes no one.
+        return
     elif len(values) <= _MOST_VALUES:
         yield from _shares(name, cells, values, parts)
     else:

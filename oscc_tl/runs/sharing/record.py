@@ -17,7 +17,7 @@ _SHOWN |= {"scaling", "resize_filter", "tissue_rule", "device", "feed", "precisi
 _SHOWN |= {"classes", "positive_class", "target_state", "counts", "grades", "group_name"}
 _SHOWN |= {"by", "split_by", "clinical", "arithmetic", "reading"}
 _NO_PLACE = ("imagenet", "timm", "keras", "none", "the user's backbone")
-_OF_BAGS = ("licence", "tissue_rule", "pixel_reading", "camera_bits")
+_OF_BAGS = ("licence", "tissue_rule", "edges", "pixel_reading", "camera_bits")
 
 Part = TypeVar("Part", bound=BaseModel)
 

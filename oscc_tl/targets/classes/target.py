@@ -37,6 +37,7 @@ MOST_NUMBERED = 10
 
 class Classes(Target):
     label_title, output_words = "Class", "calibrated probabilities"
+    tiles_recipe = "take each class's geometric mean over the tiles, and divide by their sum"
     by_cross_entropy = True
 
     @classmethod

@@ -1,0 +1,73 @@
+"""The report's lists of the patients and the cases that a model got wrong, with their pictures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from oscc_tl.report.pages import data_uri
+from oscc_tl.report.run_view import Level, RunView, pictures_in
+from oscc_tl.runs.names import MISTAKES
+
+# Of groups all are listed, as far as a page can hold them. Of single cases, the worst.
+_MOST_GROUPS, _MOST_WITH_PICTURES, _MOST_CASES = 300, 24, 12
+
+
+@dataclass
+class Mistake:
+    name: str
+    caption: str
+    # For each of its cases that has any: the picture, and perhaps its Grad-CAM.
+    pictures: dict[str, list[str]]
+
+
+@dataclass
+class Mistakes:
+    level: Level
+    count: int
+    shown: list[Mistake]
+
+    @property
+    def explained(self) -> bool:
+        return any(len(own) > 1 for mistake in self.shown for own in mistake.pictures.values())
+
+
+def mistakes_of(run: RunView) -> list[Mistakes]:
+    """One for each level, with the worst first."""
+    saved = _saved_pictures(run)
+    return [_of_level(run, level, saved) for level in run.levels]
+
+
+def _saved_pictures(run: RunView) -> dict[str, list[Image.Image]]:
+    pictures = {}
+    for folder in dict.fromkeys([*run.members, run.folder]):
+        saved = pictures_in(folder / MISTAKES)
+        for number, path in enumerate(saved.get("paths", [])):
+            own = [Image.fromarray(saved[k][number]) for k in ("images", "overlays") if k in saved]
+            if "sizes" in saved:
+                # They are stored square, as the network takes them.
+                shape = saved["sizes"][number] * own[0].width / saved["sizes"][number].max()
+                own = [one.resize(np.ceil(shape).astype(int).tolist()) for one in own]
+            pictures[run.key.shown("path", str(path))] = own
+    return pictures
+
+
+def _of_level(run: RunView, level: Level, saved: dict[str, list[Image.Image]]) -> Mistakes:
+    cases = run.part.rows.set_index("path")
+    names = level.part.rows["path"].to_numpy(object)
+    of_name: dict[str, list[str]] = {}
+    for path in filter(cases.index.__contains__, saved):
+        owner = (level.of_groups and cases["group"][path]) or path
+        of_name.setdefault(owner, []).append(path)
+    wrong = chosen = run.target.mistakes(level.part)
+    if not level.of_groups and saved:
+        chosen = wrong[np.array([name in of_name for name in names[wrong]], bool)]
+    part = level.part.take(chosen[: _MOST_GROUPS if level.of_groups else _MOST_CASES])
+    captions, shown = run.target.captions(part) if len(chosen) else [], list[Mistake]()
+    for name, group, caption in zip(part.rows["path"], part.rows["group"], captions, strict=True):
+        own = of_name.get(name, [])[:2] if len(shown) < _MOST_WITH_PICTURES else []
+        pictures = {path: [data_uri(np.asarray(one)) for one in saved[path]] for path in own}
+        of_group = f", of {group}" if group not in ("", name) else ""
+        unlike = ". It is unlike the training data" * (name in (run.unfamiliar or ()))
+        shown.append(Mistake(name + of_group, caption + unlike, pictures))
+    return Mistakes(level, len(wrong), shown)
