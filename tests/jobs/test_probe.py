@@ -14,11 +14,13 @@ from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.inference.encoders import open_encoder
+from oscc_tl.inference.grad_cam import overlay
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings
+from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.training.epochs import Bookkeeper
 from tests.data.pictures import save
 from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
@@ -83,6 +85,22 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
     assert not passes
     train_tiny(tiny_set, tmp_path / "off", feature_cache=False, median=True, **PROBE)
     assert sum(passes) == 75
+
+
+@pytest.mark.slow
+def test_a_pooled_mistake_is_explained_by_the_head_that_made_it(tiny_set, tmp_path, monkeypatch):
+    monkeypatch.setattr("oscc_tl.report.run_report.write_report", lambda folder: None)
+    paths = sorted(map(str, tiny_set.rglob("*.png")))
+    labels = np.random.default_rng(0).choice(["normal", "tumour"], len(paths))
+    data = pd.DataFrame({"path": paths, "label": labels})
+    train_tiny(data, tmp_path, folds=2, val_fraction=0, report=True, **PROBE)
+    saved, fold = np.load(tmp_path / "mistakes.npz"), read_predictions(tmp_path / "fold-0")
+    own = np.isin(saved["paths"], fold.column("path"))
+    logits = fold.logits[pd.Index(fold.column("path")).get_indexer(saved["paths"][own])]
+    maps = TrainedRun(tmp_path / "fold-0").grad_cam(saved["images"][own], logits)
+    assert 0 < own.sum() < len(own)
+    expected = list(map(overlay, saved["images"][own], maps))
+    np.testing.assert_allclose(saved["overlays"][own], expected, atol=2)
 
 
 @pytest.mark.slow

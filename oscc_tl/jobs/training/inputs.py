@@ -31,8 +31,6 @@ class Inputs:
             self._bags = job.dataset.bags
         else:
             self.fixed = fit_fixed_transforms(self._settings, job.dataset, job.rows("train"))
-        if not job.shares_network:
-            job.reused.grad_cam = None
 
     def scorer(self) -> Scorer:
         return Scorer(self._job.network, self.fixed, self._job.pooling)

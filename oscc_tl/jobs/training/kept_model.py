@@ -8,17 +8,29 @@ import numpy as np
 
 from oscc_tl.data.dataset import ImageSet, evenly_spaced
 from oscc_tl.features.probe import Probe
-from oscc_tl.inference.grad_cam import GradCam, has_map
+from oscc_tl.inference.grad_cam import GradCam, has_map, overlay
+from oscc_tl.inference.loading import load_model
 from oscc_tl.inference.novelty import REFERENCE_IMAGES, Familiar
+from oscc_tl.inference.scorer import Scorer
 from oscc_tl.jobs.baselines import baselines_of
 from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import probe_for
 from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
-from oscc_tl.runs.arrays import write_arrays
-from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES, SEEN, VECTORS, fold_folder
-from oscc_tl.runs.predictions import Predictions
+from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.names import (
+    ATTENTION,
+    FROZEN,
+    HEAD,
+    MISTAKES,
+    MODEL,
+    RANGES,
+    SEEN,
+    VECTORS,
+    fold_folder,
+)
+from oscc_tl.runs.predictions import Predictions, read_predictions
 from oscc_tl.runs.results import calibrate, write_results
 from oscc_tl.storage.files import atomic
 from oscc_tl.targets.calibration import Calibration
@@ -115,7 +127,8 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
             )
             write_results(folder, record, predictions, features)
             shown = split == ("test" if "test" in split else "val")
-            _write_mistakes(folder, job, inputs, held[shown], predictions.take(shown))
+            grad_cam = None if top and job.shares_network else _grad_cam(job, scorer)
+            save_mistakes(folder, dataset, held[shown], predictions.take(shown), grad_cam)
         saving.result()
 
 
@@ -131,12 +144,30 @@ def _write_vectors(
         write_arrays(folder / VECTORS, {"rows": rows, "features": found})
 
 
-def _write_mistakes(
-    folder: Path, job: Job, inputs: Inputs, rows: np.ndarray, part: Predictions
-) -> None:
-    dataset, reused, scorer = job.dataset, job.reused, inputs.scorer()
-    of_tiles = isinstance(dataset, ImageSet) and not dataset.cut
+def _grad_cam(job: Job, scorer: Scorer) -> GradCam | None:
+    of_tiles = isinstance(job.dataset, ImageSet) and not job.dataset.cut
     explains = job.record.settings.report and of_tiles and has_map(scorer)
-    if explains and reused.grad_cam is None:
-        reused.grad_cam = GradCam([scorer], job.record.target)
-    save_mistakes(folder, dataset, rows, part, reused.grad_cam if explains else None)
+    return GradCam([scorer], job.record.target) if explains else None
+
+
+def explain_pooled_mistakes(top: Path, job: Job, folders: list[Path]) -> None:
+    """Where folds share the network, it runs only on the mistakes that the report shows."""
+    if not (job.shares_network and (grad_cam := _grad_cam(job, Inputs(job).scorer()))):
+        return
+    pooled = read_predictions(top)
+    row_of = {digest: row for row, digest in enumerate(job.table["digest"])}
+    rows = np.array([row_of[digest] for digest in pooled.column("digest")])
+    save_mistakes(top, job.dataset, rows, pooled, None)
+    saved = read_arrays(top / MISTAKES)
+    overlays, logits = (
+        saved["images"].copy(),
+        dict(zip(pooled.column("path"), pooled.logits, strict=True)),
+    )
+    for folder in folders:
+        tested = read_predictions(folder).of_split("test").column("path")
+        if (own := np.isin(saved["paths"], tested)).any():
+            assert job.network
+            job.network.head.set_weights(load_model(folder / HEAD).get_weights())
+            maps = grad_cam(overlays[own], np.array([logits[path] for path in saved["paths"][own]]))
+            overlays[own] = list(map(overlay, overlays[own], maps))
+    write_arrays(top / MISTAKES, saved | {"overlays": overlays})

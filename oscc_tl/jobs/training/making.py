@@ -61,7 +61,7 @@ class JobMaker:
         # A probe changes only the head, and sets all of it, so one network serves every fold.
         if self._network is None or self._settings.fine_tunes:
             # The last fold's model holds device memory until its cycles are collected.
-            self._network = self._reused.grad_cam = None
+            self._network = None
             gc.collect()
             self._network = build_network(
                 self._settings, classes, self._backbone, load=self._load, earlier=self._weights

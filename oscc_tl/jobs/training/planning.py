@@ -16,7 +16,6 @@ from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.probe import Probe
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.images.samples import Reading
-from oscc_tl.inference.grad_cam import GradCam
 from oscc_tl.models.network import Network
 from oscc_tl.runs.names import LEFT_OUT, SPLIT
 from oscc_tl.runs.record import (
@@ -46,7 +45,6 @@ class Reused:
     scheduler: str | None = None
     bags: Bags | None = None
     seconds_a_case: float = 0.0
-    grad_cam: GradCam | None = None
 
 
 @dataclass

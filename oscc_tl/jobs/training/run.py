@@ -13,6 +13,7 @@ from oscc_tl.data.sources import list_data
 from oscc_tl.data.splits import split_for_final, split_for_fold
 from oscc_tl.images.samples import Reading
 from oscc_tl.jobs.training.completing import completed
+from oscc_tl.jobs.training.kept_model import explain_pooled_mistakes
 from oscc_tl.jobs.training.making import JobMaker
 from oscc_tl.jobs.training.one_model import finish, train_model
 from oscc_tl.jobs.training.planning import Job, class_counts, write_plan
@@ -127,10 +128,10 @@ def _cross_validate(
                 job = job_for(pd.Series("train", table.index) if split is None else split)
                 _train(folder, job, request, out)
         if process_index() == 0:
-            _pool(out, record, folders)
+            _pool(out, record, folders, first)
 
 
-def _pool(out: Path, record: RunRecord, folders: list[Path]) -> None:
+def _pool(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     folds = [read_record(folder) for folder in folders]
     record.training.seconds = sum(fold.training.seconds for fold in folds)
     record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
@@ -140,4 +141,5 @@ def _pool(out: Path, record: RunRecord, folders: list[Path]) -> None:
     pool_folds(out, record, folders)
     if record.settings.final_fit:
         record.calibration = read_record(out / FINAL).calibration
+    explain_pooled_mistakes(out, job, folders)
     finish(out, record)
