@@ -3,6 +3,7 @@
 All are of generated images. Format 1 was written by 0.1.0, and format 2 by 0.2.0.
 """
 
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -147,7 +148,8 @@ def test_a_format_2_run_on_bags_embeds_new_images_as_it_did(second):
 @pytest.mark.parametrize("name", ["probe", "tuned", "bags"])
 def test_a_format_2_run_reports_evaluates_and_exports(second, name, tiny_set):
     run, stored = second / name, (second / name / "metrics.json").read_bytes()
-    assert "tumour" in oscc_tl.report(run, dpi=50).read_text("utf-8")
+    page = oscc_tl.report(run, dpi=50).read_text("utf-8")
+    assert "tumour" in page and not re.search(r"/tmp/stored|patient\d|patient\\d", page)
     assert (run / "metrics.json").read_bytes() == stored
     data = second / ("vectors/manifest.csv" if name == "bags" else "new")
     assert 0 <= oscc_tl.evaluate(run, data=data, out=second / "scored")["test"]["auroc"] <= 1
