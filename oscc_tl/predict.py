@@ -57,6 +57,7 @@ def predict(
     from oscc_tl.jobs.predicting.sources import list_sources, sources_for_run
     from oscc_tl.runs.record import read_finished_record
     from oscc_tl.runs.tiling import ScaleFlags
+    from oscc_tl.targets.clinical.columns import new_case_warnings
 
     run, out = Path(run), Path(out)
     if out.is_dir():
@@ -65,11 +66,13 @@ def predict(
     scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
     flags.check_choice("aggregate", aggregate, flags.AggregateName)
     record = read_finished_record(run)
-    listing, arrays, inputs = list_sources(images, root, record.classes, bool(record.data.bags))
+    named, bags = record.settings.clinical, bool(record.data.bags)
+    listing, arrays, inputs = list_sources(images, root, record.classes, bags, named)
     apply_grouping(listing, group_pattern, group_blocks)
     if record.settings.group_pattern or not labels:
         group_as_in_run(listing, run, record)
-    apply_labels(listing, labels, label_column, id_column, labelled=False)
+    apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
+    listing.warnings += new_case_warnings(record.calibration, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
     for warning in listing.warnings:
         warn(warning)

@@ -296,6 +296,7 @@ def _settle(
     further = [name for name in listing.table if name not in (*leading, NAME)]
     table = listing.table[leading + further].reset_index(drop=True)
     decisive = [*leading[1:], *listing.answer_columns]
+    decisive += [column_named(table, name, "--clinical") for name in settings.clinical]
     if settings.folds and settings.split_by and "fold" in table:
         # Each fold's validation split follows this column, so a resumed run needs it unchanged.
         decisive += {column_named(table, settings.split_by, "--split-by")} - set(decisive)

@@ -27,6 +27,7 @@ class SourceSettings(Protocol):
     id_column: str | None
     relabel: tuple[str, ...]
     by: tuple[str, ...]
+    clinical: tuple[str, ...]
     split_by: str | None
     split_from: str | None
     folds: int | None
@@ -69,7 +70,7 @@ def list_data(
 
 def named_columns(settings: SourceSettings) -> list[str]:
     """They pass from the sheet to the files, whatever they hold."""
-    return [*settings.by, *filter(None, [settings.split_by])]
+    return [*settings.by, *settings.clinical, *filter(None, [settings.split_by])]
 
 
 def list_labelled(

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ import numpy as np
 
 from oscc_tl.terminal.errors import import_extra
 
-Runtime = Callable[[np.ndarray], np.ndarray]
+# It takes a batch for each input: the images or bags, then any clinical codes.
+Runtime = Callable[..., np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,39 @@ class Format:
     load: Callable[[Path], Runtime]
     packages: str
     imports: str
-    # From `batch` to `probabilities`; {file} stands for the export's name, and {input} its input's.
+    # From `batch` to `probabilities`; {file} stands for the export's name. The others are the
+    # inputs: one by one, as one argument, in a dict, and as keywords.
     usage: str
     # Modules, and the extra that installs them.
     needs: tuple[tuple[str, str], ...] = ()
     most_bytes: float = math.inf
 
+    def usage_of(self, model: keras.Model, file: str) -> str:
+        given = dict(zip((each.name for each in model.inputs), ("batch", "clinical"), strict=False))
+        each = ", ".join(given.values())
+        return self.usage.format(
+            file=repr(file),
+            each=each,
+            one=f"[{each}]" if len(given) > 1 else each,
+            by_name=", ".join(f'"{name}": {batch}' for name, batch in given.items()),
+            keywords=", ".join(f"{name}={batch}" for name, batch in given.items()),
+        )
+
 
 def _served(model: keras.Model) -> tuple[Callable[..., object], list[object]]:
     import tensorflow as tf
 
-    signature = [tf.TensorSpec(model.input.shape, model.input.dtype, name=model.input.name)]
-    return lambda inputs: model(inputs, training=False), signature
+    signature = [tf.TensorSpec(each.shape, each.dtype, name=each.name) for each in model.inputs]
+    return lambda *batches: model(_as_one(batches), training=False), signature
+
+
+def _as_one(each: Sequence[Any]) -> Any:
+    return list(each) if len(each) > 1 else each[0]
+
+
+def _by_name(names: Iterable[str], batches: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """A runtime lists the inputs in an order of its own."""
+    return dict(zip(sorted(names, key=lambda name: name == "clinical"), batches, strict=True))
 
 
 def _write_savedmodel(model: keras.Model, path: Path) -> None:
@@ -46,7 +68,7 @@ def _load_savedmodel(path: Path) -> Runtime:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(path))
-    return lambda batch: loaded.serve(batch).numpy()
+    return lambda *batches: loaded.serve(*batches).numpy()
 
 
 def _write_onnx(model: keras.Model, path: Path) -> None:
@@ -63,7 +85,8 @@ def _write_onnx(model: keras.Model, path: Path) -> None:
             node.type = "Sub"
             graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
-    model.export(str(path), format="onnx", input_signature=_served(model)[1], verbose=False)
+    signature = [_as_one(_served(model)[1])]
+    model.export(str(path), format="onnx", input_signature=signature, verbose=False)
 
 
 def _load_onnx(path: Path) -> Runtime:
@@ -71,7 +94,8 @@ def _load_onnx(path: Path) -> Runtime:
     # For a program that started it before importing this package.
     runtime.disable_telemetry_events()
     session = runtime.InferenceSession(path)
-    return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})[0]
+    names = [each.name for each in session.get_inputs()]
+    return lambda *batches: session.run(None, _by_name(names, batches))[0]
 
 
 def _write_litert(model: keras.Model, path: Path) -> None:
@@ -86,12 +110,12 @@ def _write_litert(model: keras.Model, path: Path) -> None:
 def _load_litert(path: Path) -> Runtime:
     interpreter = import_extra("ai_edge_litert.interpreter", "litert").Interpreter(str(path))
     run = interpreter.get_signature_runner()
-    (name,) = run.get_input_details()
-    return lambda batch: run(**{name: batch})["output_0"]
+    return lambda *batches: run(**_by_name(run.get_input_details(), batches))["output_0"]
 
 
 def _load_keras(path: Path) -> Runtime:
-    return keras.saving.load_model(path).predict_on_batch
+    model = keras.saving.load_model(path)
+    return lambda *batches: model.predict_on_batch(_as_one(batches))
 
 
 FORMATS = {
@@ -100,14 +124,14 @@ FORMATS = {
         _load_keras,
         "oscc_tl",
         "import keras\nimport oscc_tl  # registers the model's layers",
-        "probabilities = keras.saving.load_model({file}).predict_on_batch(batch)",
+        "probabilities = keras.saving.load_model({file}).predict_on_batch({one})",
     ),
     "savedmodel": Format(
         _write_savedmodel,
         _load_savedmodel,
         "tensorflow and Pillow",
         "import tensorflow as tf",
-        "model = tf.saved_model.load({file})\nprobabilities = model.serve(batch).numpy()",
+        "model = tf.saved_model.load({file})\nprobabilities = model.serve({each}).numpy()",
     ),
     "onnx": Format(
         _write_onnx,
@@ -115,7 +139,7 @@ FORMATS = {
         "onnxruntime, NumPy and Pillow",
         'import os\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports its use\n'
         "import onnxruntime",
-        'probabilities = onnxruntime.InferenceSession({file}).run(None, {{"{input}": batch}})[0]',
+        "probabilities = onnxruntime.InferenceSession({file}).run(None, {{{by_name}}})[0]",
         (("tf2onnx", "onnx"), ("onnxruntime", "onnx")),
         most_bytes=2**31,
     ),
@@ -124,7 +148,7 @@ FORMATS = {
         _load_litert,
         "ai-edge-litert, NumPy and Pillow",
         "from ai_edge_litert.interpreter import Interpreter",
-        'probabilities = Interpreter({file}).get_signature_runner()({input}=batch)["output_0"]',
+        'probabilities = Interpreter({file}).get_signature_runner()({keywords})["output_0"]',
         (("ai_edge_litert", "litert"),),
         most_bytes=2**31,
     ),

@@ -148,7 +148,7 @@ class TrainedRun:
         logits = [member.scorer.logits(rows[member]) for member in self._members]
         each = zip(logits, self._members, strict=True)
         answers = np.mean(
-            [self.target.answers(x, member.calibration) for x, member in each], axis=0
+            [self.target.answers(x, member.calibration.of_image) for x, member in each], axis=0
         )
         return Scores(
             logits[0] if len(logits) == 1 else self.target.logits_of(answers),
@@ -187,6 +187,7 @@ class TrainedRun:
         return self.each_tile(Tiles.of_images(inputs, self.encoder, self.views)).answers
 
     def one_model(self) -> keras.Model:
+        """Of the image alone."""
         scorers, views = (
             [member.scorer for member in self._members],
             self.record.settings.test_views,

@@ -28,6 +28,7 @@ from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.targets.clinical.columns import new_case_warnings
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -87,6 +88,7 @@ def run_evaluation(
     group_as_in_run(listing, folder, run.record)
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
+    listing.warnings += new_case_warnings(run.calibration, listing.table)
     dataset, scoring = _scored(run, settings, listing, scale)
     table, seen = dataset.table, [read_arrays(member / SEEN) for member in run.folders]
     results = [scoring.results[path] for path in table["path"]]

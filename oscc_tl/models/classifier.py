@@ -9,6 +9,7 @@ from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.targets import kind_name, kind_named
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.clinical.fitting import joint_answers
 from oscc_tl.targets.target import Target
 from oscc_tl.transforms.base import Tensor, saved_in_models
 from oscc_tl.transforms.median import Median
@@ -67,7 +68,28 @@ class Answers(layers.Layer):
 
 
 def output_layer(target: Target, calibration: Calibration) -> Answers:
-    return Answers(kind_name(target.settings), calibration.model_dump_json(), name="probabilities")
+    fitted = calibration.of_image.model_dump_json()
+    return Answers(kind_name(target.settings), fitted, name="probabilities")
+
+
+@saved_in_models
+class JointAnswers(Answers):
+    """From the image's answers and the codes of the clinical columns to the answers of both."""
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        fit = Calibration.model_validate_json(self.calibration)
+        target = kind_named(self.kind)(Settings.model_construct(), [], state=fit.more)
+        return joint_answers(target, fit, inputs[0], inputs[1], ops)
+
+
+def with_columns(model: keras.Model, target: Target, calibration: Calibration) -> keras.Model:
+    """With a second input, if the calibration has clinical columns."""
+    if not calibration.clinical:
+        return model
+    codes = keras.Input((len(calibration.clinical.columns),), name="clinical")
+    fitted = calibration.model_dump_json(exclude={"alone"})
+    last = JointAnswers(kind_name(target.settings), fitted, name="joint")
+    return keras.Model([model.input, codes], last([model.output, codes]))
 
 
 def fixed_transforms(settings: Settings) -> list[layers.Layer]:

@@ -44,6 +44,7 @@ def model_card(
         text=markdown_text,
         names=record.target.answer_names,
         inside=", ".join(step for step in inside if step),
+        clinical=calibration.clinical.columns if calibration.clinical else [],
         thresholds=rule_lines(record, calibration),
         pooling=record.target.pooling_recipe(calibration),
         meaning=record.target.meaning(),

@@ -14,7 +14,7 @@ from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.upgrades import needs_scoring_again
 from oscc_tl.stats.binning import holds_codes, subgroup_names
-from oscc_tl.targets.target import Metrics
+from oscc_tl.targets.target import Metrics, Target
 from oscc_tl.terminal.errors import UserError
 
 # For each column, the subgroup of each of its cells.
@@ -104,7 +104,27 @@ def _of_split(record: RunRecord, part: Predictions, subgroups: _Subgroups) -> Me
             "mixed_groups": scores["groups"] - len(groups.labels),
             "by": {column: _by(parts, True) for column, parts in members.items()},
         }
+    for name in part.alone:
+        scores["baselines"][name] = _beside(part.by_part(name), part)
+        if groups and scores["per_group"] and (theirs := group_predictions(part.by_part(name))):
+            scores["per_group"]["baselines"][name] = _beside(theirs, groups)
     return scores
+
+
+def _beside(alone: Predictions, whole: Predictions) -> Metrics:
+    """The scores of one part of a model, and what the whole gains over it in each key score."""
+    target = whole.target
+    ours, theirs = target.resampled(whole), target.resampled(alone)
+    scores: Metrics = {"intervals": {}}
+    for name in target.key_scores:
+        scores[name], scores["intervals"][name] = theirs.observed[name], theirs.interval(name)
+        key = gain_key(target, name)
+        scores[key], *scores["intervals"][key] = ours.difference(theirs, name)
+    return scores
+
+
+def gain_key(target: Target, score: str) -> str:
+    return "model_gain" if score == target.key_scores[0] else f"{score}_gain"
 
 
 def _sizes(part: Predictions, of_groups: bool) -> Metrics:

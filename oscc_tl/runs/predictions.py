@@ -17,11 +17,12 @@ from oscc_tl.runs.upgrades import upgraded_details
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.clinical.fitting import joined
 from oscc_tl.targets.target import Target
 from oscc_tl.terminal.errors import UserError
 
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
-_BASELINE = "baseline_"
+_BASELINE, _ALONE = "baseline_", "alone_"
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Predictions:
     calibrated_by: np.ndarray
     # What simpler rules say of the same rows.
     baselines: dict[str, np.ndarray] = field(default_factory=dict)
+    # With clinical columns, the logits of each part of the model.
+    alone: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -47,13 +50,19 @@ class Predictions:
         calibration: Calibration,
         baselines: Mapping[str, np.ndarray] | None = None,
     ) -> "Predictions":
-        """Of one model."""
+        """Of one model, from its head's logits."""
         rows = rows.reset_index(drop=True).assign(
             **{c: "" for c in _FIRST_COLUMNS if c not in rows}
         )
         rows, first = rows.astype(object).fillna("").astype(str), np.zeros(len(rows), int)
         logits = np.asarray(logits, np.float32).reshape(len(rows), target.width)
-        return cls(target, rows, logits, [calibration], first, dict(baselines or {}))
+        logits, alone = joined(target, calibration, rows, logits)
+        return cls(target, rows, logits, [calibration], first, dict(baselines or {}), alone)
+
+    def by_part(self, name: str) -> "Predictions":
+        """What the image alone, or the clinical columns alone, say of the same rows."""
+        fits = [fit.alone[name] for fit in self.calibrations]
+        return Predictions(self.target, self.rows, self.alone[name], fits, self.calibrated_by)
 
     def each(self, work: Callable[[np.ndarray, Calibration], Any], values: np.ndarray) -> Any:
         """An array or a table, from each row's `values` under its own calibration."""
@@ -104,6 +113,7 @@ class Predictions:
             logits=self.logits[chosen],
             calibrated_by=self.calibrated_by[chosen],
             baselines={name: rule[chosen] for name, rule in self.baselines.items()},
+            alone={name: logits[chosen] for name, logits in self.alone.items()},
         )
 
     def of_split(self, split: str) -> "Predictions":
@@ -127,6 +137,7 @@ def join_predictions(parts: list[Predictions]) -> Predictions:
         [calibration for part in parts for calibration in part.calibrations],
         np.concatenate([part.calibrated_by + n for part, n in zip(parts, starts, strict=False)]),
         {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
+        {name: np.concatenate([p.alone[name] for p in parts]) for name in parts[0].alone},
     )
 
 
@@ -141,6 +152,7 @@ def write_predictions(folder: Path, predictions: Predictions, sample: FeatureSam
         "calibrated_by": predictions.calibrated_by,
     }
     baselines = {_BASELINE + name: rule for name, rule in predictions.baselines.items()}
+    baselines |= {_ALONE + name: logits for name, logits in predictions.alone.items()}
     write_arrays(folder / DETAILS, arrays | baselines | vars(sample))
 
 
@@ -182,6 +194,7 @@ def read_predictions(folder: Path) -> Predictions:
         [Calibration(**json.loads(text)) for text in arrays["calibrations"]],
         arrays["calibrated_by"],
         {n.removeprefix(_BASELINE): a for n, a in arrays.items() if n.startswith(_BASELINE)},
+        {n.removeprefix(_ALONE): a for n, a in arrays.items() if n.startswith(_ALONE)},
     )
     # The two files are matched by row, so a table that was sorted must not pass.
     own = found.table()

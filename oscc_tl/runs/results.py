@@ -24,6 +24,7 @@ from oscc_tl.runs.record import RunRecord, read_finished_record
 from oscc_tl.runs.upgrades import needs_fitting_again
 from oscc_tl.storage.files import write_json
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.clinical.fitting import fit_clinical
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import RunFailed, UserError, some_of
 
@@ -48,20 +49,47 @@ def calibrate(
 ) -> Calibration:
     """One model's, from the `logits` of those `rows` of its table that it did not train on."""
     _require_finite(logits)
+    fit = _calibrated(record, table, rows, logits, rehearsed)
+    if record.settings.clinical:
+        fit = _with_columns(record, table, rows, record.target.answers(logits, fit), fit)
+    return _at_prevalence(record, fit, record.settings.prevalence)
+
+
+def _with_columns(
+    record: RunRecord,
+    table: pd.DataFrame,
+    rows: np.ndarray,
+    answers: np.ndarray,
+    image: Calibration,
+) -> Calibration:
+    """The joint model's, from the `answers` that the image alone gives under its own."""
+    model, *unseen = fit_clinical(record.target, table, rows, record.target.logits_of(answers))
+    both, alone = (_calibrated(record, table, rows, each, image.rehearsed) for each in unseen)
+    both.split, both.clinical, both.alone = image.split, model, {"clinical": alone, "image": image}
+    return both
+
+
+def _calibrated(
+    record: RunRecord, table: pd.DataFrame, rows: np.ndarray, logits: np.ndarray, rehearsed: int
+) -> Calibration:
     tuning, cohort = table.iloc[rows], table[table["split"] != "test"].fillna("")
     split = next((s for s in ("calibration", "val", "train") if s in set(tuning["split"])), "none")
     part = Predictions.of(record.target, tuning.assign(split=split), logits, Calibration())
     fit = record.target.calibrate(part, cohort)
     fit.split, fit.count, fit.rehearsed = split, len(rows), rehearsed
     fit.groups = calibrate_groups(replace(part, calibrations=[fit]), cohort)
-    return _at_prevalence(record, fit, record.settings.prevalence)
+    return fit
 
 
 def _calibration_of_folds(record: RunRecord, pooled: Predictions) -> Calibration:
     """For the mean of the folds' models on new data. The folds' own scores never use it."""
-    fit = record.target.of_folds(pooled)
-    fit.split, fit.count = "folds", len(pooled.rows)
-    fit.groups = calibrate_groups(pooled, pooled.rows)
+    image, table = pooled.by_part("image") if pooled.alone else pooled, pooled.rows
+    fit = record.target.of_folds(image)
+    fit.split, fit.count = "folds", len(table)
+    fit.groups = calibrate_groups(image, table)
+    if pooled.alone:
+        everyone = table.assign(split="train"), np.arange(len(table))
+        fit = _with_columns(record, *everyone, image.answers, fit)
     return _at_prevalence(record, fit, record.settings.prevalence)
 
 

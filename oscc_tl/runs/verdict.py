@@ -16,6 +16,8 @@ BASELINE_NAMES = {
     "majority": "the majority class",
     "colour": "colour alone",
     "probe": "the probe on each bag's mean",
+    "clinical": "the clinical columns alone",
+    "image": "the image alone",
 }
 # Groups lead unless more than this share of them have several labels, and so no verdict.
 _MOST_MIXED = 0.1
@@ -97,12 +99,24 @@ def score_line(title: str, scores: Metrics, name: str, note: str = "") -> str:
     return f"{line}{interval:<18}{note}".rstrip()
 
 
+def added_lines(record: RunRecord, scores: Metrics) -> list[str]:
+    """What the image adds to the clinical columns, in the leading score."""
+    alone, name = scores["baselines"].get("clinical"), record.target.key_scores[0]
+    if not alone or alone["model_gain"] is None:
+        return []
+    gain, ends = shown(alone["model_gain"], name), alone["intervals"]["model_gain"]
+    unclear = ", which may be nothing" * (not ends or ends[0] <= 0)
+    columns = ", ".join(record.settings.clinical)
+    return [f"To {columns}, the image adds {gain} ({shown_interval(ends, name)}){unclear}."]
+
+
 def summary_lines(record: RunRecord, metrics: Metrics) -> list[str]:
     split, lines = main_split(metrics), []
     pooled = ", pooled over the folds" if record.kind == "cross-validation" else ""
     for place, scores in enumerate(levels(metrics[split])):
         lines += [f"Scores on {sample_phrase(record, scores, split)}{pooled}, with 95% intervals"]
         lines += [f"  {line}" for line in record.target.summary(scores, leading=not place)]
+        lines += [f"  {line}" for line in added_lines(record, scores) if not place]
     return lines
 
 

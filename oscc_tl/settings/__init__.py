@@ -61,6 +61,7 @@ class Settings(BaseModel):
     survival_at: float | None = Field(
         None, gt=0, description="the time to give survival at; by default a round one in follow-up"
     )
+    clinical: tuple[str, ...] = Field((), description="columns to join to the image, such as age")
 
     # Split
     seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")

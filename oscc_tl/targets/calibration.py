@@ -4,6 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from oscc_tl.targets.clinical.model import Clinical
+
 
 class Calibration(BaseModel):
     """Fitted on `count` rows of `split`, or of all the "folds"."""
@@ -31,3 +33,12 @@ class Calibration(BaseModel):
     more: dict[str, Any] = {}
     # The same again for the pooled rows of a patient, or other group.
     groups: "Calibration | None" = None
+    # With clinical columns, all the above is of the joint logits, which this makes.
+    clinical: Clinical | None = None
+    # The same again for each part alone: "image" and "clinical".
+    alone: dict[str, "Calibration"] = {}
+
+    @property
+    def of_image(self) -> "Calibration":
+        """The one that applies to the head's own logits."""
+        return self.alone.get("image", self)

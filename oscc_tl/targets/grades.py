@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.listing import Listing
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
 
 # Log-odds for a tenth more of a ridge's output, at even odds, are 0.4.
 _LOGIT_SLOPE = 4.0
+# A difference of two probabilities in float32 is noise below this.
+_LEAST = 1e-6
 
 
 def _expected(answers: np.ndarray) -> np.ndarray:
@@ -127,8 +128,10 @@ class Grades(Outcome):
     def answer_names(self) -> list[str]:
         return self.classes
 
-    def logits_of(self, answers: np.ndarray) -> np.ndarray:
-        return logit(np.clip(_above(answers), 1e-9, 1 - 1e-9))
+    def logits_of(self, answers: Any, ops: Any = np) -> Any:
+        higher = np.tri(answers.shape[1], answers.shape[1] - 1, -1, "float32")
+        above, below = (ops.matmul(answers, side) + _LEAST for side in (higher, 1 - higher))
+        return ops.log(above / below)
 
     def decided(self, fit: Calibration, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
         """Expected grades huddle at the mean, so the cuts close in until calls spread as grades do.
@@ -184,6 +187,14 @@ class Grades(Outcome):
 
     def meaning(self) -> str:
         return "Probabilities follow the mix of grades in the training cohort."
+
+    def pooling_recipe(self, calibration: Calibration) -> str:
+        fit = calibration.groups or self.lent(calibration)
+        shifts = ", ".join(f"{shift:.4g}" for shift in fit.shift or [0])
+        return (
+            f"average the log-odds of being above each cut, divide by {fit.temperature:.4g} and "
+            f"add ({shifts}). If there is only one, its answer stands"
+        )
 
     def head_words(self) -> tuple[str, str]:
         cuts = "at each cut between the grades"

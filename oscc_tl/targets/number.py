@@ -92,7 +92,7 @@ class Number(Outcome):
         unit = calibration.more
         return scaled(logits, calibration) * unit.get("spread", 1.0) + unit.get("centre", 0.0)
 
-    def logits_of(self, answers: np.ndarray) -> np.ndarray:
+    def logits_of(self, answers: Any, ops: Any = np) -> Any:
         return self._standard(answers)
 
     def decided(self, fit: Calibration, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
@@ -136,6 +136,14 @@ class Number(Outcome):
 
     def meaning(self) -> str:
         return f"The answer is {self.settings.number_column}, in the unit of the training sheet."
+
+    def pooling_recipe(self, calibration: Calibration) -> str:
+        fit = calibration.groups or self.lent(calibration)
+        offset = self.answers(self.logits_of(np.zeros(1)), fit)[0]
+        return (
+            f"average the answers, divide by {fit.temperature:.5g} and add {offset:.5g}. If there "
+            "is only one, its answer stands"
+        )
 
     def head_words(self) -> tuple[str, str]:
         return "ridge regression", "the squared error"

@@ -40,6 +40,10 @@ def scaled(logits: Any, calibration: Calibration) -> Any:
     return logits / calibration.temperature + np.array(calibration.shift or 0, "float32")
 
 
+def under(fit: Calibration, part: "Predictions") -> "Predictions":
+    return replace(part, calibrations=[fit], calibrated_by=np.zeros(len(part.rows), int))
+
+
 class Outcome(Target):
     # The kind in a sentence, such as "a number".
     noun: ClassVar[str]
@@ -78,9 +82,7 @@ class Outcome(Target):
 
     def calibrate(self, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
         fit = self.rescaling(part)
-        return self.decided(
-            fit, replace(part, calibrations=[fit], calibrated_by=0 * part.units), cohort
-        )
+        return self.decided(fit, under(fit, part), cohort)
 
     def rescaling(self, part: "Predictions") -> Calibration:
         """The slope and shift that fit best, drawn towards the head's own where rows are few."""
@@ -133,7 +135,9 @@ class Outcome(Target):
 
     def summary(self, scores: Metrics, leading: bool) -> list[str]:
         def beside(name: str) -> str:
-            baselines = scores["baselines"].items() if leading else ()
+            baselines = (
+                scores["baselines"].items() if leading and name == self.key_scores[0] else ()
+            )
             return ", ".join(
                 f"{BASELINE_NAMES[k]} {shown(its[name], name)}" for k, its in baselines
             )
@@ -162,6 +166,11 @@ class Outcome(Target):
 
         first, group = "Answers were the mean of the folds' models.", self.settings.group_name
         if source := calibration_source(run.record):
+            if self.settings.val_fraction and any(
+                member.calibration and member.calibration.rehearsed
+                for member in run.members.values()
+            ):
+                source += ", with the inner folds' predictions where the probe was kept"
             first = f"The head's output was calibrated by a slope and an intercept on {source}."
         pooling = f"Each {group}'s output was the mean over its {plural(run.noun)}."
         return [

@@ -18,6 +18,7 @@ from oscc_tl.data.sources import list_labelled
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.targets.clinical.columns import refuse_the_answer
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
@@ -114,6 +115,7 @@ class Target(ABC):
     def listed(cls, settings: Settings, frame: pd.DataFrame | None) -> Listing:
         """The files of a run, with their truth. A `frame` stands for `settings.data`."""
         listing = list_labelled(settings, frame, cls.asked_columns(settings))
+        refuse_the_answer(settings, [*cls.asked_columns(settings).values()])
         cls.read(listing, settings)
         listing.table = listing.table.reset_index(drop=True)
         return listing
@@ -190,7 +192,7 @@ class Target(ABC):
         """With keras.ops as `ops`, this is the saved model's last layer."""
 
     @abstractmethod
-    def logits_of(self, answers: np.ndarray) -> np.ndarray:
+    def logits_of(self, answers: Any, ops: Any = np) -> Any:
         """Those that give these answers under the calibration of `of_folds`."""
 
     @property

@@ -119,7 +119,9 @@ class Network:
         run = self.answering(cohort, file)
         tiles = self._tiles(run, cohort, file, tell)
         table = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
-        table = table.assign(**run.target.columns(run.each_tile(tiles).answers, run.calibration))
+        table = table.assign(
+            **run.target.columns(run.each_tile(tiles).answers, run.calibration.of_image)
+        )
         return table.assign(attention=run.pooled(tiles)[1]) if run.attends else table
 
     def _pixels(self, run: TrainedRun, cohort: Cohort, file: int, box: Box) -> np.ndarray:

@@ -44,7 +44,9 @@ class Scored:
 
     def predictions(self) -> Predictions:
         rows = pd.DataFrame(index=range(len(self.scores.logits)))
-        return Predictions.of(self.run.target, rows, self.scores.logits, self.run.calibration)
+        return Predictions.of(
+            self.run.target, rows, self.scores.logits, self.run.calibration.of_image
+        )
 
 
 @dataclass

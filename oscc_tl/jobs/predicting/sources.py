@@ -11,7 +11,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from oscc_tl.data.bags import bags_or_images, is_bag
-from oscc_tl.data.labels import identity
+from oscc_tl.data.labels import column_identity, identity
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.scenes import beside_run, given_scales, sources_of
 from oscc_tl.data.sources import list_data
@@ -88,11 +88,16 @@ def _rows_of(path: Path, top: Path, classes: Sequence[str], bags: bool) -> Itera
 
 
 def list_sources(
-    given: Any, root: str | Path | None, classes: Sequence[str], bags: bool = False
+    given: Any,
+    root: str | Path | None,
+    classes: Sequence[str],
+    bags: bool = False,
+    named: Sequence[str] = (),
 ) -> tuple[Listing, dict[str, Picture], list[str | Path]]:
     """Everything in the order given, each file once; the arrays; and every path that is read.
 
-    With `bags`, a folder gives its bags, and its images only where it has none.
+    With `bags`, a folder gives its bags, and its images only where it has none. A manifest
+    also gives the columns that are `named`.
     """
     items = list(_items(given))
     if root and not any(map(_is_manifest, items)):
@@ -104,6 +109,7 @@ def list_sources(
     rows: list[dict[str, str]] = []
     arrays: dict[str, Picture] = {}
     warnings: list[str] = []
+    columns, wanted = list(_COLUMNS), set(map(column_identity, named))
     for item in items:
         if isinstance(item, np.ndarray | Image.Image):
             name = f"array-{len(arrays)}"
@@ -111,15 +117,18 @@ def list_sources(
             rows.append({"path": name, NAME: name})
         elif _is_manifest(item):
             listed = list_data(item, root, labelled=False)
-            rows += listed.table.filter(_COLUMNS).to_dict("records")
+            asked = [name for name in listed.table if column_identity(name) in wanted]
+            rows += listed.table.filter([*_COLUMNS, *asked]).to_dict("records")
+            columns += [name for name in asked if name not in columns]
             warnings += listed.warnings
         else:
             rows += _rows_of(item, top, classes, bags)
     if not rows:
         raise UserError(f"There are no images in {', '.join(map(str, paths[:5])) or 'the list'}.")
-    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=str).fillna("").drop_duplicates("path")
+    table = pd.DataFrame(rows, columns=columns, dtype=str).fillna("").drop_duplicates("path")
     read = [*(item for item in items if isinstance(item, Path)), *table["path"]]
-    return Listing(table.reset_index(drop=True), warnings=warnings), arrays, read
+    grouping = "the manifest's groups" if (table["group"] != "").any() else None
+    return Listing(table.reset_index(drop=True), warnings=warnings, grouping=grouping), arrays, read
 
 
 def sources_for_run(

@@ -29,6 +29,7 @@ from oscc_tl.runs.record import (
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import write_table
 from oscc_tl.targets import kind_of
+from oscc_tl.targets.clinical.columns import clinical_warnings
 from oscc_tl.terminal.errors import UserError, suggestion
 from oscc_tl.training.plan import Plan, make_plan
 
@@ -45,6 +46,7 @@ class Reused:
     scheduler: str | None = None
     bags: Bags | None = None
     seconds_a_case: float = 0.0
+    clinical_warnings: list[str] | None = None
 
 
 @dataclass
@@ -187,6 +189,9 @@ def plan_job(
         )
     target = kind_of(settings).of(settings, dataset.classes, dataset.table)
     warnings += target.check(table)
+    if reused.clinical_warnings is None:
+        reused.clinical_warnings = clinical_warnings(settings.clinical, table, target.truth(table))
+    warnings += reused.clinical_warnings
     libraries = ("keras", str(settings.backend), "numpy", "pillow", "scikit-learn")
     record = RunRecord(
         recipe=recipe,

@@ -8,6 +8,7 @@ from oscc_tl.jobs.training.planning import Job, tiles_to_tune
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.verdict import plural
 from oscc_tl.settings import Settings
+from oscc_tl.targets import kind_of
 from oscc_tl.terminal.console import say, warn
 
 
@@ -52,10 +53,8 @@ def _course(settings: Settings) -> str:
     if not settings.epochs:
         return "the probe alone"
     start = "the probe" if settings.head_start == "probe" else "a random head"
-    return (
-        f"from {start}, loss {settings.loss}, up to {settings.epochs} epochs, "
-        f"batch {settings.batch_size}"
-    )
+    loss = f", loss {settings.loss}" * kind_of(settings).by_cross_entropy
+    return f"from {start}{loss}, up to {settings.epochs} epochs, batch {settings.batch_size}"
 
 
 def _model_lines(job: Job) -> dict[str, str]:

@@ -63,7 +63,7 @@ def survival_calibration_figure(
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     axes.vlines(predicted, low, high, color=BLUE, linewidth=0.8, alpha=0.6)
-    axes.plot(predicted, observed, "o-", color=BLUE, linewidth=0.8)
+    axes.plot(predicted, observed, "o", color=BLUE)
     unit_square(axes, f"Predicted survival at {moment}", "Observed (Kaplan–Meier)")
     axes.set_title(title)
     return figure

@@ -10,6 +10,7 @@ from oscc_tl.report.tables.cohort import group_count, stages
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.verdict import SPLIT_NAMES, counted, plural
+from oscc_tl.targets.clinical.columns import FEWEST_WITH_A_VALUE
 
 _PUBLIC_SETS = ("kather2016", "rahman2020")
 
@@ -30,6 +31,7 @@ def methods_of(run: RunView) -> Methods:
     if run.record.kind == "evaluation":
         sentences, origins = [*sentences, "The model had been made as follows."], None
     sentences += model_sentences(run.record, [*run.members.values()], cite, origins)
+    sentences += _clinical(run, cite)
     sentences += [*run.target.methods(run, cite), *_software(run, cite)]
     return Methods(" ".join(sentences), cite)
 
@@ -88,6 +90,20 @@ def _data(run: RunView, cite: Citations) -> list[str]:
     if settings.split_by and record.kind != "evaluation":
         sentences.append(f"Each value of {settings.split_by} lay on one side of the split.")
     return sentences
+
+
+def _clinical(run: RunView, cite: Citations) -> list[str]:
+    if not (columns := list(run.record.settings.clinical)):
+        return []
+    return [
+        f"The clinical variables were {_listed(columns)}. Numbers were scaled, and a missing one "
+        "took the median; categories were indicators. All this was fitted on training patients, "
+        f"and a category or a gap had its own term if {FEWEST_WITH_A_VALUE} of them shared it.",
+        "A linear model of the same likelihood joined them to the image model's output for "
+        f"patients whom that had not seen (pre-validation; {cite('tibshirani2002')}), with a "
+        "standard normal prior on each term. The same model without the image was the comparator, "
+        "and their difference has a paired bootstrap interval.",
+    ]
 
 
 def calibration_source(record: RunRecord) -> str | None:

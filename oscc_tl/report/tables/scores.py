@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from oscc_tl.report.run_view import Level, RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs import verdict
-from oscc_tl.runs.metrics import Metrics
+from oscc_tl.runs.metrics import Metrics, gain_key
 from oscc_tl.runs.verdict import shown, shown_interval
 
 _MOST_SUBGROUPS = 50
@@ -45,7 +45,12 @@ def confusion_table(run: RunView, level: Level) -> Table | None:
 
 
 def level_tables(run: RunView, level: Level) -> Iterator[Table]:
-    for table in [_overall(run, level), _subgroups(run, level), *run.target.tables(run, level)]:
+    for table in [
+        _overall(run, level),
+        _added(run, level),
+        _subgroups(run, level),
+        *run.target.tables(run, level),
+    ]:
         if table:
             table.name = level.prefix + table.name
             yield table
@@ -54,7 +59,8 @@ def level_tables(run: RunView, level: Level) -> Iterator[Table]:
 def _overall(run: RunView, level: Level) -> Table:
     columns = {capital(verdict.SPLIT_NAMES[run.split]): level.scores}
     for key, baseline in level.scores["baselines"].items():
-        columns[capital(verdict.BASELINE_NAMES[key])] = baseline
+        if key not in run.part.alone:
+            columns[capital(verdict.BASELINE_NAMES[key])] = baseline
     for split, scores in run.metrics.items():
         if split != run.split and (block := scores["per_group"] if level.of_groups else scores):
             columns[capital(verdict.SPLIT_NAMES[split])] = block
@@ -72,6 +78,26 @@ def _overall(run: RunView, level: Level) -> Table:
     ]
     note = " ".join(filter(None, notes))
     return Table("scores", f"Scores on {level.sample}", ["Score", *columns], rows, note)
+
+
+def _added(run: RunView, level: Level) -> Table | None:
+    if not run.part.alone:
+        return None
+    columns, image = (level.scores["baselines"][name] for name in ("clinical", "image"))
+    rows = []
+    for name in run.target.key_scores:
+        key = gain_key(run.target, name)
+        cells = [score_cell(scores, name) for scores in (columns, image, level.scores)]
+        gain = estimate(columns[key], columns["intervals"][key], name)
+        rows.append([run.target.titles[name], *cells, gain])
+    header = ["Score", "Columns alone", "Image alone", "Both", "Both less columns"]
+    note = (
+        f"The columns are {', '.join(run.record.settings.clinical)}. All three models were fitted "
+        f"on the same training side, and the difference is paired. {INTERVALS}"
+    )
+    return Table(
+        "added", f"What the image adds, on {level.sample}", header, rows, note, section="top"
+    )
 
 
 def _subgroups(run: RunView, level: Level) -> Table | None:

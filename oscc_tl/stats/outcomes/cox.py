@@ -97,6 +97,6 @@ def fit_cox(
         unseen = sum(loss for _, loss in fits)
         if unseen < least:
             best, least, kernels = strength, unseen, [axes @ kernel for kernel, _ in fits]
-        elif strength < best / 5:
+        elif strength < min(best, USUAL_STRENGTH) / 5:
             break
     return CoxFit(axes @ fitted(np.arange(len(x)), best)[0], best, kernels)

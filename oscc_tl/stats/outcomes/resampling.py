@@ -53,7 +53,11 @@ class Resampled:
         estimate = self.observed[name] - other.observed[name]
         if not self.units > 1 + 1e-9:
             return estimate, np.nan
-        return estimate, float(np.std(self.draws[name] - other.draws[name]) * self._unseen)
+        # Models that agree on every patient may still differ on the next.
+        span = np.ptp(self.limits[name])
+        least = (span if np.isfinite(span) else abs(self.observed[name])) / self.units
+        spread = np.std(self.draws[name] - other.draws[name]) * self._unseen
+        return estimate, float(np.maximum(spread, least))
 
     @property
     def _degrees(self) -> float:

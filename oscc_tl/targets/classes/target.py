@@ -145,8 +145,8 @@ class Classes(Target):
         shift = np.array(calibration.shift or 0, "float32")
         return ops.softmax(logits / calibration.temperature + shift)
 
-    def logits_of(self, answers: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(answers, 1e-30))
+    def logits_of(self, answers: Any, ops: Any = np) -> Any:
+        return ops.log(ops.maximum(answers, 1e-30))
 
     def calls(self, answers: np.ndarray, calibration: Calibration) -> np.ndarray:
         return fitting.even(answers, calibration).argmax(axis=1)

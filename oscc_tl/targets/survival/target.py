@@ -19,7 +19,7 @@ from oscc_tl.stats.outcomes.linear import Loss
 from oscc_tl.stats.outcomes.resampling import Weighted
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import examples, read_events, read_numbers, stated
-from oscc_tl.targets.outcome import Outcome, scaled
+from oscc_tl.targets.outcome import Outcome, scaled, under
 from oscc_tl.targets.target import Drawing, Folds, Linear, Metrics
 from oscc_tl.terminal.errors import UserError, some_of
 from oscc_tl.terminal.words import counted
@@ -188,7 +188,7 @@ class Survival(Outcome):
     def answer_names(self) -> list[str]:
         return ["risk"]
 
-    def logits_of(self, answers: np.ndarray) -> np.ndarray:
+    def logits_of(self, answers: Any, ops: Any = np) -> Any:
         return answers
 
     def rescaling(self, part: "Predictions") -> Calibration:
@@ -201,6 +201,10 @@ class Survival(Outcome):
         fit = super().rescaling(patients)
         fit.shift = [-float(np.median(patients.logits)) / fit.temperature]
         return fit
+
+    def calibrate_groups(self, groups: "Predictions", cohort: pd.DataFrame) -> Calibration:
+        """The rows' scale was fitted on patients already, and all must share it to be ranked."""
+        return self.decided(Calibration(), under(Calibration(), groups), cohort)
 
     def decided(self, fit: Calibration, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
         """The baseline under which the patients' mean survival is Kaplan and Meier's."""
@@ -290,7 +294,10 @@ class Survival(Outcome):
         return "A risk is the logarithm of the hazard ratio against the median training patient."
 
     def head_words(self) -> tuple[str, str]:
-        return "ridge-penalised Cox regression", "Cox's partial likelihood's loss within each batch"
+        return (
+            "ridge-penalised Cox regression",
+            "Cox's negative log partial likelihood in each batch",
+        )
 
     def tables(self, run: "RunView", level: "Level") -> Iterable["Table"]:
         return _pages().tables(self, run, level)

@@ -59,6 +59,7 @@ def test_intervals_hold_the_truth_and_count_patients():
             held[name] += low <= truth <= high
         false_gains += result.difference_p(numbers(signal + noise, noise, units), "mae") < 0.05
     assert min(held.values()) >= 90 and false_gains <= 10
+    assert result.difference(result, "spearman") == pytest.approx((0, -0.136, 0.136), abs=1e-3)
     copied = numbers(*(np.repeat(each, 5) for each in (signal + noise, signal, units)))
     assert all(copied.interval(name) == pytest.approx(result.interval(name)) for name in truths)
 

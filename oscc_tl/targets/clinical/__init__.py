@@ -1,0 +1,1 @@
+"""Columns of the sheet beside the image, for every kind of answer."""
