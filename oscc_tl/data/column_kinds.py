@@ -39,15 +39,17 @@ _STANDARD_VALUE = re.compile(
     r"|(stage |grade )?(\d|i{1,3}|iv)[a-c]?|[ycpr]{0,2}([tnmg]([0-4x]|is)[a-d]? ?)+"
 )
 _SHORT_PHRASE = re.compile(r"[\w<>=≤≥+%()'’–-]{1,30}([ /][\w<>=≤≥+%()'’&–-]{1,30}){0,3}")
-_PERSONAL_VALUE = re.compile(
-    r"(?i)\d{4}|\D\d{3}|\d\D+\d+\D+\d|\d/\d|\b(dr|mr|mrs|ms|prof)\b"
-    r"|\d\W?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-    r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W?\d"
-)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = re.compile(rf"(?i)\d[-./]\d\d?[-./]\d|\d\W?{_MONTH}|\b{_MONTH}[a-z]*\W?\d")
+_PERSONAL_VALUE = re.compile(r"(?i)\d{4}|\D\d{3}|\d\D+\d+\D+\d|\d/\d|\b(dr|mr|mrs|ms|prof)\b")
 
 
 def number_in(text: str) -> float:
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text.strip()) else np.nan
+
+
+def holds_date(text: str) -> bool:
+    return bool(_DATE.search(text))
 
 
 def _words(header: str) -> str:
@@ -101,7 +103,7 @@ def _are_plain(holders: pd.Series) -> list[bool]:
         or (
             count >= _FEWEST_SHARING
             and bool(_SHORT_PHRASE.fullmatch(value))
-            and not _PERSONAL_VALUE.search(value)
+            and not (_PERSONAL_VALUE.search(value) or holds_date(value))
         )
         for value, count in holders.items()
     ]

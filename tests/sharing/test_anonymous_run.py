@@ -11,18 +11,21 @@ import pytest
 from matplotlib.figure import Figure
 from pydantic import BaseModel
 
+from oscc_tl import UserError
 from oscc_tl.report import run_report
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.style import figure_style, save_figure
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tables.word import write_word
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.sharing.key import Key
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.sharing.wording import reworded, shared_warnings
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.studies.design import Arm
+from oscc_tl.targets.clinical.columns import fit_columns
 from tests.runs.simulated import TWO, make_record
-from tests.sharing.marks import MARK, marks_in, sendable
+from tests.sharing.marks import MARK, marked_sheet, marks_in, sendable
 
 ROOT = Path(__file__).parents[2]
 # As 0.1 and 0.2 stored them. Patients may be plain numbers.
@@ -74,6 +77,18 @@ def test_text_that_a_later_field_holds_is_withheld():
     shared = shareable(record)
     assert MARK not in shared.model_dump_json() and shared.parts[0].count == 3
     assert record.parts[0].who == MARK
+
+
+def test_a_clinical_column_is_described_unless_it_holds_dates(tmp_path):
+    rows = marked_sheet(12).assign(
+        split="train", Geb="1951-03-04", Platelets=range(250_000, 250_012)
+    )
+    rows = rows.astype(str).assign(path=rows["patient"], group=rows["patient"])
+    write_table(tmp_path / "split.csv", rows)
+    for named, shown in (([], False), (["platelets"], True)):
+        assert ("Platelets" in Key(tmp_path, make_record(clinical=named), rows).kinds) == shown
+    with pytest.raises(UserError, match="holds names, dates"):
+        fit_columns(["Geb"], rows)
 
 
 def test_a_study_does_not_name_a_models_folder():

@@ -10,10 +10,12 @@ import pandas as pd
 from oscc_tl.data.column_kinds import (
     Kind,
     column_kind,
+    names_codes,
     names_people,
     number_in,
     plain_values,
 )
+from oscc_tl.data.labels import column_identity
 from oscc_tl.data.no_value import means_no_value
 from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.metrics import Metrics, row_kind
@@ -42,15 +44,22 @@ class Key:
         # The further columns that may be shown, and those of their values that may.
         self.kinds: dict[str, Kind] = {}
         self._plain: dict[str, set[str]] = {}
-        named = {*settings.by, settings.split_by} - {"path", "group"}
+        clinical = set(map(column_identity, settings.clinical))
+        asked = clinical.union(map(column_identity, [*settings.by, settings.split_by or ""]))
+        named = {name for name in rows if column_identity(name) in asked} - {"path", "group"}
         hidden = {*_OF_A_FILE, *(_OF_A_TILE if "tissue_rule" in rows else ())} - named
         for name in rows.columns.difference([*self._ours, *hidden], sort=False):
             kind, values = column_kind(name, rows[name], owners), set(rows[name].unique())
             if not kind and name not in named:
                 continue
             plain = set(filter(means_no_value, values))
+            numbers = {value for value in values if np.isfinite(number_in(value))}
+            # The model read it as a measurement, so the user vouches for it.
+            vouched = column_identity(name) in clinical and values <= plain | numbers
+            if not kind and vouched and not (names_people(name) or names_codes(name)):
+                kind = "measurement"
             if kind == "measurement":
-                plain |= {value for value in values if np.isfinite(number_in(value))}
+                plain |= numbers
             elif not names_people(name):
                 plain |= set(plain_values(rows[name], owners))
             self.kinds[name], self._plain[name] = kind or "category", plain

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.column_kinds import names_codes, names_people
+from oscc_tl.data.column_kinds import holds_date, names_codes, names_people
 from oscc_tl.data.labels import column_identity, column_named, natural_order
 from oscc_tl.data.patients import owners_of
 from oscc_tl.settings import Settings
@@ -60,7 +60,8 @@ def _fitted(name: str, everyone: pd.DataFrame, training: pd.DataFrame) -> Column
     sizes = cells.value_counts()
     # All folds list the same values, so that their models read the same codes.
     listed = natural_order(sizes.index[sizes >= FEWEST_WITH_A_VALUE])
-    if names_people(name) or not set(listed) - {""}:
+    # The values are written into the model and its card.
+    if names_people(name) or any(map(holds_date, listed)) or not set(listed) - {""}:
         raise UserError(
             f"--clinical names the column {name}, which holds names, dates or values that fewer "
             f"than {FEWEST_WITH_A_VALUE} patients share ({some_of(natural_order(values), 3)}). "
