@@ -20,6 +20,7 @@ from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, complete_settings
 from oscc_tl.recipes import resolve_settings
+from oscc_tl.report import run_report
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.training.epochs import Bookkeeper
 from tests.data.pictures import save
@@ -89,7 +90,7 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
 
 @pytest.mark.slow
 def test_a_pooled_mistake_is_explained_by_the_head_that_made_it(tiny_set, tmp_path, monkeypatch):
-    monkeypatch.setattr("oscc_tl.report.run_report.write_report", lambda folder: None)
+    monkeypatch.setattr(run_report, "write_report", lambda folder: None)
     paths = sorted(map(str, tiny_set.rglob("*.png")))
     labels = np.random.default_rng(0).choice(["normal", "tumour"], len(paths))
     data = pd.DataFrame({"path": paths, "label": labels})
