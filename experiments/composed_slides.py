@@ -18,10 +18,9 @@ from oscc_tl.terminal.console import say
 ROWS, COLUMNS, TUMOUR_TILES, TILE, MICRONS = 6, 10, 3, 150, 0.495
 # Complex stroma holds tumour cells, and fat and glass are not tissue to the tiler.
 BENIGN = ("02_STROMA", "04_LYMPHO", "05_DEBRIS", "06_MUCOSA")
-# Validation holds one or two real slides, whose loss is a poor guide to the best epoch.
+# Validation holds one or two real slides, which can show neither a gain nor the best epoch.
 ARMS: dict[str, dict[str, Any]] = {
     "mean": {"aggregate": "mean"},
-    "attention": {},
     "attention-last": {"best_by": "last"},
 }
 
