@@ -9,7 +9,8 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from oscc_tl.images.slides import Photograph, Scene, open_scene
+from oscc_tl.images.scenes import Photograph, Scene
+from oscc_tl.images.slides import open_scene
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tissue import CUTTING_RULE
 

@@ -178,8 +178,8 @@ def test_a_full_disk_leaves_the_earlier_tiles_whole(tmp_path, monkeypatch):
 def test_a_rerun_clears_what_a_killed_one_left(tmp_path):
     source, out = save(tmp_path / "a.png", texture(0, 64)), tmp_path / "out"
     code = """
-import os, sys, oscc_tl, oscc_tl.images.cutting
-oscc_tl.images.cutting._overview = lambda *_: os._exit(9)
+import os, sys, oscc_tl, oscc_tl.images.labelling.cutting
+oscc_tl.images.labelling.cutting._overview = lambda *_: os._exit(9)
 oscc_tl.patches(sys.argv[1], out=sys.argv[2], size=16, min_sharpness=0)
 """
     assert subprocess.run([sys.executable, "-c", code, source, out]).returncode == 9

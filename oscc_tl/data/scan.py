@@ -10,7 +10,8 @@ from PIL import Image
 from oscc_tl.images.cameras import surveyed
 from oscc_tl.images.reading import SlideGiven, decode_image, read_file
 from oscc_tl.images.samples import USUAL_READING, Reading
-from oscc_tl.images.slides import Photograph, open_scene
+from oscc_tl.images.scenes import Photograph
+from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import THUMBNAIL_SIDE, Source, extent_of, short_digest
 from oscc_tl.images.tiling import Extent
 from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of

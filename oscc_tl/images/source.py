@@ -13,7 +13,8 @@ from PIL import Image
 
 from oscc_tl.images.reading import from_python, is_slide, read_file, read_image, resize
 from oscc_tl.images.samples import USUAL_READING, Reading
-from oscc_tl.images.slides import Photograph, Scene, Slide, open_scene
+from oscc_tl.images.scenes import Photograph, Scene, Slide
+from oscc_tl.images.slides import open_scene
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import EVERY_SIZE, Box, Extent, Tiling
 from oscc_tl.terminal.errors import UserError

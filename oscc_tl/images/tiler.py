@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from oscc_tl.images.reading import resize
-from oscc_tl.images.slides import Scene
+from oscc_tl.images.scenes import Scene
 from oscc_tl.images.tiling import Box
 from oscc_tl.images.tissue import TissueRule, tissue_region
 from oscc_tl.process.parallel import map_in_threads

@@ -13,10 +13,10 @@ from oscc_tl.data.labels import natural_order, renaming
 from oscc_tl.data.listing import NAME, Listing, write_left_out
 from oscc_tl.data.scenes import given_scales, sources_of, warn_of_mixed_scales
 from oscc_tl.images.cameras import read_alike
-from oscc_tl.images.cutting import Labelling, Marked, cut, safe_name
-from oscc_tl.images.masks import Mask
-from oscc_tl.images.pairing import annotations_of, masks_of
-from oscc_tl.images.regions import Outlines
+from oscc_tl.images.labelling.cutting import Labelling, Marked, cut, safe_name
+from oscc_tl.images.labelling.masks import Mask
+from oscc_tl.images.labelling.pairing import annotations_of, masks_of
+from oscc_tl.images.labelling.regions import Outlines
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.storage.tables import write_table

@@ -9,9 +9,9 @@ from PIL import Image
 from skimage.draw import polygon2mask
 
 from oscc_tl import UserError, patches
-from oscc_tl.images import annotations, regions
-from oscc_tl.images.regions import Outlines
-from oscc_tl.images.slides import Photograph
+from oscc_tl.images.labelling import annotations, regions
+from oscc_tl.images.labelling.regions import Outlines
+from oscc_tl.images.scenes import Photograph
 from oscc_tl.images.tiling import grid
 from tests.data.pictures import save, texture
 from tests.images.drawing import annotation, box, geojson, places

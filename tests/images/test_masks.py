@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 from oscc_tl import UserError, patches
-from oscc_tl.images import masks
+from oscc_tl.images.labelling import masks
 from tests.data.pictures import save, texture
 from tests.images.drawing import places
 

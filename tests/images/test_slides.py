@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from oscc_tl.images import scanners, slides
+from oscc_tl.images import scanners, scenes
 from oscc_tl.images.reading import find_images, is_slide, read_image
 from oscc_tl.images.slides import open_scene
 from oscc_tl.terminal.errors import UserError
@@ -36,7 +36,7 @@ def test_a_slide_and_a_photograph_read_alike(tmp_path):
 
 
 def test_a_thumbnail_is_made_of_bounded_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(slides, "_PIECE", 200)
+    monkeypatch.setattr(scenes, "PIECE", 200)
     pixels = texture(0, 900, grain=12)[:600]
     scene = open_scene(write_pyramid(tmp_path / "a.svs", pixels, levels=1))
     sizes, read_region = [], scene._slide.read_region

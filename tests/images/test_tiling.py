@@ -6,7 +6,8 @@ from PIL import Image
 
 from oscc_tl import UserError, patches
 from oscc_tl.images.reading import read_image, resize
-from oscc_tl.images.slides import Photograph, open_scene
+from oscc_tl.images.scenes import Photograph
+from oscc_tl.images.slides import open_scene
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import covering
 from oscc_tl.images.tissue import TissueRule

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from oscc_tl.images.reading import find_images, read_image
-from oscc_tl.images.slides import Photograph
+from oscc_tl.images.scenes import Photograph
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tissue import (
     CUTTING_RULE,

@@ -17,9 +17,7 @@ from oscc_tl.storage.names import unpadded
 
 # A cell that gives a file's path is compared by this many of its last parts, at most.
 MOST_PARTS = 4
-_ENDINGS = "|".join(
-    map(re.escape, {*IMAGE_SUFFIXES, *SLIDE_SUFFIXES, *BAG_SUFFIXES, ".pt", ".ome"})
-)
+_ENDINGS = "|".join(map(re.escape, {*IMAGE_SUFFIXES, *SLIDE_SUFFIXES, *BAG_SUFFIXES, ".ome"}))
 _SUFFIX = re.compile(f"({_ENDINGS})+$", re.IGNORECASE)
 
 

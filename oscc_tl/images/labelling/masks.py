@@ -20,7 +20,7 @@ from oscc_tl.images.reading import (
     start_of,
 )
 from oscc_tl.images.samples import upright
-from oscc_tl.images.slides import Scene
+from oscc_tl.images.scenes import Scene
 from oscc_tl.images.tiffs import Tiff
 from oscc_tl.images.tiling import Box
 from oscc_tl.settings import MAX_CLASSES

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from oscc_tl.images.annotations import ANNOTATION_SUFFIXES, holds_annotations
+from oscc_tl.images.labelling.annotations import ANNOTATION_SUFFIXES, holds_annotations
 from oscc_tl.images.reading import find_images
 from oscc_tl.images.walk import walk
 from oscc_tl.storage.names import tidy

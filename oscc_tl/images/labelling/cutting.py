@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from oscc_tl.images.masks import Mask
-from oscc_tl.images.regions import Outlines
-from oscc_tl.images.slides import Scene
+from oscc_tl.images.labelling.masks import Mask
+from oscc_tl.images.labelling.regions import Outlines
+from oscc_tl.images.scenes import Scene
 from oscc_tl.images.source import Source, extent_of
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import TOO_SMALL, Box, Tiling

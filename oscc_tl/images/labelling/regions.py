@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from oscc_tl.images.annotations import CURE, Drawn, check_class_count, read_annotations
+from oscc_tl.images.labelling.annotations import CURE, Drawn, check_class_count, read_annotations
 from oscc_tl.images.positions import Origin, Positions
-from oscc_tl.images.slides import Scene
+from oscc_tl.images.scenes import Scene
 from oscc_tl.images.tiling import Box
 from oscc_tl.terminal.errors import UserError, some_of
 

@@ -1,0 +1,1 @@
+"""Tiles with labels: annotations, masks, and cutting by them."""
