@@ -12,7 +12,7 @@ from oscc_tl import UserError, patches
 from oscc_tl.images.labelling import annotations, regions
 from oscc_tl.images.labelling.regions import Outlines
 from oscc_tl.images.scenes import Photograph
-from oscc_tl.images.tiling import grid
+from oscc_tl.images.tiling import covering
 from tests.data.pictures import save, texture
 from tests.images.drawing import annotation, box, geojson, places
 
@@ -129,7 +129,7 @@ def test_a_cameras_xml_is_not_an_annotation(tmp_path):
 
 def test_shares_agree_with_a_raster_for_outlines_that_cross_themselves(tmp_path):
     random, scene = np.random.default_rng(0), Photograph(Image.fromarray(PIXELS))
-    boxes = grid(scene.size, 32, 32)
+    boxes = covering(scene.size, (32, 32), 32, edges=False)
     for _ in range(10):
         ring = random.uniform(-30, 190, (7, 2))
         (tmp_path / "a.geojson").write_text(geojson(annotation("a", ring.tolist())))
