@@ -10,6 +10,7 @@ from oscc_tl.settings import MAX_CLASSES
 from oscc_tl.storage.names import identity, tidy
 from oscc_tl.terminal.errors import UserError, some_of, suggestion
 
+_DIGITS = re.compile("([0-9]+)")
 _PATIENTS_CURE = (
     "With a folder for each patient, give their diagnoses in a sheet: "
     "--labels SHEET --label-column NAME."
@@ -20,11 +21,13 @@ _NUMBERED_PATIENT = re.compile(r"(?i)(patient|pat|pt|case|subject|slide|specimen
 def natural_order(names: Iterable[str]) -> list[str]:
     """The distinct names, with 2 before 10 and regardless of case."""
 
-    def key(name: str) -> tuple[list[str], str]:
-        parts = re.split(r"([0-9]+)", name.casefold())
-        return [part.zfill(30) if n % 2 else part for n, part in enumerate(parts)], name
+    def key(name: str) -> str:
+        # One string sorts several times faster than a list of its parts, and in the same order.
+        parts = _DIGITS.split(name.casefold())
+        parts[1::2] = [digits.zfill(30) for digits in parts[1::2]]
+        return "\0".join(parts)
 
-    return sorted(set(names), key=key)
+    return sorted(sorted(dict.fromkeys(names)), key=key)
 
 
 def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:

@@ -1,14 +1,18 @@
 """A manifest that `view` wrote after a review, in which labels may have followed the model."""
 
-from oscc_tl.data.listing import Listing
+from typing import TYPE_CHECKING
+
 from oscc_tl.terminal.errors import UserError
+
+if TYPE_CHECKING:
+    from oscc_tl.data.listing import Listing
 
 REVIEW_COLUMN = "review_after_predictions"
 KEPT, RELABELLED, UNUSABLE = "kept", "relabelled", "unusable"
 REVISED = "Labels were revised after predictions had been seen, which may flatter the scores."
 
 
-def apply_review(listing: Listing, sheet: str | None) -> None:
+def apply_review(listing: "Listing", sheet: str | None) -> None:
     if REVIEW_COLUMN not in listing.table:
         return
     if sheet:

@@ -98,12 +98,21 @@ class Classes:
         cells = (truth * count + call)[known & chosen].astype(int)
         return np.bincount(cells, minlength=count**2).reshape(count, count)
 
-    def wrongness(self, columns: Columns) -> np.ndarray:
-        """Wrong calls, the furthest and surest first, then right ones, the least sure first."""
-        truth, call, known = self._places(columns)
+    def _sureness(self, columns: Columns, call: np.ndarray) -> np.ndarray:
+        """The probability of the call. Of two classes, as it would be if calls turned at 0.5."""
+        if self.positive and (cut := self.cut(columns)) is not None:
+            ill = numbers_in(columns, f"p_{self.positive}")
+            sides = np.array([ill * (1 - cut), (1 - ill) * cut]) + 1e-12
+            return sides.max(axis=0) / sides.sum(axis=0)
         sureness = np.full(len(call), np.nan)
         for number, name in enumerate(self.names):
             sureness[call == number] = numbers_in(columns, f"p_{name}")[call == number]
+        return sureness
+
+    def wrongness(self, columns: Columns) -> np.ndarray:
+        """Wrong calls, the furthest and surest first, then right ones, the least sure first."""
+        truth, call, known = self._places(columns)
+        sureness = self._sureness(columns, call)
         off = np.abs(truth - call) if self.ordered else truth != call
         return np.where(known, np.where(off, off + sureness, -sureness), np.nan)
 

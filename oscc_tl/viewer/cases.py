@@ -43,7 +43,9 @@ class Cases:
         orders = {"label": classes, "predicted": classes}
         names = dict.fromkeys([NAME, *answer.titles, *table])
         # For other kinds of answer, a label is only what the split kept balanced.
-        unshown = _UNSHOWN if classes else (*_UNSHOWN, "label")
+        unshown: tuple[str, ...] = _UNSHOWN if classes else (*_UNSHOWN, "label")
+        if isinstance(answer, Classes) and answer.positive:
+            unshown += ("confidence", *(f"p_{n}" for n in classes if n != answer.positive))
         blank = np.full(len(table), "", object)
         self._columns = {
             name: Column(table.get(name, blank), orders.get(name, ()))

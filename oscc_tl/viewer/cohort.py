@@ -35,7 +35,7 @@ class Cohort:
         self.paths = self._pixels = located(files["path"], root)
         if results.of_bags:
             self._pixels = located(files.get("source", files["path"].str[:0]), root)
-        self.pictures = Pictures(self._pixels, results.given_scale)
+        self.pictures = Pictures(self._pixels, results.source_of)
         self._truth = next(iter(results.answer.titles))
         self._files = self.levels["file"].columns(self.review.column("file"))
 

@@ -34,7 +34,8 @@ class Column:
 
     @cached_property
     def _in_order(self) -> list[str]:
-        return [*self._order, *natural_order(set(self._distinct) - {"", *self._order})]
+        placed = {"", *self._order}
+        return [*self._order, *natural_order(t for t in self._distinct if t not in placed)]
 
     @cached_property
     def rank(self) -> np.ndarray:

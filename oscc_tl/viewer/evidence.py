@@ -71,10 +71,12 @@ class Evidence:
         assert self._results.run
         return Cohort(read_results(self._results.run), self._cohort.root)
 
-    def _through(self, file: int, fold: int | None) -> str:
-        row = self._results.files.iloc[file]
-        if fold is not None:
-            return f"Seen through fold {fold}, whose model never trained on this case."
+    def _through(self, file: int) -> str:
+        row, record = self._results.files.iloc[file], self._results.record
+        if self._results.are_the_runs_own and record and record.kind == "cross-validation":
+            return f"Seen through fold {row['fold']}, whose model never trained on this case."
+        if row.get("own_case") == "held out":
+            return "One of the run's own cases, seen through a model that held it out."
         if row.get("split") == "train" or row.get("own_case") == "trained on":
             return "The model was fitted on this case, so what it says here flatters it."
         return ""
@@ -98,9 +100,8 @@ class Evidence:
             layers.insert(
                 0, layer("Attention, times an even share", shares, 0, max(2, shares.max()))
             )
-        fold = self._loaded.fold_of(self._cohort, file) if self._loaded else None
         boxes = table[_BOX].astype(int).to_numpy().tolist()
-        return {"boxes": boxes, "layers": layers, "through": self._through(file, fold)}
+        return {"boxes": boxes, "layers": layers, "through": self._through(file)}
 
     def grad_cam(self, file: int, box: Box, tell: Tell) -> Reply:
         network = self._network(tell)

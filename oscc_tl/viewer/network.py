@@ -1,5 +1,6 @@
 """A run's model as the viewer asks it: one file or one tile at a time, through the right fold."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import pandas as pd
 from oscc_tl.data.scenes import beside_run
 from oscc_tl.features.store import Encodes, Tiles, VectorStore
 from oscc_tl.images.cameras import read_alike
-from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Box
 from oscc_tl.inference.grad_cam import overlay
@@ -59,7 +59,7 @@ class Network:
         run.folder = fold_folder(self._folder, fold)
         return run
 
-    def fold_of(self, cohort: Cohort, file: int) -> int | None:
+    def _fold_of(self, cohort: Cohort, file: int) -> int | None:
         """The fold that held a file out, if it is one of a cross-validation's own."""
         files = cohort.results.files
         if self._record.kind != "cross-validation":
@@ -76,7 +76,7 @@ class Network:
         return None if fold == NO_FOLD else fold
 
     def answering(self, cohort: Cohort, file: int) -> TrainedRun:
-        return self._run(self.fold_of(cohort, file))
+        return self._run(self._fold_of(cohort, file))
 
     @property
     def orders_exactly(self) -> bool:
@@ -88,11 +88,10 @@ class Network:
         if cohort.results.of_bags:
             return Tiles.without_pixels(*cohort.bag(file))
         path, data, scale = cohort.paths.iloc[file], run.record.data, cohort.results.scale
-        given = cohort.results.given_scale(file, path)
-        microns = scale.microns_per_pixel or beside_run(path, given, scale.trained_scale(data))
-        [source] = read_alike(Reading.parse(data.reading), [Source(path, Path(path).name, microns)])
-        encoder = _Telling(run.encoder, tell)
-        case = source.case(scale.tiling(data), encoder.image_size)
+        source, encoder = cohort.results.source_of(file, path), _Telling(run.encoder, tell)
+        microns = beside_run(path, source.microns_per_pixel, scale.trained_scale(data))
+        source = replace(source, microns_per_pixel=scale.microns_per_pixel or microns)
+        case = read_alike(source.reading, [source])[0].case(scale.tiling(data), encoder.image_size)
         [(_, tiles)] = VectorStore(encoder, run.record.settings.cache_gb, run.views).each([case])
         if case.whole is not None:
             size = case.extent.size if case.extent else cohort.pictures.size(file)

@@ -5,20 +5,23 @@ import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.images.slides import Scene, open_scene
+from oscc_tl.images.slides import Scene, Slide
+from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Box
 from oscc_tl.terminal.errors import UserError
 
 PIECE = 256
 _SMALL = 224
 _OPEN_SCENES = 3
-# A slide without small levels reads such a piece on all cores, so one at a time is enough.
+# A slide may have no level this small. Such pieces are read in parts, and one at a time, so that
+# memory does not grow with the slide.
 _WIDE_SHRINK = 16
 
 
@@ -32,8 +35,8 @@ def jpeg(pixels: np.ndarray) -> bytes:
 class Pictures:
     """Files are asked for by row, so none that the run does not name can be."""
 
-    def __init__(self, paths: pd.Series, scale_of: Callable[[int, str], float | None]) -> None:
-        self._paths, self._scale_of = paths, scale_of
+    def __init__(self, paths: pd.Series, source_of: Callable[[int, str], Source]) -> None:
+        self._paths, self._source_of = paths, source_of
         self._opening, self._reading_wide = threading.Lock(), threading.Lock()
         self._kept = lru_cache(_OPEN_SCENES)(self._open)
 
@@ -46,7 +49,7 @@ class Pictures:
                 f"There is no {path}. If the images have moved, start view again with "
                 "--root and their folder."
             )
-        return open_scene(path, self._scale_of(file, path))
+        return self._source_of(file, path).open()
 
     def scene(self, file: int) -> Scene:
         with self._opening:
@@ -59,15 +62,17 @@ class Pictures:
     def piece(self, file: int, halvings: int, column: int, row: int) -> bytes:
         """One square of the image, after it was halved that many times."""
         scene, shrink = self.scene(file), 2**halvings
-        x, y = column * PIECE * shrink, row * PIECE * shrink
-        width, height = (
-            min(PIECE * shrink, end - at) for end, at in zip(scene.size, (x, y), strict=True)
-        )
         piece = np.full((PIECE, PIECE, 3), 255, np.uint8)
-        if min(width, height) > 0:
-            with self._reading_wide if shrink >= _WIDE_SHRINK else nullcontext():
-                pixels = scene.reduced(x, y, width, height, shrink)
-            piece[: pixels.shape[0], : pixels.shape[1]] = pixels
+        wide = isinstance(scene, Slide) and shrink >= _WIDE_SHRINK
+        step = PIECE // 4 if wide else PIECE
+        with self._reading_wide if wide else nullcontext():
+            for left, top in product(range(0, PIECE, step), repeat=2):
+                x, y = (column * PIECE + left) * shrink, (row * PIECE + top) * shrink
+                width = min(step * shrink, scene.size[0] - x)
+                height = min(step * shrink, scene.size[1] - y)
+                if min(width, height) > 0:
+                    pixels = scene.reduced(x, y, width, height, shrink)
+                    piece[top : top + len(pixels), left : left + pixels.shape[1]] = pixels
         return jpeg(piece)
 
     def small(self, file: int, box: Box | None) -> bytes:

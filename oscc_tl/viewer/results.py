@@ -12,6 +12,8 @@ import pandas as pd
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.images.reading import is_slide
+from oscc_tl.images.samples import Reading
+from oscc_tl.images.source import Source
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import GROUPS, KEY, PREDICTIONS, RECORD, SCORED_BY, SPLIT, VECTORS
 from oscc_tl.runs.record import RunRecord, read_finished_record, read_record
@@ -91,7 +93,12 @@ class Results:
             self.record.settings if self.record.data.cut else self.record.data
         ).microns_per_pixel
 
-    def given_scale(self, file: int, path: str) -> float | None:
+    def source_of(self, file: int, path: str) -> Source:
+        """A file that is now at `path`, to be read as the run read it."""
+        reading = Reading.parse(self.record.data.reading) if self.record else Reading()
+        return Source(path, Path(path).name, self._given_scale(file, path), reading=reading)
+
+    def _given_scale(self, file: int, path: str) -> float | None:
         """A file's microns per pixel, as the user gave it. A bag's is that of its tiles."""
         cell = self.files.iloc[file].get("microns_per_pixel", "").replace(",", ".")
         listed = float(cell) if cell and not self.of_bags else None

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 from sklearn.metrics import confusion_matrix, silhouette_score
 
 from oscc_tl.viewer import layout
@@ -18,8 +19,12 @@ def scored(tmp_path_factory):
 
 def test_the_most_confidently_wrong_come_first(scored):
     files, visitor = scored
-    of_truth = files["p_tumour"].where(files["label"] == "tumour", files["p_normal"])
-    assert visitor.page()["cases"] == of_truth.sort_values(kind="stable").index.tolist()
+    ill = files["p_tumour"]
+    for threshold in (None, 0.8):
+        called = ill >= (threshold or 0.5)
+        beyond = logit(ill) - logit((ill[called].min() + ill[~called].max()) / 2)
+        for_truth = beyond.where(files["label"] == "tumour", -beyond)
+        assert for_truth[visitor.page(threshold=threshold)["cases"]].is_monotonic_increasing
 
 
 def test_patients_lead_with_the_sheets_columns(scored):

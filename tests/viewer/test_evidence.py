@@ -52,7 +52,7 @@ def test_scores_lead_back_to_their_run(photographs_run, tmp_path):
     own = Visitor(photographs_run)
     oscc_tl.predict(photographs_run, own.cohort.paths[2], out=tmp_path / "s.csv")
     visitor = Visitor(tmp_path / "s.csv")
-    assert visitor.get("tiles/0") == own.get("tiles/2")
+    assert visitor.get("tiles/0")["layers"] == own.get("tiles/2")["layers"]
     assert all(card["outside"] and card["src"] for card in tile_of(visitor, 0, 0)["similar"])
     assert visitor.get("layout")["files"] == [0]
     (tmp_path / "s_files" / "scored_by.json").unlink()

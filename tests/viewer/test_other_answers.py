@@ -39,7 +39,10 @@ def test_each_kind_is_listed_mapped_and_trained_again(kind, tmp_path):
 
     oscc_tl.predict(tmp_path / "run", bag, out=tmp_path / "s.csv")
     scored = Visitor(tmp_path / "s.csv")
-    assert scored.page()["found"] == 1 and scored.get("tiles/0") == visitor.get("tiles/1")
+    assert (
+        scored.page()["found"] == 1
+        and scored.get("tiles/0")["layers"] == visitor.get("tiles/1")["layers"]
+    )
 
     visitor.mark("group", "ZQ0-001", mark="unusable")
     train_command(

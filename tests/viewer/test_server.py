@@ -1,10 +1,12 @@
 import io
+import queue
 import shutil
 import socket
 import threading
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from oscc_tl import UserError, view
@@ -64,6 +66,18 @@ def test_the_pieces_make_the_picture(scores, halvings):
     assert np.abs(np.vstack(rows) - expected).mean() < 0.7
 
 
+@pytest.mark.parametrize("halvings", [2, 4])
+def test_a_slides_pieces_make_its_picture(scores, halvings):
+    path, shrink = scores.parent / "images/normal/0.png", 2**halvings
+    picture = Image.open(path).resize((1600, 1024))
+    with tifffile.TiffWriter(path) as tiff:
+        for level in (1, 4):
+            tiff.write(np.asarray(picture.reduce(level)), tile=(256, 256), subfiletype=level // 4)
+    expected = np.asarray(picture.reduce(shrink))[:, :256]
+    found = pixels(Visitor(scores).client.get(f"/key/piece/0/{halvings}/0/0"))
+    assert np.abs(found[: len(expected), : expected.shape[1]] - expected).mean() < 2
+
+
 def test_moved_images_get_a_message_and_are_found_with_root(scores, tmp_path):
     before = Visitor(scores).client.get("/key/small/3").data
     shutil.move(tmp_path / "images", tmp_path / "new")
@@ -107,3 +121,12 @@ def test_slow_work_is_done_once_and_dropped_when_nobody_waits(monkeypatch):
     while "waiting" in ask("left behind"):
         pass
     assert done == ["wanted", "left behind"]
+
+
+def test_the_browsers_command_line_does_not_hold_the_token(tmp_path, monkeypatch):
+    opened = queue.Queue()
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr(server.webbrowser, "open", opened.put)
+    server._open_in_browser("http://127.0.0.1:1/secret/", tmp_path)
+    assert opened.get(timeout=60) == (tmp_path / "open.html").as_uri()
+    assert "url=http://127.0.0.1:1/secret/" in (tmp_path / "open.html").read_text()

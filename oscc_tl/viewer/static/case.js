@@ -20,7 +20,7 @@ async function showTile(tile) {
   note({ tile });
   const scores = tiles.layers.map(({ title, values, names }) => `${title}: ${names ? names[values[tile]] : values[tile].toFixed(3)}`);
   const status = muted("");
-  $("tile").replaceChildren(whole ? "" : make("div", {}, make("h2", {}, `Tile at ${count(box[0])}, ${count(box[1])}`), scores.map((text) => make("div", {}, text))), status);
+  $("tile").replaceChildren(whole ? "" : make("div", {}, make("h2", {}, `Tile at x ${box[0]}, y ${box[1]}`), scores.map((text) => make("div", {}, text))), status);
   const slowly = async (what) => {
     const found = await waitFor(`${what}/${file.file}/${tile}?box=${box}`, current, (doing) => (status.textContent = doing));
     if (found) status.textContent = found.problem ?? found.note ?? "";
@@ -113,6 +113,8 @@ export async function showCase(arriving) {
   const heading = (column) => (column === "predicted" && threshold != null ? `Call at ${threshold}, to explore` : title(column));
   $("verdict").replaceChildren(...about.verdict.filter((column) => cells.get(column)).map((column) =>
     make("div", { className: `card ${column === "predicted" && isWrong(cells) ? "wrong" : ""}` }, heading(column), make("b", {}, shown(cells.get(column))))));
+  const chance = (name) => Number(cells.get(`p_${name}`) ?? 1 - cells.get(`p_${about.positive}`));
+  $("uneven").hidden = threshold != null || !about.classes.some((name) => chance(name) > chance(cells.get("predicted")) && cells.get("predicted"));
   const facts = one.cells.filter(([column, cell]) => cell && !["name", "mark", ...about.verdict].includes(column));
   $("facts").replaceChildren(make("tbody", {}, facts.map(([column, cell]) => make("tr", {}, make("th", { scope: "row" }, title(column)), make("td", {}, shown(cell))))));
   showMark(level, number, one.mark, cells.get("label"));

@@ -92,6 +92,7 @@ export async function showCases(arriving) {
   const page = await ask(`cases/${level}?${query({ by })}`);
   if (!current()) return;
   if (page.problem) return trouble(page.problem);
+  if (!about.labelled) page.cells = page.cells.filter(([column]) => !about.verdict.slice(0, about.verdict.indexOf("predicted")).includes(column));
   const focused = arriving ? `row-${last}` : document.activeElement.id;
   const filters = Object.entries(where).filter(([column]) => page.cells.some(([name]) => name === column));
   $("filters").replaceChildren(...filters.map(([column, value]) =>
