@@ -1,6 +1,7 @@
 """The store's work, done by the workers of a Dask cluster."""
 
 import asyncio
+import logging
 import uuid
 import warnings
 from collections import deque
@@ -57,22 +58,27 @@ def open_store(
         return
     check_scheduler(scheduler)
     from distributed import Client
-    from distributed.comm import CommClosedError
 
-    with Client(scheduler, set_as_default=False) as client:
-        store = ClusterStore(encoder, cache_gb, views, client)
-        try:
-            yield store
-        except (
-            CancelledError,
-            CommClosedError,
-        ) as error:
-            raise UserError(
-                f"The scheduler at {scheduler} has gone. Start it again and repeat the command, "
-                "which keeps the work that is done."
-            ) from error
-        finally:
-            store.close()
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    try:
+        with Client(scheduler, set_as_default=False) as client:
+            store = ClusterStore(encoder, cache_gb, views, client)
+            try:
+                yield store
+            except Exception as error:
+                if client.status == "running" and not isinstance(error, CancelledError):
+                    raise
+                # As it closes, the client would log its attempts to reconnect.
+                log.setLevel(logging.CRITICAL)
+                raise UserError(
+                    f"The scheduler at {scheduler} has gone. Start it again, and repeat the "
+                    "command: embed as it was, and train with --resume."
+                ) from error
+            finally:
+                store.close()
+    finally:
+        log.setLevel(level)
 
 
 class ClusterStore(VectorStore):
