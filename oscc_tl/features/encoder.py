@@ -173,7 +173,7 @@ class Encoder:
         kind = self.precision
         if kind != "float32":
             ranges = b"".join(self.ranges[name].tobytes() for name in sorted(self.ranges))
-            kind += f" {self._has_engine} {hashlib.sha256(ranges).hexdigest()}"
+            kind += f" {hashlib.sha256(ranges).hexdigest()}"
         return self._digest(kind, [*self.fixed, self._scaling, self.network.backbone])
 
     def _digest(self, kind: str, steps: list[keras.Layer]) -> str:

@@ -46,8 +46,8 @@ class Summary(layers.Layer):
 class MapAndSummaries(layers.Layer):
     """Gives both outputs at the full depth, so that a frozen trunk hands the summaries on."""
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def build(self, shapes: Any) -> None:
+        # Not in an `__init__`, which would change its options and so the key of stored vectors.
         self.autocast = False
 
     def call(self, inputs: list[Tensor]) -> list[Tensor]:

@@ -120,6 +120,11 @@ def test_keras_runs_what_the_engine_lacks_or_gets_wrong(kept, capsys, converts):
     assert not kept() and "Keras runs this network" in capsys.readouterr().out
 
 
+def test_the_key_describes_the_summaries_as_stored_folders_of_vectors_do(transformer):
+    described = encoders._described(transformer.backbone.get_layer("pooling"))
+    assert described == encoders._described(type("MapAndSummaries", (keras.Layer,), {})())
+
+
 def error_of(vectors, network):
     """As a share of the vectors' spread between images."""
     truth = in_keras(network)
