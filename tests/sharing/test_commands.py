@@ -22,8 +22,11 @@ data = dict(data="ZQXimages", labels="ZQXsheet.csv", group_pattern=r"ZQXcase\\d+
 model = dict(model="./ZQXmodel", image_size=28, precision="float32", report=False)
 oscc_tl.train(**data, **model, out="ZQXtrained", folds=2, by=["group", "UR", "surgeon", "age"])
 oscc_tl.report("ZQXtrained", dpi=50)
+sys.modules["oscc_tl.report.run_report"].save_figure = lambda *_: {"src": "", "width": 0}
+oscc_tl.evaluate("ZQXtrained", **data, out="ZQXevaluated")
 oscc_tl.predict("ZQXtrained", "ZQXimages", out="scores.csv")
 oscc_tl.export("ZQXtrained", format="onnx", out="sent/model.onnx")
+oscc_tl.export("ZQXtrained", format="keras", out="sent/model.keras")
 oscc_tl.audit("ZQXimages", out="audit")
 assert os.environ["HF_HUB_DISABLE_TELEMETRY"] == "1"
 """
@@ -54,8 +57,8 @@ def place(tmp_path_factory):
 
 def test_nothing_made_for_sharing_holds_a_mark_or_a_path(place):
     run = place / f"{MARK}trained"
-    files = [*sendable(run), *files_in(place / "sent")]
-    assert {".docx", ".pdf", ".svg", ".tex", ".onnx"} < {file.suffix for file in files}
+    files = [*sendable(run), *files_in(place / "sent"), *sendable(place / f"{MARK}evaluated")]
+    assert {".docx", ".pdf", ".svg", ".tex", ".onnx", ".keras"} < {file.suffix for file in files}
     assert not marks_in(*files, paths=[ROOT, Path(sys.prefix), place.parent])
     page = (run / "report.html").read_text("utf-8")
     assert "Left out 1 of the patients" in page and "run.json only" not in page
