@@ -64,6 +64,8 @@ class TrainedRun:
         self._asked = (None if aggregate == settings.aggregate else aggregate), prevalence
         if self._asked[0] == "attention":
             raise UserError("This run learned no attention. Pass --aggregate mean or top.")
+        if self._asked[0]:
+            self.record.target.settled(settings.model_copy(update={"aggregate": aggregate}))
         self.views = 8 if eight_views else settings.test_views
         self._loader, self._encoders = Loader(self.record), dict[int, Encodes]()
         self.folders = model_folders(folder, self.record)

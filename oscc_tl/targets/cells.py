@@ -27,7 +27,7 @@ _CENSORED = re.compile(
 _FLAGS = dict.fromkeys(("1", "yes", "y", "true", "ja", "oui", "sí", "si", "sim", "wahr"), 1.0)
 _FLAGS |= dict.fromkeys(("0", "no", "n", "false", "nein", "non", "não", "falsch"), 0.0)
 # Under such a header, 1 or yes may well mean that there was no event.
-_REVERSING_HEADER = re.compile(r"(?i)cens|alive|living|survived|survivor|^(disease|event).?free$")
+_REVERSING_HEADER = re.compile(r"(?i)cens|alive|living|survived|survivor|(survival|free)\W*$")
 
 
 def _number(text: str) -> float:
@@ -111,6 +111,6 @@ def read_events(cells: pd.Series, column: str, named: Sequence[str] = ()) -> pd.
         raise UserError(
             f"The column {column} holds {some_of(values, 8)}, which does not say for certain who "
             "had the event. Name the values that mean it, such as "
-            f"--event-values '{values[-1]}'. All others then count as censored."
+            f"--event-values {values[-1]!r}. All others then count as censored."
         )
     return cells.map(meanings).astype(float)

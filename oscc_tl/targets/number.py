@@ -36,7 +36,8 @@ class Number(Outcome):
         "coverage": "Within interval",
     }
     label_title, output_words = "Third", "the number"
-    noun, limits, undefined = "a number", NUMBER_LIMITS, "the values do not vary"
+    noun, limits = "a number", NUMBER_LIMITS
+    undefined = "the values are too few, or do not vary"
 
     @classmethod
     def asked_columns(cls, settings: Settings) -> dict[str, str]:
@@ -109,9 +110,11 @@ class Number(Outcome):
         }
 
     def weighted(self, part: "Predictions", answers: np.ndarray) -> Weighted:
-        # Without an interval, no value is ruled out.
-        missed = np.abs(answers[:, 0] - part.labels) > part.fitted("conformal_quantile")
-        return number_scores(part.labels, answers[:, 0].astype(np.float64), ~missed, part.units)
+        # NaN where no interval was fitted.
+        held = np.heaviside(
+            part.fitted("conformal_quantile") - np.abs(answers[:, 0] - part.labels), 1
+        )
+        return number_scores(part.labels, answers[:, 0].astype(np.float64), held, part.units)
 
     def scores(self, part: "Predictions") -> Metrics:
         return super().scores(part) | {

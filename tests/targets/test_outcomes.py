@@ -10,6 +10,7 @@ import oscc_tl
 from oscc_tl.report import run_report
 from oscc_tl.runs.record import read_record
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.terminal.errors import UserError
 from tests.targets.cohort import CHANCE, GRADES, KINDS, LEADING, train, write_cohort
 
 
@@ -86,6 +87,8 @@ def test_predict_evaluate_and_the_report(run, tmp_path, monkeypatch):
     answers = list(read_record(folder).target.columns(*_no_rows(folder)))
     evaluated = pd.read_csv(tmp_path / "ev" / "predictions.csv")
     pd.testing.assert_frame_equal(table[answers], evaluated[answers], check_dtype=False)
+    with pytest.raises(UserError, match="--aggregate top is for unordered classes"):
+        oscc_tl.predict(folder, tmp_path / "0.h5", aggregate="top", out=tmp_path / "top.csv")
     page = (tmp_path / "ev" / "report.html").read_text()
     title = {"survival": "Kaplan–Meier", "grades": "at each cut", "number": "against true"}[kind]
     assert title in page and "ZQ1" not in page and "ccuracy" not in page

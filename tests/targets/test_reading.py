@@ -64,7 +64,13 @@ def test_events_as_people_write_them(header, yes, no):
 
 @pytest.mark.parametrize(
     ("header", "values"),
-    [("status", "1 2"), ("status", "0 1 2"), ("censorship", "0 1"), ("Alive?", "yes no")],
+    [
+        ("status", "1 2"),
+        ("status", "0 1 2"),
+        ("censorship", "0 1"),
+        ("Alive?", "yes no"),
+        ("5-year survival", "1 0"),
+    ],
 )
 def test_a_coding_that_could_mean_either_needs_its_value_named(header, values):
     cells = pd.Series(values.split())

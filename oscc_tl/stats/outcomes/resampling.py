@@ -42,7 +42,9 @@ class Resampled:
         """This score minus the other's, then its interval. Both must be of the same rows."""
         estimate, error = self._paired(other, name)
         reach = float(stdtrit(self._degrees, 1 - TAIL) * error)
-        return estimate, estimate - reach, estimate + reach
+        span = np.ptp(self.limits[name])
+        low, high = np.clip([estimate - reach, estimate + reach], -span, span)
+        return estimate, float(low), float(high)
 
     def difference_p(self, other: "Resampled", name: str) -> float:
         """Two-sided. It is below 0.05 just where the difference's interval leaves out zero."""

@@ -21,6 +21,7 @@ from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import examples, read_events, read_numbers, stated
 from oscc_tl.targets.outcome import Outcome, scaled, under
 from oscc_tl.targets.target import Drawing, Folds, Linear, Metrics
+from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
 from oscc_tl.terminal.words import counted
 
@@ -69,6 +70,8 @@ class Survival(Outcome):
                 f"{examples(table['time'][time < 0], owners_of(table))}. Mend or blank them."
             )
         event = read_events(stated(table["event"]), event_name, settings.event_values)
+        yes, no = (some_of(table["event"][event == had].unique().tolist()) for had in (1, 0))
+        say(f"In {event_name}, the event is {yes or 'absent'}, and censored is {no or 'absent'}.")
         known = time.notna() & event.notna()
         listing.leave_out(~known, "no time or no event", by_group=True)
         time, event = time[known], event[known].astype(int)
