@@ -102,7 +102,8 @@ def encoder_of_bags(attributes: Mapping[str, Any], ranges: Ranges) -> Encoder:
     if encoder.record.weights.sha256 != attributes.get("weights_sha256"):
         raise UserError(f"The weights of {encoder.record.name} are not those of the run's bags.")
     # Hardware without the bags' half precision computes the nearest, which has another key.
-    if encoder.precision == source["precision"] and encoder.key != attributes.get("encoder_key"):
+    same_arithmetic = encoder.precision == source.get("precision", "float32")
+    if same_arithmetic and encoder.key != attributes.get("encoder_key"):
         warn(
             f"The encoder {encoder.source['model']} is not exactly as it was when it made the "
             "run's bags. Unless only a library was upgraded, embed and train again."

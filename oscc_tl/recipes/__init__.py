@@ -5,14 +5,16 @@ import tomllib
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import ValidationError
 
-from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
 from oscc_tl.settings.model_names import MODEL_NAMES, checked_model, names_a_folder
 from oscc_tl.terminal.errors import UserError, suggestion
+
+if TYPE_CHECKING:
+    from oscc_tl.runs.record import RunRecord
 
 RecipeName = Literal["default", "probe", "oral-paper", "cpls-paper", "demo"]
 MAX_CONFIG_BYTES = 100_000
@@ -26,7 +28,7 @@ def resolve_settings(
     recipe: str | None,
     config: Path | None,
     flags: Mapping[str, Any],
-    stored: RunRecord | None = None,
+    stored: "RunRecord | None" = None,
 ) -> tuple[str, Settings]:
     """Return the recipe's name and the settings. A `stored` run gives what nothing else does.
 
@@ -57,6 +59,9 @@ def resolve_settings(
 
 
 def _folds_of(run: Path, asked: int | None) -> int | None:
+    # Imported here, so that --help needs no NumPy.
+    from oscc_tl.runs.record import read_record
+
     record = read_record(run)
     if record.kind == "evaluation":
         raise UserError(f"--split-from needs a trained run, and {run} is an evaluation.")

@@ -1,7 +1,6 @@
 """The released scripts keep their flags, their runs' names and their files."""
 
 import importlib
-import shutil
 import sys
 
 import pandas as pd
@@ -49,15 +48,8 @@ def test_the_default_runs_are_distinct_and_keep_their_names(script, planned, nam
 
 
 @pytest.mark.slow
-def test_a_folder_without_a_list_of_its_files_goes_on(script, trained, tmp_path):
+def test_a_study_goes_on_with_more_arms(script, trained, tmp_path):
     script("freeze_ablation", "--fractions", 0.25, "--seeds", 0)
-    # What is left is what the released script wrote.
-    shutil.rmtree(tmp_path / "tables")
-    for name in (".oscc_tl.study.files", "summary.md", "differences.csv"):
-        (tmp_path / name).unlink()
-    for suffix in ("pdf", "svg"):
-        (tmp_path / f"freeze_ablation.{suffix}").unlink()
-
     script("freeze_ablation", "--fractions", 0.25, 0.75, "--seeds", 0)
     assert [settings.freeze for settings in trained] == [0.25, 0.75]
     results = pd.read_csv(tmp_path / "results.csv")

@@ -87,10 +87,10 @@ def test_a_full_disk_keeps_the_checkpoint_and_changes_are_refused(tiny_set, tmp_
 def test_a_cross_validation_resumes_without_redoing_a_fold(tiny_set, tmp_path, monkeypatch):
     finish = one_model.finish
 
-    def interrupted(folder, record):
+    def interrupted(folder, record, **options):
         if folder.name == "fold-1":
             raise KeyboardInterrupt
-        finish(folder, record)
+        finish(folder, record, **options)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(one_model, "finish", interrupted)

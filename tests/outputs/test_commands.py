@@ -37,7 +37,7 @@ def cheaply(monkeypatch):
     for module in (run_report, comparison_report):
         monkeypatch.setattr(module, "save_figure", note_figure)
     monkeypatch.setattr(run_report, "_figures", lambda *_: [("confusion", "drawn")])
-    monkeypatch.setattr(run_report, "render", lambda *_, **about: about["name"])
+    monkeypatch.setattr(run_report, "render", lambda template, **_: template)
     monkeypatch.setattr(encoders, "open_encoder", lambda model, **_: Quarters(model))
     monkeypatch.setattr("oscc_tl.inference.trained_run.TrainedRun", cache(TrainedRun))
 

@@ -70,6 +70,6 @@ def test_an_image_without_a_group_is_its_own_unit():
 def test_colour_baseline_weighs_a_narrow_column_like_a_wide_one():
     train = np.array([[0.0, 0], [100, 0], [140, 1]]).repeat(3, axis=1)
     query = np.array([[105.0, 1], [10, 0]]).repeat(3, axis=1)
-    colour, majority = baseline_predictions(train, np.array([1, 1, 0]), query)
-    assert colour.tolist() == [0, 1]
-    assert majority.tolist() == [1, 1]
+    found = baseline_predictions(train, np.array([1, 1, 0]), query)
+    assert found["colour"].tolist() == [0, 1]
+    assert found["majority"].tolist() == [1, 1]

@@ -63,7 +63,8 @@ def test_the_best_epochs_average_is_what_is_saved(tiny_set, tmp_path, monkeypatc
     history = pd.read_csv(tmp_path / "history.csv")
     assert list(history["epoch"]) == [1, 2, 3, 4]
     val = pd.read_csv(tmp_path / "predictions.csv").query("split == 'val'")
-    raw = val[["p_normal", "p_tumour"]] ** record_of(tmp_path)["calibration"]["temperature"]
+    fit = record_of(tmp_path)["calibration"]
+    raw = (val[["p_normal", "p_tumour"]] / np.exp(fit["shift"])) ** fit["temperature"]
     loss = log_loss(val["label"], raw.div(raw.sum(axis=1), axis=0))
     assert loss == pytest.approx(history["val_loss"][1], abs=1e-4)
     assert loss != pytest.approx(history["val_loss"][3], abs=1e-3)
