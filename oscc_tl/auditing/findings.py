@@ -13,7 +13,7 @@ from oscc_tl.data.groups import grouping_advice, keep_families_together
 from oscc_tl.data.labels import check_classes, patients_as_classes
 from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.patients import with_ties_as_groups
-from oscc_tl.data.splits import missing_classes
+from oscc_tl.data.splitting.splits import missing_classes
 from oscc_tl.leakage.copies import families_of
 from oscc_tl.leakage.giveaways import SHORTCUT_GAIN, giveaway_warnings
 from oscc_tl.leakage.leaks import crossing_groups, under_two_labels

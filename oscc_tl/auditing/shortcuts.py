@@ -9,7 +9,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from oscc_tl.data.splits import make_folds
+from oscc_tl.data.splitting.splits import make_folds
 
 _FOLDS = 5
 _MIN_IMAGES = 20

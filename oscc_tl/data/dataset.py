@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import Attributes, is_bag, read_bag, shared_attributes, summarise_bags
-from oscc_tl.data.division import divide
 from oscc_tl.data.field_of_view import one_field_of_view
 from oscc_tl.data.groups import join_families
 from oscc_tl.data.labels import check_classes, column_named, match_classes, natural_order
 from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.scan import identical_pairs, scan_images
 from oscc_tl.data.sources import list_labelled
-from oscc_tl.data.splits import SplitSettings, inner_folds
+from oscc_tl.data.splitting.division import divide
+from oscc_tl.data.splitting.splits import SplitSettings, inner_folds
 from oscc_tl.images.reading import resize
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Case, Source

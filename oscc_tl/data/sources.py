@@ -7,12 +7,12 @@ from typing import Protocol
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.data.earlier_runs import repeat_split
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.data.patients import KEPT_TOGETHER
 from oscc_tl.data.revisions import apply_review
 from oscc_tl.data.sheet import apply_answer, apply_labels
+from oscc_tl.data.splitting.earlier_runs import repeat_split
 from oscc_tl.settings import NAMED_SETS
 from oscc_tl.terminal.errors import UserError, suggestion
 

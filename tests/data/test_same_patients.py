@@ -8,7 +8,7 @@ import pytest
 
 import oscc_tl
 from oscc_tl.data.sources import list_labelled
-from oscc_tl.data.splits import make_folds, make_split, split_for_fold
+from oscc_tl.data.splitting.splits import make_folds, make_split, split_for_fold
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.terminal.errors import UserError

@@ -3,7 +3,13 @@ import pandas as pd
 import pytest
 
 from oscc_tl.data.named.public import MANIFESTS
-from oscc_tl.data.splits import inner_folds, make_folds, make_split, split_for_final, split_for_fold
+from oscc_tl.data.splitting.splits import (
+    inner_folds,
+    make_folds,
+    make_split,
+    split_for_final,
+    split_for_fold,
+)
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.errors import UserError

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oscc_tl.data.splits import make_folds
+from oscc_tl.data.splitting.splits import make_folds
 from oscc_tl.leakage.giveaways import giveaway_warnings
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import keras
 import pandas as pd
 
-from oscc_tl.data.earlier_runs import take_rows_as_begun
 from oscc_tl.data.scenes import reading_of
 from oscc_tl.data.sources import list_data
-from oscc_tl.data.splits import split_for_final, split_for_fold
+from oscc_tl.data.splitting.earlier_runs import take_rows_as_begun
+from oscc_tl.data.splitting.splits import split_for_final, split_for_fold
 from oscc_tl.images.samples import Reading
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.jobs.training.kept_model import explain_pooled_mistakes

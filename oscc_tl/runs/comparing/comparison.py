@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from statsmodels.stats.multitest import multipletests
 
-from oscc_tl.data.earlier_runs import pictures_of
+from oscc_tl.data.splitting.earlier_runs import pictures_of
 from oscc_tl.runs.comparing import pairing
 from oscc_tl.runs.comparing.differences import difference_of, estimate_of, resampled
 from oscc_tl.runs.metrics import row_kind, strict

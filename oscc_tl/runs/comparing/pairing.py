@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.earlier_runs import pictures_of
+from oscc_tl.data.splitting.earlier_runs import pictures_of
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.verdict import groups_lead

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.labels import column_named, natural_order
-from oscc_tl.data.partition import partition
 from oscc_tl.data.patients import linked, ties_of
+from oscc_tl.data.splitting.partition import partition
 from oscc_tl.settings import USUAL_VAL_FRACTION, Stratify
 from oscc_tl.storage.names import identity, unpadded
 from oscc_tl.terminal.errors import UserError, some_of

@@ -8,7 +8,7 @@ from oscc_tl.data.groups import grouping_advice, keep_families_together
 from oscc_tl.data.labels import column_named, patients_as_classes
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.patients import with_ties_as_groups
-from oscc_tl.data.splits import (
+from oscc_tl.data.splitting.splits import (
     SplitSettings,
     kept_together,
     make_folds,
