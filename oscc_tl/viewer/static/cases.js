@@ -2,7 +2,10 @@
 
 import { $, about, address, ask, atCase, count, counted, fillSelect, fillTable, go, isWrong, make, place, query, shown, title, trouble, turns } from "./page.js";
 
+// Browsers limit how often a page may change its address.
+const SLIDING_MS = 110;
 const turn = turns();
+let sliding;
 const blank = (value) => value || "(blank)";
 const isOn = (filters) => Object.entries(filters).every(([column, value]) => place().where[column] === value);
 
@@ -68,7 +71,7 @@ function drawThreshold({ matrix, cut }) {
     $(id).replaceChildren(total ? `${((100 * matrix[row][row]) / total).toFixed(1)}% ` : "undefined ",
       make("span", { className: "muted" }, `${count(matrix[row][row])} of ${count(total)}`));
   }
-  $("threshold").value = threshold ?? cut;
+  if (!sliding) $("threshold").value = threshold ?? cut;
   $("threshold-value").textContent = threshold?.toFixed(2) ?? "as in the run";
   $("threshold-reset").hidden = threshold == null;
   $("exploration").classList.toggle("warning", threshold != null);
@@ -117,7 +120,12 @@ if (about.warnings.length) {
 $("level").onchange = ({ target }) => go({ level: target.value, start: null, by: null, case: null });
 $("search").oninput = ({ target }) => go({ search: target.value, start: null }, true);
 $("by").onchange = ({ target }) => go({ by: target.value }, true);
-$("threshold").oninput = ({ target }) => go({ threshold: target.valueAsNumber, start: null }, true);
+$("threshold").oninput = ({ target }) => {
+  sliding ??= setTimeout(() => {
+    sliding = null;
+    go({ threshold: target.valueAsNumber, start: null }, true);
+  }, SLIDING_MS);
+};
 $("threshold-reset").onclick = () => go({ threshold: null, start: null }, true);
 $("earlier").onclick = () => go({ start: Math.max(0, place().start - about.page) });
 $("later").onclick = () => go({ start: (place().start ?? 0) + about.page });

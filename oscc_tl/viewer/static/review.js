@@ -41,7 +41,7 @@ export function saveMark() {
   }));
 }
 
-export async function showReview() {
+export async function showReview(arriving) {
   const { marks, path, problem } = await ask("marks");
   if (problem) return trouble(problem);
   $("marks-kept").textContent = marks.length ? `Kept in ${path}` : "Nothing is marked yet. Open a case to mark it.";
@@ -50,7 +50,7 @@ export async function showReview() {
     [row.label, row.mark, row.right_label, row.note, row.saved.slice(0, 16)].map((cell) => make("td", {}, cell))));
   fillTable($("marks"), ["Case", "Label", "Mark", "Should be", "Note", "Saved"].map((text) => make("th", { scope: "col" }, text)), rows);
   $("write").disabled = !marks.some((row) => row.mark);
-  $("written").replaceChildren();
+  if (arriving) $("written").replaceChildren();
 }
 
 note.maxLength = about.longest_note;
