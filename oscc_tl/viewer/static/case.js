@@ -63,18 +63,21 @@ function drawOtherLevel() {
 async function showFile(number) {
   const current = fileTurn();
   tileTurn();
-  const at = one.files.indexOf(number);
-  const beside = one.files.slice(at - (at % STRIP)).slice(0, STRIP);
-  const found = await ask(`file/${number}?beside=${beside}`);
-  if (!current()) return;
-  if (found.problem) return trouble(found.problem);
-  [file, tiles] = [found, null];
+  // At once, so that no case is ever shown with the last one's image.
+  tiles = null;
   clear();
   $("tile").replaceChildren();
   $("through").textContent = "";
   $("image").classList.remove("picking");
   // It keeps its room, so that the image does not shift when the map arrives.
   $("overlay").style.visibility = "hidden";
+  $("caution").hidden = true;
+  const at = one.files.indexOf(number);
+  const beside = one.files.slice(at - (at % STRIP)).slice(0, STRIP);
+  const found = await ask(`file/${number}?beside=${beside}`);
+  if (!current()) return;
+  if (found.problem) return trouble(found.problem);
+  file = found;
   $("strip").hidden = one.files.length < 2;
   $("caution").hidden = !file.caution;
   $("caution").textContent = file.caution ?? "";
@@ -117,6 +120,8 @@ export async function showCase(arriving) {
   $("uneven").hidden = threshold != null || !about.classes.some((name) => chance(name) > chance(cells.get("predicted")) && cells.get("predicted"));
   const facts = one.cells.filter(([column, cell]) => cell && !["name", "mark", ...about.verdict].includes(column));
   $("facts").replaceChildren(make("tbody", {}, facts.map(([column, cell]) => make("tr", {}, make("th", { scope: "row" }, title(column)), make("td", {}, shown(cell))))));
+  $("strip").replaceChildren();
+  $("other-level").hidden = true;
   showMark(level, number, one.mark, cells.get("label"));
   showFile(one.files.includes(place().file) ? place().file : one.files[0]);
 }
@@ -166,7 +171,7 @@ addEventListener("keydown", (event) => {
 });
 // After a click on a control, an arrow key should step on, and not change what was just set.
 $("case").addEventListener("click", ({ target, detail }) => {
-  if (detail && target.closest("label:has(input)")) setTimeout(() => $("case-name").focus());
+  if (detail && target.closest("label:has(input)")) setTimeout(() => document.activeElement.matches("input") && $("case-name").focus());
 });
 $("previous").onclick = KEYS.ArrowLeft;
 $("next").onclick = KEYS.ArrowRight;

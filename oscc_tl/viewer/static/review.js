@@ -37,7 +37,7 @@ export function saveMark() {
     const overtaken = answer.mark && !same(answer.mark, wanted);
     const other = answer.mark && [answer.mark.mark || "no mark", answer.mark.right_label, answer.mark.note].filter(Boolean).join("; ");
     trouble(overtaken ? `Not saved: another tab has changed this case to “${other}”. Edit yours again to replace that.` : (answer.problem ?? ""));
-    if (target === open && !target.edited) $("saved").textContent = overtaken || answer.problem ? "Not saved" : "Saved";
+    if (target === open && same(entered(), wanted)) $("saved").textContent = overtaken || answer.problem ? "Not saved" : "Saved";
   }));
 }
 
