@@ -22,15 +22,28 @@ def apply_grouping(listing: Listing, pattern: str | None, blocks: int | None) ->
     if pattern is not None and blocks is not None:
         raise UserError("Give only one of --group-pattern and --group-blocks.")
     if pattern is not None:
-        found = pd.Series(_by_pattern(listing.table[NAME].tolist(), pattern), listing.table.index)
-        listing.table["group"], notes = unify_spellings(found, "groups")
-        listing.warnings += notes
-        listing.grouping = f"the pattern {pattern} in the paths"
+        if missed := group_where_found(listing, pattern):
+            raise UserError(
+                f"--group-pattern {pattern} finds nothing in {some_of(missed, 3)}. "
+                "Change it so that it finds the patient or slide in every path. "
+                "To ignore upper and lower case, start it with (?i)."
+            )
     elif blocks is not None:
         listing.table["group"] = _by_blocks(listing.table[NAME].tolist(), blocks)
         listing.grouping = f"runs of {blocks} consecutive file numbers"
     if pattern is not None or blocks is not None:
         listing.keep_patients_whole()
+
+
+def group_where_found(listing: Listing, pattern: str) -> list[str]:
+    """Group the files in whose names the pattern finds something, and return the others' names."""
+    names = listing.table[NAME]
+    found = pd.Series(_by_pattern(names.tolist(), pattern), names.index)
+    if (found != "").any():
+        listing.table["group"], notes = unify_spellings(found, "groups")
+        listing.warnings += notes
+        listing.grouping = f"the pattern {pattern} in the paths"
+    return names[found == ""].tolist()
 
 
 def grouping_advice(table: pd.DataFrame) -> str:
@@ -55,14 +68,7 @@ def _by_pattern(names: list[str], pattern: str) -> list[str]:
                 f"--group-pattern {pattern} passed its limit of {allowed:.0f} seconds at {name}. "
                 "Simplify it: a repeat inside a repeat, such as (a+)+, can search for ever."
             ) from None
-    groups = ["-".join(filter(None, m.groups() or [m[0]])) if m else "" for m in matches]
-    if missed := [name for name, group in zip(names, groups, strict=True) if not group]:
-        raise UserError(
-            f"--group-pattern {pattern} finds nothing in {some_of(missed, 3)}. "
-            "Change it so that it finds the patient or slide in every path. "
-            "To ignore upper and lower case, start it with (?i)."
-        )
-    return groups
+    return ["-".join(filter(None, m.groups() or [m[0]])) if m else "" for m in matches]
 
 
 def _by_blocks(names: list[str], size: int) -> list[str]:

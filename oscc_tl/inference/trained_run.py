@@ -159,6 +159,11 @@ class TrainedRun:
             np.mean([m.familiar.novelty(features[m], colour) for m in self._members], axis=0),
         )
 
+    def means(self, tiles: Tiles) -> np.ndarray:
+        """The mean vector as each model of `folders` reads it."""
+        mean = tiles.vectors.mean(axis=0, keepdims=True)
+        return np.concatenate([self._own(member, mean) for member in self._describing])
+
     def each_tile(self, tiles: Tiles) -> Scores:
         members = {*self._members, *self._describing}
         return self._scores({m: self._own(m, tiles.vectors) for m in members}, tiles.colour)

@@ -20,7 +20,7 @@ def joined(seen: Seen, name: str) -> np.ndarray:
 def baselines_of(
     target: Target, seen: Seen, means: np.ndarray | None, colour: np.ndarray | None
 ) -> dict[str, np.ndarray]:
-    """The probe on each bag's `means` where the run pooled them itself, and else `colour`."""
+    """Each model's probe on its `means` of the bags where the run pooled, and else `colour`."""
     labels = joined(seen, "labels")
     if "kernel" not in seen[0]:
         assert colour is not None
@@ -28,7 +28,7 @@ def baselines_of(
     else:
         assert means is not None
         plain = Calibration(more=target.state)
-        each = [target.answers(logits_of(probe, means), plain) for probe in seen]
-        majority = np.full(len(means), np.bincount(labels).argmax())
+        each = [target.answers(logits_of(*own), plain) for own in zip(seen, means, strict=True)]
+        majority = np.full(len(means[0]), np.bincount(labels).argmax())
         found = {"majority": majority, "probe": np.mean(each, axis=0)}
     return {name: rule for name, rule in found.items() if name in target.baseline_names}

@@ -1,5 +1,6 @@
 """`evaluate`: a finished run's scores and report on another set."""
 
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 
@@ -13,7 +14,13 @@ from oscc_tl.images.samples import Reading
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
-from oscc_tl.jobs.predicting.own_cases import OWN, group_as_in_run, own_case_warnings, own_cases
+from oscc_tl.jobs.predicting.own_cases import (
+    OWN,
+    group_as_in_run,
+    own_case_warnings,
+    own_cases,
+    same_name_warnings,
+)
 from oscc_tl.jobs.predicting.scoring import Scoring
 from oscc_tl.jobs.predicting.sources import sources_for_run
 from oscc_tl.jobs.predicting.verdicts import with_tile_counts
@@ -21,8 +28,8 @@ from oscc_tl.jobs.training.one_model import finish
 from oscc_tl.jobs.training.planning import check_columns, set_record, write_split
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.names import GROUPS, SEEN
-from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
@@ -46,14 +53,20 @@ def _overlap_warnings(
                 f"that the run trained on or was tuned on ({names}). This is no external "
                 "validation."
             )
-    used = pd.concat(read_split(folder) for folder in run.folders).query("split != 'test'")
-    shared = sorted(set(table["group"][marks == ""]) & set(used["group"]) - {""})
-    if shared and dataset.grouping and run.record.data.grouping:
-        warnings.append(
-            f"The run trained on or was tuned on groups of the same names ({some_of(shared)}). "
-            "If those are the same patients or slides, the scores are too high."
-        )
-    return warnings
+    new = table["group"][marks == ""] if dataset.grouping else []
+    return warnings + same_name_warnings(run.folders, run.record, new)
+
+
+def _listed(run: TrainedRun, settings: Settings, frame: pd.DataFrame | None) -> Listing:
+    """A sheet is joined to a folder by the groups that the run's pattern finds, if it finds any."""
+    pattern = run.record.remembers_cohort and run.record.settings.group_pattern
+    given = settings.group_pattern or settings.group_blocks or frame is not None
+    if pattern and settings.labels and not given and Path(settings.data).is_dir():
+        with suppress(UserError):
+            return run.target.listed(settings.model_copy(update={"group_pattern": pattern}), None)
+    listing = run.target.listed(settings, frame)
+    group_as_in_run(listing, run.folder, run.record)
+    return listing
 
 
 def _scored(
@@ -84,8 +97,7 @@ def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
     run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
-    listing = run.target.listed(settings, frame)
-    group_as_in_run(listing, folder, run.record)
+    listing = _listed(run, settings, frame)
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
     listing.warnings += new_case_warnings(run.calibration, listing.table)
@@ -126,12 +138,16 @@ def run_evaluation(
     write_split(out, dataset, table)
     write_scored_by(out, folder, scale)
     marked = table.assign(novelty=novelty.round(3), unfamiliar=novelty > 1)
+    if summed.any():
+        marked[SUMMED_UP] = summed
     part = scoring.predictions(marked.assign(**{OWN: marks}) if any(marks) else marked)
     colour = None
     if isinstance(dataset, ImageSet):
         # Like with like: a run on tiles knows the colours of tiles, and others those of pictures.
         colour = np.where(summed[:, None], scoring.column(table, "colour"), dataset.colour)
-    part.baselines = baselines_of(run.target, seen, scoring.column(table, "vector"), colour)
+    part.baselines = baselines_of(
+        run.target, seen, scoring.column(table, "means").swapaxes(0, 1), colour
+    )
     write_results(out, record, part, scoring.column(table, "features"))
     if (out / GROUPS).exists():
         write_table(out / GROUPS, with_tile_counts(read_table(out / GROUPS), part, results))

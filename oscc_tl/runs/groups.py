@@ -11,6 +11,9 @@ from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.tables import write_table
 from oscc_tl.targets.calibration import Calibration
 
+# The column that marks a row whose answer sums up those of many tiles.
+SUMMED_UP = "summed_up"
+
 
 def _group_numbers(rows: pd.DataFrame) -> np.ndarray:
     """Each row's group. A group that a leaky split has divided is one for each part."""
@@ -40,12 +43,14 @@ def _pooled(part: Predictions, units: np.ndarray, raw: bool = False) -> Predicti
     alone, names = (sizes == 1) & target.settings.risks & (not raw), _names(first.rows)
     # In the rows' own precision, so that a lone row's answer is the same to the last digit.
     pooled = target.pooled(part, units).astype("float32" if target.settings.risks else "float64")
+    summed = (first.column(SUMMED_UP) == "True") if SUMMED_UP in first.rows else False
+    of_groups = [fit.groups or target.lent(fit) for fit in part.calibrations]
     return Predictions(
         target,
         first.rows.assign(path=names, group=names, images=sizes),
         np.where(alone[:, None], first.logits, pooled),
-        part.calibrations + [fit.groups or target.lent(fit) for fit in part.calibrations],
-        first.calibrated_by + len(part.calibrations) * ~alone,
+        [*part.calibrations, *of_groups, *map(target.for_summary, part.calibrations)],
+        first.calibrated_by + len(part.calibrations) * np.where(alone, 2 * summed, 1),
         {name: target.pooled_baseline(rule, units) for name, rule in part.baselines.items()},
     )
 
@@ -79,7 +84,7 @@ def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFr
     travelling = [
         name
         for name in part.rows
-        if name not in (*table, "path", "digest")
+        if name not in (*table, "path", "digest", SUMMED_UP)
         and (part.column(name) != "").any()
         and (part.column(name) == groups.column(name)[units]).all()
     ]

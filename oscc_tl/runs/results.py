@@ -160,10 +160,13 @@ def _write(
     return metrics
 
 
-def pool_folds(folder: Path, record: RunRecord, fold_folders: Sequence[Path]) -> Metrics:
+def pool_folds(
+    folder: Path, record: RunRecord, fold_folders: Sequence[Path], table: pd.DataFrame | None = None
+) -> Metrics:
     """Write the same files from the folds' test images. The folders are in order, from fold 0.
 
-    The record gains the calibration of the folds as a whole, so write it afterwards.
+    The record gains the calibration of the folds as a whole, so write it afterwards. Files that
+    moved while the run was stopped take their paths from its `table`.
     """
     parts = [read_predictions(fold).of_split("test") for fold in fold_folders]
     for number, part in enumerate(parts):
@@ -175,6 +178,12 @@ def pool_folds(folder: Path, record: RunRecord, fold_folders: Sequence[Path]) ->
             f"More than one fold in {folder} tested {some_of(repeated)}, so the folds come from "
             "different splits. Train them again with the same settings."
         )
+    if table is not None:
+        rows, now = pooled.rows, dict(zip(table["digest"], table["path"], strict=True))
+        rows["path"] = rows["path"].where(rows["path"].isin(table["path"]), rows["digest"].map(now))
+    if "majority" in pooled.baselines:
+        # Each fold's own majority leans against the cases that it lacks, and scores below chance.
+        pooled.baselines["majority"][:] = np.bincount(pooled.labels).argmax()
     if not record.settings.final_fit:
         record.calibration = _calibration_of_folds(record, pooled)
     # Each fold's network has its own feature space, so only one can be drawn.

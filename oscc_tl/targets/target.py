@@ -243,6 +243,10 @@ class Target(ABC):
         """For groups, from a model that was fitted on none."""
         return calibration
 
+    def for_summary(self, calibration: Calibration) -> Calibration:
+        """For a group's only row, which sums up many tiles: its answers, a group's decisions."""
+        return calibration
+
     @abstractmethod
     def of_folds(self, pooled: "Predictions") -> Calibration:
         """The decisions for the mean of the folds' answers, which it must leave as they are."""

@@ -1,6 +1,7 @@
 """From photographs or slides and a sheet to each patient's verdict, in one command."""
 
 import json
+import shutil
 
 import keras
 import numpy as np
@@ -13,12 +14,18 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.images.source import Source
-from oscc_tl.jobs.training import probing
+from oscc_tl.jobs.predicting.own_cases import group_as_in_run
+from oscc_tl.jobs.predicting.sources import list_sources
+from oscc_tl.jobs.training import one_model, probing
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.report import maps, run_report
+from oscc_tl.runs.groups import SUMMED_UP, group_table
+from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.settings import Settings
+from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.targets.calibration import Calibration
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.tiny import PATCH, probabilities_in, record_of, tiny_backbone, tissue
 
@@ -205,6 +212,16 @@ def test_tiles_of_mixed_size_and_scale_get_one_field_of_view(tmp_path):
     assert all(f"{name}.png" in " ".join(dataset.warnings) for name in odd)
 
 
+def test_a_tile_at_a_finer_scale_does_not_widen_what_is_scored_whole(tmp_path):
+    rows = [(*row, "0.5") for row in write_set(tmp_path, each=10)]
+    rows.append((save(tmp_path / "fine.png", texture(50, 128)).name, "OSCC", "0.125"))
+    pd.DataFrame(rows, columns=["path", "label", "microns_per_pixel"]).to_csv(
+        manifest := tmp_path / "m.csv", index=False
+    )
+    oscc_tl.train(data=manifest, out=tmp_path / "r", backbone=tiny_backbone(), dry_run=True)
+    assert max(read_record(tmp_path / "r").data.largest_px) < 64
+
+
 def test_a_tile_at_twice_the_magnification_is_refused_by_name(tiny_run, tmp_path):
     tiling = ScaleFlags().tiling(read_record(tiny_run).data)
     path = str(save(tmp_path / "zoomed.png", texture(0, 32)))
@@ -213,3 +230,79 @@ def test_a_tile_at_twice_the_magnification_is_refused_by_name(tiny_run, tmp_path
     assert (
         Source(str(save(tmp_path / "b.png", texture(0, 64))), "", 0.25).case(tiling, 32).whole.any()
     )
+
+
+@pytest.mark.slow
+def test_a_later_photograph_and_a_patients_own_folder_are_known_by_name(run, tmp_path, capsys):
+    save(tmp_path / "in" / "PT003_9.png", photograph(999, 1))
+    oscc_tl.predict(run, tmp_path / "in", out=tmp_path / "p.csv")
+    assert "same names (PT003)" in " ".join(capsys.readouterr().err.split())
+
+    old = tmp_path / "old"
+    shutil.copytree(run, old)
+    cohort = read_table(old / "split.csv")
+    write_table(old / "split.csv", cohort.assign(path="/x/" + cohort["group"] + "/a.png"))
+    for field in (1, 2):
+        save(tmp_path / "PT077" / f"{field}.png", photograph(field, 1))
+    listing = list_sources(tmp_path / "PT077", None, [])[0]
+    group_as_in_run(listing, old, read_record(old))
+    assert list(listing.table["group"]) == ["PT077"] * 2
+
+
+@pytest.mark.slow
+def test_a_stray_file_leaves_the_others_in_the_groups_of_the_runs_pattern(run, tmp_path):
+    for name in ("PT077_1", "PT077_2", "IMG_1"):
+        save(tmp_path / f"{name}.png", texture(0, 32))
+    listing, record = list_sources(tmp_path, None, [])[0], read_record(run)
+    record.settings = record.settings.model_copy(update={"group_pattern": r"PT\d+"})
+    group_as_in_run(listing, run, record)
+    assert sorted(listing.table["group"]) == ["", "PT077", "PT077"]
+
+
+@pytest.mark.slow
+def test_a_run_resumed_on_moved_files_and_evaluated_by_its_pattern(tmp_path, monkeypatch):
+    for n in range(6):
+        save(tmp_path / "a" / f"S{70 + n}-{n}-1.png", photograph(n, n % 2))
+    pd.DataFrame({"patient": range(6), "label": ["normal", "tumour"] * 3}).to_csv(
+        sheet := tmp_path / "sheet.csv", index=False
+    )
+    flags = FROZEN | {"labels": sheet, "group_pattern": r"-(\d+)-", "stain": "reinhard", "folds": 2}
+    finish, out = one_model.finish, tmp_path / "run"
+
+    def stopping(folder, *rest, **more):
+        if folder.name == "fold-1":
+            raise KeyboardInterrupt
+        finish(folder, *rest, **more)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(one_model, "finish", stopping)
+        oscc_tl.train(data=tmp_path / "a", out=out, backbone=tiny_backbone(), **flags)
+    moved = (tmp_path / "a").rename(tmp_path / "b")
+    oscc_tl.train(data=moved, out=out, backbone=tiny_backbone(), resume=True, **flags)
+    stored = pd.read_csv(out / "groups.csv", index_col="group")
+    assert set(pd.read_csv(out / "predictions.csv")["path"]) == set(map(str, moved.iterdir()))
+    majority = json.loads((out / "metrics.json").read_text())["test"]["baselines"]["majority"]
+    assert majority["balanced_accuracy"] == 0.5
+
+    oscc_tl.evaluate(out, data=moved, labels=sheet, out=tmp_path / "e")
+    found = pd.read_csv(tmp_path / "e" / "groups.csv", index_col="group").loc[stored.index]
+    np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
+
+    again = {"data": out / "split.csv", "test_fraction": 0.3, "dry_run": True} | FROZEN
+    oscc_tl.train(out=tmp_path / "plan", backbone=tiny_backbone(), **again)
+    assert "train" in set(pd.read_csv(tmp_path / "plan" / "split.csv")["split"])
+
+
+@pytest.mark.slow
+def test_one_large_image_is_called_at_the_threshold_of_groups_of_tiles(tiny_run):
+    target = read_record(tiny_run).target
+    groups = Calibration(temperature=0.6, shift=[0.3, -0.2], cutoffs=[0.6, 0.4], threshold=0.35)
+    fit = Calibration(shift=[0, 0.5], cutoffs=softmax([0, 0.5]), threshold=0.99, groups=groups)
+    logits = np.random.default_rng(0).normal(size=(200, 2))
+    rows = pd.DataFrame({"group": [f"p{n}" for n in range(200)], SUMMED_UP: True})
+    lone = Predictions.of(target, rows, logits, fit)
+    twice = Predictions.of(target, pd.concat([rows] * 2), np.tile(logits, (2, 1)), fit)
+    found = group_table(lone)
+    assert list(found["call_at_threshold"]) == list(group_table(twice)["call_at_threshold"])
+    assert found["call_at_threshold"].nunique() == 2
+    np.testing.assert_array_equal(probabilities_in(found), lone.answers)

@@ -23,12 +23,18 @@ from oscc_tl.terminal.errors import UserError, some_of
 _LEAK = "Tiles of one patient or slide may be in both training and test, which inflates scores."
 
 
+def has_split(table: pd.DataFrame) -> bool:
+    """A cross-validation's split.csv has folds, and calls every row a test."""
+    return "split" in table and ("fold" not in table or (table["split"] != "test").any())
+
+
 def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> None:
     """Add the column `fold` or `split`. `copies` are pairs of positions in the table."""
     column, unused = ("fold", "split") if settings.folds else ("split", "fold")
     if settings.folds and "split" in listing.table and "fold" not in listing.table:
         listing.warnings.append("--folds pools the given splits, so the test images also train.")
-    listing.table = listing.table.drop(columns=unused, errors="ignore")
+    dropped = [unused] if has_split(listing.table) else [unused, "split"]
+    listing.table = listing.table.drop(columns=dropped, errors="ignore")
     if mistaken := patients_as_classes(listing.table):
         listing.warnings.append(mistaken)
     _warn_of_grouping(listing, settings.ignore_groups)

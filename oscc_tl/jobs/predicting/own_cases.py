@@ -1,7 +1,7 @@
 """What a run remembers of its cohort: which cases are its own, and how files name a patient."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag, summarise_bags
-from oscc_tl.data.groups import apply_grouping
+from oscc_tl.data.groups import group_where_found
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.images.source import Source
 from oscc_tl.process.parallel import map_in_threads
@@ -18,7 +18,7 @@ from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.storage.names import identity, unpadded
 from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.terminal.errors import UserError, some_of
 
 # The column that marks the run's own cases, and its values.
 OWN, HELD_OUT, TRAINED_ON = "own_case", "held out", "trained on"
@@ -84,6 +84,18 @@ def own_case_warnings(marks: np.ndarray, rows: str) -> list[str]:
     ]
 
 
+def same_name_warnings(models: Sequence[Path], record: RunRecord, new: Iterable[str]) -> list[str]:
+    """Of the groups of `new` files: a patient's later photograph is no new patient."""
+    cohorts = [cohort for cohort in map(_cohort, models) if cohort is not None]
+    used = {name for cohort in cohorts for name in cohort["group"][cohort["split"] != "test"]}
+    if not (record.data.grouping and (shared := sorted(used.intersection(new) - {""}))):
+        return []
+    return [
+        f"The run trained on or was tuned on groups of the same names ({some_of(shared)}). "
+        "If those are the same patients or slides, the scores are too high."
+    ]
+
+
 def _start_of_name(path: str, words: int) -> str:
     found = re.match(rf"(?:[^\W_]+[\W_]+){{{words - 1}}}[^\W_]+(?=[\W_])", Path(path).name)
     return found[0] if found else ""
@@ -104,8 +116,7 @@ def group_as_in_run(listing: Listing, run: Path, record: RunRecord) -> None:
     if (table["group"] != "").any() or not (record.data.grouping and record.remembers_cohort):
         return
     if pattern := record.settings.group_pattern:
-        with suppress(UserError):
-            apply_grouping(listing, pattern, None)
+        group_where_found(listing, pattern)
     elif (cohort := _cohort(run)) is not None:
         rules: dict[Callable[[str], str], str] = {
             partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
@@ -115,7 +126,9 @@ def group_as_in_run(listing: Listing, run: Path, record: RunRecord) -> None:
         for rule, phrase in rules.items():
             # IMG_1.jpg and IMG_2.jpg are not patient IMG's, so a name must look like the cohort's.
             if (paths.map(rule).map(unpadded) == groups)[groups != ""].mean() > 0.9:
-                names = table[NAME].map(rule)
+                names, above = table[NAME].map(rule), table["path"].map(rule)
+                # The folder that was given may itself be a patient's, unless it is a bare number.
+                names = names.where((names != "") | ~above.str.contains("[A-Za-z]"), above)
                 alike = names.map(_shape).isin(paths.map(rule).map(_shape))
                 table["group"] = (
                     names.where(alike, "").groupby(names.map(identity)).transform("min")

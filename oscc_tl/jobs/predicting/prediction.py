@@ -12,7 +12,13 @@ from oscc_tl.images.source import Source
 from oscc_tl.images.tiler import reasons
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.details import Details
-from oscc_tl.jobs.predicting.own_cases import OWN, digests_of, own_case_warnings, own_cases
+from oscc_tl.jobs.predicting.own_cases import (
+    OWN,
+    digests_of,
+    own_case_warnings,
+    own_cases,
+    same_name_warnings,
+)
 from oscc_tl.jobs.predicting.scoring import Scoring
 from oscc_tl.jobs.predicting.verdicts import case_table, verdicts_of_groups
 from oscc_tl.runs.arrays import write_arrays
@@ -68,7 +74,9 @@ def run_prediction(
         write_table(wanted.details / "failed.csv", failed)
         named = some_of(list(failures.values()), 10, "\n  ")
         warn(f"{len(failures)} of {len(sources)} files were not scored:\n  {named}")
-    for warning in [*own_case_warnings(part.column(OWN), "files"), *scoring.warnings]:
+    known = own_case_warnings(part.column(OWN), "files")
+    known += same_name_warnings(run.folders, run.record, rows["group"][rows[OWN] == ""])
+    for warning in known + scoring.warnings:
         warn(warning)
     if dropped := sum((result.dropped for result in results), Counter[str]()):
         skipped, total = dropped.total(), dropped.total() + table["tiles"].sum()

@@ -59,8 +59,8 @@ class Result:
     # Whether it is an image that was scored whole.
     is_tile: bool
     features: np.ndarray
-    # The means over its tiles.
-    vector: np.ndarray
+    # The means over its tiles: a vector for each of the run's models, and the colour.
+    means: np.ndarray
     colour: np.ndarray
     # The tiles that were not scored, by reason.
     dropped: Counter[str]
@@ -84,7 +84,7 @@ def result_of(scored: Scored) -> Result:
         len(tiles.vectors),
         scored.weights is None and not scored.is_summary,
         scores.features.mean(axis=0),
-        tiles.vectors.mean(axis=0) if scored.weights is not None else np.zeros(0),
+        scored.run.means(tiles) if scored.weights is not None else np.zeros((0, 0)),
         tiles.colour.mean(axis=0),
         tiles.dropped,
     )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oscc_tl.jobs.predicting.own_cases import OWN
 from oscc_tl.jobs.predicting.scoring import Result
-from oscc_tl.runs.groups import group_table
+from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.predictions import Predictions
 
 
@@ -77,5 +77,7 @@ def verdicts_of_groups(part: Predictions, results: Sequence[Result]) -> pd.DataF
     """None for single tiles without groups: each is its own verdict."""
     if (part.column("group") == "").all() and all(result.is_tile for result in results):
         return None
-    table = group_table(replace(part, rows=part.rows.assign(group=_groups_of(part))))
+    summed = [str(result.calls is not None) for result in results]
+    rows = part.rows.assign(group=_groups_of(part), **{SUMMED_UP: summed})
+    table = group_table(replace(part, rows=rows))
     return with_tile_counts(table, part, results)

@@ -10,6 +10,7 @@ from oscc_tl.data.bags import is_bag
 from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import column_named
 from oscc_tl.data.patients import groups_are_patients
+from oscc_tl.data.splitting.division import has_split
 from oscc_tl.models.bag_network import complete_bag_settings, with_attention
 from oscc_tl.models.network import complete_settings
 from oscc_tl.settings import Settings, flag_of
@@ -34,7 +35,7 @@ def completed(asked: Settings, table: pd.DataFrame, backbone: keras.Model | None
         settings = _for_pictures(asked, table, backbone, many)
     if not settings.fine_tunes:
         folds = settings.folds
-        if not given & {"folds", *_FRACTIONS} and not (settings.split_from or _has_split(table)):
+        if not given & {"folds", *_FRACTIONS} and not (settings.split_from or has_split(table)):
             folds = _folds(table, patients, settings.split_by)
         usual: dict[str, Any] = {"folds": folds, "final_fit": bool(folds)}
         if folds and not settings.epochs:
@@ -83,11 +84,6 @@ def _for_pictures(
 
 def _patients(table: pd.DataFrame) -> pd.Series:
     return table["group"].where(table["group"] != "", table["path"])
-
-
-def _has_split(table: pd.DataFrame) -> bool:
-    """A cross-validation's split.csv has folds, and calls every row a test."""
-    return "split" in table and ("fold" not in table or (table["split"] != "test").any())
 
 
 def _folds(table: pd.DataFrame, patients: pd.Series, split_by: str | None) -> int:

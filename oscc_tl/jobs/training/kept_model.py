@@ -116,7 +116,7 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
                 folder, record.settings, inputs.fixed, dataset, job.rows("train")
             )
         if len(held):
-            means = inputs.untrained(job).means[held] if job.pooling else None
+            means = inputs.untrained(job).means[None, held] if job.pooling else None
             whole = dataset.colour[held] if isinstance(dataset, ImageSet) else None
             predictions = Predictions.of(
                 record.target,

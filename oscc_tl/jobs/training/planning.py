@@ -140,7 +140,10 @@ def _data_record(dataset: ImageSet | BagSet, table: pd.DataFrame, cuts: bool) ->
     record.reading = str(dataset.reading)
     record.field_px, record.tissue_rule = dataset.tiling.field, str(dataset.tiling.tissue)
     whole = np.sort(np.delete(dataset.sizes, list(dataset.cut), axis=0))
-    largest = whole.max(axis=0) if len(whole) and not cuts else dataset.tiling.largest
+    largest = np.array(dataset.tiling.largest)
+    if len(whole) and not cuts:
+        # A tile at a finer scale has more pixels, and shows no more tissue.
+        largest = np.minimum(largest, whole.max(axis=0))
     record.largest_px = (int(largest[0]), int(largest[1]))
     if cuts:
         slides = sum(bool(case.extent and case.extent.is_slide) for case in dataset.cut.values())

@@ -21,7 +21,7 @@ from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs import folder as runs
-from oscc_tl.runs.names import FINAL, RECORD
+from oscc_tl.runs.names import FINAL, RECORD, VECTORS
 from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
@@ -69,6 +69,8 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
         job.record.training.precision = stored.training.precision
         job.plan = replace(job.plan, precision=stored.training.precision)
     if process_index() == 0:
+        # They follow the rows of split.csv, which a resumed run may list in another order.
+        (folder / VECTORS).unlink(missing_ok=True)
         write_plan(folder, job, request.dry_run)
     return not request.dry_run
 
@@ -138,7 +140,7 @@ def _pool(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     record.training.prediction_seconds = folds[0].training.prediction_seconds
     record.warnings = list(dict.fromkeys(text for fold in folds for text in fold.warnings))
     record.data.cut = folds[0].data.cut
-    pool_folds(out, record, folders)
+    pool_folds(out, record, folders, job.table)
     if record.settings.final_fit:
         record.calibration = read_record(out / FINAL).calibration
     explain_pooled_mistakes(out, job, folders)

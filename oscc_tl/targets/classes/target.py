@@ -208,6 +208,14 @@ class Classes(Target):
         plain = {"temperature": 1.0, "shift": shift, "conformal_quantile": None}
         return calibration.model_copy(update=plain)
 
+    def for_summary(self, calibration: Calibration) -> Calibration:
+        threshold, groups = calibration.threshold, calibration.groups
+        if groups and groups.threshold is not None and self.positive is not None:
+            at = np.where(np.arange(2) == self.positive, groups.threshold, 1 - groups.threshold)
+            logits = (self.logits_of(at[None]) - np.array(groups.shift or 0)) * groups.temperature
+            threshold = float(self.answers(logits, self.lent(calibration))[0, self.positive])
+        return calibration.model_copy(update={"threshold": threshold, "conformal_quantile": None})
+
     def of_folds(self, pooled: "Predictions") -> Calibration:
         fit = Calibration()
         for name in ("prevalence", "cohort", "cutoffs"):
