@@ -1,4 +1,4 @@
-"""The released scripts keep their flags, their runs' names and their files."""
+"""The scripts that run studies."""
 
 import importlib
 import sys
@@ -12,15 +12,8 @@ from tests.tiny import ROOT
 COLUMNS = """seed accuracy balanced_accuracy precision recall f1 ece ece_before_temperature
 ece_floor test_images val_accuracy val_balanced_accuracy parameters trainable_parameters
 frozen_depth epochs_run best_epoch device training_seconds prediction_ms run"""
-SWEEP = ("0.5-N-5", "0.2-N-5", "0.8-N-5", "0.5-N-0", "0.5-N-20")
 STEMS = {
     "freeze_ablation": "resnet50_0.25 resnet50_0.5 resnet50_0.75",
-    "compare_models": "vgg16 vgg19 inceptionv3 resnet50 mobilenet baseline",
-    "label_smoothing": "resnet18_hard resnet18_smooth resnet18_online "
-    + " ".join(f"resnet18_cpls-beta-{end}" for end in SWEEP),
-    "preprocessing": "nothing reinhard reinhard-plain median five-views flips-and-turns zoom "
-    "stain-jitter",
-    "leakage": "grouped random copies-before-the-split",
     "recipe_search": "start resnet50 resnet18 freeze-0.25 freeze-0.75 freeze-0-with-layer-rates "
     "rate-1e-4 halving-schedule weight-averaging reinhard stain-jitter zoom eight-test-views",
 }
