@@ -49,6 +49,7 @@ def evaluate(
     training_microns_per_pixel: flags.TrainingScale = None,
     tile_size: flags.TileSize = None,
     skip_broken: Annotated[bool, "leave out images that cannot be scored, and go on"] = False,
+    report: Annotated[bool, "write report.html and its figures"] = True,
     backend: flags.BackendFlag = None,
     overwrite: flags.Overwrite = False,
 ) -> dict[str, Any]:
@@ -89,6 +90,7 @@ def evaluate(
         "event_values": event_values,
         "microns_per_pixel": microns_per_pixel,
         "skip_broken": skip_broken,
+        "report": report,
     }
     kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
     record.settings = record.settings.model_validate(kept)

@@ -31,7 +31,10 @@ def train(
 ) -> dict[str, Any]:
     """Train on tiles, photographs, slides or bags, then score each patient and report it.
 
-    `settings` are the flags of `--help`, with underscores; `data` is required, and may be a
+      oscc-tl train --data photographs --labels patients.xlsx \\
+          --label-column Diagnosis --out runs/mine
+
+    `settings` are the flags of `--help-all`, with underscores; `data` is required, and may be a
     DataFrame with a manifest's columns. `backbone` is a Keras model of your own, from RGB in
     0 to 255 to features. Returns what metrics.json holds, or {} while there is none.
     """

@@ -115,7 +115,7 @@ class Settings(BaseModel):
         "pool", description="average pool, dropout and one dense layer, or the oral paper's head"
     )
     pooling: Literal["last", "depths"] = Field(
-        "last", description="what the head reads; by default several depths under a probe"
+        "last", description="what the head reads; by default depths under a probe, else last"
     )
     head_start: Literal["probe", "random"] = Field(
         "probe", description="fit the head to frozen features first; random without weights"
@@ -149,13 +149,13 @@ class Settings(BaseModel):
         15,
         ge=0,
         le=10_000,
-        description="most epochs; 0 stops at the probe, as transformers do unless asked",
+        description="most epochs; 0 stops at the probe; by default 0 for a transformer, else 15",
     )
     batch_size: int = Field(32, ge=1, le=65_536, description="images a step, over all devices")
     learning_rate: float = Field(
         1e-3,
         ge=0,
-        description="Adam's highest rate; by default 1e-4 from the probe, 3e-5 for dinov2",
+        description="Adam's highest rate; by default 1e-3, from the probe 1e-4, for dinov2 3e-5",
     )
     schedule: Literal["cosine", "halving", "constant"] = Field(
         "cosine", description="warm-up then cosine decay, halving every 5 epochs, or constant"

@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import textwrap
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from typing import Annotated, Any, Literal, NoReturn
 from oscc_tl.storage.files import NO_ROOM
 from oscc_tl.terminal.console import complain
 from oscc_tl.terminal.errors import RunFailed, UserError, suggestion
+from oscc_tl.terminal.help_pages import FIRST_PAGE, TOPICS
 
 # A flag's name, type, help and default.
 Flag = tuple[str, Any, str, Any]
@@ -67,13 +69,27 @@ def _parsing_of(kind: Any) -> dict[str, Any]:
     return {"type": first, "metavar": {int: "N", float: "X", str: "TEXT"}[first]}
 
 
-def _add(parser: _Parser, flag: Flag, positional: bool = False, negatable: bool = False) -> None:
+class _HelpAll(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(self.const().format_help())
+        parser.exit()
+
+
+def _add(
+    parser: argparse._ActionsContainer,
+    flag: Flag,
+    positional: bool = False,
+    negatable: bool = False,
+    shown: bool = True,
+) -> None:
     name, kind, explanation, default = flag
     required = default is inspect.Parameter.empty
-    if not required and default is not False and default not in (None, ()):
+    plain = not required and default is not False and default not in (None, ())
+    # A default that follows the data is given in words.
+    if plain and "by default" not in explanation:
         explanation += f" (default: {default})"
     parsing = _parsing_of(kind)
-    parsing["help"] = explanation.replace("%", "%%")
+    parsing["help"] = explanation.replace("%", "%%") if shown else argparse.SUPPRESS
     if kind is bool and (negatable or default is True):
         parsing["action"] = argparse.BooleanOptionalAction
     if positional:
@@ -85,14 +101,20 @@ def _add(parser: _Parser, flag: Flag, positional: bool = False, negatable: bool 
         )
 
 
-def build_parser(function: Callable[..., Any], more: Sequence[Flag] = ()) -> _Parser:
+def build_parser(
+    function: Callable[..., Any], more: Sequence[Flag] = (), whole: bool = False
+) -> _Parser:
     """Positional parameters become arguments, keyword-only ones flags.
 
-    A parameter's help is the text in its `Annotated` type; one without is for Python alone.
+    A parameter's help is the text in its `Annotated` type; one without is for Python alone. Of
+    the settings in `more`, the help has the usual ones or, if `whole`, all of them by topic.
     """
+    summary, *paragraphs = inspect.cleandoc(function.__doc__ or "").split("\n\n")
+    commands = [text for text in paragraphs if text.lstrip().startswith("oscc-tl ")]
     parser = _Parser(
         prog=f"oscc-tl {function.__name__}",
-        description=inspect.cleandoc(function.__doc__ or "").split("\n\n")[0],
+        description="\n\n".join([textwrap.fill(summary, 78), *commands]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     for name, parameter in inspect.signature(function).parameters.items():
@@ -100,9 +122,24 @@ def build_parser(function: Callable[..., Any], more: Sequence[Flag] = ()) -> _Pa
             kind, explanation = typing.get_args(parameter.annotation)
             positional = parameter.kind is not parameter.KEYWORD_ONLY
             _add(parser, (name, kind, explanation, parameter.default), positional)
+    if not more:
+        return parser
+    arguments = [str(each.metavar) for each in parser._actions if not each.option_strings]
+    parser.usage = " ".join(["%(prog)s", *arguments, "--data DATA --out PATH [flags]"])
+    parser.add_argument(
+        "--help-all",
+        action=_HelpAll,
+        nargs=0,
+        const=lambda: build_parser(function, more, whole=True),
+        default=argparse.SUPPRESS,
+        help="show every flag, by topic",
+    )
+    topic = parser.add_argument_group("the usual settings")
     for flag in more:
+        if whole and flag[0] in TOPICS:
+            topic = parser.add_argument_group(TOPICS[flag[0]])
         # A file or a recipe may have turned it on.
-        _add(parser, flag, negatable=True)
+        _add(topic, flag, negatable=True, shown=whole or flag[0] in FIRST_PAGE)
     return parser
 
 

@@ -284,7 +284,8 @@ def test_a_run_resumed_on_moved_files_and_evaluated_by_its_pattern(tmp_path, mon
     majority = json.loads((out / "metrics.json").read_text())["test"]["baselines"]["majority"]
     assert majority["balanced_accuracy"] == 0.5
 
-    oscc_tl.evaluate(out, data=moved, labels=sheet, out=tmp_path / "e")
+    oscc_tl.evaluate(out, data=moved, labels=sheet, out=tmp_path / "e", report=False)
+    assert not record_of(tmp_path / "e")["settings"]["report"]
     found = pd.read_csv(tmp_path / "e" / "groups.csv", index_col="group").loc[stored.index]
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
 
