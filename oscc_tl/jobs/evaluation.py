@@ -30,6 +30,7 @@ from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.names import GROUPS, SEEN
+from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
@@ -54,7 +55,7 @@ def _overlap_warnings(
                 "validation."
             )
     new = table["group"][marks == ""] if dataset.grouping else []
-    return warnings + same_name_warnings(run.folders, run.record, new)
+    return warnings + same_name_warnings(map(read_split, run.folders), run.record, new)
 
 
 def _listed(run: TrainedRun, settings: Settings, frame: pd.DataFrame | None) -> Listing:

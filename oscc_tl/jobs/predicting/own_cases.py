@@ -26,7 +26,7 @@ NO_FOLD = -1
 _DEPTHS = range(1, 5)
 
 
-def _cohort(run: Path) -> pd.DataFrame | None:
+def cohort_of(run: Path) -> pd.DataFrame | None:
     """A run whose lists of patients were removed still scores new ones."""
     with suppress(UserError):
         return read_split(run)
@@ -54,7 +54,7 @@ def own_cases(run: Path, record: RunRecord, table: pd.DataFrame) -> tuple[np.nda
     A case is known by its content, or as what the run's tiles or bags were made of. One such
     file makes all of its patient's the run's own.
     """
-    if (cohort := _cohort(run)) is None:
+    if (cohort := cohort_of(run)) is None:
         return np.full(len(table), ""), np.full(len(table), NO_FOLD)
     line = pd.Series(np.nan, table.index)
     for ours, theirs in (("digest", "digest"), ("path", "source")):
@@ -84,9 +84,11 @@ def own_case_warnings(marks: np.ndarray, rows: str) -> list[str]:
     ]
 
 
-def same_name_warnings(models: Sequence[Path], record: RunRecord, new: Iterable[str]) -> list[str]:
+def same_name_warnings(
+    splits: Iterable[pd.DataFrame | None], record: RunRecord, new: Iterable[str]
+) -> list[str]:
     """Of the groups of `new` files: a patient's later photograph is no new patient."""
-    cohorts = [cohort for cohort in map(_cohort, models) if cohort is not None]
+    cohorts = [cohort for cohort in splits if cohort is not None]
     used = {name for cohort in cohorts for name in cohort["group"][cohort["split"] != "test"]}
     if not (record.data.grouping and (shared := sorted(used.intersection(new) - {""}))):
         return []
@@ -117,7 +119,7 @@ def group_as_in_run(listing: Listing, run: Path, record: RunRecord) -> None:
         return
     if pattern := record.settings.group_pattern:
         group_where_found(listing, pattern)
-    elif (cohort := _cohort(run)) is not None:
+    elif (cohort := cohort_of(run)) is not None:
         rules: dict[Callable[[str], str], str] = {
             partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
         }

@@ -14,6 +14,7 @@ from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.details import Details
 from oscc_tl.jobs.predicting.own_cases import (
     OWN,
+    cohort_of,
     digests_of,
     own_case_warnings,
     own_cases,
@@ -75,7 +76,8 @@ def run_prediction(
         named = some_of(list(failures.values()), 10, "\n  ")
         warn(f"{len(failures)} of {len(sources)} files were not scored:\n  {named}")
     known = own_case_warnings(part.column(OWN), "files")
-    known += same_name_warnings(run.folders, run.record, rows["group"][rows[OWN] == ""])
+    new = rows["group"][rows[OWN] == ""]
+    known += same_name_warnings(map(cohort_of, run.folders), run.record, new)
     for warning in known + scoring.warnings:
         warn(warning)
     if dropped := sum((result.dropped for result in results), Counter[str]()):
