@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile
 
+# Only the modules that are imported get compiled, and only once for the tests' many processes.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test quick lint
 
 demo: .venv/.installed
@@ -25,9 +28,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -q --no-compile -e .
 	touch $@
 
 .venv/.installed-dev: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[dev]"
+	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
 	touch $@ .venv/.installed
