@@ -32,7 +32,10 @@ BAG_PICTURE_SIDE = 320
 def save_transform_examples(
     folder: Path, settings: Settings, fixed: list[Any], dataset: ImageSet, train: np.ndarray
 ) -> None:
-    images = dataset.some_tiles(train, EXAMPLE_TILES)
+    # Finding a slide's tissue is slow, and only a stain step needs to be shown on several.
+    slides = any(case.extent and case.extent.is_slide for case in dataset.cut.values())
+    one = slides and settings.stain == "none"
+    images = dataset.some_tiles(train[:1] if one else train, EXAMPLE_TILES)
     draws = draw_augmentation(settings, len(images), np.random.default_rng(settings.seed))
     augmentation = Augmentation(settings)
     captions: list[str] = []
