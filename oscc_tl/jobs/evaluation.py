@@ -9,7 +9,7 @@ import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.data.listing import Listing
-from oscc_tl.data.patients import groups_are_patients
+from oscc_tl.data.patients import groups_are_patients, owners_of
 from oscc_tl.images.samples import Reading
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
@@ -116,7 +116,7 @@ def run_evaluation(
         )
         if settings.aggregate == "top":
             # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
-            table["group"] = table["group"].where(table["group"] != "", table["path"])
+            table["group"] = owners_of(table)
     if unfamiliar := np.sum(novelty > 1):
         warnings.append(
             f"{unfamiliar:,} of the {len(table):,} files are unlike the training data; see the "

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.scores import unit_numbers
@@ -21,11 +22,6 @@ def _group_numbers(rows: pd.DataFrame) -> np.ndarray:
     return unit_numbers(names.to_numpy(dtype=str))
 
 
-def _names(rows: pd.DataFrame) -> pd.Series:
-    """A row without a group stands for itself."""
-    return rows["group"].where(rows["group"] != "", rows["path"])
-
-
 def _first_rows(units: np.ndarray) -> np.ndarray:
     return np.unique(units, return_index=True)[1]
 
@@ -40,7 +36,7 @@ def _of_one_truth(part: Predictions) -> Predictions | None:
 def _pooled(part: Predictions, units: np.ndarray, raw: bool = False) -> Predictions:
     """A row for each unit. One with a single row keeps that row's answer, unless `raw`."""
     target, first, sizes = part.target, part.take(_first_rows(units)), np.bincount(units)
-    alone, names = (sizes == 1) & target.settings.risks & (not raw), _names(first.rows)
+    alone, names = (sizes == 1) & target.settings.risks & (not raw), owners_of(first.rows)
     # In the rows' own precision, so that a lone row's answer is the same to the last digit.
     pooled = target.pooled(part, units).astype("float32" if target.settings.risks else "float64")
     summed = (first.column(SUMMED_UP) == "True") if SUMMED_UP in first.rows else False
@@ -66,7 +62,7 @@ def calibrate_groups(predictions: Predictions, cohort: pd.DataFrame) -> Calibrat
     if not (part := _of_one_truth(predictions)):
         return None
     groups = _pooled(part, _group_numbers(part.rows), raw=True)
-    cohort = cohort[~cohort.assign(group=_names(cohort)).duplicated(["group", "label"])]
+    cohort = cohort[~cohort.assign(group=owners_of(cohort)).duplicated(["group", "label"])]
     fit = part.target.calibrate_groups(groups, cohort)
     return fit.model_copy(update={"count": len(groups.rows)})
 

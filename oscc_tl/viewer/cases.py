@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from oscc_tl.data.patients import owners_of
 from oscc_tl.viewer.answers import Answer, Classes, Columns
 from oscc_tl.viewer.columns import Column
 from oscc_tl.viewer.locating import below_common_folder
-from oscc_tl.viewer.results import IN_REPORT, SCORES, Results, group_names
+from oscc_tl.viewer.results import IN_REPORT, SCORES, Results
 
 PAGE = 100
 MOST_SUBGROUPS = 200
@@ -151,7 +152,7 @@ def cases_of(results: Results) -> dict[str, Cases]:
     by_file = Cases(files["path"], table, np.arange(len(files)), results.answer)
     if verdicts is None or (files["group"] == "").all():
         return {"file": by_file}
-    owners = group_names(files)
+    owners = owners_of(files)
     grouped = files[[name for name in results.given if name not in ("group", *_UNSHOWN)]].groupby(
         owners
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.patients import owners_of
 from oscc_tl.data.scenes import beside_run
 from oscc_tl.features.store import Encodes, Tiles, VectorStore
 from oscc_tl.images.cameras import read_alike
@@ -18,7 +19,6 @@ from oscc_tl.jobs.predicting.own_cases import HELD_OUT, NO_FOLD, OWN, digests_of
 from oscc_tl.runs.names import VECTORS, fold_folder
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.viewer.cohort import Cohort
-from oscc_tl.viewer.results import group_names
 from oscc_tl.viewer.worker import Tell
 
 # Fine-tuned folds each have a network, and only this many are held.
@@ -68,7 +68,7 @@ class Network:
             return int(files["fold"].iloc[file])
         if files.iloc[file].get(OWN) != HELD_OUT:
             return None
-        groups = group_names(files)
+        groups = owners_of(files)
         rows = files[groups == groups.iloc[file]]
         digests = digests_of([Source(path, path) for path in cohort.paths[rows.index]])
         folds = own_cases(self._folder, self._record, rows.assign(digest=digests))[1]

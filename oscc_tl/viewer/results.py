@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
+from oscc_tl.data.patients import owners_of
 from oscc_tl.images.reading import is_slide
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
@@ -146,11 +147,6 @@ def stored_vectors(folder: Path) -> pd.DataFrame | None:
     return pd.DataFrame(stored["features"].astype(np.float32), stored["rows"])
 
 
-def group_names(files: pd.DataFrame) -> pd.Series:
-    """As in groups.csv, where a file without a group stands for itself."""
-    return files["group"].where(files["group"] != "", files["path"])
-
-
 def _beside(scores: Path, word: str) -> Path:
     return scores.with_name(f"{scores.stem}_{word}")
 
@@ -225,5 +221,5 @@ def _of_scores(
     if "label" not in files:
         groups = results.groups()
         labels = {} if groups is None else groups.set_index("group").get("label", {})
-        files["label"] = group_names(files).map(labels).astype(object).fillna("")
+        files["label"] = owners_of(files).map(labels).astype(object).fillna("")
     return results

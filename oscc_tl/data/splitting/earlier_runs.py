@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.patients import owners_of
 from oscc_tl.data.splitting.splits import SplitSettings, make_folds
 from oscc_tl.storage.names import unpadded, words_of
 from oscc_tl.storage.tables import read_table
@@ -35,9 +36,7 @@ def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
         place_of = had["first"][(had["nunique"] == 1) & (had.index != "")]
         places = places.where(places != "", place_of.reindex(ours, fill_value="").to_numpy())
     if (places == "").all():
-        theirs, ours = (
-            t["group"].where(t["group"] != "", t["path"]).unique() for t in (earlier, table)
-        )
+        theirs, ours = (owners_of(t).unique() for t in (earlier, table))
         raise UserError(
             f"--split-from: {split_file.parent} has none of these patients or files. It has "
             f"{some_of(list(theirs), 3)}; the data has {some_of(list(ours), 3)}. Give both runs "

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.patients import owners_of
 from oscc_tl.jobs.predicting.own_cases import OWN
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.runs.groups import SUMMED_UP, group_table
@@ -53,11 +54,6 @@ def case_table(part: Predictions, results: Sequence[Result]) -> pd.DataFrame:
     return table.join(part.rows[given + further])
 
 
-def _groups_of(part: Predictions) -> pd.Series:
-    """A file without a group stands for itself."""
-    return part.rows["group"].where(part.rows["group"] != "", part.rows["path"])
-
-
 def with_tile_counts(
     groups: pd.DataFrame, part: Predictions, results: Sequence[Result]
 ) -> pd.DataFrame:
@@ -66,10 +62,10 @@ def with_tile_counts(
         return groups
     counts = _by_class(part, results, areas=False)
     counts["tiles"] = [1 if result.calls is None else len(result.calls) for result in results]
-    counts = counts.groupby(_groups_of(part)).sum().loc[groups["group"]].set_axis(groups.index)
+    counts = counts.groupby(owners_of(part.rows)).sum().loc[groups["group"]].set_axis(groups.index)
     groups = groups.assign(tiles=counts.pop("tiles"))
     groups = groups.assign(**counts.div(groups["tiles"], axis=0))
-    areas = _by_class(part, results, areas=True).groupby(_groups_of(part)).sum(min_count=1)
+    areas = _by_class(part, results, areas=True).groupby(owners_of(part.rows)).sum(min_count=1)
     return groups.join(areas, on="group")
 
 
@@ -78,6 +74,6 @@ def verdicts_of_groups(part: Predictions, results: Sequence[Result]) -> pd.DataF
     if (part.column("group") == "").all() and all(result.is_tile for result in results):
         return None
     summed = [str(result.calls is not None) for result in results]
-    rows = part.rows.assign(group=_groups_of(part), **{SUMMED_UP: summed})
+    rows = part.rows.assign(group=owners_of(part.rows), **{SUMMED_UP: summed})
     table = group_table(replace(part, rows=rows))
     return with_tile_counts(table, part, results)

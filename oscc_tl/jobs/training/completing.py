@@ -9,7 +9,7 @@ import pandas as pd
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import column_named
-from oscc_tl.data.patients import groups_are_patients
+from oscc_tl.data.patients import groups_are_patients, owners_of
 from oscc_tl.data.splitting.division import has_split
 from oscc_tl.models.bag_network import complete_bag_settings, with_attention
 from oscc_tl.models.network import complete_settings
@@ -25,7 +25,7 @@ _OF_EPOCHS = {"epochs", "loss", "learning_rate", "best_by", "head_start"}
 
 def completed(asked: Settings, table: pd.DataFrame, backbone: keras.Model | None) -> Settings:
     """`table` lists the data. What the user gave stays, as does all of a run that is resumed."""
-    given, patients = asked.model_fields_set, _patients(table)
+    given, patients = asked.model_fields_set, owners_of(table)
     many = patients.nunique() >= FEWEST_PATIENTS_FOR_ATTENTION
     if is_bag(table["path"].iloc[0]):
         if not (many or given & {"aggregate", *_OF_EPOCHS}):
@@ -80,10 +80,6 @@ def _for_pictures(
             raise UserError(f"Under attention the network stays frozen. Leave {flag_of(name)} out.")
     own = {name: getattr(asked, name) for name in given & {"epochs", "loss"}}
     return with_attention(settings.model_copy(update=own), given, len(table))
-
-
-def _patients(table: pd.DataFrame) -> pd.Series:
-    return table["group"].where(table["group"] != "", table["path"])
 
 
 def _folds(table: pd.DataFrame, patients: pd.Series, split_by: str | None) -> int:
