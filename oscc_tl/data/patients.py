@@ -84,8 +84,3 @@ def with_ties_as_groups(table: pd.DataFrame) -> pd.DataFrame:
         return table
     ties = table[KEPT_TOGETHER]
     return table.assign(group=ties.where(ties != "", table["group"]))
-
-
-def owners_of(rows: pd.DataFrame) -> pd.Series:
-    """A file without a group stands for itself, as it does in the scores."""
-    return rows["group"].where(rows["group"] != "", rows["path"])

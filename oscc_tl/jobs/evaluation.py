@@ -9,7 +9,7 @@ import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, ImageSet, load_external
 from oscc_tl.data.listing import Listing
-from oscc_tl.data.patients import groups_are_patients, owners_of
+from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.images.samples import Reading
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
@@ -35,6 +35,7 @@ from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.targets.clinical.columns import new_case_warnings
 from oscc_tl.terminal.console import warn

@@ -10,7 +10,6 @@ from keras import ops
 from PIL import Image
 
 from oscc_tl.data.dataset import BagSet, ImageSet
-from oscc_tl.data.patients import owners_of
 from oscc_tl.engine.functions import compiled, to_numpy
 from oscc_tl.images.reading import resize
 from oscc_tl.images.slides import open_scene
@@ -20,6 +19,7 @@ from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.settings import Settings
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
 from oscc_tl.transforms.base import Tensor

@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from oscc_tl.storage.names import identity
+from oscc_tl.storage.owners import owners_of
 
 # What the package itself puts in a manifest to say which tile is which.
 _BOOKKEEPING = {"_name", "path", "label", "group", "digest", "split", "fold"}
@@ -18,7 +19,7 @@ _SIGNIFICANCE = 0.01
 
 def giveaway_warnings(table: pd.DataFrame, places: pd.Series) -> list[str]:
     """`places` is each row's split or fold. A group counts once for each value and label."""
-    unit = table["group"].where(table["group"] != "", table["path"])
+    unit = owners_of(table)
     warnings = []
     for column in (name for name in table if name not in _BOOKKEEPING):
         values = table[column].unique()

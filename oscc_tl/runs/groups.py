@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.scores import unit_numbers
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import write_table
 from oscc_tl.targets.calibration import Calibration
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.listing import Listing
-from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.verdict import shown
 from oscc_tl.settings import Settings
 from oscc_tl.stats.conformal import conformal_limit
 from oscc_tl.stats.outcomes.agreement import NUMBER_LIMITS, number_scores
 from oscc_tl.stats.outcomes.linear import Loss, squared_loss
 from oscc_tl.stats.outcomes.resampling import Weighted
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import read_numbers, stated
 from oscc_tl.targets.outcome import Outcome, scaled

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from oscc_tl.data.patients import owners_of
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.viewer.answers import Answer, Classes, Columns
 from oscc_tl.viewer.columns import Column
 from oscc_tl.viewer.locating import below_common_folder

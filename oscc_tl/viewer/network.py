@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.patients import owners_of
 from oscc_tl.data.scenes import beside_run
 from oscc_tl.features.store import Encodes, Tiles, VectorStore
 from oscc_tl.images.cameras import read_alike
@@ -18,6 +17,7 @@ from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.own_cases import HELD_OUT, NO_FOLD, OWN, digests_of, own_cases
 from oscc_tl.runs.names import VECTORS, fold_folder
 from oscc_tl.runs.record import read_finished_record
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.worker import Tell
 

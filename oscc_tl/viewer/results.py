@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.data.patients import owners_of
 from oscc_tl.images.reading import is_slide
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
@@ -19,6 +18,7 @@ from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import GROUPS, KEY, PREDICTIONS, RECORD, SCORED_BY, SPLIT, VECTORS
 from oscc_tl.runs.record import RunRecord, read_finished_record, read_record
 from oscc_tl.runs.tiling import ScaleFlags
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.terminal.words import plural

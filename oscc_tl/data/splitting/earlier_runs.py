@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.data.listing import NAME, LeftOut, Listing
-from oscc_tl.data.patients import owners_of
 from oscc_tl.data.splitting.splits import SplitSettings, make_folds
 from oscc_tl.storage.names import unpadded, words_of
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.errors import UserError, some_of
 

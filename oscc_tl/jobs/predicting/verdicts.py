@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.patients import owners_of
 from oscc_tl.jobs.predicting.own_cases import OWN
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.predictions import Predictions
+from oscc_tl.storage.owners import owners_of
 
 
 def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:

@@ -9,11 +9,12 @@ import pandas as pd
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import column_named
-from oscc_tl.data.patients import groups_are_patients, owners_of
+from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.splitting.division import has_split
 from oscc_tl.models.bag_network import complete_bag_settings, with_attention
 from oscc_tl.models.network import complete_settings
 from oscc_tl.settings import Settings, flag_of
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.terminal.errors import UserError
 
 USUAL_FOLDS = 5

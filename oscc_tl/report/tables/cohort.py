@@ -9,11 +9,11 @@ import pandas as pd
 
 from oscc_tl.data.column_kinds import number_in
 from oscc_tl.data.no_value import without_value
-from oscc_tl.data.patients import owners_of
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.sharing.key import OTHER
 from oscc_tl.runs.verdict import plural
+from oscc_tl.storage.owners import owners_of
 
 # A measurement with no more values than this, such as a magnification, is counted like words.
 _MOST_STEPS = 6

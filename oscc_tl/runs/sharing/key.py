@@ -17,10 +17,10 @@ from oscc_tl.data.column_kinds import (
 )
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.no_value import means_no_value
-from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.metrics import Metrics, row_kind
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.storage.owners import owners_of
 
 OTHER = "other"
 _OURS = ("label", "split", "fold")

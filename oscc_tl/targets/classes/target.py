@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from oscc_tl.data.listing import Listing
-from oscc_tl.data.patients import owners_of
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import allowance, group_means, top_means
 from oscc_tl.stats.bootstrap import Bootstrap
@@ -17,6 +16,7 @@ from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.stats.mcnemar import cochran_q
 from oscc_tl.stats.outcomes.linear import Loss, class_loss
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import numbers_among
 from oscc_tl.targets.classes import comparing, fitting, names, scores, words

@@ -7,9 +7,9 @@ import pandas as pd
 
 from oscc_tl.data.column_kinds import holds_date, names_codes, names_people
 from oscc_tl.data.labels import column_identity, column_named, natural_order
-from oscc_tl.data.patients import owners_of
 from oscc_tl.settings import Settings
 from oscc_tl.storage.names import identity
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import examples, numbers_among, read_numbers, stated
 from oscc_tl.targets.clinical.model import Category, Measurement

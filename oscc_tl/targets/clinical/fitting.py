@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.patients import owners_of
 from oscc_tl.stats.aggregation import group_means, patients_of
 from oscc_tl.stats.outcomes.linear import fit_linear
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.clinical.columns import codes_of, fit_columns
 from oscc_tl.targets.clinical.model import Clinical, Weights, terms_of

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from oscc_tl.data.listing import Listing
-from oscc_tl.data.patients import owners_of
 from oscc_tl.runs.verdict import score_line, shown_p
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means, patients_of
@@ -17,6 +16,7 @@ from oscc_tl.stats.outcomes import survival
 from oscc_tl.stats.outcomes.cox import CoxLoss, cox_coefficient, fit_cox
 from oscc_tl.stats.outcomes.linear import Loss
 from oscc_tl.stats.outcomes.resampling import Weighted
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import examples, read_events, read_numbers, stated
 from oscc_tl.targets.outcome import Outcome, scaled, under
