@@ -53,7 +53,7 @@ def predict(
     """
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.sheet import apply_labels
-    from oscc_tl.jobs.predicting.own_cases import group_as_in_run
+    from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
     from oscc_tl.jobs.predicting.sources import list_sources, sources_for_run
     from oscc_tl.runs.record import read_finished_record
     from oscc_tl.runs.tiling import ScaleFlags
@@ -69,9 +69,8 @@ def predict(
     named, bags = record.settings.clinical, bool(record.data.bags)
     listing, arrays, inputs = list_sources(images, root, record.classes, bags, named)
     apply_grouping(listing, group_pattern, group_blocks)
-    if record.settings.group_pattern or not labels:
-        group_as_in_run(listing, run, record)
-    apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
+    with grouped_as_in_run(run, record, listing):
+        apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
     listing.warnings += new_case_warnings(record.calibration, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
     for warning in listing.warnings:

@@ -1,6 +1,7 @@
 """Turning what the user gives as data into a listing."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +16,9 @@ from oscc_tl.data.sheet import apply_answer, apply_labels
 from oscc_tl.data.splitting.earlier_runs import repeat_split
 from oscc_tl.settings import NAMED_SETS
 from oscc_tl.terminal.errors import UserError, suggestion
+
+# What is done to a listing before, and after, its sheet is joined to it.
+AroundSheet = Callable[[Listing], AbstractContextManager[object]]
 
 
 class SourceSettings(Protocol):
@@ -77,6 +81,7 @@ def list_labelled(
     settings: SourceSettings,
     frame: pd.DataFrame | None = None,
     answer: Mapping[str, str] | None = None,
+    around_sheet: AroundSheet = nullcontext,
 ) -> Listing:
     """The files of a run, each with its label and group. A `frame` stands for `settings.data`.
 
@@ -86,11 +91,12 @@ def list_labelled(
     listing = list_data(data, settings.root, labelled=not (settings.labels or answer))
     apply_review(listing, settings.labels)
     apply_grouping(listing, settings.group_pattern, settings.group_blocks)
-    sheet = settings.labels, settings.label_column, settings.id_column
-    if answer:
-        apply_answer(listing, settings.labels, answer, settings.id_column, named_columns(settings))
-    else:
-        apply_labels(listing, *sheet, settings.relabel, named_columns(settings))
+    sheet, ids, named = settings.labels, settings.id_column, named_columns(settings)
+    with around_sheet(listing):
+        if answer:
+            apply_answer(listing, sheet, answer, ids, named)
+        else:
+            apply_labels(listing, sheet, settings.label_column, ids, settings.relabel, named)
     if settings.ignore_groups:
         listing.table = listing.table.drop(columns=["fold", KEPT_TOGETHER], errors="ignore")
         listing.table["group"], listing.grouping = "", None

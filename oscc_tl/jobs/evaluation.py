@@ -1,7 +1,7 @@
 """`evaluate`: a finished run's scores and report on another set."""
 
-from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.predicting.own_cases import (
     OWN,
-    group_as_in_run,
+    grouped_as_in_run,
     own_case_warnings,
     own_cases,
     same_name_warnings,
@@ -59,18 +59,6 @@ def _overlap_warnings(
     return warnings + same_name_warnings(map(read_split, run.folders), run.record, new)
 
 
-def _listed(run: TrainedRun, settings: Settings, frame: pd.DataFrame | None) -> Listing:
-    """A sheet is joined to a folder by the groups that the run's pattern finds, if it finds any."""
-    pattern = run.record.remembers_cohort and run.record.settings.group_pattern
-    given = settings.group_pattern or settings.group_blocks or frame is not None
-    if pattern and settings.labels and not given and Path(settings.data).is_dir():
-        with suppress(UserError):
-            return run.target.listed(settings.model_copy(update={"group_pattern": pattern}), None)
-    listing = run.target.listed(settings, frame)
-    group_as_in_run(listing, run.folder, run.record)
-    return listing
-
-
 def _scored(
     run: TrainedRun, settings: Settings, listing: Listing, scale: ScaleFlags
 ) -> tuple[ImageSet | BagSet, Scoring]:
@@ -99,7 +87,7 @@ def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
     run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
-    listing = _listed(run, settings, frame)
+    listing = run.target.listed(settings, frame, partial(grouped_as_in_run, folder, run.record))
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
     listing.warnings += new_case_warnings(run.calibration, listing.table)

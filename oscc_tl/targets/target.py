@@ -7,6 +7,7 @@ class or, for other kinds, its stratum: what splits keep balanced.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -14,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.listing import Listing
-from oscc_tl.data.sources import list_labelled
+from oscc_tl.data.sources import AroundSheet, list_labelled
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means
 from oscc_tl.targets.calibration import Calibration
@@ -112,9 +113,11 @@ class Target(ABC):
         return list(cls.asked_columns(settings)) or ["label"]
 
     @classmethod
-    def listed(cls, settings: Settings, frame: pd.DataFrame | None) -> Listing:
+    def listed(
+        cls, settings: Settings, frame: pd.DataFrame | None, around_sheet: AroundSheet = nullcontext
+    ) -> Listing:
         """The files of a run, with their truth. A `frame` stands for `settings.data`."""
-        listing = list_labelled(settings, frame, cls.asked_columns(settings))
+        listing = list_labelled(settings, frame, cls.asked_columns(settings), around_sheet)
         refuse_the_answer(settings, [*cls.asked_columns(settings).values()])
         cls.read(listing, settings)
         listing.table = listing.table.reset_index(drop=True)

@@ -1,8 +1,8 @@
 """What a run remembers of its cohort: which cases are its own, and how files name a patient."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -112,31 +112,46 @@ def _shape(name: str) -> str:
     return re.sub(r"\d+", "0", identity(name))
 
 
-def group_as_in_run(listing: Listing, run: Path, record: RunRecord) -> None:
-    """Give files without groups theirs by the run's rule, where their names follow it."""
+def _group_by_names(listing: Listing, cohort: pd.DataFrame) -> None:
+    rules: dict[Callable[[str], str], str] = {
+        partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
+    }
+    rules |= {partial(_folder, up=n): "the folders' names" for n in _DEPTHS}
     table = listing.table
-    if (table["group"] != "").any() or not (record.data.grouping and record.remembers_cohort):
-        return
-    if pattern := record.settings.group_pattern:
+    paths, groups = cohort.get("source", cohort["path"]), cohort["group"].map(unpadded)
+    for rule, phrase in rules.items():
+        # IMG_1.jpg and IMG_2.jpg are not patient IMG's, so a name must look like the cohort's.
+        if (paths.map(rule).map(unpadded) == groups)[groups != ""].mean() > 0.9:
+            names, above = table[NAME].map(rule), table["path"].map(rule)
+            # The folder that was given may itself be a patient's, unless it is a bare number.
+            names = names.where((names != "") | ~above.str.contains("[A-Za-z]"), above)
+            alike = names.map(_shape).isin(paths.map(rule).map(_shape))
+            table["group"] = names.where(alike, "").groupby(names.map(identity)).transform("min")
+            listing.grouping = phrase if alike.any() else None
+            return
+
+
+@contextmanager
+def grouped_as_in_run(run: Path, record: RunRecord, listing: Listing) -> Iterator[None]:
+    """Give files without groups theirs by the run's rule, where their names follow it.
+
+    Join the sheet within: it may name what the run's pattern finds, and it beats a guess.
+    """
+
+    def lacks_groups() -> bool:
+        remembered = record.data.grouping and record.remembers_cohort
+        return bool(remembered) and (listing.table["group"] == "").all()
+
+    def tell() -> None:
+        if listing.grouping:
+            name, group = listing.table[listing.table["group"] != ""].iloc[0][[NAME, "group"]]
+            say(f"Groups, as in the run: {listing.grouping}. {name} is {group}'s.")
+
+    pattern = record.settings.group_pattern
+    if pattern and lacks_groups():
         group_where_found(listing, pattern)
-    elif (cohort := cohort_of(run)) is not None:
-        rules: dict[Callable[[str], str], str] = {
-            partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
-        }
-        rules |= {partial(_folder, up=n): "the folders' names" for n in _DEPTHS}
-        paths, groups = cohort.get("source", cohort["path"]), cohort["group"].map(unpadded)
-        for rule, phrase in rules.items():
-            # IMG_1.jpg and IMG_2.jpg are not patient IMG's, so a name must look like the cohort's.
-            if (paths.map(rule).map(unpadded) == groups)[groups != ""].mean() > 0.9:
-                names, above = table[NAME].map(rule), table["path"].map(rule)
-                # The folder that was given may itself be a patient's, unless it is a bare number.
-                names = names.where((names != "") | ~above.str.contains("[A-Za-z]"), above)
-                alike = names.map(_shape).isin(paths.map(rule).map(_shape))
-                table["group"] = (
-                    names.where(alike, "").groupby(names.map(identity)).transform("min")
-                )
-                listing.grouping = phrase if alike.any() else None
-                break
-    if listing.grouping:
-        example = table[table["group"] != ""].iloc[0]
-        say(f"Groups, as in the run: {listing.grouping}. {example[NAME]} is {example['group']}'s.")
+        tell()
+    yield
+    if not pattern and lacks_groups() and (cohort := cohort_of(run)) is not None:
+        _group_by_names(listing, cohort)
+        tell()
