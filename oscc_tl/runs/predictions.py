@@ -59,6 +59,11 @@ class Predictions:
         logits, alone = joined(target, calibration, rows, logits)
         return cls(target, rows, logits, [calibration], first, dict(baselines or {}), alone)
 
+    @classmethod
+    def of_tiles(cls, target: Target, logits: np.ndarray, fit: Calibration) -> "Predictions":
+        """Of the image alone, for rows of which nothing else is known."""
+        return cls.of(target, pd.DataFrame(index=range(len(logits))), logits, fit.of_image)
+
     def by_part(self, name: str) -> "Predictions":
         """What the image alone, or the clinical columns alone, say of the same rows."""
         fits = [fit.alone[name] for fit in self.calibrations]

@@ -14,7 +14,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.images.source import Source
-from oscc_tl.jobs.predicting.own_cases import group_as_in_run
+from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
 from oscc_tl.jobs.training import one_model, probing
 from oscc_tl.jobs.training.completing import completed
@@ -26,6 +26,7 @@ from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.targets.calibration import Calibration
+from oscc_tl.viewer.results import stored_vectors
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.tiny import PATCH, probabilities_in, record_of, tiny_backbone, tissue
 
@@ -245,7 +246,8 @@ def test_a_later_photograph_and_a_patients_own_folder_are_known_by_name(run, tmp
     for field in (1, 2):
         save(tmp_path / "PT077" / f"{field}.png", photograph(field, 1))
     listing = list_sources(tmp_path / "PT077", None, [])[0]
-    group_as_in_run(listing, old, read_record(old))
+    with grouped_as_in_run(old, read_record(old), listing):
+        assert not listing.grouping
     assert list(listing.table["group"]) == ["PT077"] * 2
 
 
@@ -255,8 +257,8 @@ def test_a_stray_file_leaves_the_others_in_the_groups_of_the_runs_pattern(run, t
         save(tmp_path / f"{name}.png", texture(0, 32))
     listing, record = list_sources(tmp_path, None, [])[0], read_record(run)
     record.settings = record.settings.model_copy(update={"group_pattern": r"PT\d+"})
-    group_as_in_run(listing, run, record)
-    assert sorted(listing.table["group"]) == ["", "PT077", "PT077"]
+    with grouped_as_in_run(run, record, listing):
+        assert sorted(listing.table["group"]) == ["", "PT077", "PT077"]
 
 
 @pytest.mark.slow
@@ -284,6 +286,7 @@ def test_a_run_resumed_on_moved_files_and_evaluated_by_its_pattern(tmp_path, mon
     majority = json.loads((out / "metrics.json").read_text())["test"]["baselines"]["majority"]
     assert majority["balanced_accuracy"] == 0.5
 
+    save(moved / "stray.png", photograph(9, 1))
     oscc_tl.evaluate(out, data=moved, labels=sheet, out=tmp_path / "e", report=False)
     assert not record_of(tmp_path / "e")["settings"]["report"]
     found = pd.read_csv(tmp_path / "e" / "groups.csv", index_col="group").loc[stored.index]
@@ -292,6 +295,32 @@ def test_a_run_resumed_on_moved_files_and_evaluated_by_its_pattern(tmp_path, mon
     again = {"data": out / "split.csv", "test_fraction": 0.3, "dry_run": True} | FROZEN
     oscc_tl.train(out=tmp_path / "plan", backbone=tiny_backbone(), **again)
     assert "train" in set(pd.read_csv(tmp_path / "plan" / "split.csv")["split"])
+
+
+@pytest.mark.slow
+def test_a_large_picture_among_tiles_and_the_vectors_of_a_run_resumed_at_its_end(
+    tiny_set, tmp_path, monkeypatch
+):
+    large = str(save(tmp_path / "large.png", photograph(0, 1)[:, :128]))
+    paths = sorted(tiny_set.rglob("*.png"))[::3]
+    data = pd.DataFrame({"path": map(str, paths), "label": [p.parent.name for p in paths]})
+    data.loc[len(data)] = large, "tumour"
+    flags = FROZEN | {"out": (out := tmp_path / "run"), "folds": 2, "backbone": tiny_backbone()}
+    with monkeypatch.context() as patch, pytest.raises(TypeError, match="not callable"):
+        patch.setattr("oscc_tl.jobs.training.run.pool_folds", None)
+        oscc_tl.train(data=data, **flags)
+
+    def vectors():
+        return stored_vectors(out).set_axis(read_table(out / "split.csv")["path"]).sort_index()
+
+    before = vectors()
+    oscc_tl.train(data=data[::-1], resume=True, **flags)
+    pd.testing.assert_frame_equal(vectors(), before)
+
+    held_out = pd.read_csv(out / "predictions.csv").query("path == @large")
+    found = oscc_tl.predict(out, large, out=tmp_path / "p.csv")
+    assert found["tiles"][0] == 8 and held_out[SUMMED_UP].all()
+    np.testing.assert_allclose(probabilities_in(found), probabilities_in(held_out), atol=1e-5)
 
 
 @pytest.mark.slow

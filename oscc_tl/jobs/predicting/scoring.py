@@ -43,10 +43,7 @@ class Scored:
         return self.weights is None and self.case is not None and self.case.whole is None
 
     def predictions(self) -> Predictions:
-        rows = pd.DataFrame(index=range(len(self.scores.logits)))
-        return Predictions.of(
-            self.run.target, rows, self.scores.logits, self.run.calibration.of_image
-        )
+        return Predictions.of_tiles(self.run.target, self.scores.logits, self.run.calibration)
 
 
 @dataclass

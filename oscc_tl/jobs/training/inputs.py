@@ -71,7 +71,7 @@ class Inputs:
         """Each row's one vector from the model as it now is, and its tiles' colour."""
         job, scorer = self._job, self.scorer()
         tuned = self._settings.fine_tunes
-        bags = self._pass(job, rows) if tuned else self.untrained(job)
+        self._scored = bags = self._pass(job, rows) if tuned else self.untrained(job)
         if job.record.data.cut:
             job.record.data.cut.tiles = int(np.median(bags.counts[bags.counts > 0]))
         job.record.training.prediction_seconds = job.reused.seconds_a_case
@@ -84,6 +84,10 @@ class Inputs:
                 advance(1)
         job.record.training.prediction_seconds += (time.perf_counter() - started) / len(rows)
         return vectors, bags.colour[rows]
+
+    def tiles_of(self, row: int) -> np.ndarray:
+        """The vectors of a large picture among tiles, as `pooled` last read them."""
+        return self._scored.read(row)
 
     def _encoder(self, dataset: ImageSet) -> Encoder:
         settings, reused = self._settings, self._job.reused
@@ -98,7 +102,7 @@ class Inputs:
         return encoder
 
     def _pass(self, job: Job, rows: np.ndarray) -> Bags:
-        """The other rows stay empty. Only attention needs more of a bag than its mean."""
+        """The other rows stay empty. Only attention and summaries need more than a mean."""
         settings, dataset = self._settings, job.dataset
         assert isinstance(dataset, ImageSet)
         encoder = self._encoder(dataset)
@@ -114,7 +118,7 @@ class Inputs:
         with opening as store, progress("Computing features", places.sum()) as advance:
             found = store.each(map(dataset.case, rows))
             for (_, tiles), row, work in zip(found, rows, places, strict=True):
-                if job.pooling:
+                if job.pooling or row in job.summed_up:
                     starts[row] = bags.counts.sum()
                     kept.put(starts[row], tiles.vectors)
                 bags.means[row] = tiles.vectors.mean(axis=0, dtype="float64")

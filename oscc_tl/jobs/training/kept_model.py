@@ -19,6 +19,7 @@ from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import probe_for
 from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.names import (
     ATTENTION,
     FROZEN,
@@ -95,6 +96,13 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
     # its training cases without their groups, which gives several times the evidence.
     helper = None if "calibration" in split or record.training.best_epoch else job.probe
     record.calibration = _calibrate(job, logits[tuning], held[tuning], helper)
+    table = job.table.iloc[held]
+    if job.summed_up:
+        table = table.assign(**{SUMMED_UP: np.isin(held, list(job.summed_up))})
+        for position in np.flatnonzero(table[SUMMED_UP]):
+            each = scorer.logits(inputs.tiles_of(held[position]))
+            tiles = Predictions.of_tiles(record.target, each, record.calibration)
+            logits[position] = record.target.summed_up(tiles)
 
     with ThreadPoolExecutor(1) as background:
         saving = background.submit(_save, _files(folder, job, inputs, top))
@@ -120,7 +128,7 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
             whole = dataset.colour[held] if isinstance(dataset, ImageSet) else None
             predictions = Predictions.of(
                 record.target,
-                job.table.iloc[held],
+                table,
                 logits,
                 record.calibration,
                 baselines_of(record.target, [seen], means, whole),

@@ -1,6 +1,7 @@
 """Everything settled before training starts: the job, its record and its split's file."""
 
 import platform
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
@@ -77,6 +78,12 @@ class Job:
         """Whether folds differ in nothing but what follows the vectors."""
         settings = self.record.settings
         return bool(self.network) and not settings.fine_tunes and settings.stain == "none"
+
+    @property
+    def summed_up(self) -> Collection[int]:
+        """The rows of large pictures among tiles, whose answers sum up those of their tiles."""
+        pooled = self.record.data.pooled
+        return self.dataset.cut if isinstance(self.dataset, ImageSet) and not pooled else ()
 
     @property
     def is_final(self) -> bool:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import keras
+import numpy as np
 import pandas as pd
 
 from oscc_tl.data.scenes import reading_of
@@ -21,7 +23,9 @@ from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs import folder as runs
+from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.names import FINAL, RECORD, VECTORS
+from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
@@ -69,10 +73,22 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
         job.record.training.precision = stored.training.precision
         job.plan = replace(job.plan, precision=stored.training.precision)
     if process_index() == 0:
-        # They follow the rows of split.csv, which a resumed run may list in another order.
+        # Only a cross-validation's are not made again by the work that is left.
+        kept = stored and stored.kind == "cross-validation" and (folder / VECTORS).exists()
+        vectors = _vectors_in_order(folder, job.table) if kept else None
         (folder / VECTORS).unlink(missing_ok=True)
         write_plan(folder, job, request.dry_run)
+        if vectors:
+            write_arrays(folder / VECTORS, vectors)
     return not request.dry_run
+
+
+def _vectors_in_order(folder: Path, table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """They follow the rows of split.csv, which a resumed run may list in another order."""
+    stored = read_arrays(folder / VECTORS, "Delete it.")
+    position = dict(zip(read_split(folder)["digest"][stored["rows"]], count()))
+    features = stored["features"][table["digest"].map(position)]
+    return {"rows": np.arange(len(table)), "features": features}
 
 
 def _train(folder: Path, job: Job, request: Request, top: Path | None = None) -> None:
