@@ -1,4 +1,4 @@
-"""Fine-tuned, calibrated and exportable classifiers for H&E histology images.
+"""Calibrated and exportable classifiers for H&E histology images.
 
 What the manual shows is the public API. Everything else may change between releases.
 """

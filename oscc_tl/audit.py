@@ -42,7 +42,11 @@ def audit(
 ) -> Path:
     """Find copies, overlapping fields, leaks, poor images and shortcuts in a set.
 
+      oscc-tl audit images --out audit
+
     Writes audit.html, duplicates.csv, problems.csv and manifest.csv, and returns their folder.
+
+    >>> oscc_tl.audit("images", out="audit")
     """
     from oscc_tl.auditing.findings import KINDS, examine
     from oscc_tl.data.groups import apply_grouping

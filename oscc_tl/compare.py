@@ -23,7 +23,11 @@ def compare(
 ) -> "pd.DataFrame":
     """Test whether runs differ, or set a run's internal and external results side by side.
 
+      oscc-tl compare runs/mine runs/other --out runs/compared
+
     Returns the table in pairs.csv, which has a row for each pair of runs with one test set.
+
+    >>> oscc_tl.compare(["runs/mine", "runs/other"], out="runs/compared")
     """
     from oscc_tl.outputs import replacing
     from oscc_tl.report import comparison_report as writer

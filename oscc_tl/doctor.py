@@ -34,8 +34,12 @@ def doctor(
 ) -> dict[str, Any]:
     """Say which backend, device, driver and precision will be used, and why a GPU is not.
 
+      oscc-tl doctor --train
+
     Returns the `facts`, the `warnings` and, with `train`, the `trials`. A trial that fails ends
     in a RuntimeError, once all are printed.
+
+    >>> oscc_tl.doctor(train=True)
     """
     environment = {"KERAS_BACKEND": backend or backend_name(None)}
     findings = _findings("trials" if train else "facts", environment)

@@ -15,12 +15,15 @@ from oscc_tl.terminal.flags import (
     GroupBlocks,
     GroupPattern,
     IdColumn,
+    KeepInk,
     LabelColumn,
     LabelSheet,
     Overwrite,
     Relabel,
     Root,
     Scheduler,
+    SourceScale,
+    Stride,
     check_choice,
 )
 
@@ -34,20 +37,26 @@ def embed(
     model: Annotated[str | Path, "a model's name, hf:OWNER/NAME, a model's folder, or a run"],
     out: Annotated[str | Path, "the folder to write; repeat the command to finish or extend it"],
     microns_per_pixel: Annotated[
-        float | None, "scale of the tiles; by default the run's, or the source's"
+        float | None, "the scale of the TILES; by default the run's, or each file's own"
     ] = None,
-    source_microns_per_pixel: Annotated[float | None, "scale of the sources themselves"] = None,
-    size: Annotated[int | None, "side of a tile in pixels; by default the model's or run's"] = None,
-    stride: Annotated[int | None, "pixels from one tile to the next; by default the size"] = None,
-    min_tissue: Annotated[float | None, "least share of tissue: the run's, or 0.5"] = None,
-    min_sharpness: Annotated[float | None, "least sharpness: the run's, or 0.17"] = None,
-    keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
+    source_microns_per_pixel: SourceScale = None,
+    size: Annotated[
+        int | None, "side of the TILES; by default the model's input or the run's"
+    ] = None,
+    stride: Stride = None,
+    min_tissue: Annotated[
+        float | None, "least share of tissue; by default the run's, or 0.5"
+    ] = None,
+    min_sharpness: Annotated[float | None, "least sharpness; by default the run's, or 0.17"] = None,
+    keep_ink: KeepInk = False,
     edges: Edges = True,
     treat_as: Annotated[
         Literal["tiles", "bags"] | None, "embed each image whole, or cut it; by default by its size"
     ] = None,
     weights: Annotated[str | None, "as in train; by default the published ones"] = None,
-    image_size: Annotated[int | None, "the model's input in pixels; by default its own"] = None,
+    image_size: Annotated[
+        int | None, "side of the NETWORK's input, to which each tile is resized; by default its own"
+    ] = None,
     batch_size: Annotated[int, "tiles that go through the model at once"] = 32,
     precision: Annotated[Precision, "auto is the folder's, the run's, or the hardware's"] = "auto",
     devices: Annotated[int, "GPUs that share the tiles"] = 1,
@@ -65,7 +74,11 @@ def embed(
 ) -> Path:
     """Turn tiles, photographs and whole slides into vectors, without training.
 
+      oscc-tl embed slides --model dinov2 --microns-per-pixel 0.5 --out vectors
+
     Tiles give embeddings.npz, and each larger image an HDF5 file. Returns the manifest.
+
+    >>> oscc_tl.embed("slides", model="dinov2", microns_per_pixel=0.5, out="vectors")
     """
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.scenes import given_scales, list_scenes

@@ -23,14 +23,14 @@ _OF_THE_TRAINING_DATA = (
 
 
 def evaluate(
-    run: flags.RunFolder,
+    run: flags.TrainedModel,
     *,
     data: Annotated[
         Union[str, Path, "pd.DataFrame"],
         "a folder, a manifest or a public set; all of it is scored",
     ],
     out: Annotated[str | Path, "the folder to write scores and report to"],
-    by: Annotated[Sequence[str], "also score each value of these manifest columns"] = (),
+    by: flags.By = (),
     root: flags.Root = None,
     group_pattern: flags.GroupPattern = None,
     group_blocks: flags.GroupBlocks = None,
@@ -55,7 +55,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a trained run on another labelled set, as external validation.
 
+      oscc-tl evaluate runs/mine --data other-hospital --out runs/external
+
     Large images and slides are tiled as `predict` tiles them. Returns what metrics.json holds.
+
+    >>> oscc_tl.evaluate("runs/mine", data="other-hospital", out="runs/external")
     """
     from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.jobs.training.request import settings_and_frame

@@ -27,7 +27,11 @@ def export(
 ) -> Path:
     """Write a run's model in a portable format, checked against the run, with a model card.
 
+      oscc-tl export runs/mine --format keras --out mine.keras
+
     The card is OUT.md. Returns `out`.
+
+    >>> oscc_tl.export("runs/mine", format="keras", out="mine.keras")
     """
     from oscc_tl.runs.metrics import read_metrics
     from oscc_tl.runs.record import read_finished_record

@@ -11,11 +11,14 @@ from oscc_tl.terminal.flags import (
     GroupBlocks,
     GroupPattern,
     IdColumn,
+    KeepInk,
     LabelColumn,
     LabelSheet,
     Overwrite,
     Relabel,
     Root,
+    SourceScale,
+    Stride,
 )
 
 if TYPE_CHECKING:
@@ -28,12 +31,12 @@ def patches(
     ],
     *,
     out: Annotated[str | Path, "the folder to write"],
-    size: Annotated[int, "side of a tile in pixels"] = 256,
-    stride: Annotated[int | None, "pixels from one tile to the next; by default the size"] = None,
+    size: Annotated[int, "side of the TILES"] = 256,
+    stride: Stride = None,
     microns_per_pixel: Annotated[
-        float | None, "scale of the tiles; by default the source's"
+        float | None, "the scale of the TILES; by default each file's own"
     ] = None,
-    source_microns_per_pixel: Annotated[float | None, "scale of the sources themselves"] = None,
+    source_microns_per_pixel: SourceScale = None,
     annotations: Annotated[
         str | Path | None, "folder of GeoJSON or XML files, named as the images"
     ] = None,
@@ -44,9 +47,9 @@ def patches(
     min_inside: Annotated[float, "least share of a tile inside its region"] = 0.75,
     min_tissue: Annotated[float, "least share of a tile that is neither glass nor ink"] = 0.5,
     min_sharpness: Annotated[
-        float | None, "least sharpness, 0.17 unless given; 0 keeps blur"
+        float | None, "least sharpness, where 0 keeps blur; by default 0.17"
     ] = None,
-    keep_ink: Annotated[bool, "count blue, green and black as tissue, for other stains"] = False,
+    keep_ink: KeepInk = False,
     edges: Edges = True,
     root: Root = None,
     group_pattern: GroupPattern = None,
@@ -60,7 +63,11 @@ def patches(
 ) -> Path:
     """Cut photographs and whole slides into tiles for training, without glass or blur.
 
+      oscc-tl patches slides --annotations drawn --out tiles
+
     Returns the manifest, in which each tile keeps its source, position and group.
+
+    >>> oscc_tl.patches("slides", annotations="drawn", out="tiles")
     """
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.listing import LEFT_OUT

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    run: flags.RunFolder,
+    run: flags.TrainedModel,
     images: Annotated[
         Union[
             Sequence[str | Path], str, Path, "pd.DataFrame", "np.ndarray", Sequence["np.ndarray"]
@@ -38,8 +38,10 @@ def predict(
     microns_per_pixel: flags.ImageScale = None,
     training_microns_per_pixel: flags.TrainingScale = None,
     tile_size: flags.TileSize = None,
-    eight_views: Annotated[bool, "average all flips and turns of each image"] = False,
-    embeddings: Annotated[bool, "save each image's features"] = False,
+    eight_views: Annotated[
+        bool, "average all flips and turns, as train --test-views 8 does"
+    ] = False,
+    embeddings: Annotated[bool, "save each image's vector"] = False,
     explain: Annotated[
         bool, "save a Grad-CAM overlay of each image or tile, or a bag's weights"
     ] = False,
@@ -48,8 +50,12 @@ def predict(
 ) -> "pd.DataFrame":
     """Score tiles, photographs and whole slides with a trained run.
 
+      oscc-tl predict runs/mine new-photographs --out scores.csv
+
     `images` may also be a DataFrame with a column `path`, or RGB arrays of whole numbers from 0
     to 255. Returns the table that it writes, with a row for each image that could be scored.
+
+    >>> oscc_tl.predict("runs/mine", ["new-photographs"], out="scores.csv")
     """
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.sheet import apply_labels

@@ -1,16 +1,17 @@
-"""python -m oscc_tl.train"""
+"""The command `train`."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from oscc_tl.process.backend import backend_name, process_count, process_index, start_backend
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.recipes import RecipeName
 from oscc_tl.settings import setting_flags
+from oscc_tl.settings.keywords import SettingKeywords
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.errors import UserError
-from oscc_tl.terminal.flags import Overwrite, Scheduler
+from oscc_tl.terminal.flags import Config, Overwrite, Scheduler
 
 if TYPE_CHECKING:
     import keras
@@ -18,16 +19,16 @@ if TYPE_CHECKING:
 
 def train(
     *,
-    out: Annotated[str | Path, "the run folder to write"],
+    out: Annotated[str | Path, "the folder to write the model and its report to"],
     recipe: Annotated[RecipeName | None, "a named set of settings"] = None,
-    config: Annotated[str | Path | None, "a TOML file of settings; flags beat it"] = None,
+    config: Config = None,
     fold: Annotated[int | None, "with --folds, train this fold alone, counted from 0"] = None,
-    resume: Annotated[bool, "continue the run in --out; a finished one is left as it is"] = False,
+    resume: Annotated[bool, "continue an interrupted run in --out"] = False,
     overwrite: Overwrite = False,
-    dry_run: Annotated[bool, "check the data, and write only run.json and split.csv"] = False,
+    dry_run: Annotated[bool, "check the data and show the plan, but train nothing"] = False,
     scheduler: Scheduler = None,
     backbone: "keras.Model | None" = None,
-    **settings: Any,
+    **settings: Unpack[SettingKeywords],
 ) -> dict[str, Any]:
     """Train on tiles, photographs, slides or bags, then score each patient and report it.
 
@@ -37,6 +38,10 @@ def train(
     `settings` are the flags of `--help-all`, with underscores; `data` is required, and may be a
     DataFrame with a manifest's columns. `backbone` is a Keras model of your own, from RGB in
     0 to 255 to features. Returns what metrics.json holds, or {} while there is none.
+
+    >>> oscc_tl.train(
+    ...     data="photographs", labels="patients.xlsx", label_column="Diagnosis", out="runs/mine"
+    ... )
     """
     from oscc_tl.features.cluster import check_scheduler
     from oscc_tl.jobs.outcome import report_outcome

@@ -18,7 +18,11 @@ def view(
 ) -> None:
     """Look at the cases behind a result in the browser, and mark those that need another look.
 
+      oscc-tl view runs/mine
+
     It serves the page to this machine alone, and returns when it is interrupted.
+
+    >>> oscc_tl.view("runs/mine")
     """
     from oscc_tl.viewer.cohort import Cohort
     from oscc_tl.viewer.results import read_results

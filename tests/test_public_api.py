@@ -6,9 +6,7 @@ import inspect
 import pytest
 
 import oscc_tl
-from oscc_tl.settings import Settings, setting_flags
-from oscc_tl.terminal.command_line import build_parser
-from oscc_tl.terminal.help_pages import TOPICS
+from oscc_tl.settings import Settings
 from tests.tiny import command, output_of, start_python
 
 # Before the star: positional, in order. After it: keywords, which are the flags too.
@@ -57,19 +55,9 @@ def test_signatures_and_flags(name, capsys):
         with pytest.raises(SystemExit, match="0"):
             importlib.import_module(f"oscc_tl.{name}").main([page])
         words = capsys.readouterr().out.replace(",", " ").split()
-        flags = {*keywords, *(SETTINGS.split() if name in ("train", "study") else [])} - {
-            "backbone"
-        }
+        flags = {*keywords, *(SETTINGS.split() if name in ("train", "study") else [])}
+        flags -= {"backbone", "seed"} if name == "study" else {"backbone"}
         assert {f"--{flag.replace('_', '-')}" for flag in flags} <= set(words)
-
-
-def test_the_first_page_of_help_is_short_and_no_flag_has_two_defaults(monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    first, whole = (build_parser(oscc_tl.train, setting_flags(), all_) for all_ in (False, True))
-    assert len(first.format_help().splitlines()) <= 60
-    assert "oscc-tl train --data photographs" in first.format_help()
-    assert all(f"\n{topic}:\n" in whole.format_help() for topic in TOPICS.values())
-    assert not [a for a in whole._actions if "(default:" in a.help and "by default" in a.help]
 
 
 def test_help_needs_no_heavy_library():

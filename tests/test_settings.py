@@ -6,7 +6,7 @@ from oscc_tl import UserError
 from oscc_tl.evaluate import evaluate
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.settings import setting_flags
-from oscc_tl.terminal.command_line import build_parser
+from oscc_tl.terminal.parser import build_parser
 from oscc_tl.train import main, train
 
 
@@ -104,7 +104,12 @@ def test_fuzzed_files_give_settings_or_a_message(tmp_path):
     [
         (["--epoch", "3"], "Did you mean '--epochs'"),
         (["--model", "resnet5"], "Did you mean 'resnet50'"),
-        (["--epochs", "many"], "invalid int"),
+        (["--epochs", "2.7"], "--epochs cannot be '2.7'. Give a whole number"),
+        (["--freeze", "0,5"], "as in 0.5"),
+        (["--stain", "macenco"], "--stain cannot be 'macenco'. Did you mean 'macenko'"),
+        (["–labels", "a.xlsx"], "Did you mean '--labels'"),
+        (["--label-column", "Final", "diagnosis"], "'diagnosis' belongs to no flag"),
+        (["--dropout", "0"], "There is no flag --dropout"),
         (["--fold", "1"], "needs --folds"),
         ([], "is not a folder"),
     ],

@@ -16,12 +16,16 @@ def report(
     run: Annotated[str | Path, "a finished run, cross-validation or evaluation"],
     *,
     out: Annotated[str | Path | None, "a folder to write to; by default the run's own"] = None,
-    dpi: Annotated[int | None, "resolution of the PNG files; by default the run's, 300"] = None,
+    dpi: Annotated[int | None, "resolution of the PNG files; by default the run's"] = None,
     overwrite: Overwrite = False,
 ) -> Path:
     """Draw a run's report again, with the figures, tables and Methods for a paper.
 
+      oscc-tl report runs/mine --out paper --dpi 600
+
     It needs neither the images nor Keras. Returns the path of report.html.
+
+    >>> oscc_tl.report("runs/mine", out="paper", dpi=600)
     """
     from oscc_tl.report.run_report import redraw_report
 

@@ -1,10 +1,13 @@
 """Every setting of a training run. Flags, TOML keys and --help all come from this class."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from oscc_tl.settings.model_names import FOR_BAGS, MODEL_HELP, checked_model
+from oscc_tl.terminal import flags
+from oscc_tl.terminal.flags import help_of
+from oscc_tl.terminal.parser import Flag
 
 Backend = Literal["tensorflow", "jax"]
 Stratify = Literal["patients", "images"]
@@ -16,6 +19,11 @@ MAX_CLASSES = 1000
 
 # Of each set at most one may be given. A later source that gives one clears the others.
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
+# The papers' recipes and stored runs have these. A --config file may too, but no flag sets them.
+WITHOUT_FLAG = {
+    *("recognise_model", "dropout", "schedule"),
+    *("layer_decay", "weight_decay", "weight_averaging"),
+}
 
 
 class Settings(BaseModel):
@@ -24,17 +32,20 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     # Data
-    data: str = Field(description="a folder, a manifest, or demo, kather2016 or oral-rahman")
-    root: str | None = Field(None, description="the folder that a manifest's paths start from")
+    data: str = Field(
+        description="a folder of images, slides or bags; a manifest; or demo, kather2016 or "
+        "oral-rahman"
+    )
+    root: str | None = Field(None, description=help_of(flags.Root))
     skip_broken: bool = Field(False, description="leave out unreadable images instead of stopping")
     microns_per_pixel: float | None = Field(
         None,
         gt=0,
-        description="scale of the tiles: slides are cut to it (0.5 unless given), and pictures "
-        "that state none are taken to have it",
+        description="the scale of the TILES. Slides are cut to it, by default 0.5, and pictures "
+        "that state no scale are taken to have it",
     )
     source_microns_per_pixel: float | None = Field(
-        None, ge=0.01, le=100, description="scale of the files themselves; beats a slide's own"
+        None, ge=0.01, le=100, description=help_of(flags.SourceScale)
     )
     treat_as: Literal["tiles", "bags"] | None = Field(
         None, description="take each picture whole, or cut it into tiles; by default by their size"
@@ -45,12 +56,10 @@ class Settings(BaseModel):
     min_sharpness: float | None = Field(
         None, ge=0, le=1, description="least sharpness of a tile that is cut; by default 0.17"
     )
-    labels: str | None = Field(None, description="a sheet with a row a patient, slide or file")
-    label_column: str | None = Field(None, description="the sheet's column of classes")
-    id_column: str | None = Field(None, description="the sheet's column that names the files")
-    relabel: tuple[str, ...] = Field(
-        (), description="OLD=NEW renames or merges classes, and OLD= leaves one out"
-    )
+    labels: str | None = Field(None, description=help_of(flags.LabelSheet))
+    label_column: str | None = Field(None, description=help_of(flags.LabelColumn))
+    id_column: str | None = Field(None, description=help_of(flags.IdColumn))
+    relabel: tuple[str, ...] = Field((), description=help_of(flags.Relabel))
     grades: tuple[str, ...] = Field((), description="the classes in their order, from the lowest")
     number_column: str | None = Field(None, description="a column of numbers to predict")
     time_column: str | None = Field(None, description="a column of times to an event or last visit")
@@ -64,25 +73,27 @@ class Settings(BaseModel):
     clinical: tuple[str, ...] = Field((), description="columns to join to the image, such as age")
 
     # Split
-    seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")
     val_fraction: float = Field(
         USUAL_VAL_FRACTION,
         ge=0,
         lt=1,
-        description="share for validation; 0 in a probe's folds",
+        description="share for validation; by default 0.15, and 0 in a probe's folds",
     )
-    test_fraction: float = Field(0.15, gt=0, lt=1, description="share of images for the test")
+    test_fraction: float = Field(
+        0.15,
+        gt=0,
+        lt=1,
+        description="share for one test split; by default 0.15, unless there are folds",
+    )
     calibration_fraction: float = Field(
         0.0, ge=0, lt=1, description="share for a calibration split; 0 calibrates on validation"
     )
-    group_pattern: str | None = Field(
-        None, description="regular expression that finds the patient or slide in each path"
-    )
-    group_blocks: int | None = Field(
-        None, ge=2, description="group runs of N consecutive file numbers"
-    )
+    seed: int = Field(0, ge=0, lt=2**31, description="seed of the split, weights and augmentation")
+    group_pattern: str | None = Field(None, description=help_of(flags.GroupPattern))
+    group_blocks: int | None = Field(None, ge=2, description=help_of(flags.GroupBlocks))
     split_by: str | None = Field(
-        None, description="keep each value of this column, such as site, on one side of the split"
+        None,
+        description="keep each value of this column, such as hospital, on one side of the split",
     )
     split_from: str | None = Field(None, description="repeat this run's split or folds, by patient")
     stratify: Stratify = Field("patients", description="what a new split shares out evenly")
@@ -92,11 +103,12 @@ class Settings(BaseModel):
         None,
         ge=2,
         le=100,
-        description="cross-validate with N folds; 5 for a frozen network, unless a split is given",
+        description="cross-validate with N folds; by default 5, but one split when fine-tuning\n"
+        "or where a split or its fractions are given",
     )
     final_fit: bool = Field(
         False,
-        description="after the folds, fit one model on all the data, as a frozen network does",
+        description="after the folds, fit one model on all the data; by default unless fine-tuning",
     )
 
     # Model
@@ -108,7 +120,11 @@ class Settings(BaseModel):
         None, description="imagenet, timm, keras, none or a file; by default the published ones"
     )
     freeze: float | None = Field(
-        None, ge=0, le=1, description="share of the depth to freeze; 0.5, or 0 without weights"
+        None,
+        ge=0,
+        le=1,
+        description="share of the depth that fine-tuning leaves frozen; by default 0.5, or 0 "
+        "without weights",
     )
     freeze_depth: int | None = Field(None, ge=0, description="freeze the layers up to this depth")
     head: Literal["pool", "paper"] = Field(
@@ -118,11 +134,17 @@ class Settings(BaseModel):
         "last", description="what the head reads; by default depths under a probe, else last"
     )
     head_start: Literal["probe", "random"] = Field(
-        "probe", description="fit the head to frozen features first; random without weights"
+        "probe",
+        description="fit the head to the frozen vectors first, or not; by default where the "
+        "network is pretrained",
     )
     dropout: float = Field(0.2, ge=0, lt=1, description="dropout rate in the head")
     image_size: int | None = Field(
-        None, ge=16, le=1024, description="input side in pixels; by default the model's own"
+        None,
+        ge=16,
+        le=1024,
+        description="side of the NETWORK's input, to which each tile is resized; by default the "
+        "model's own",
     )
 
     # Transforms
@@ -131,14 +153,22 @@ class Settings(BaseModel):
     )
     median: bool = Field(False, description="apply the 3×3 median filter")
     views: Literal["flips", "paper", "none"] = Field(
-        "flips", description="a random flip or turn of each image an epoch, or the paper's five"
+        "flips",
+        description="a random flip or turn of each image an epoch, or the paper's five; by "
+        "default flips in fine-tuning, else none",
     )
     zoom: float = Field(0.0, ge=0, le=1, description="random zoom, up to 1 + X times")
     stain_jitter: float = Field(0.0, ge=0, le=0.5, description="strength of HED stain jitter")
-    test_views: Literal[1, 8] = Field(1, description="8: the model averages all flips and turns")
+    test_views: Literal[1, 8] = Field(
+        1,
+        description="8: the model averages all flips and turns, as predict --eight-views does "
+        "afterwards",
+    )
 
     # Optimisation
-    loss: Literal["hard", "smooth", "online", "cpls"] = Field("hard", description="the targets")
+    loss: Literal["hard", "smooth", "online", "cpls"] = Field(
+        "hard", description="hard labels, or a way to smooth them"
+    )
     smoothing: float = Field(0.1, ge=0, lt=1, description="α of the loss smooth")
     cpls_beta: float = Field(0.5, ge=0, le=1, description="β: CPLS's weight on the hard label")
     cpls_warmup: int = Field(5, ge=0, description="N: epochs on hard labels before CPLS")
@@ -149,13 +179,19 @@ class Settings(BaseModel):
         15,
         ge=0,
         le=10_000,
-        description="most epochs; 0 stops at the probe; by default 0 for a transformer, else 15",
+        description="fine-tune for up to N epochs; by default 0 for a transformer such as dinov2, "
+        "which only fits a probe, and 15 for others\n(attention gets 10 to 40)",
     )
-    batch_size: int = Field(32, ge=1, le=65_536, description="images a step, over all devices")
+    batch_size: int = Field(
+        32,
+        ge=1,
+        le=65_536,
+        description="cases a step, over all devices; by default 32 images or 16 bags",
+    )
     learning_rate: float = Field(
         1e-3,
         ge=0,
-        description="Adam's highest rate; by default 1e-3, from the probe 1e-4, for dinov2 3e-5",
+        description="Adam's highest rate; by default from 1e-5 to 2e-3, as suits the model",
     )
     schedule: Literal["cosine", "halving", "constant"] = Field(
         "cosine", description="warm-up then cosine decay, halving every 5 epochs, or constant"
@@ -168,7 +204,9 @@ class Settings(BaseModel):
         0.0, ge=0, lt=1, description="momentum, for each step, of a moving average of the weights"
     )
     best_by: Literal["accuracy", "balanced_accuracy", "loss", "last"] = Field(
-        "balanced_accuracy", description="validation score that picks the epoch, or the last epoch"
+        "balanced_accuracy",
+        description="validation score that picks the epoch, or the last epoch; by default "
+        "balanced_accuracy for a network on classes, else loss",
     )
     patience: int = Field(0, ge=0, description="stop after N epochs without gain; 0 never stops")
 
@@ -177,35 +215,35 @@ class Settings(BaseModel):
         None, description="of two classes, the one that counts as disease"
     )
     risks: bool = Field(True, description="make probabilities follow the cohort's prevalence")
-    prevalence: float | None = Field(
-        None, gt=0, lt=1, description="give risks for a clinic where this share has the disease"
-    )
+    prevalence: float | None = Field(None, gt=0, lt=1, description=help_of(flags.Prevalence))
     aggregate: Literal["mean", "top", "attention"] = Field(
-        "mean", description="how a group's images make its verdict"
+        "mean",
+        description="how tiles make a verdict; by default mean, and attention is tried on the "
+        "bags of 120 patients or more",
     )
     group_name: str = Field(
         "group",
         min_length=1,
         max_length=40,
-        description="your word for a group; patient with a sheet",
+        description="your word for a group; by default patient with a sheet, else group",
     )
     sensitivity: float = Field(0.95, gt=0, le=1, description="sensitivity to fit a threshold for")
     coverage: float = Field(0.9, gt=0, lt=1, description="wanted coverage of conformal sets")
-    by: tuple[str, ...] = Field((), description="also score each value of these manifest columns")
+    by: tuple[str, ...] = Field((), description=help_of(flags.By))
     report: bool = Field(True, description="write report.html and its figures")
     dpi: int = Field(300, ge=50, le=1200, description="resolution of the figures' PNG files")
 
     # Hardware
-    backend: Backend | None = Field(
-        None, description="by default KERAS_BACKEND, or else tensorflow"
-    )
+    backend: Backend | None = Field(None, description=help_of(flags.BackendFlag))
     feed: Literal["auto", "stream", "resident"] = Field(
         "auto", description="keep the images on the device, or stream them from a disk cache"
     )
     trunk_cache: bool = Field(True, description="run the frozen layers once for each view")
-    feature_cache: bool = Field(True, description="keep frozen features on disk for later runs")
+    feature_cache: bool = Field(
+        True, description="keep the frozen network's vectors on disk, for later runs"
+    )
     feature_cache_gb: float = Field(
-        CACHE_GB, gt=0, description="most disk that kept features may take"
+        CACHE_GB, gt=0, description="most disk that those vectors may take"
     )
     precision: Precision = Field(
         "auto", description="the network's arithmetic; int8 is for a frozen one on a CPU"
@@ -240,8 +278,8 @@ class Settings(BaseModel):
         of_classes = [name for name in ("grades", "label_column", "relabel") if getattr(self, name)]
         asked = of_classes[:1] + [n for n in ("number_column", "time_column") if getattr(self, n)]
         if len(asked) > 1:
-            flags = " and ".join(map(flag_of, asked))
-            raise ValueError(f"A run has one kind of answer. Give only one of {flags}")
+            both = " and ".join(map(flag_of, asked))
+            raise ValueError(f"A run has one kind of answer. Give only one of {both}")
         needed = self.time_column, self.event_column
         if any((*needed, self.event_values, self.survival_at)) and not all(needed):
             raise ValueError("Survival needs both --time-column and --event-column")
@@ -266,12 +304,18 @@ class Settings(BaseModel):
 
 
 def flag_of(setting: str) -> str:
-    return "--" + setting.replace("_", "-")
+    return setting if setting in WITHOUT_FLAG else "--" + setting.replace("_", "-")
 
 
-def setting_flags() -> list[tuple[str, Any, str, Any]]:
-    """Each setting's name, type, help and default. No flag is required: a file may give `data`."""
+def setting_flags() -> list[Flag]:
+    """No flag is required, since a file may give `data`."""
     return [
-        (name, field.annotation, str(field.description), None if name == "data" else field.default)
+        Flag(
+            name,
+            field.annotation,
+            str(field.description),
+            None if name == "data" else field.default,
+        )
         for name, field in Settings.model_fields.items()
+        if name not in WITHOUT_FLAG
     ]

@@ -44,7 +44,10 @@ MODEL_NAMES = (
     "custom",
 )
 HUB_PREFIX = "hf:"
-MODEL_HELP = f"the network: {', '.join(MODEL_NAMES)}; or {HUB_PREFIX}OWNER/NAME, or a folder"
+MODEL_HELP = (
+    f"the network, such as phikon-v2 or resnet50, {HUB_PREFIX}OWNER/NAME or a folder\n"
+    f"(the names are {', '.join(name for name in MODEL_NAMES if name not in (FOR_BAGS, 'custom'))})"
+)
 
 
 def names_a_folder(typed: str, start: Path) -> bool:

@@ -9,25 +9,47 @@ from oscc_tl.terminal.errors import UserError, suggestion
 AggregateName = Literal["mean", "top", "attention"]
 
 RunFolder = Annotated[str | Path, "a finished run: the --out of train"]
-BackendFlag = Annotated[Literal["tensorflow", "jax"] | None, "by default tensorflow"]
+TrainedModel = Annotated[str | Path, "a finished run, or its Keras export"]
+BackendFlag = Annotated[
+    Literal["tensorflow", "jax"] | None, "by default KERAS_BACKEND, or else tensorflow"
+]
 Scheduler = Annotated[str | None, "a Dask scheduler's address; its workers compute the vectors"]
 Overwrite = Annotated[bool, "replace earlier output at --out"]
+Config = Annotated[str | Path | None, "a TOML file of settings; flags beat it"]
 
 Root = Annotated[str | Path | None, "the folder that a manifest's paths start from"]
-GroupPattern = Annotated[str | None, "regular expression that finds each path's patient"]
-GroupBlocks = Annotated[int | None, "group runs of N consecutive file numbers"]
+GroupPattern = Annotated[str | None, "regular expression that finds the patient in each path"]
+GroupBlocks = Annotated[int | None, "without patients: group each N consecutive file numbers"]
 Aggregate = Annotated[AggregateName | None, "how tiles make a verdict; by default as in the run"]
+By = Annotated[Sequence[str], "also score each value of these columns, such as sex"]
 
-LabelSheet = Annotated[str | Path | None, "a sheet with a row a patient, slide or file"]
-LabelColumn = Annotated[str | None, "the sheet's column of classes"]
+LabelSheet = Annotated[str | Path | None, "a sheet with a row for each patient, slide or file"]
+LabelColumn = Annotated[str | None, "the sheet's column of classes, such as Diagnosis"]
 IdColumn = Annotated[str | None, "the sheet's column that names the files"]
 Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
-
 Prevalence = Annotated[float | None, "give risks for a clinic where this share has the disease"]
+
+# Where tiles are made: `train`, `patches` and `embed`.
+SourceScale = Annotated[float | None, "the scale of the INPUT files; beats what they state"]
+Stride = Annotated[int | None, "pixels from one tile to the next; by default --size"]
+KeepInk = Annotated[bool, "count blue, green and black as tissue, for other stains"]
 Edges = Annotated[bool, "a last row and column of tiles step back to cover the edges"]
-ImageScale = Annotated[float | None, "these images' scale; beats a slide's own"]
-TrainingScale = Annotated[float | None, "the training images' scale"]
-TileSize = Annotated[int | None, "instead of scales: a training field's width in px"]
+
+# Where a run has settled the tiles: `predict` and `evaluate`.
+ImageScale = Annotated[
+    float | None,
+    "the scale of the INPUT files, which train, patches and embed call "
+    "--source-microns-per-pixel; beats what they state",
+]
+TrainingScale = Annotated[float | None, "the scale of the run's TILES, if the run has none"]
+TileSize = Annotated[
+    int | None,
+    "if no scale is known: how many of the INPUT files' pixels span one of the run's tiles",
+]
+
+
+def help_of(flag: Any) -> str:
+    return str(get_args(flag)[1])
 
 
 def check_choice(name: str, value: str | None, choices: Any) -> None:

@@ -1,8 +1,9 @@
-"""Which of the settings --help shows, and under which headings --help-all shows them all."""
+"""How the help of `train` and `study` is arranged: what --help shows, and --help-all's topics."""
 
+# In this order. A command shows those of them that it has.
 FIRST_PAGE = (
-    *("data", "labels", "label_column", "group_pattern", "split_by"),
-    *("folds", "model", "epochs", "positive_class", "by"),
+    *("data", "labels", "label_column", "group_pattern", "split_by", "positive_class", "by"),
+    *("model", "epochs", "folds", "seeds", "models", "out", "dry_run", "resume", "overwrite"),
 )
 
 # Each topic, by the setting that opens it.
@@ -10,10 +11,23 @@ TOPICS = {
     "data": "images and slides",
     "labels": "the patient sheet",
     "grades": "grades, numbers and survival",
-    "seed": "splitting",
+    "val_fraction": "splitting",
     "model": "the model",
     "stain": "stain and augmentation",
     "loss": "fine-tuning",
     "positive_class": "verdicts and the report",
     "backend": "hardware",
+}
+
+# What stands for a flag's value, where its type does not say enough.
+VALUE_NAMES = {
+    **dict.fromkeys(("data", "root", "labels"), "PATH"),
+    **dict.fromkeys(("label_column", "id_column", "number_column", "time_column"), "COLUMN"),
+    **dict.fromkeys(("event_column", "clinical", "split_by", "by"), "COLUMN"),
+    **dict.fromkeys(("size", "stride", "tile_size", "image_size"), "PX"),
+    **dict.fromkeys(("positive_class", "grades"), "CLASS"),
+    **dict.fromkeys(("model", "models"), "NAME"),
+    "split_from": "RUN",
+    "relabel": "OLD=NEW",
+    "scheduler": "ADDRESS",
 }

@@ -79,6 +79,10 @@ class CPLSLoss(keras.losses.Loss):
     """Cross-entropy against β one-hot + (1 − β) M[y]. Labels are class numbers or one-hot.
 
     Pass `loss.targets` among the model's metrics, and a `ConfusionMatrixCallback` to `fit`.
+
+    >>> loss = oscc_tl.CPLSLoss(num_classes=3, beta=0.5)
+    >>> model = keras.Sequential([keras.layers.Dense(3, activation="softmax")])
+    >>> model.compile(optimizer="adam", loss=loss, metrics=[loss.targets])
     """
 
     def __init__(
@@ -148,6 +152,9 @@ class ConfusionMatrixCallback(TargetCallback):
     """Sets M to the validation confusion matrix after each epoch past the `warmup`.
 
     Epoch `warmup` + 1 still trains on the identity, so CPLS first acts in the one after.
+
+    >>> loss = oscc_tl.CPLSLoss(num_classes=3)
+    >>> callbacks = [oscc_tl.ConfusionMatrixCallback(loss, warmup=2)]  # for `fit`
     """
 
     def __init__(self, loss: CPLSLoss, warmup: int = 5) -> None:
