@@ -21,6 +21,7 @@ from oscc_tl.images.tiling import (
     is_tile_sized,
 )
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
+from oscc_tl.process.cache import Cache
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.settings import Settings
 from oscc_tl.terminal.errors import UserError, some_of
@@ -87,7 +88,7 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
 
 
 def one_field_of_view(
-    listing: Listing, stated: dict[int, Extent], settings: Settings, input_px: int
+    listing: Listing, stated: dict[int, Extent], settings: Settings, input_px: int, cache: Cache
 ) -> tuple[Tiling, dict[int, Case], dict[int, str]]:
     """The tiling and, by row, the cases that are cut and what is wrong with any file's scale.
 
@@ -112,7 +113,7 @@ def one_field_of_view(
             scale = beside_run(source.path, source.microns_per_pixel, tiling.microns_per_pixel)
             extent = extent._replace(microns_per_pixel=scale or extent.microns_per_pixel)
             source = replace(source, microns_per_pixel=scale)
-        source = replace(source, reading=listing.reading)
+        source = replace(source, reading=listing.reading, scanned=table["digest"].at[row])
         try:
             if not tiling.is_one_tile(extent, source.path):
                 cut[row] = Case(source, tiling, input_px, extent)
@@ -125,18 +126,20 @@ def one_field_of_view(
             problems[row] = str(error)
     cut = {row: case for row, case in cut.items() if row not in problems}
     listing.leave_out(listing.table.index.isin(narrow), NARROW)
-    _leave_out_empty(listing, cut, problems)
+    _leave_out_empty(listing, cut, problems, cache)
     if settings.treat_as != "tiles":
         _name_odd_ones(listing, tiling, [] if cuts else list(cut.values()), resized)
     return tiling, cut, problems
 
 
-def _leave_out_empty(listing: Listing, cut: dict[int, Case], problems: dict[int, str]) -> None:
+def _leave_out_empty(
+    listing: Listing, cut: dict[int, Case], problems: dict[int, str], cache: Cache
+) -> None:
     """Before the split is made, which a picture without tiles would spoil."""
 
     def is_empty(row: int) -> bool:
         try:
-            return not cut[row].sample(1)
+            return cache.recalled(f"empty {cut[row].key}", lambda: not cut[row].sample(1))
         except UserError as error:
             problems[row] = str(error)
             return False

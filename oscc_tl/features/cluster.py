@@ -148,7 +148,7 @@ def _groups(cases: Iterable[Case]) -> Iterator[list[Case]]:
     group: list[Case] = []
     for case in cases:
         group.append(case)
-        if case.whole is None or len(group) == TILES_IN_TASK:
+        if case.is_cut or len(group) == TILES_IN_TASK:
             yield group
             group = []
     if group:
@@ -156,5 +156,7 @@ def _groups(cases: Iterable[Case]) -> Iterator[list[Case]]:
 
 
 def _from_anywhere(case: Case) -> Case:
-    """A worker has a working folder of its own."""
+    """A worker has a working folder of its own, and not this process's scratch files."""
+    if case.known:
+        case = replace(case, whole=case.known.read(), known=None)
     return replace(case, source=replace(case.source, path=str(Path(case.source.path).absolute())))

@@ -11,9 +11,9 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from oscc_tl.features.cache import VectorCache
 from oscc_tl.images.source import Case, Source
 from oscc_tl.images.tiling import Tiling
+from oscc_tl.process.cache import Cache
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError
 
@@ -107,8 +107,8 @@ class VectorStore:
         self._cached = self._tiles = 0
 
     @cached_property
-    def _cache(self) -> VectorCache | None:
-        return VectorCache(self.encoder.key, int(self._cache_gb * 1e9)) if self._cache_gb else None
+    def _cache(self) -> Cache | None:
+        return Cache(self.encoder.key, self._cache_gb) if self._cache_gb else None
 
     @property
     def seconds_a_tile(self) -> float:
@@ -138,9 +138,7 @@ class VectorStore:
         for case in cases:
             waiting.append(self._begin(case))
             # Cases from the cache must not pile up behind a batch that is slow to fill.
-            if len(waiting) > self.encoder.batch_size * 4 or (
-                waiting[-1].result and case.whole is None
-            ):
+            if len(waiting) > self.encoder.batch_size * 4 or (waiting[-1].result and case.is_cut):
                 self._run_batch()
             while waiting and not (self._batch and self._batch[0][0] is waiting[0]):
                 yield self._finish(waiting.popleft())

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from oscc_tl.images.reading import is_deep
+from oscc_tl.images.reading import is_deep, is_slide, read_file, spans_files
 from oscc_tl.images.samples import OVERFLOW, Reading, fewest_bits
-from oscc_tl.images.source import Source
+from oscc_tl.images.source import Source, short_digest
+from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError
 
@@ -19,7 +20,7 @@ _DIMMEST = 1 / 12
 Seen = tuple[int, tuple[int, ...]]
 
 
-def surveyed(reading: Reading, sources: Sequence[Source]) -> Reading:
+def surveyed(reading: Reading, sources: Sequence[Source], cache: Cache = NO_CACHE) -> Reading:
     """With the depth of each camera that took them. One that the reading knows keeps its depth."""
     if reading.as_stored:
         return reading
@@ -27,8 +28,7 @@ def surveyed(reading: Reading, sources: Sequence[Source]) -> Reading:
     def look(source: Source) -> Seen | None:
         with suppress(UserError):  # Whoever reads it next names the fault.
             if source.file is None or is_deep(source.file):
-                with source.open() as scene:
-                    return None if scene.light is None else (scene.light, scene.size)
+                return _seen(source, cache)
         return None
 
     found = sorted(filter(None, map_in_threads(look, sources, "Finding bit depths")))
@@ -40,6 +40,19 @@ def read_alike(reading: Reading, sources: Sequence[Source]) -> list[Source]:
     """Each with the reading, once that has been `surveyed`."""
     reading = surveyed(reading, sources)
     return [replace(source, reading=reading) for source in sources]
+
+
+def _seen(source: Source, cache: Cache) -> Seen | None:
+    def decoded() -> list[int]:
+        with source.open() as scene:
+            return [] if scene.light is None else [scene.light, *scene.size]
+
+    file = None if cache is NO_CACHE else source.file
+    if file and not is_slide(file) and not spans_files(content := read_file(file)):
+        found = cache.recalled(f"light {short_digest(content)}", decoded)
+    else:
+        found = decoded()
+    return (found[0], tuple(found[1:])) if found else None
 
 
 def _brightest_of_each_camera(found: list[Seen]) -> list[int]:

@@ -136,6 +136,11 @@ def read_file(path: Path) -> bytes:
         raise UserError(f"{path} cannot be opened ({error}).") from error
 
 
+def spans_files(content: bytes) -> bool:
+    """Whether a picture's bytes may not be all of it: an OME-TIFF can name other files."""
+    return content.startswith(TIFF_STARTS) and b"FileName=" in content
+
+
 def check_size(size: tuple[int, int], path: Path) -> None:
     if size[0] * size[1] > MAX_PIXELS:
         raise _too_large(path)

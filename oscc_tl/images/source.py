@@ -2,11 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -33,6 +34,23 @@ def short_digest(content: bytes | str) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def key_of(pixels: np.ndarray) -> str:
+    return hashlib.sha256(pixels.tobytes()).hexdigest()
+
+
+def _stamp_of(path: Path) -> str:
+    content = b""
+    with suppress(OSError, ValueError):  # Reading its pixels names the fault.
+        if path.is_file():
+            size = path.stat().st_size
+            content = str(size).encode()
+            with path.open("rb") as file:
+                for start in sorted({0, size // 2, max(0, size - _STAMPED_BYTES)}):
+                    file.seek(start)
+                    content += file.read(_STAMPED_BYTES)
+    return short_digest(content)
+
+
 def extent_of(scene: Scene) -> Extent:
     return Extent(
         scene.size, scene.microns_per_pixel, isinstance(scene, Slide), scene.origin, scene.file_size
@@ -50,6 +68,8 @@ class Source:
     microns_per_pixel: float | None = None
     pixels: Picture | None = None
     reading: Reading = USUAL_READING
+    # Its `digest`, where a scan has just found that.
+    scanned: str = ""
 
     @property
     def file(self) -> Path | None:
@@ -75,6 +95,8 @@ class Source:
     @cached_property
     def digest(self) -> str:
         """Of the content, as in a run's split.csv."""
+        if self.scanned:
+            return self.scanned
         if self.file is None:
             pixels = np.asarray(self.pixels)
             return short_digest(f"{pixels.shape}".encode() + pixels.tobytes())
@@ -86,16 +108,7 @@ class Source:
     @cached_property
     def stamp(self) -> str:
         """Tells that a file was replaced without reading all of a slide. A copy keeps it."""
-        content, path = b"", Path(self.path)
-        with suppress(OSError, ValueError):  # Reading its pixels names the fault.
-            if path.is_file():
-                size = path.stat().st_size
-                content = str(size).encode()
-                with path.open("rb") as file:
-                    for start in sorted({0, size // 2, max(0, size - _STAMPED_BYTES)}):
-                        file.seek(start)
-                        content += file.read(_STAMPED_BYTES)
-        return short_digest(content)
+        return _stamp_of(Path(self.path))
 
     def case(self, tiling: Tiling, size: int) -> "Case":
         """For a network that takes `size` px. A fault of the file or its scale shows here."""
@@ -108,6 +121,13 @@ class Source:
         return Case(self, tiling, size, extent)
 
 
+class KnownTile(NamedTuple):
+    """Pixels whose key is known, so that they are read only where no vector has been kept."""
+
+    key: str
+    read: Callable[[], np.ndarray]
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """What has one answer. Tiles are read only when they are asked for."""
@@ -116,23 +136,32 @@ class Case:
     tiling: Tiling
     size: int
     extent: Extent | None = None
-    # The picture at the network's size, if it is one tile.
+    # If it is one tile: the picture at the network's size, or the way to that.
     whole: np.ndarray | None = None
+    known: KnownTile | None = None
+
+    @property
+    def is_cut(self) -> bool:
+        return self.whole is None and self.known is None
 
     @property
     def key(self) -> str:
         """A digest of all that decides the tiles' pixels."""
+        if self.known:
+            return self.known.key
         if self.whole is not None:
-            return hashlib.sha256(self.whole.tobytes()).hexdigest()
+            return key_of(self.whole)
         source, boxes = self.source, np.array(self.boxes()).tobytes()
+        # The stamp is taken anew, since the file may have been replaced after its scan.
+        stamp = _stamp_of(Path(source.path))
         # The scale also decides how wide a gap in the tissue may be.
-        about = f"{source.digest} {source.stamp} {source.reading} {self.extent}"
+        about = f"{source.digest} {stamp} {source.reading} {self.extent}"
         about += f" {self.tiling.tissue} {self.size}"
         return hashlib.sha256(about.encode() + boxes).hexdigest()
 
     def boxes(self) -> list[Box]:
         """Where tiles may lie, whether or not they show tissue."""
-        if self.whole is not None:
+        if not self.is_cut:
             return [(0, 0, self.size, self.size)]
         assert self.extent
         if not (boxes := self.tiling.boxes(self.extent, self.source.path)):
@@ -141,8 +170,8 @@ class Case:
 
     def tiles(self, dropped: Counter[str]) -> Iterator[tuple[Box, np.ndarray]]:
         """Those that show tissue, in order. The others are counted in `dropped`."""
-        if self.whole is not None:
-            yield self.boxes()[0], self.whole
+        if not self.is_cut:
+            yield self.boxes()[0], self.sample(1)[0]
             return
         with self.source.open() as scene:
             tiler, boxes = Tiler(scene, self.tiling.tissue, self.source.name), self.boxes()
@@ -153,6 +182,8 @@ class Case:
 
     def sample(self, most: int) -> list[np.ndarray]:
         """Tiles from all over the tissue, the same each time. Only as many are read as needed."""
+        if self.known:
+            return [self.known.read()]
         if self.whole is not None:
             return [self.whole]
         boxes, found = self.boxes(), list[np.ndarray]()

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import BagSet, ImageSet, load_external
+from oscc_tl.data.dataset import BagSet, ImageSet
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.loading import load_external
 from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.images.samples import Reading
 from oscc_tl.inference.trained_run import TrainedRun

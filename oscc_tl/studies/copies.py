@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.data.dataset import load_dataset
+from oscc_tl.data.loading import load_dataset
 from oscc_tl.images.reading import read_image
 from oscc_tl.settings import Settings
 from oscc_tl.storage.files import atomic

@@ -5,7 +5,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from oscc_tl.data.dataset import load_dataset
+from oscc_tl.data.loading import load_dataset
 from oscc_tl.settings import Settings
 
 

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from oscc_tl.data import groups
-from oscc_tl.data.dataset import load_external
+from oscc_tl.data.loading import load_external
 from oscc_tl.outputs import replacing
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import write_table

@@ -6,7 +6,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from oscc_tl.data.dataset import load_dataset
+from oscc_tl.data.loading import load_dataset
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.settings import Settings
 from oscc_tl.terminal.errors import UserError

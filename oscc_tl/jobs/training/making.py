@@ -6,8 +6,9 @@ from pathlib import Path
 import keras
 import pandas as pd
 
-from oscc_tl.data.dataset import BagSet, load_dataset
+from oscc_tl.data.dataset import BagSet
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.loading import load_dataset
 from oscc_tl.engine.distribution import pick_devices
 from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.arithmetic import planned_precision

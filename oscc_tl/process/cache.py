@@ -1,9 +1,16 @@
-"""Vectors on disk, a file for each case, shared by every command and process on the machine."""
+"""What is slow to compute from pixels, kept on disk for every command and process on the machine.
 
+An entry is named by a digest of all that went into it, so it never goes stale and names no file.
+"""
+
+import hashlib
+import json
 import os
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from oscc_tl.storage.files import atomic, cache_folder
 from oscc_tl.terminal.console import warn
@@ -13,28 +20,30 @@ def _checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4)
 
 
-class VectorCache:
-    """One network's entries, each named by what went in."""
+class Cache:
+    """The entries of one `maker`, such as a network's digest. All makers share the limit."""
 
-    def __init__(self, network_key: str, limit_bytes: int) -> None:
-        self._all = cache_folder("features")
-        self._folder = self._all / network_key[:32]
-        self._limit, self._written, self._writable = limit_bytes, 0, True
+    def __init__(self, maker: str, limit_gb: float) -> None:
+        self._maker, self._limit = maker[:32], int(limit_gb * 1e9)
+        self._written, self._writable = 0, True
+        self._all = cache_folder("features") if limit_gb else None
 
     def _entry(self, key: str) -> Path:
-        return self._folder / key[:2] / key[2:]
+        assert self._all
+        return self._all.joinpath(self._maker, key[:2], key[2:])
 
     def read(self, key: str) -> bytes | None:
         """None for an entry that is absent or damaged."""
+        entry = self._entry(key)
         try:
-            stored = self._entry(key).read_bytes()
+            stored = entry.read_bytes()
         except OSError:
             return None
         content = stored[4:]
         if not content or stored[:4] != _checksum(content):
             return None
         with suppress(OSError):
-            os.utime(self._entry(key))
+            os.utime(entry)
         return content
 
     def write(self, key: str, content: bytes) -> None:
@@ -50,13 +59,23 @@ class VectorCache:
             self._stop(str(error.strerror))
         self._written += len(content)
 
+    def recalled(self, about: str, find: Callable[[], Any]) -> Any:
+        """What `find` gives, or once gave, as JSON holds it. `about` is all that decides it."""
+        key = hashlib.sha256(about.encode()).hexdigest()[:32]
+        if not (self._all and (content := self.read(key))):
+            content = json.dumps(find(), separators=(",", ":")).encode()
+            if self._all:
+                self.write(key, content)
+        return json.loads(content)
+
     def _stop(self, reason: str) -> None:
-        self._writable = False
-        warn(f"More features cannot be kept in {self._all}: {reason}. The work goes on.")
+        if self._writable:
+            self._writable = False
+            warn(f"More features cannot be kept in {self._all}: {reason}. The work goes on.")
 
     def trim(self) -> None:
-        """Remove the entries of any network that were used longest ago, down to the limit."""
-        if not self._written:
+        """Remove the entries of any maker that were used longest ago, down to the limit."""
+        if not (self._all and self._written):
             return
         entries = []
         for path in self._all.glob("*/*/*"):
@@ -71,3 +90,6 @@ class VectorCache:
             with suppress(OSError):
                 path.unlink()
             excess -= size
+
+
+NO_CACHE = Cache("", 0)
