@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import FINAL, METRICS
 from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
-from oscc_tl.runs.upgrades import needs_scoring_again
+from oscc_tl.runs.upgrades import needs_scoring_again, upgraded_metrics
 from oscc_tl.stats.binning import holds_codes, subgroup_names
+from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.target import Metrics, Target
 from oscc_tl.terminal.errors import UserError
 
@@ -22,6 +24,8 @@ _Subgroups = dict[str, dict[str, str]]
 SPLITS = ("val", "calibration", "test")
 # A column with more values than this, such as an identifier, is scored without intervals.
 _MOST_VALUES_WITH_INTERVALS = 30
+# Answers that differ by no more than this share of their spread are the same.
+_ROUNDING = 0.01
 
 
 def main_split(splits: Container[str]) -> str:
@@ -46,7 +50,7 @@ def read_metrics(folder: Path) -> Metrics:
         raise damaged(path) from error
     if not isinstance(metrics, dict) or main_split(metrics) not in metrics:
         raise damaged(path)
-    return metrics
+    return upgraded_metrics(metrics, read_record(folder))
 
 
 def current_metrics(folder: Path) -> Metrics:
@@ -76,7 +80,19 @@ def _subgroups(predictions: Predictions, column: str) -> dict[str, str]:
     return subgroup_names(cells, None if codes else predictions.units)
 
 
+def _is_the_probe(record: RunRecord, predictions: Predictions) -> bool:
+    """It is without epochs, and where no epoch was kept. It is then no baseline for itself."""
+    if (probe := predictions.baselines.get("probe")) is None or not record.settings.epochs:
+        return True
+    logits = predictions.alone.get("image", predictions.logits)
+    own = record.target.answers(logits, Calibration(more=record.target.state))
+    return bool(np.abs(own - probe).max() <= _ROUNDING * probe.std())
+
+
 def compute_metrics(record: RunRecord, predictions: Predictions) -> Metrics:
+    if _is_the_probe(record, predictions):
+        others = {name: rule for name, rule in predictions.baselines.items() if name != "probe"}
+        predictions = replace(predictions, baselines=others)
     columns = [*record.settings.by, *(["fold"] if record.kind == "cross-validation" else [])]
     subgroups = {
         name: _subgroups(predictions, name) for name in columns if name in predictions.rows

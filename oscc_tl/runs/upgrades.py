@@ -75,6 +75,14 @@ def needs_scoring_again(scores: Content) -> bool:
     return "row" not in scores
 
 
+def upgraded_metrics(metrics: Content, record: "RunRecord") -> Content:
+    """Format 2 gave a probe on bags itself as a baseline."""
+    for scores in [] if record.settings.epochs else metrics.values():
+        for level in (scores, scores.get("per_group") or {}):
+            level.get("baselines", {}).pop("probe", None)
+    return metrics
+
+
 def needs_fitting_again(calibration: "Calibration | None") -> bool:
     """Format 1 stored nothing for groups, or for the folds as a whole."""
     return calibration is None or "groups" not in calibration.model_fields_set

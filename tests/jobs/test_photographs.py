@@ -138,7 +138,8 @@ def test_attention_on_pictures_is_saved_and_exported(cohort, tmp_path):
     stored = pd.read_csv(run / "predictions.csv")
     found = oscc_tl.predict(run, list(stored["path"]), out=tmp_path / "p.csv")
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
-    assert "probe" in json.loads((run / "metrics.json").read_text())["test"]["baselines"]
+    baselines = json.loads((run / "metrics.json").read_text())["test"]["baselines"]
+    assert ("probe" in baselines) == bool(record_of(run)["training"]["best_epoch"])
     model = keras.saving.load_model(oscc_tl.export(run, format="keras", out=tmp_path / "m.keras"))
     assert model.input.shape[1:] == (None, 8)
 

@@ -107,8 +107,21 @@ def test_a_run_on_bags_is_set_against_its_probe(tmp_path):
     words = " ".join(summary_lines(record, metrics) + result_warnings(record, metrics))
     assert "48 bags" in words and "no better than the probe" in words
     assert "image" not in words and "colour" not in words
-    record.settings = record.settings.model_copy(update={"epochs": 0})
-    assert "probe" not in " ".join(result_warnings(record, metrics))
+
+
+@pytest.mark.parametrize("epochs", [0, 10])
+def test_a_probe_is_not_set_against_itself(epochs, tmp_path):
+    """With epochs, attention showed no gain and was dropped."""
+    held_out = make_held_out(images=48)
+    held_out.baseline = softmax(held_out.logits, axis=1)
+    record = make_record(bags=True, epochs=epochs)
+    metrics = write_run(tmp_path, record, held_out)
+    assert "probe" not in json.dumps(metrics) + str(result_warnings(record, metrics))
+    if not epochs:
+        # As earlier releases wrote it.
+        metrics["test"]["per_group"]["baselines"]["probe"] = {}
+        (tmp_path / "metrics.json").write_text(json.dumps(metrics))
+        assert "probe" not in str(read_metrics(tmp_path))
 
 
 @pytest.mark.parametrize("groups", [1, 2, 3, 4])
