@@ -43,8 +43,13 @@ class Timing:
     ended: list[float]
 
 
-def watch(command: Sequence[object], environment: Mapping[str, str] = {}) -> Timing:
-    """Run a command that prints "epoch … N images/s" lines, and sample its memory."""
+def watch(
+    command: Sequence[object], environment: Mapping[str, str] = {}, history: Path | None = None
+) -> Timing:
+    """Run a command and sample its memory.
+
+    It prints "epoch … N images/s" lines, or writes the file `history` as its first epoch ends.
+    """
     started = time.perf_counter()
     process = psutil.Popen(
         [str(word) for word in command],
@@ -53,12 +58,14 @@ def watch(command: Sequence[object], environment: Mapping[str, str] = {}) -> Tim
         env={**environ, "PYTHONUNBUFFERED": "1", **environment},
         encoding="utf-8",
     )
-    peak = 0
+    peak, written = 0, list[float]()
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(lambda: [(time.perf_counter(), line) for line in process.stdout])
         while not reading.done():
             with suppress(psutil.Error):
                 peak = max(peak, process.memory_info().rss)
+            if history and not written and history.exists():
+                written.append(time.perf_counter() - started)
             time.sleep(0.05)
     lines = reading.result()
     if process.wait():
@@ -68,7 +75,7 @@ def watch(command: Sequence[object], environment: Mapping[str, str] = {}) -> Tim
         time.perf_counter() - started,
         peak / 1e9,
         [float(match[1].replace(",", "")) for _, match in found if match],
-        [at - started for at, match in found if match],
+        written or [at - started for at, match in found if match],
     )
 
 

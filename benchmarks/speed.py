@@ -75,11 +75,13 @@ def _time_product(
 ) -> Timing:
     data = write_images(scratch / f"images{images}", round(images / 0.7), 256)
     command = [sys.executable, "-m", "oscc_tl.train", "--data", data, "--out", scratch / "run"]
-    command += ["--overwrite", "--recipe", "oral-paper", "--freeze", "0.5", "--patience", "0"]
+    command += ["--recipe", "oral-paper", "--freeze", "0.5", "--patience", "0"]
     command += ["--epochs", str(epochs), "--backend", options.backend, "--weights", options.weights]
     command += ["--precision", options.precision, *more]
-    timing = watch(command, {"OSCC_TL_CACHE": str(scratch / "cache")})
-    timing.rates = pd.read_csv(scratch / "run" / "history.csv")["images_per_second"].tolist()
+    history = scratch / "run" / "history.csv"
+    shutil.rmtree(history.parent, ignore_errors=True)
+    timing = watch(command, {"OSCC_TL_CACHE": str(scratch / "cache")}, history)
+    timing.rates = pd.read_csv(history)["images_per_second"].tolist()
     return timing
 
 

@@ -1,4 +1,6 @@
 import codecs
+import io
+from contextlib import redirect_stdout
 
 import pandas as pd
 import pytest
@@ -22,21 +24,56 @@ def test_dir_lists_the_api():
     assert {name for name in dir(oscc_tl) if not name.startswith("_")} == set(oscc_tl.__all__)
 
 
-def test_parts_share_one_bar_with_the_time_left_for_all(monkeypatch):
-    bars, make_bar, now = [], console._bar, [0.0]
-    monkeypatch.setattr(console, "_bar", lambda left: bars.append(make_bar(left)) or bars[-1])
+@pytest.fixture
+def clock(monkeypatch):
+    now = [0.0]
     monkeypatch.setattr(console, "monotonic", lambda: now[0])
+    return now
+
+
+def test_parts_share_one_bar_with_the_time_left_for_all(clock, capsys):
     left = []
-    with console.progress_in_parts("Folds", 3) as part_done:
+    with console.progress_in_parts("Model", 3) as part_done:
         for _ in range(3):
             with console.progress("Training", 10, main=True) as advance:
-                now[0] += 30
+                clock[0] += 30
                 advance(5)
-                left.append(bars[0].tasks[0].fields["left"])
-                now[0] += 30
+                (work,) = console._works
+                left.append(work.bar.tasks[0].fields["left"])
+                console.warn("Said once.")
+                clock[0] += 30
                 advance(5)
             with console.progress("Scoring", 4) as advance:
                 advance(4)
+                assert console._works == [work]
             part_done()
-    assert len(bars) == 1 and bars[0].tasks[0].finished
-    assert left == [f"0:{time} left in all" for time in ("02:30", "01:30", "00:30")]
+    assert work.bar.tasks[0].finished and capsys.readouterr().err.count("Said once") == 1
+    assert left == [f"0:{time} left" for time in ("02:30", "01:30", "00:30")]
+
+
+@pytest.mark.parametrize(("seconds", "lines"), [(0.01, 0), (36, 4)])
+def test_a_log_gets_a_few_lines_of_long_work(seconds, lines, clock, capsys):
+    with console.progress("Training", 1000) as advance:
+        for _ in range(1000):
+            clock[0] += seconds
+            advance(1)
+    said = capsys.readouterr().out.splitlines()
+    assert len(said) == lines and said[2:3] in ([], ["Training: 50%, 5:00:00 left"])
+
+
+def test_work_that_was_done_before_does_not_set_the_pace(clock, capsys):
+    with console.progress("Slides", 100) as advance:
+        for seconds in [0.01] * 90 + [60]:
+            clock[0] += seconds
+            advance(1)
+    assert capsys.readouterr().out == "Slides: 91%, 0:09:00 left\n"
+
+
+def test_a_run_of_a_study_tells_its_own_log(clock, capsys):
+    with console.progress("Runs", 2) as run_done:
+        with redirect_stdout(io.StringIO()) as log, console.progress("Training", 2) as advance:
+            clock[0] += 60
+            advance(1)
+        run_done(1)
+    assert log.getvalue() == "Training: 50%, 0:01:00 left\n"
+    assert capsys.readouterr().out == "Runs: 50%, 0:01:00 left\n"

@@ -7,6 +7,7 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import keras
 import pandas as pd
@@ -18,6 +19,7 @@ from oscc_tl.runs.names import HISTORY, PREDICTIONS
 from oscc_tl.runs.record import read_finished_record
 from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.train import train
+from oscc_tl.training.epochs import Bookkeeper
 
 SIZE, IMAGES_PER_CLASS = 32, 20
 # The largest difference in a probability. In float32, only the order of sums may differ.
@@ -85,13 +87,13 @@ def _backbone() -> keras.Model:
     return keras.Model(images, layers.Add()([stem, unit(unit(stem, 2), 3)]))
 
 
-class _Interrupter(io.StringIO):
-    """Presses Ctrl-C when the second epoch is announced."""
+class _Interrupter(Bookkeeper):
+    """Presses Ctrl-C as the second epoch ends."""
 
-    def write(self, text: str) -> int:
-        if "epoch 2/" in text:
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if epoch == 1:
             raise KeyboardInterrupt
-        return len(text)
+        super().on_epoch_end(epoch, logs)
 
 
 def _run(trial: Trial, data: Path, out: Path) -> None:
@@ -99,7 +101,8 @@ def _run(trial: Trial, data: Path, out: Path) -> None:
         _COMMON | _RECIPES[trial.recipe] | trial.path | {"data": data, "out": out}
     )
     if trial.interrupted:
-        with suppress(KeyboardInterrupt), redirect_stdout(_Interrupter()):
+        pressing = patch("oscc_tl.training.fit.Bookkeeper", _Interrupter)
+        with suppress(KeyboardInterrupt), pressing, redirect_stdout(io.StringIO()):
             train(backbone=_backbone(), **settings)
     with redirect_stdout(io.StringIO()) as said:
         train(backbone=_backbone(), resume=trial.interrupted, **settings)

@@ -20,8 +20,9 @@ from oscc_tl.images.labelling.regions import Outlines
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.console import progress, say, warn
 from oscc_tl.terminal.errors import UserError, some_of
+from oscc_tl.terminal.words import counted
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class PatchSet:
         self, listing: Listing, flags: RegionFlags, source_scale: float | None, skip_broken: bool
     ) -> None:
         self._listing, self._skip_broken = listing, skip_broken
-        self._skipped: set[Marked] = set()
+        self._skipped: dict[Marked, str] = {}
         paths = [Path(path) for path in listing.table["path"]]
         regions = annotations_of(paths, flags.annotations), masks_of(paths, flags.masks)
         keys = [safe_name(path.stem) for path in paths]
@@ -92,8 +93,7 @@ class PatchSet:
         except UserError as error:
             if not self._skip_broken:
                 raise UserError(f"{error} (--skip-broken passes over such images.)") from error
-            warn(f"Skipped: {error}")
-            self._skipped.add(source)
+            self._skipped[source] = str(error)
 
     def write(self, tiling: Tiling, folder: Path) -> None:
         """Each source's columns pass to its tiles."""
@@ -102,16 +102,18 @@ class PatchSet:
             warn(warning)
         rows: list[dict] = []
         dropped: Counter[str] = Counter()
-        for index, given in listing.table.to_dict("index").items():
-            source = self._sources[index]
-            if source in self._skipped:
-                continue
-            with self._skipping(source):
-                tiles, lost = cut(source, tiling, self._labelling, folder / "tiles")
-                say(f"{given[NAME]}: {len(tiles):,} tiles{reasons(lost)}")
-                given["group"] = given["group"] or given[NAME]
-                rows += [given | tile | {"path": f"tiles/{tile['path']}"} for tile in tiles]
-                dropped += lost
+        with progress("Cutting tiles", len(listing.table)) as advance:
+            for index, given in listing.table.to_dict("index").items():
+                if (source := self._sources[index]) not in self._skipped:
+                    with self._skipping(source):
+                        tiles, lost = cut(source, tiling, self._labelling, folder / "tiles")
+                        given["group"] = given["group"] or given[NAME]
+                        rows += [given | tile | {"path": f"tiles/{tile['path']}"} for tile in tiles]
+                        dropped += lost
+                advance(1)
+        if self._skipped:
+            named = some_of(list(self._skipped.values()), 10, "\n  ")
+            warn(f"Skipped {counted(len(self._skipped), 'image')}, to mend or remove:\n  {named}")
         if not rows:
             raise UserError(
                 f"No tile was kept{reasons(dropped)}. Lower --size, --min-tissue, "

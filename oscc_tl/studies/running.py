@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oscc_tl.storage.files import write_text
 from oscc_tl.studies.planning import Run
-from oscc_tl.terminal.console import say
+from oscc_tl.terminal.console import progress, say
 from oscc_tl.terminal.errors import RunFailed, UserError
 from oscc_tl.train import train
 
@@ -53,11 +53,12 @@ def finished_runs(runs: Sequence[Run], jobs: int) -> Iterator[Run]:
             pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
             stack.callback(pool.shutdown, cancel_futures=True)
             started = {folder: pool.submit(_train, run) for folder, run in due.items()}
-        for number, run in enumerate(runs, 1):
-            state = f"{run.folder} is finished" if run.finished else f"its log is {_log(run)}"
-            say(f"Run {number} of {len(runs)}: {state}")
+        say(f"Each run has a log in {runs[0].folder.parent}")
+        advance = stack.enter_context(progress("Training", sum(not run.finished for run in runs)))
+        for run in runs:
             if run.folder in started:
                 started[run.folder].result()
             elif run.folder in due:
                 _train(run)
+            advance(not run.finished)
             yield run

@@ -13,7 +13,7 @@ import numpy as np
 from oscc_tl.engine.functions import to_numpy
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.training.cpls import TargetCallback
 from oscc_tl.training.feeds import Batches
@@ -127,10 +127,6 @@ class Bookkeeper(keras.callbacks.Callback):
             state.matrices = [*self._targets.matrices, self._targets.matrix]
         if state.best_epoch == epoch + 1:
             state.best_weights = self._validated_weights()
-        say(
-            f"epoch {epoch + 1:>{len(str(self._settings.epochs))}}/{self._settings.epochs}  "
-            f"{scores_line(row)}  {row['images_per_second']:,.0f} images/s"
-        )
         self._warn_if_collapsed()
         self.model.stop_training = is_finished(self._settings, state)
         self._checkpoint()

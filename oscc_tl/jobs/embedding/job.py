@@ -23,6 +23,7 @@ from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
+from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import EVERY_SIZE, MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
 from oscc_tl.jobs.embedding.arithmetic import settle_ranges
@@ -138,7 +139,12 @@ def run_embedding(
     if not rows:
         raise UserError(f"No image could be embedded:\n  {named}")
     if failures:
-        warn(f"{len(failures):,} of {len(sources):,} images failed; see {out / FAILED}:\n  {named}")
+        warn(
+            f"{len(failures):,} of {len(sources):,} images failed. Mend those in {out / FAILED}, "
+            f"and repeat the command:\n  {named}"
+        )
+    if writer.kept:
+        say(f"Kept {writer.kept:,} tiles{reasons(writer.dropped)}.")
     done = Counter(BAGS if "source" in row else TABLE for row in rows.values())
     for what, where in (("tile", TABLE), ("bag", BAGS)):
         if total := done[where]:

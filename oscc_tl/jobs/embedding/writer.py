@@ -1,6 +1,5 @@
 """Writes the store's vectors for other tools. Processes that share a folder divide the work."""
 
-import itertools
 import json
 import time
 from collections import Counter
@@ -16,11 +15,10 @@ from oscc_tl.data.bags import write_bag
 from oscc_tl.features.store import Tiles, VectorStore, cases_of
 from oscc_tl.images.positions import Positions
 from oscc_tl.images.source import Case, Source, short_digest
-from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import EVERY_SIZE, Tiling
 from oscc_tl.jobs.embedding.tile_table import TABLE, TileTable
 from oscc_tl.outputs import Output
-from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.console import progress
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder
@@ -52,6 +50,8 @@ class VectorWriter:
         self.failures: dict[str, str] = {}
         # How many this process computed, under BAGS and TABLE.
         self.made: Counter[str] = Counter()
+        # The tiles of those bags, and why others were dropped.
+        self.kept, self.dropped = 0, Counter[str]()
 
     def write(self, large: Sequence[Source], tiles: Sequence[Source], all_at_once: bool) -> None:
         """A bag for each of the `large`, and the `tiles` in parts of the table.
@@ -63,30 +63,32 @@ class VectorWriter:
         self._output.check_names([self._name_of(source) for source in large])
         parts = [tiles[n : n + _TILES_IN_PART] for n in range(0, len(tiles), _TILES_IN_PART)]
         parts = list(self.table.unfinished(parts))
-        counts = (f"[{n:,}/{len(large) + len(parts):,}]" for n in itertools.count(1))
-        self._waiting = dict(zip(large, counts, strict=False))
-        left = dict(zip(counts, parts, strict=False))
-        # What another process has stays waiting. That one may be killed.
-        while True:
-            for group in [[*self._waiting]] if all_at_once else [[s] for s in self._waiting]:
-                self._bags(group)
-            left = {count: part for count, part in left.items() if not self._part(part, count)}
-            if not (left or self._waiting):
-                break
-            time.sleep(_SECONDS_BETWEEN_TRIES)
+        self._waiting = dict.fromkeys(large)
+        with progress("Computing vectors", len(large) + sum(map(len, parts))) as self._advance:
+            # What another process has stays waiting. That one may be killed.
+            while True:
+                for group in [[*self._waiting]] if all_at_once else [[s] for s in self._waiting]:
+                    self._bags(group)
+                parts = [part for part in parts if not self._part(part)]
+                if not (parts or self._waiting):
+                    break
+                time.sleep(_SECONDS_BETWEEN_TRIES)
         self.rows |= {s.path: {"path": s.path} for s in tiles if s.path not in self.failures}
 
-    def _part(self, part: Sequence[Source], count: str) -> bool:
+    def _part(self, part: Sequence[Source]) -> bool:
         with self._output.claim(self.table.file_of(part).name) as mine:
             if mine:
                 with self._output.turn():
                     left = self.table.missing(part)
                 whole = replace(self._tiling, largest=EVERY_SIZE)
                 cases = cases_of(left, whole, self._encoder.image_size, self.failures)
-                found = self._store.each(cases, self.failures)
-                if vectors := {case.source: tiles.vectors[0] for case, tiles in found}:
+                vectors = {}
+                for case, tiles in self._store.each(cases, self.failures):
+                    vectors[case.source] = tiles.vectors[0]
+                    self._advance(1)
+                self._advance(len(part) - len(vectors))
+                if vectors:
                     self.table.add(part, vectors)
-                    say(f"{count} {len(vectors):,} tiles")
                 self.made[TABLE] += len(vectors)
         return mine
 
@@ -117,8 +119,8 @@ class VectorWriter:
                 source = case.source
                 if isinstance(tiles, Tiles):
                     self._write_bag(self._output.folder / held[source][0], case, tiles)
-                    kept = f"{len(tiles.vectors):,} tiles{reasons(tiles.dropped)}"
-                    say(f"{self._waiting[source]} {source.name}: {kept}")
+                    self.kept += len(tiles.vectors)
+                    self.dropped += tiles.dropped
                     self.made[BAGS] += 1
                 else:
                     self.failures[source.path] = str(tiles)
@@ -126,9 +128,9 @@ class VectorWriter:
 
     def _settle(self, source: Source, name: str, claim: ExitStack) -> None:
         claim.close()
-        count = self._waiting.pop(source)
+        del self._waiting[source]
+        self._advance(1)
         if source.path in self.failures:
-            warn(f"{count} {self.failures[source.path]}")
             return
         scale = str(self._attributes(name).get("microns_per_pixel", ""))
         self.rows[source.path] = {"path": name, "source": source.path, "microns_per_pixel": scale}

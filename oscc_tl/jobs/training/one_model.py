@@ -1,6 +1,7 @@
 """Trains one model: the probe, then the epochs, then its run folder."""
 
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -71,20 +72,28 @@ def finish(folder: Path, record: RunRecord, report: bool = True) -> None:
     (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
+def say_what_was_kept(members: Sequence[RunRecord]) -> None:
+    """Of one model, or of the folds."""
+    if not members[0].settings.epochs:
+        return
+    kept = [member.training.best_epoch for member in members]
+    probe = ". 0 is the probe, over which no epoch showed a gain" * (not all(kept))
+    each = " in each fold" * (len(kept) > 1)
+    say(f"\nEpoch kept{each}: {', '.join(map(str, kept))}{probe}. {HISTORY} has every epoch.")
+
+
 def _write_history(folder: Path, state: FitState) -> None:
     write_table(folder / HISTORY, pd.DataFrame(state.history, columns=HISTORY_COLUMNS))
 
 
 def _save_progress(folder: Path, state: FitState) -> None:
-    write_checkpoint(folder, state)
     _write_history(folder, state)
+    write_checkpoint(folder, state)
 
 
 def _write_training(folder: Path, record: RunRecord, state: FitState) -> None:
     record.training.epochs_run, record.training.best_epoch = len(state.history), state.best_epoch
     _write_history(folder, state)
-    if state.history and not state.best_epoch:
-        say("No epoch showed a gain over the probe on validation, so the probe is kept.")
     if record.settings.loss in ("cpls", "online"):
         with atomic(folder / TARGETS) as partial_file:
             np.save(partial_file, np.array(state.matrices[:-1]))
@@ -93,6 +102,6 @@ def _write_training(folder: Path, record: RunRecord, state: FitState) -> None:
         if 1 - used.diagonal(axis1=1, axis2=2).mean() < NEAR_IDENTITY:
             record.warnings.append(
                 "The validation confusion matrix stayed near the identity, so CPLS differed "
-                "little from hard labels."
+                "little from hard labels. It acts on classes that a model confuses: leave it out."
             )
             warn(record.warnings[-1])

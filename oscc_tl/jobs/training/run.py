@@ -17,7 +17,7 @@ from oscc_tl.images.samples import Reading
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.jobs.training.kept_model import explain_pooled_mistakes
 from oscc_tl.jobs.training.making import JobMaker
-from oscc_tl.jobs.training.one_model import finish, train_model
+from oscc_tl.jobs.training.one_model import finish, say_what_was_kept, train_model
 from oscc_tl.jobs.training.planning import Job, class_counts, write_plan
 from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request
@@ -30,7 +30,7 @@ from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
 from oscc_tl.targets import kind_of
-from oscc_tl.terminal.console import progress_in_parts, say
+from oscc_tl.terminal.console import progress_in_parts
 
 
 def run_training(
@@ -94,6 +94,8 @@ def _vectors_in_order(folder: Path, table: pd.DataFrame) -> dict[str, np.ndarray
 def _train(folder: Path, job: Job, request: Request, top: Path | None = None) -> None:
     if _claim(folder, job, request, keep=request.resume):
         train_model(folder, job, request.resume, top)
+        if not top:
+            say_what_was_kept([job.record])
 
 
 def _is_finished(folder: Path) -> bool:
@@ -120,37 +122,37 @@ def _cross_validate(
         return
 
     left = [fold for fold in mine if not (request.resume and _is_finished(folders[fold]))]
-    with progress_in_parts("Cross-validation", len(left)) as part_done:
+    with progress_in_parts("Training model", len(left) + settings.final_fit * alone) as part_done:
         for fold in left:
-            say(f"\nFold {fold} of folds 0 to {len(folders) - 1}")
             with request.member(folders[fold]) as folder:
                 job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
                 _train(folder, job, request, out)
             part_done()
 
-    with request.turn():
-        if not left and _is_finished(out):
-            return
-        if process_index() == 0:
-            # What was pooled before a fold was replaced no longer holds.
-            write_record(out, record)
-        # Other hosts finish their steps before the first has written the last fold.
-        if not alone and (process_index() > 0 or not all(map(_is_finished, folders))):
-            return
-        kept = (request.resume or not alone) and _is_finished(out / FINAL)
-        if settings.final_fit and not kept:
-            say("\nFinal fit on all the data")
-            # A probe needs no validation split, so it learns from every patient.
-            split = split_for_final(table, settings) if settings.val_fraction else None
-            with request.member(out / FINAL) as folder:
-                job = job_for(pd.Series("train", table.index) if split is None else split)
-                _train(folder, job, request, out)
-        if process_index() == 0:
-            _pool(out, record, folders, first)
+        with request.turn():
+            if not left and _is_finished(out):
+                return
+            if process_index() == 0:
+                # What was pooled before a fold was replaced no longer holds.
+                write_record(out, record)
+            # Other hosts finish their steps before the first has written the last fold.
+            if not alone and (process_index() > 0 or not all(map(_is_finished, folders))):
+                return
+            kept = (request.resume or not alone) and _is_finished(out / FINAL)
+            if settings.final_fit and not kept:
+                # A probe needs no validation split, so it learns from every patient.
+                split = split_for_final(table, settings) if settings.val_fraction else None
+                with request.member(out / FINAL) as folder:
+                    job = job_for(pd.Series("train", table.index) if split is None else split)
+                    _train(folder, job, request, out)
+                part_done()
+            if process_index() == 0:
+                _pool(out, record, folders, first)
 
 
 def _pool(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     folds = [read_record(folder) for folder in folders]
+    say_what_was_kept(folds)
     record.training.seconds = sum(fold.training.seconds for fold in folds)
     record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
     record.training.prediction_seconds = folds[0].training.prediction_seconds
