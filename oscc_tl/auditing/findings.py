@@ -143,7 +143,7 @@ def _leak_warnings(
     if sets := findings.copy_sets:
         warnings.append(
             f"Sets of copies: {len(sets):,}, with {sum(sets):,} files in all and {sets[0]:,} in "
-            "the largest. Each set shows one picture."
+            "the largest. Each set shows one picture. manifest.csv keeps it on one side of a split."
         )
     if len(two_labels := findings.two_label_pairs):
         same = two_labels["kind"].isin(["identical", "copy"]).sum()
@@ -155,17 +155,31 @@ def _leak_warnings(
         if column not in table:
             continue
         if crossing := findings.pairs["crosses"].str.contains(column).sum():
-            warnings.append(f"Pairs of related images that lie in different {column}s: {crossing}.")
+            warnings.append(
+                f"Pairs of related images that lie in different {column}s: {crossing}. "
+                "duplicates.csv names them."
+            )
         if groups := list(crossing_groups(table, column)):
-            warnings.append(f"Groups that lie in several {column}s: {some_of(groups)}.")
+            warnings.append(
+                f"Groups that lie in several {column}s: {some_of(groups)}. Give each one."
+            )
         if column in leaky:
-            warnings.append(f"manifest.csv has no {column} column, because the given one leaks.")
+            warnings.append(
+                f"manifest.csv has no {column} column, because the given one leaks. Train on it "
+                "for a new one."
+            )
     if "split" in table:
         missing = missing_classes(table[table["label"] != ""], "split")
-        warnings += [f"The split {name} lacks {some_of(lost)}." for name, lost in missing.items()]
+        warnings += [
+            f"The split {name} lacks {some_of(lost)}. Move some there."
+            for name, lost in missing.items()
+        ]
     if merged:
         named = some_of(merged, 3, "; ")
-        warnings.append(f"manifest.csv keeps groups that share tissue on one side: {named}.")
+        warnings.append(
+            f"manifest.csv keeps groups that share tissue on one side: {named}. If they are one "
+            "patient, give them one name."
+        )
     return warnings
 
 
@@ -181,7 +195,10 @@ def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
         f"{counts[name]} {name}" for name in ("unreadable", "blurred", "blank") if name in counts
     ]
     if poor:
-        warnings.append(f"Poor {findings.noun}: {', '.join(poor)}. problems.csv names them.")
+        warnings.append(
+            f"Poor {findings.noun}: {', '.join(poor)}. problems.csv names them: remove or replace "
+            "them."
+        )
     sizes = findings.class_counts["images"]
     if "" in sizes:
         warnings.append(f"Images without a label: {sizes['']}. train needs one for each.")
@@ -194,7 +211,7 @@ def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
     chance = 1 / max(len(sizes), 1)
     warnings += [
         f"On a random split, {name} alone reaches {score:.0%} balanced accuracy; "
-        f"chance is {chance:.0%}."
+        f"chance is {chance:.0%}. Keep patients whole, and see that a model beats this."
         for name, score in findings.shortcuts["random"].items()
         if score > chance + SHORTCUT_GAIN * (1 - chance)
     ]

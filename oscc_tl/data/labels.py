@@ -39,7 +39,10 @@ def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
         chosen.setdefault(identity(name), name)
     spelling = {name: chosen[identity(name)] for name in counts}
     changed = [f"'{old}' as '{new}'" for old, new in spelling.items() if old != new]
-    notes = [f"Some {what} are spelled in two ways. Read {', '.join(changed[:5])}."]
+    notes = [
+        f"Some {what} are spelled in two ways. Read {', '.join(changed[:5])}. If they differ, "
+        "rename one."
+    ]
     return names.map(spelling), notes if changed else []
 
 

@@ -28,6 +28,15 @@ NAME = "_name"
 # Beside each manifest that a command writes, and read back with it.
 LEFT_OUT = "left_out.csv"
 _OUR_MANIFESTS = ("manifest.csv", "split.csv")
+# By the reason for leaving rows out. What the user asked for is counted, but is no warning.
+_CURES = {
+    "dropped by --relabel": None,
+    "set aside in a review": None,
+    "no row in the sheet": "Add their rows, or check how the names are spelled.",
+    "no images": "If they have some, check how the names are spelled.",
+    "no tile of sharp tissue": "If they show some, lower --min-tissue or --min-sharpness.",
+    "not in the run whose split is repeated": "To use them, leave out --split-from.",
+}
 
 
 class LeftOut(NamedTuple):
@@ -98,7 +107,8 @@ class Listing:
             text = f"{len(lost):,} of the patients{theirs} ({reason}): {some_of(lost, 10)}"
         else:
             text = f"{len(files)} of the files ({reason}): {some_of(files, 3)}"
-        self.warnings.append(f"Left out {text}.")
+        if cure := _CURES.get(reason, "To use them, mend that in the files or the sheet."):
+            self.warnings.append(f"Left out {text}. {cure}")
 
 
 def write_left_out(folder: Path, rows: list[LeftOut]) -> None:

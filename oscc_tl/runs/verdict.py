@@ -138,7 +138,10 @@ def result_warnings(record: RunRecord, metrics: Metrics) -> list[str]:
         )
     if leading.get("mixed_groups"):
         mixed = counted(leading["mixed_groups"], noun(record, leading))
-        warnings.append(f"{mixed} had several labels, so only their {row}s are scored.")
+        warnings.append(
+            f"{mixed} had several labels, so only their {row}s are scored. If that is a slip, give "
+            "each one label."
+        )
     for level in levels(scores):
         warnings += record.target.warnings(level, noun(record, level), name, level is leading)
     return warnings

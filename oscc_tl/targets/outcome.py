@@ -149,12 +149,15 @@ class Outcome(Target):
     def warnings(self, scores: Metrics, noun: str, split: str, leading: bool) -> list[str]:
         name, title = next(iter(self.titles.items()))
         if scores[name] is None:
-            return [f"{title} is undefined on the {split} split: {self.undefined}."] * leading
+            return [
+                f"{title} is undefined on the {split} split: {self.undefined}. Add patients."
+            ] * leading
         if not leading or (scores["intervals"][name] or [-1])[0] > self.chance:
             return []
         return [
             f"The model is not clearly better than chance. {title} is {shown(scores[name], name)}, "
-            f"and its interval does not lie above {self.chance:g}."
+            f"and its interval does not lie above {self.chance:g}. Add patients, or try another "
+            "--model."
         ]
 
     @abstractmethod

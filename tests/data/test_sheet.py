@@ -139,7 +139,7 @@ def test_every_exclusion_is_counted_and_listed(tmp_path):
     assert dataset.files_left_out == {no_row: 2, blank: 4, "unreadable": 3}
     assert dataset.groups_left_out == {no_row: 1, blank: 2, "no images": 2, "unreadable": 1}
     assert dataset.left_out["group"][dataset.left_out["path"] == ""].tolist() == ["P50", "P51"]
-    assert f"Left out 2 of the patients and 4 of the files ({blank}): P9, P10." in dataset.warnings
+    assert f"2 of the patients and 4 of the files ({blank}): P9, P10." in str(dataset.warnings)
 
 
 @pytest.mark.parametrize("suffix", [".h5", ""])

@@ -70,7 +70,10 @@ def shared_attributes(bags: Mapping[str, BagSummary]) -> tuple[Attributes, list[
             if name in _OF_ENCODERS and len(set(values) - {None}) > 1:
                 raise UserError(f"The bags have mixed encoders. Their {name}: {found}. {cure}")
             note = " 0.5 is a magnification of 20×." * (name == "microns_per_pixel")
-            warnings.append(f"The bags differ in {name}, which a model may learn: {found}.{note}")
+            warnings.append(
+                f"The bags differ in {name}, which a model may learn: {found}.{note} Embed them "
+                "all alike."
+            )
     first, *others = (bag.attributes for bag in bags.values())
     shared = {k: v for k, v in first.items() if all(o.get(k) == v for o in others)}
     if kinds:
@@ -98,5 +101,8 @@ def compare_with_run(path: str, bag: Bag, width: int, trained_on: Attributes) ->
         if (both := differ(name)) and name in _OF_ENCODERS:
             raise UserError(f"The {name} of {path} is {both[0]}, and the run's is {both[1]}.")
         if both:
-            warnings.append(f"Some bags have the {name} {both[0]}, and the run's have {both[1]}.")
+            warnings.append(
+                f"Some bags have the {name} {both[0]}, and the run's have {both[1]}. Embed them as "
+                "the run's were."
+            )
     return warnings

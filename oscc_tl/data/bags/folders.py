@@ -48,5 +48,8 @@ def _without_by_products(files: Sequence[Path]) -> tuple[list[Path], list[str]]:
         elif hdf5.isdisjoint(twins):
             (kept if holds_vectors(file) else others).append(file)
     names = some_of([file.name for file in others], 3)
-    warning = f"These files among the bags hold no vectors, and are not used: {names}."
+    warning = (
+        f"These files among the bags hold no vectors, and are not used: {names}. If they are "
+        "cases, embed them again."
+    )
     return kept, [warning] if others else []

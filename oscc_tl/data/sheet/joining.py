@@ -208,7 +208,7 @@ def _of_unknown_patients(patients: pd.Series, blank: pd.Series, path: Path) -> s
             f"{path} has no {patients.name} on line {some_of(blank.index.tolist())}. If that means "
             "the same as above, fill it in: a patient's slides have to stay on one side."
         )
-    return f"The sheet names no patient for {some_of(blank.tolist())}."
+    return f"The sheet names no patient for {some_of(blank.tolist())}. Fill it in."
 
 
 def _with_patients_rows(rows: pd.DataFrame, used: pd.Series) -> pd.DataFrame:
@@ -234,7 +234,9 @@ def _note_unused(
 ) -> None:
     if lines := rows.index[(rows["key"] == "") & (rows["patient"] == "") & answered].tolist():
         column = reading.column
-        listing.warnings.append(f"The sheet has a label but no {column} on line {some_of(lines)}.")
+        listing.warnings.append(
+            f"The sheet has a label but no {column} on line {some_of(lines)}. Fill it in."
+        )
 
     def shape(key: str) -> str:
         return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", key))
@@ -247,7 +249,8 @@ def _note_unused(
     spare = rest["patient"].isin(set(rows["patient"][used]) - {""}) | (listing.grouping is None)
     if spare.any():
         listing.warnings.append(
-            f"The sheet's rows for {some_of(rest['id'][spare].tolist())} name no file."
+            f"The sheet's rows for {some_of(rest['id'][spare].tolist())} name no file. Check their "
+            "spelling, or add the files."
         )
     absent = rest["patient"].where(rest["patient"] != "", rest["id"])[~spare].drop_duplicates()
     gone = zip(labels[absent.index], absent, strict=True)

@@ -32,7 +32,10 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     """Add the column `fold` or `split`. `copies` are pairs of positions in the table."""
     column, unused = ("fold", "split") if settings.folds else ("split", "fold")
     if settings.folds and "split" in listing.table and "fold" not in listing.table:
-        listing.warnings.append("--folds pools the given splits, so the test images also train.")
+        listing.warnings.append(
+            "--folds pools the given splits, so the test images also train. To keep them apart, "
+            "leave it out."
+        )
     dropped = [unused] if has_split(listing.table) else [unused, "split"]
     listing.table = listing.table.drop(columns=dropped, errors="ignore")
     if mistaken := patients_as_classes(listing.table):
@@ -46,7 +49,10 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     listing.table = table
     if sets:
         named = some_of(sets, 5, "; ")
-        listing.warnings.append(f"Groups that share a picture stay on one side: {named}.")
+        listing.warnings.append(
+            f"Groups that share a picture stay on one side: {named}. If they are two patients, "
+            "remove the misfiled picture."
+        )
     if settings.folds:
         table["fold"] = make_folds(
             table, settings.folds, settings.seed, settings.split_by, settings.stratify
@@ -76,13 +82,18 @@ def _check_classes(
         )
     if missing:
         gaps = [f"{column} {place} lacks {some_of(names)}" for place, names in missing.items()]
-        listing.warnings.append(f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}.")
+        listing.warnings.append(
+            f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}. Add patients of a "
+            "rare class, or merge it with --relabel."
+        )
 
 
 def _warn_of_grouping(listing: Listing, ignored: bool) -> None:
     cure = grouping_advice(listing.table)
     if ignored:
-        listing.warnings.append(f"--ignore-groups was given. {_LEAK}")
+        listing.warnings.append(
+            f"--ignore-groups was given. {_LEAK} For scores to quote, leave it out."
+        )
     elif listing.grouping is None:
         listing.warnings.append(f"The data has no groups. {_LEAK} {cure}")
     elif ungrouped := (listing.table["group"] == "").sum():
@@ -97,16 +108,19 @@ def _prepare_split_by(listing: Listing, split_by: str, column: str) -> None:
         raise UserError(f"--split-by names the column {name}, which is empty. Fill it in.")
     if blank.any():
         listing.warnings.append(
-            f"{blank.sum():,} rows have no {name}, so only their groups were kept whole."
+            f"{blank.sum():,} rows have no {name}, so only their groups were kept whole. Fill it "
+            "in."
         )
     if shared := list(crossing_groups(table[~blank], name)):
         listing.warnings.append(
-            f"Groups with more than one {name} tie those values together: {some_of(shared)}."
+            f"Groups with more than one {name} tie those values together: {some_of(shared)}. If "
+            "that is a slip, give each group one."
         )
     if column in table and crossing_groups(table.assign(group=kept_together(table, name)), column):
         listing.table = table.drop(columns=column)
         listing.warnings.append(
-            f"The given {column} divides values of {name}, so --split-by made a new one."
+            f"The given {column} divides values of {name}, so --split-by made a new one. To keep "
+            "the given one, leave --split-by out."
         )
 
 
@@ -121,7 +135,8 @@ def _check_given(listing: Listing, copies: np.ndarray, column: str, allow_leaks:
         )
     listing.warnings.append(
         f"The given {column} leaks in {len(leaks)} places, which --allow-leaks accepted, so "
-        f"the scores are too high. For example, {leaks[0]}."
+        f"the scores are too high. For example, {leaks[0]}. oscc-tl audit writes a manifest "
+        "without them."
     )
 
 

@@ -35,7 +35,10 @@ def annotations_of(images: Sequence[Path], folder: Path | None) -> list[Path | N
         matched.append(found[0] if found else None)
     bare = [image.name for image, file in zip(images, matched, strict=True) if not file]
     if bare and any(matched):
-        warn(f"These have no annotations beside them, and are cut whole: {some_of(bare)}.")
+        warn(
+            f"These have no annotations beside them, and are cut whole: {some_of(bare)}. To use "
+            "regions, name each file of them as its image."
+        )
     return matched
 
 

@@ -85,7 +85,8 @@ def _write_weights_of_bag(start: str, scored: Scored) -> None:
             _warn_once(
                 "Some bags do not record where their slide's scanned area begins, so their tiles "
                 "count from the file's corner. On a slide with unscanned margins, as MIRAX and "
-                "Leica have, QuPath shows them shifted by the margin."
+                "Leica have, QuPath shows them shifted by the margin. To mend that, embed the "
+                "slides again."
             )
         return
     table = pd.DataFrame({"tile": range(len(bag.features)), "attention": scored.weights})

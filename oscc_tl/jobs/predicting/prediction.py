@@ -74,7 +74,10 @@ def run_prediction(
         failed = pd.DataFrame(sorted(failures.items()), columns=["path", "reason"])
         write_table(wanted.details / "failed.csv", failed)
         named = some_of(list(failures.values()), 10, "\n  ")
-        warn(f"{len(failures)} of {len(sources)} files were not scored:\n  {named}")
+        warn(
+            f"{len(failures)} of {len(sources)} files were not scored. Mend them, and repeat:\n  "
+            f"{named}"
+        )
     known = own_case_warnings(part.column(OWN), "files")
     new = rows["group"][rows[OWN] == ""]
     known += same_name_warnings(map(cohort_of, run.folders), run.record, new)
@@ -97,7 +100,10 @@ def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None
     row = row_kind(run.record)
     if unfamiliar := table["unfamiliar"].sum():
         rows = f"{len(table)} {plural(row)}"
-        warn(f"{unfamiliar} of {rows} are unlike the training data; see 'unfamiliar'.")
+        warn(
+            f"{unfamiliar} of {rows} are unlike the training data; see the column unfamiliar. "
+            "Check their stain and scale before you trust their answers."
+        )
     for scored, word in ((groups, run.record.settings.group_name), (table, row)):
         if scored is not None:
             say(f"Scored {counted(len(scored), word)}: {_spread(scored['predicted'])}")

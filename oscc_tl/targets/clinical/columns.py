@@ -96,12 +96,12 @@ def _gaps(columns: Sequence[Column], rows: pd.DataFrame) -> Iterator[str]:
         if blank := owners[cells == ""].unique().tolist():
             yield (
                 f"The clinical column {column.column} has no value for {len(blank):,} of the "
-                f"patients: {some_of(blank)}."
+                f"patients: {some_of(blank)}. Fill in what is known."
             )
         if (rare := np.isnan(codes) & (cells != "")).any():
             yield (
                 f"The clinical column {column.column} has values too rare in training to count: "
-                f"{examples(cells[rare], owners)}."
+                f"{examples(cells[rare], owners)}. Check their spelling, or merge them."
             )
 
 
