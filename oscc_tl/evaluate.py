@@ -63,15 +63,16 @@ def evaluate(
     """
     from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.jobs.training.request import settings_and_frame
+    from oscc_tl.runs.exported import read_model_record
     from oscc_tl.runs.folder import RUN
     from oscc_tl.runs.names import EVERY_NAME, RECORD
-    from oscc_tl.runs.record import read_finished_record, read_record
+    from oscc_tl.runs.record import read_record
     from oscc_tl.runs.tiling import ScaleFlags
     from oscc_tl.targets import kind_of
 
     run, out = Path(run), Path(out)
     scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
-    record = read_finished_record(run)
+    record = read_model_record(run)
     if (out / RECORD).exists() and (earlier := read_record(out)).kind != "evaluation":
         held = "the plan of a" if earlier.status == "planned" else "a trained"
         raise UserError(f"{out} holds {held} run. Choose another --out.")

@@ -37,7 +37,7 @@ def export(
     from oscc_tl.runs.record import read_finished_record
 
     run, out = Path(run), Path(out).absolute()
-    card = f"{out.name}.md"
+    card, encoder = f"{out.name}.md", f"{out.stem}.encoder{out.suffix}"
     check_choice("format", format, FormatName)
     if format == "keras" and out.suffix != ".keras":
         raise UserError(f"Keras loads only files named .keras. Use --out {out.stem}.keras.")
@@ -53,13 +53,16 @@ def export(
     if "keras" in sys.modules and backend_name(None) != "tensorflow":
         _export_in_new_process(run, format, out, overwrite)
         return out
-    with replacing_file(out, "export", [card], overwrite) as output, generators_kept():
+    with replacing_file(out, "export", [card, encoder], overwrite) as output, generators_kept():
         say(f"Converting to {format} and checking the result. This can take a minute or more.")
         start_backend("tensorflow")
         from oscc_tl.jobs.exporting import export_run
 
-        difference = export_run(run, format, output.folder / out.name, output.folder / card)
+        files = (output.folder / name for name in (out.name, card, encoder))
+        difference = export_run(run, format, *files)
     say(f"Wrote {out}, within {difference:.1e} of the run, and its model card {card}")
+    if out.with_name(encoder).exists():
+        say(f"It takes the vectors that {encoder} makes of tiles. Send both.")
     return out
 
 

@@ -61,7 +61,7 @@ def predict(
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
     from oscc_tl.jobs.predicting.sources import list_sources, sources_for_run
-    from oscc_tl.runs.record import read_finished_record
+    from oscc_tl.runs.exported import read_model_record
     from oscc_tl.runs.tiling import ScaleFlags
     from oscc_tl.targets.clinical.columns import new_case_warnings
 
@@ -71,7 +71,7 @@ def predict(
     details = out.with_name(f"{out.stem}_files")
     scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
     flags.check_choice("aggregate", aggregate, flags.AggregateName)
-    record = read_finished_record(run)
+    record = read_model_record(run)
     named, bags = record.settings.clinical, bool(record.data.bags)
     listing, arrays, inputs = list_sources(images, root, record.classes, bags, named)
     apply_grouping(listing, group_pattern, group_blocks)
@@ -79,6 +79,7 @@ def predict(
         apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
     listing.warnings += new_case_warnings(record.calibration, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
+    inputs += [run] * run.is_file()
     for warning in listing.warnings:
         warn(warning)
 

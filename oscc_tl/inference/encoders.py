@@ -84,13 +84,17 @@ def _of_run(run: Path) -> tuple[Scorer, str]:
     return Loader(record).scorer(first), record.training.arithmetic
 
 
-def encoder_of_bags(attributes: Mapping[str, Any], ranges: Ranges) -> Encoder:
+def source_of_bags(attributes: Mapping[str, Any]) -> dict[str, Any]:
     if "encoder_source" not in attributes:
         raise UserError(
             "The run's bags were not all made by one oscc-tl embed, so it cannot make a bag of "
             "a new image. Give HDF5 files from the tool that made the run's."
         )
-    source = json.loads(str(attributes["encoder_source"]))
+    return json.loads(str(attributes["encoder_source"]))
+
+
+def encoder_of_bags(attributes: Mapping[str, Any], ranges: Ranges) -> Encoder:
+    source = source_of_bags(attributes)
     # Bags from before we recorded the reading took a model's folder by its files alone.
     encoder = open_encoder(**source, recognise_model="pixel_reading" in attributes)
     encoder.ranges = ranges

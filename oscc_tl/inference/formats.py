@@ -22,18 +22,22 @@ class Format:
     load: Callable[[Path], Runtime]
     packages: str
     imports: str
-    # From `batch` to `probabilities`; {file} stands for the export's name. The others are the
-    # inputs: one by one, as one argument, in a dict, and as keywords.
-    usage: str
+    # Code that opens the {file}, and code that runs the {model} so opened. The other fields are
+    # its inputs: one by one, as one argument, in a dict, and as keywords.
+    opening: str
+    calling: str
     # Modules, and the extra that installs them.
     needs: tuple[tuple[str, str], ...] = ()
     most_bytes: float = math.inf
 
-    def usage_of(self, model: keras.Model, file: str) -> str:
+    def opening_of(self, file: str) -> str:
+        return self.opening.format(file=repr(file))
+
+    def call_of(self, model: keras.Model, variable: str) -> str:
         given = dict(zip((each.name for each in model.inputs), ("batch", "clinical"), strict=False))
         each = ", ".join(given.values())
-        return self.usage.format(
-            file=repr(file),
+        return self.calling.format(
+            model=variable,
             each=each,
             one=f"[{each}]" if len(given) > 1 else each,
             by_name=", ".join(f'"{name}": {batch}' for name, batch in given.items()),
@@ -124,14 +128,16 @@ FORMATS = {
         _load_keras,
         "oscc_tl",
         "import keras\nimport oscc_tl  # registers the model's layers",
-        "probabilities = keras.saving.load_model({file}).predict_on_batch({one})",
+        "keras.saving.load_model({file})",
+        "{model}.predict_on_batch({one})",
     ),
     "savedmodel": Format(
         _write_savedmodel,
         _load_savedmodel,
         "tensorflow and Pillow",
         "import tensorflow as tf",
-        "model = tf.saved_model.load({file})\nprobabilities = model.serve({each}).numpy()",
+        "tf.saved_model.load({file})",
+        "{model}.serve({each}).numpy()",
     ),
     "onnx": Format(
         _write_onnx,
@@ -139,7 +145,8 @@ FORMATS = {
         "onnxruntime, NumPy and Pillow",
         'import os\nos.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or it reports its use\n'
         "import onnxruntime",
-        "probabilities = onnxruntime.InferenceSession({file}).run(None, {{{by_name}}})[0]",
+        "onnxruntime.InferenceSession({file})",
+        "{model}.run(None, {{{by_name}}})[0]",
         (("tf2onnx", "onnx"), ("onnxruntime", "onnx")),
         most_bytes=2**31,
     ),
@@ -148,7 +155,8 @@ FORMATS = {
         _load_litert,
         "ai-edge-litert, NumPy and Pillow",
         "from ai_edge_litert.interpreter import Interpreter",
-        'probabilities = Interpreter({file}).get_signature_runner()({keywords})["output_0"]',
+        "Interpreter({file}).get_signature_runner()",
+        '{model}({keywords})["output_0"]',
         (("ai_edge_litert", "litert"),),
         most_bytes=2**31,
     ),

@@ -1,25 +1,48 @@
 """Loads what a run saved: a whole model, or a head and the frozen part that its folds share."""
 
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from zipfile import BadZipFile
 
 import keras
+from keras.src.saving.serialization_lib import SafeModeScope
 
+from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import fixed_transforms_in
 from oscc_tl.models.network import Network
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
+
+
+@dataclass(eq=False)
+class Member:
+    """One of the models whose mean answer a run gives."""
+
+    scorer: Scorer
+    familiar: Familiar
+    calibration: Calibration
+
+    @property
+    def network_id(self) -> int:
+        """The same for members whose vectors are the same."""
+        return id(self.scorer.network.backbone) if self.scorer.network else 0
 
 
 def load_model(path: Path) -> keras.Model:
     try:
-        return keras.saving.load_model(path, compile=False, safe_mode=True)
+        # The argument safe_mode would give way to a program that had turned that mode off.
+        with SafeModeScope(True):
+            return keras.saving.load_model(path, compile=False)
     except (ValueError, OSError, KeyError, BadZipFile) as error:
-        raise UserError(f"{path} is missing or damaged. Restore it from a copy.") from error
+        raise UserError(
+            f"{path} is missing or damaged, or holds code, which is never run. Restore it from a "
+            "copy."
+        ) from error
     except TypeError as error:
         raise UserError(
             f"{path} holds layers that are not known here. Import the module that defines your "

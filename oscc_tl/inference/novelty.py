@@ -44,6 +44,14 @@ class Familiar:
         """Above 1, an image is further from the training data than validation images are."""
         return (self._distances(features, colour) / self.limits).max(axis=1)
 
+    def averaged(self) -> "Familiar":
+        """With nothing of any one image: distances are from their mean, and so cruder."""
+        mean = Familiar(
+            self.features.mean(axis=0)[None], self.colour.mean(axis=0)[None], np.ones(2)
+        )
+        mean.fit_limits(self.features, self.colour)
+        return mean
+
     def save(self, folder: Path) -> None:
         write_arrays(folder / FAMILIAR, vars(self))
 

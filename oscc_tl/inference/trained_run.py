@@ -1,4 +1,4 @@
-"""A finished run, ready to score cases with its one model or the mean of its folds' models."""
+"""A finished run or its export, ready to score with its one model or the mean of its folds'."""
 
 from copy import copy
 from dataclasses import dataclass
@@ -10,18 +10,18 @@ import keras
 import numpy as np
 
 from oscc_tl.features.arithmetic import frozen_precision
+from oscc_tl.features.encoder import Encoder
 from oscc_tl.features.store import Encodes, Tiles
 from oscc_tl.inference.encoders import SideBySide, encoder_of_bags
+from oscc_tl.inference.export_file import ExportFile
 from oscc_tl.inference.grad_cam import GradCam, has_map
-from oscc_tl.inference.loading import Loader
+from oscc_tl.inference.loading import Loader, Member
 from oscc_tl.inference.novelty import Familiar
-from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import assemble, assemble_for_bags, mean_of_heads, output_layer
+from oscc_tl.runs.exported import is_export, read_model_record
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.names import fold_folder
-from oscc_tl.runs.record import read_finished_record
 from oscc_tl.runs.results import run_calibration
-from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
 
@@ -38,18 +38,6 @@ class Scores:
     novelty: np.ndarray
 
 
-@dataclass(eq=False)
-class Member:
-    scorer: Scorer
-    familiar: Familiar
-    calibration: Calibration
-
-    @property
-    def network_id(self) -> int:
-        """The same for members whose vectors are the same."""
-        return id(self.scorer.network.backbone) if self.scorer.network else 0
-
-
 class TrainedRun:
     def __init__(
         self,
@@ -59,7 +47,7 @@ class TrainedRun:
         prevalence: float | None = None,
     ) -> None:
         """An `aggregate` sums groups up in another way than the run did."""
-        self.folder, self.record = folder, read_finished_record(folder)
+        self.folder, self.record = folder, read_model_record(folder)
         settings = self.record.settings
         self._asked = (None if aggregate == settings.aggregate else aggregate), prevalence
         if self._asked[0] == "attention":
@@ -68,9 +56,16 @@ class TrainedRun:
             self.record.target.settled(settings.model_copy(update={"aggregate": aggregate}))
         self.views = 8 if eight_views else settings.test_views
         self._loader, self._encoders = Loader(self.record), dict[int, Encodes]()
-        self.folders = model_folders(folder, self.record)
-        self._describing = self._members = list(map(self._member, self.folders))
-        self.calibration = run_calibration(folder, *self._asked)
+        self._export = ExportFile(folder) if is_export(folder) else None
+        # They hold what the models remember of their patients, so an export has none.
+        self.folders = [] if self._export else model_folders(folder, self.record)
+        if self._export:
+            self.members = self._export.members(prevalence)
+            self.calibration = self._export.calibration(*self._asked)
+        else:
+            self.members = list(map(self._member, self.folders))
+            self.calibration = run_calibration(folder, *self._asked)
+        self._describing = self.members
         self.record.settings = settings.model_copy(
             update={"aggregate": aggregate or settings.aggregate}
         )
@@ -83,7 +78,7 @@ class TrainedRun:
     def through(self, fold: int) -> Self:
         """The same run, answering with the model of one fold. Its features stay the run's."""
         run, folder = copy(self), fold_folder(self.folder, fold)
-        run._members, run.calibration = (
+        run.members, run.calibration = (
             [self._member(folder)],
             run_calibration(folder, *self._asked),
         )
@@ -109,22 +104,22 @@ class TrainedRun:
 
     @property
     def attends(self) -> bool:
-        return any(member.scorer.attends for member in self._members)
+        return any(member.scorer.attends for member in self.members)
 
     @property
     def explains(self) -> bool:
         """Whether there is a Grad-CAM."""
-        return all(has_map(member.scorer) for member in self._members)
+        return all(has_map(member.scorer) for member in self.members)
 
     @cached_property
     def grad_cam(self) -> GradCam:
-        return GradCam([member.scorer for member in self._members], self.target)
+        return GradCam([member.scorer for member in self.members], self.target)
 
     @cached_property
     def _spans(self) -> dict[int, slice]:
         """Where each network's part of a vector lies."""
         spans, start, settings = {}, 0, self.record.settings
-        for member in [*self._describing, *self._members]:
+        for member in [*self._describing, *self.members]:
             if (key := member.network_id) and key not in spans:
                 if key not in self._encoders:
                     self._encoders[key] = member.scorer.encoder(settings.batch_size, self.precision)
@@ -135,20 +130,32 @@ class TrainedRun:
     def encoder(self) -> Encodes:
         """From pixels to the vectors that this run reads."""
         if bags := self.record.data.bags:
-            self._encoders[0] = self._encoders.get(0) or encoder_of_bags(
-                bags.attributes, self._members[0].scorer.ranges
+            scorer = self.members[0].scorer
+            self._encoders[0] = self._encoders.get(0) or (
+                self._export.encoder_of_bags(scorer)
+                if self._export
+                else encoder_of_bags(bags.attributes, scorer.ranges)
             )
             return self._encoders[0]
         each = [self._encoders[key] for key in self._spans]
         return SideBySide(each) if len(each) > 1 else each[0]
+
+    @property
+    def sole_encoder(self) -> Encoder:
+        if not isinstance(self.encoder, Encoder):
+            raise UserError(
+                f"Each fold of {self.folder} has an encoder of its own. Give one, such as "
+                f"{self.folders[0]}, or a run trained with --final-fit."
+            )
+        return self.encoder
 
     def _own(self, member: Member, vectors: np.ndarray) -> np.ndarray:
         return vectors[:, self._spans.get(member.network_id, slice(None))]
 
     def _scores(self, rows: dict[Member, np.ndarray], colour: np.ndarray) -> Scores:
         features = {member: own[:, : member.scorer.feature_width] for member, own in rows.items()}
-        logits = [member.scorer.logits(rows[member]) for member in self._members]
-        each = zip(logits, self._members, strict=True)
+        logits = [member.scorer.logits(rows[member]) for member in self.members]
+        each = zip(logits, self.members, strict=True)
         answers = np.mean(
             [self.target.answers(x, member.calibration.of_image) for x, member in each], axis=0
         )
@@ -156,7 +163,7 @@ class TrainedRun:
             logits[0] if len(logits) == 1 else self.target.logits_of(answers),
             answers,
             np.hstack([*{m.network_id or m: features[m] for m in self._describing}.values()]),
-            np.mean([m.familiar.novelty(features[m], colour) for m in self._members], axis=0),
+            np.mean([m.familiar.novelty(features[m], colour) for m in self.members], axis=0),
         )
 
     def means(self, tiles: Tiles) -> np.ndarray:
@@ -165,19 +172,19 @@ class TrainedRun:
         return np.concatenate([self._own(member, mean) for member in self._describing])
 
     def each_tile(self, tiles: Tiles) -> Scores:
-        members = {*self._members, *self._describing}
+        members = {*self.members, *self._describing}
         return self._scores({m: self._own(m, tiles.vectors) for m in members}, tiles.colour)
 
     def pooled(self, tiles: Tiles) -> tuple[Scores, np.ndarray]:
         """One row for the whole bag, and each tile's share of the attention or the evidence."""
-        own = {m: self._own(m, tiles.vectors) for m in {*self._members, *self._describing}}
+        own = {m: self._own(m, tiles.vectors) for m in {*self.members, *self._describing}}
         weights = {member: member.scorer.weights(vectors) for member, vectors in own.items()}
         means = {member: (weights[member] @ vectors)[None] for member, vectors in own.items()}
         scores = self._scores(means, tiles.colour.mean(axis=0, keepdims=True))
         direction = self.target.direction(scores.logits)[0]
         shown = [
             weights[member] if self.attends else member.scorer.evidence(own[member], direction)
-            for member in self._members
+            for member in self.members
         ]
         return scores, np.array(shown, np.float64).mean(axis=0)
 
@@ -196,10 +203,10 @@ class TrainedRun:
     def one_model(self) -> keras.Model:
         """Of the image alone."""
         scorers, views = (
-            [member.scorer for member in self._members],
+            [member.scorer for member in self.members],
             self.record.settings.test_views,
         )
-        lasts = [output_layer(self.target, member.calibration) for member in self._members]
+        lasts = [output_layer(self.target, member.calibration) for member in self.members]
         if len(scorers) > 1 and len(self._spans) == 1 and not self.exports_pooling:
             assert scorers[0].network
             heads = [scorer.head for scorer in scorers]

@@ -47,7 +47,7 @@ def _overlap_warnings(
     run: TrainedRun, dataset: ImageSet | BagSet, seen: Seen, marks: np.ndarray
 ) -> list[str]:
     table, warnings = dataset.table, own_case_warnings(marks, "files")
-    if isinstance(dataset, ImageSet) and "signatures" in seen[0]:
+    if isinstance(dataset, ImageSet) and seen and "signatures" in seen[0]:
         copies = np.unique(find_copies(dataset.signatures, joined(seen, "signatures"))[:, 0])
         if len(copies := copies[marks[copies] == ""]):
             names = some_of([Path(path).name for path in table["path"][copies]], 3)
@@ -136,9 +136,9 @@ def run_evaluation(
     if isinstance(dataset, ImageSet):
         # Like with like: a run on tiles knows the colours of tiles, and others those of pictures.
         colour = np.where(summed[:, None], scoring.column(table, "colour"), dataset.colour)
-    part.baselines = baselines_of(
-        run.target, seen, scoring.column(table, "means").swapaxes(0, 1), colour
-    )
+    if seen:
+        means = scoring.column(table, "means").swapaxes(0, 1)
+        part.baselines = baselines_of(run.target, seen, means, colour)
     write_results(out, record, part, scoring.column(table, "features"))
     if (out / GROUPS).exists():
         write_table(out / GROUPS, with_tile_counts(read_table(out / GROUPS), part, results))

@@ -4,21 +4,27 @@ import io
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import keras
 import numpy as np
 
-from oscc_tl.inference.formats import FORMATS
-from oscc_tl.inference.novelty import Familiar
+from oscc_tl.features.encoder import Encoder
+from oscc_tl.features.store import Tiles
+from oscc_tl.inference.export_file import carrying
+from oscc_tl.inference.formats import FORMATS, Format
 from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.models.classifier import with_columns
+from oscc_tl.models.classifier import assemble_encoder, with_columns
 from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import model_card
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.exported import LAYER
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 from oscc_tl.storage.files import write_text, writing
 from oscc_tl.targets.clinical.fitting import joint_answers
+from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
 TOLERANCE = 1e-3
+Batches = list[list[np.ndarray]]
 
 
 def _check_tiles(run: TrainedRun) -> np.ndarray:
@@ -29,66 +35,103 @@ def _check_tiles(run: TrainedRun) -> np.ndarray:
     return np.concatenate([*tiles, np.full_like(tiles[0][:1], 255)])
 
 
-def _check_bags(run: TrainedRun, width: int) -> np.ndarray:
-    """Bags whose tiles are the training bags' pooled vectors."""
-    return np.resize(Familiar.load(run.folders[0]).features, (6, 5, width))
-
-
-def export_run(folder: Path, format_name: str, out: Path, card: Path) -> float:
-    """Returns the greatest difference between the answers of the export and of the run."""
-    kind = FORMATS[format_name]
-    for module, extra in kind.needs:
-        import_extra(module, extra)
-    run = TrainedRun(folder)
-    model = run.one_model()
+def _refuse_too_large(model: keras.Model, kind: Format) -> None:
     if 4 * model.count_params() > kind.most_bytes:
         raise UserError(
-            f"The model takes {4 * model.count_params() / 1e9:.1f} GB, and {format_name} is one "
+            f"The model takes {4 * model.count_params() / 1e9:.1f} GB, and this format is one "
             f"file of at most {kind.most_bytes / 1e9:.1f} GB. Use --format savedmodel or keras."
         )
-    on_bags = run.exports_pooling
-    tiles = _check_bags(run, model.input.shape[-1]) if on_bags else _check_tiles(run)
-    # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
-    batches = [tiles[:1, :3] if on_bags else tiles[:1], tiles[1:]]
-    inputs, clinical = [[batch] for batch in batches], run.calibration.clinical
-    if clinical:
-        model = with_columns(model, run.target, run.calibration)
-        codes = clinical.examples(len(tiles))
-        inputs = [[batches[0], codes[:1]], [batches[1], codes[1:]]]
 
-    def difference_from(source: TrainedRun) -> float:
-        expected = np.concatenate([source.score(batch) for batch in batches])
-        if clinical:
-            expected = joint_answers(run.target, run.calibration, expected, codes)
-        # A number may be in the thousands, where float32 has fewer decimals.
-        return float(np.abs(found - expected).max() / max(np.abs(expected).max(), 1))
 
-    exact = run if run.precision == "float32" else run.in_float32()
+def _answers_of_written(model: keras.Model, kind: Format, out: Path, inputs: Batches) -> np.ndarray:
     with writing(out), native_logs_hidden(), redirect_stdout(io.StringIO()):
         kind.write(model, out)
         runtime = kind.load(out)
-        found = np.concatenate([runtime(*each) for each in inputs])
-    difference = difference_from(exact)
-    if not difference <= TOLERANCE:
+        return np.concatenate([runtime(*each) for each in inputs])
+
+
+def _difference(found: np.ndarray, expected: np.ndarray) -> float:
+    # A number may be in the thousands, where float32 has fewer decimals.
+    return float(np.abs(found - expected).max() / max(np.abs(expected).max(), 1))
+
+
+def _require_same(found: np.ndarray, expected: np.ndarray) -> float:
+    if not (difference := _difference(found, expected)) <= TOLERANCE:
         raise RunFailed(
-            f"The {format_name} export differs from the run by {difference:.2g}, "
-            f"over the limit of {TOLERANCE}. Nothing was written. "
-            "Try another --format."
+            f"The export differs from the run by {difference:.2g}, over the limit of {TOLERANCE}. "
+            "Nothing was written. Try another --format."
         )
+    return difference
+
+
+def _exported_encoder(run: TrainedRun, kind: Format, out: Path | None) -> keras.Model | None:
+    """From tiles to the vectors that the run pools. It is written to `out`, if one is given."""
+    bags, views = run.record.data.bags, run.record.settings.test_views
+    if bags and "encoder_source" not in bags.attributes:
+        return None
+    try:
+        own = run.sole_encoder
+        model = assemble_encoder(own.network, own.fixed, views, depths=not bags)
+        _refuse_too_large(model, kind)
+    except UserError as error:
+        if not bags:
+            raise
+        warn(f"The export lacks the encoder of the run's bags, and scores only bags. {error}")
+        return None
+    # A run on bags has no pictures.
+    tiles = np.random.default_rng(0).integers(0, 256, (3, *model.input.shape[1:]), np.uint8)
+    inputs = [[tiles[:1]], [tiles[1:]]]
+    found = _answers_of_written(model, kind, out, inputs) if out else model.predict_on_batch(tiles)
+    exact = Encoder(own.network, len(tiles), own.fixed, depths=not bags)
+    _require_same(found, Tiles.of_images(tiles, exact, views).vectors)
+    return model
+
+
+def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Path) -> float:
+    """Returns the greatest difference between the answers of the export and of the run.
+
+    Only Keras holds an encoder in the same file. Another format's is written `beside` it.
+    """
+    kind, in_one_file = FORMATS[format_name], format_name == "keras"
+    for module, extra in kind.needs:
+        import_extra(module, extra)
+    run = TrainedRun(folder)
+    model, encoder, width = run.one_model(), None, 0
+    _refuse_too_large(model, kind)
+    if run.exports_pooling:
+        encoder = _exported_encoder(run, kind, None if in_one_file else beside)
+        # Bags whose tiles are the training bags' pooled vectors.
+        cases = np.resize(run.members[0].familiar.features, (6, 5, width := model.input.shape[-1]))
+    else:
+        cases = _check_tiles(run)
+    # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
+    batches = [cases[:1, :3] if width else cases[:1], cases[1:]]
+    inputs, clinical = [[batch] for batch in batches], run.calibration.clinical
+    if clinical:
+        model = with_columns(model, run.target, run.calibration)
+        codes = clinical.examples(len(cases))
+        inputs = [[batches[0], codes[:1]], [batches[1], codes[1:]]]
+
+    def answers_of(source: TrainedRun) -> np.ndarray:
+        image = np.concatenate([source.score(batch) for batch in batches])
+        return joint_answers(run.target, run.calibration, image, codes) if clinical else image
+
+    model = carrying(model, run, encoder) if in_one_file else model
+    found = _answers_of_written(model, kind, out, inputs)
+    exact = run if run.precision == "float32" else run.in_float32()
+    difference = _require_same(found, answers_of(exact))
     if exact is not run:
-        difference = difference_from(run)
-    usage = kind.usage_of(model, out.name)
-    about = {"file": out.name, "packages": kind.packages, "imports": kind.imports}
-    width = tiles.shape[-1] * on_bags
-    page = model_card(
-        folder,
-        run.record,
-        width,
-        precision=run.precision,
-        usage=usage,
-        difference=difference,
-        tiles=len(tiles),
-        **about,
-    )
-    write_text(card, page)
+        difference = _difference(found, answers_of(run))
+
+    about = {"file": out.name, "kind": kind, "whole": in_one_file, "cases": len(cases)}
+    about |= {"call": kind.call_of(model, "model"), "difference": difference, "encoder": None}
+    if encoder is not None:
+        inner = f'model.get_layer("{LAYER}").encoder'
+        about["encoder"] = {
+            "file": None if in_one_file else beside.name,
+            "opening": inner if in_one_file else kind.opening_of(beside.name),
+            "call": kind.call_of(encoder, "encoder"),
+            "size": encoder.input.shape[1],
+        }
+    write_text(card, model_card(folder, run.record, width, run.precision, **about))
     return difference

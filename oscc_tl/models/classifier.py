@@ -1,11 +1,13 @@
 """The model that is saved: uint8 RGB in, calibrated probabilities out."""
 
-from typing import Any
+from typing import Any, Self
 
 import keras
 from keras import layers, ops
+from keras.tree import flatten
 
 from oscc_tl.models.network import Network
+from oscc_tl.models.pooling import vector_of
 from oscc_tl.settings import Settings
 from oscc_tl.targets import kind_name, kind_named
 from oscc_tl.targets.calibration import Calibration
@@ -82,6 +84,26 @@ class JointAnswers(Answers):
         return joint_answers(target, fit, inputs[0], inputs[1], ops)
 
 
+@saved_in_models
+class Carrier(layers.Layer):
+    """Ends an export. It holds JSON `about` the run, and any `encoder` of the model's vectors."""
+
+    def __init__(self, about: str, encoder: keras.Model | None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.about, self.encoder = about, encoder
+
+    def call(self, answers: Tensor) -> Tensor:
+        return answers
+
+    def get_config(self) -> dict[str, Any]:
+        encoder = keras.saving.serialize_keras_object(self.encoder)
+        return super().get_config() | {"about": self.about, "encoder": encoder}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**config | {"encoder": keras.saving.deserialize_keras_object(config["encoder"])})
+
+
 def with_columns(model: keras.Model, target: Target, calibration: Calibration) -> keras.Model:
     """With a second input, if the calibration has clinical columns."""
     if not calibration.clinical:
@@ -108,16 +130,26 @@ def through(steps: list[layers.Layer], images: Tensor) -> Tensor:
     return images
 
 
-def frozen_part(network: Network, fixed: list[layers.Layer]) -> keras.Model:
-    """All that comes before the head."""
+def _up_to_head(network: Network, fixed: list[layers.Layer], views: int) -> tuple[Tensor, Tensor]:
+    """A new input of images, and the backbone's outputs for their views."""
     size = network.record.image_size
     images = keras.Input((size, size, 3), dtype="uint8", name="image")
-    steps = [*fixed, Scaling(network.record.scaling, name="scaling"), network.backbone]
-    return keras.Model(images, through(steps, images), name="frozen")
+    steps = [*fixed, Scaling(network.record.scaling, name="scaling")]
+    steps += [EightViews(name="views")] * (views == 8)
+    return images, network.backbone(through(steps, images))
+
+
+def _over_views(values: Tensor, views: int) -> Tensor:
+    return MeanOfViews()(values) if views == 8 else values
+
+
+def frozen_part(network: Network, fixed: list[layers.Layer]) -> keras.Model:
+    """All that comes before the head."""
+    return keras.Model(*_up_to_head(network, fixed, 1), name="frozen")
 
 
 def fixed_transforms_in(model: keras.Model) -> list[layers.Layer]:
-    """Those of a classifier, or of its frozen part."""
+    """Those of any model of images that is assembled here."""
     return model.layers[1 : model.layers.index(model.get_layer("scaling"))]
 
 
@@ -125,15 +157,18 @@ def assemble(
     network: Network, fixed: list[layers.Layer], test_views: int, output: Answers | None = None
 ) -> keras.Model:
     """Without an `output`, the model ends at its logits."""
-    size = network.record.image_size
-    images = keras.Input((size, size, 3), dtype="uint8", name="image")
-    steps = [*fixed, Scaling(network.record.scaling, name="scaling")]
-    if test_views == 8:
-        steps += [EightViews(name="views"), network.backbone, network.head, MeanOfViews()]
-    else:
-        steps += [network.backbone, network.head]
-    steps += [output] if output else []
-    return keras.Model(images, through(steps, images), name="classifier")
+    images, outputs = _up_to_head(network, fixed, test_views)
+    logits = _over_views(network.head(outputs), test_views)
+    return keras.Model(images, output(logits) if output else logits, name="classifier")
+
+
+def assemble_encoder(
+    network: Network, fixed: list[layers.Layer], test_views: int, depths: bool
+) -> keras.Model:
+    """From images to the vectors that an `Encoder` gives."""
+    images, outputs = _up_to_head(network, fixed, test_views)
+    vectors = vector_of(flatten(outputs)[: None if depths else 1])
+    return keras.Model(images, _over_views(vectors, test_views), name="encoder")
 
 
 def assemble_for_bags(network: Network, output: Answers | None = None) -> keras.Model:
@@ -150,14 +185,8 @@ def mean_of_heads(
     test_views: int,
 ) -> keras.Model:
     """The mean answers of several heads, with one pass of the frozen part."""
-    size, backbone = network.record.image_size, network.backbone
-    images = keras.Input((size, size, 3), dtype="uint8", name="image")
-    before = [*fixed, Scaling(network.record.scaling, name="scaling")]
-    views = test_views == 8
-    outputs = through([*before, *[EightViews()] * views, backbone], images)
-    each = []
+    (images, outputs), each = _up_to_head(network, fixed, test_views), []
     for fold, (head, last) in enumerate(zip(heads, lasts, strict=True)):
         head.name, last.name = f"head_{fold}", f"answers_{fold}"
-        steps = [head, *[MeanOfViews()] * views, last]
-        each.append(through(steps, outputs))
+        each.append(last(_over_views(head(outputs), test_views)))
     return keras.Model(images, layers.Average()(each))

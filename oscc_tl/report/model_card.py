@@ -1,8 +1,11 @@
 """The Markdown page that travels with an exported model."""
 
+import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from oscc_tl.images.tiling import Tiling
 from oscc_tl.report.methods.model import STAINS, model_sentences, model_title
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.pages import render
@@ -12,7 +15,16 @@ from oscc_tl.runs.metrics import current_metrics, row_kind
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.sharing.record import shareable
+from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.terminal.errors import UserError
+
+
+def _tiling(record: RunRecord) -> Tiling | None:
+    """Of a run that pools. Another tool's bags do not record theirs."""
+    with suppress(UserError):
+        return ScaleFlags().tiling(record.data) if record.data.pooled else None
+    return None
 
 
 def model_card(
@@ -20,8 +32,7 @@ def model_card(
 ) -> str:
     """`width` is that of the vectors, if the file takes those and not pixels.
 
-    `about_export`: file, packages, imports, usage, tiles, and the difference from the run in
-    `precision`.
+    `about_export` is what `export_run` knows, such as the difference from the run in `precision`.
     """
     record = shareable(private)
     width = record.data.bags.width if record.data.bags else width
@@ -37,11 +48,13 @@ def model_card(
     return render(
         "model_card.md.j2",
         record=record,
+        tiling=_tiling(record),
         precision=precision,
         width=width,
         case=row_kind(record),
         title=model_title(record),
         text=markdown_text,
+        quoted=shlex.quote,
         names=record.target.answer_names,
         inside=", ".join(step for step in inside if step),
         clinical=calibration.clinical.columns if calibration.clinical else [],

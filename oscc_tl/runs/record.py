@@ -153,18 +153,21 @@ def write_record(folder: Path, record: RunRecord) -> None:
     write_json(folder / RECORD, record.model_dump(mode="json"))
 
 
+def record_in(content: dict[str, Any], where: Path) -> RunRecord:
+    if content["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{where} is in run format {content['format_version']}, and this oscc_tl reads up to "
+            f"{FORMAT_VERSION}. Upgrade oscc_tl."
+        )
+    return RunRecord.model_validate(upgraded(content))
+
+
 def read_record(folder: Path) -> RunRecord:
     path = folder / RECORD
     if not path.is_file():
         raise UserError(f"{folder} is not a run folder: it has no run.json. Give train's --out.")
     try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"{folder} is in run format {content['format_version']}, and this oscc_tl reads "
-                f"up to {FORMAT_VERSION}. Upgrade oscc_tl."
-            )
-        return RunRecord.model_validate(upgraded(content))
+        return record_in(json.loads(path.read_bytes()), folder)
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Restore it from a copy. ({error})") from error
 

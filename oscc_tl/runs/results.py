@@ -37,10 +37,10 @@ def _require_finite(logits: np.ndarray) -> None:
         raise RunFailed("The model's output is not finite. Train with a lower --learning-rate.")
 
 
-def _at_prevalence(record: RunRecord, fit: Calibration, prevalence: float | None) -> Calibration:
+def at_prevalence(record: RunRecord, fit: Calibration, prevalence: float | None) -> Calibration:
     if prevalence is None:
         return fit
-    groups = fit.groups and _at_prevalence(record, fit.groups, prevalence)
+    groups = fit.groups and at_prevalence(record, fit.groups, prevalence)
     return record.target.at_prevalence(fit, prevalence).model_copy(update={"groups": groups})
 
 
@@ -52,7 +52,7 @@ def calibrate(
     fit = _calibrated(record, table, rows, logits, rehearsed)
     if record.settings.clinical:
         fit = _with_columns(record, table, rows, record.target.answers(logits, fit), fit)
-    return _at_prevalence(record, fit, record.settings.prevalence)
+    return at_prevalence(record, fit, record.settings.prevalence)
 
 
 def _with_columns(
@@ -90,7 +90,7 @@ def _calibration_of_folds(record: RunRecord, pooled: Predictions) -> Calibration
     if pooled.alone:
         everyone = table.assign(split="train"), np.arange(len(table))
         fit = _with_columns(record, *everyone, image.answers, fit)
-    return _at_prevalence(record, fit, record.settings.prevalence)
+    return at_prevalence(record, fit, record.settings.prevalence)
 
 
 def run_calibration(
@@ -114,7 +114,7 @@ def run_calibration(
         )
         stored = _refitted(folder, record, stored)
     assert stored
-    return _at_prevalence(
+    return at_prevalence(
         record, stored, record.settings.prevalence if prevalence is None else prevalence
     )
 

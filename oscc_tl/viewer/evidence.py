@@ -69,6 +69,8 @@ class Evidence:
         if self._results.are_the_runs_own:
             return self._cohort
         assert self._results.run
+        if self._results.run.is_file():
+            raise UserError("An export holds no training images, so no similar tiles are shown.")
         return Cohort(read_results(self._results.run), self._cohort.root)
 
     def _through(self, file: int) -> str:

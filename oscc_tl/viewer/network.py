@@ -15,8 +15,8 @@ from oscc_tl.images.tiling import Box
 from oscc_tl.inference.grad_cam import overlay
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.own_cases import HELD_OUT, NO_FOLD, OWN, digests_of, own_cases
+from oscc_tl.runs.exported import read_model_record
 from oscc_tl.runs.names import VECTORS, fold_folder
-from oscc_tl.runs.record import read_finished_record
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.worker import Tell
@@ -45,7 +45,7 @@ class _Telling:
 
 class Network:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._record = folder, read_finished_record(folder)
+        self._folder, self._record = folder, read_model_record(folder)
         self._run = lru_cache(_OWN_NETWORKS if self._record.settings.fine_tunes else None)(
             self._open
         )
@@ -111,7 +111,9 @@ class Network:
     def features(self, cohort: Cohort, file: int, tell: Tell) -> np.ndarray:
         """By one network for all files."""
         apart = self._record.kind == "cross-validation" and self._record.settings.fine_tunes
-        return self.tiles(self._run(0 if apart else None), cohort, file, tell)[0]
+        return self.tiles(
+            self._run(0 if apart and self._folder.is_dir() else None), cohort, file, tell
+        )[0]
 
     def table(self, cohort: Cohort, file: int, tell: Tell) -> pd.DataFrame:
         """As `predict` writes it for a large image. Each tile is scored as if it stood alone."""

@@ -15,8 +15,9 @@ from oscc_tl.images.reading import is_slide
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.exported import read_model_record
 from oscc_tl.runs.names import GROUPS, KEY, PREDICTIONS, RECORD, SCORED_BY, SPLIT, VECTORS
-from oscc_tl.runs.record import RunRecord, read_finished_record, read_record
+from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table
@@ -176,7 +177,9 @@ def _scored_by(source: Path, run: Path | None) -> tuple[Path | None, ScaleFlags]
     except ValueError as error:
         raise UserError(f"{path} is damaged. Restore it from a copy, or delete it.") from error
     named = flags.pop("run", None)
-    found = Path(named) if named and Path(named, RECORD).exists() else None
+    found = (
+        Path(named) if named and (Path(named, RECORD).exists() or Path(named).is_file()) else None
+    )
     return run or found, ScaleFlags(**flags)
 
 
@@ -186,7 +189,7 @@ def read_results(source: Path, run: Path | None = None) -> Results:
     if source.name in (PREDICTIONS, GROUPS) and source.with_name(RECORD).exists():
         source = source.parent
     run, scale = _scored_by(source, run)
-    record = read_finished_record(run) if run else None
+    record = read_model_record(run) if run else None
     return (
         _of_folder(source, run, scale)
         if source.is_dir()

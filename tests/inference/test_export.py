@@ -5,16 +5,23 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
+from keras.src.saving.serialization_lib import SafeModeScope
 from PIL import Image
 
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.inference.formats import FORMATS
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.models.classifier import Carrier
+from oscc_tl.runs.exported import read_export
 from oscc_tl.terminal.errors import RunFailed
+from oscc_tl.viewer.results import read_results
+from tests.data.pictures import save
+from tests.sharing.colleague import assert_predicts_as_the_run, cases_in
 from tests.sharing.marks import GUARD, files_in, marks_in
 from tests.tiny import ROOT, TINY, planted, probabilities_in
 
@@ -47,9 +54,56 @@ def test_portable_formats_on_a_real_backbone(real_backbone_run, kind, tmp_path):
 
 
 # LiteRT is converted from a SavedModel, so it tries both.
-@pytest.mark.parametrize("kind", ["keras", "onnx", "litert"])
+@pytest.mark.parametrize("kind", ["onnx", "litert"])
 def test_a_cross_validation_exports_the_mean_of_its_folds(tiny_folds, kind, tmp_path):
     check_export(tiny_folds, kind, tmp_path / NAMES[kind], 32)
+
+
+@pytest.fixture(scope="module")
+def sent(tiny_folds, tmp_path_factory):
+    out = tmp_path_factory.mktemp("sent") / "m.keras"
+    check_export(tiny_folds, "keras", out, 32)
+    return out
+
+
+def test_a_colleague_gets_the_runs_answers_and_no_case(tiny_folds, tiny_set, sent, tmp_path):
+    foreign = save(tmp_path / "patient99_1.png", np.full((32, 32, 3), (20, 200, 50), np.uint8))
+    images = [foreign, *sorted(tiny_set.rglob("*.png"))[::6]]
+    flags = {"group_pattern": r"patient\d+", "aggregate": "top", "prevalence": 0.1}
+    table = assert_predicts_as_the_run(sent, tiny_folds, images, **flags)
+    assert table["unfamiliar"][0] and table["unfamiliar"].mean() < 0.3
+    assert cases_in(sent, tiny_folds) == set()
+    assert read_results(sent.with_name("theirs.csv")).run == sent
+
+    # The search would find one.
+    about = read_export(sent)
+    about.members[0].familiar["colour"] = np.load(tiny_folds / "fold-0/seen.npz")["colour"].tolist()
+    assert "seen.colour" in cases_in(ending_in(about, tmp_path / "leaky.keras"), tiny_folds)
+
+
+def ending_in(about, path, layer=None):
+    x = keras.Input((2,))
+    last = Carrier(about.model_dump_json(), None, name="export")
+    keras.Model(x, last((layer or keras.layers.Dense(1))(x))).save(path)
+    return path
+
+
+def test_other_files_are_named_and_none_runs_code(tiny_folds, tiny_set, sent, tmp_path):
+    (cut := tmp_path / "cut.keras").write_bytes(sent.read_bytes()[:5000])
+    newer, code = read_export(sent), keras.layers.Lambda(lambda x: x)
+    newer.record.format_version += 1
+    refused = {
+        tiny_folds / "fold-0" / "model.keras": "exports of 0.2 or earlier",
+        tiny_folds / "run.json": "not named .keras",
+        tmp_path / "absent.keras": "There is no",
+        cut: "cut short",
+        ending_in(newer, tmp_path / "newer.keras"): "Upgrade oscc_tl",
+        ending_in(read_export(sent), tmp_path / "code.keras", code): "holds code",
+    }
+    for file, words in refused.items():
+        # As after keras.config.enable_unsafe_deserialization() in a notebook.
+        with SafeModeScope(False), pytest.raises(UserError, match=words):
+            oscc_tl.predict(file, tiny_set, out=tmp_path / "p.csv")
 
 
 @pytest.mark.parametrize("kind", ["onnx", "litert"])

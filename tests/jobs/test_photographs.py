@@ -1,6 +1,7 @@
 """From photographs or slides and a sheet to each patient's verdict, in one command."""
 
 import json
+import re
 import shutil
 
 import keras
@@ -18,6 +19,7 @@ from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
 from oscc_tl.jobs.training import one_model, probing
 from oscc_tl.jobs.training.completing import completed
+from oscc_tl.patches import main as patches
 from oscc_tl.report import maps, run_report
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.predictions import Predictions
@@ -28,6 +30,7 @@ from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.viewer.results import stored_vectors
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
+from tests.sharing.colleague import assert_predicts_as_the_run, cases_in
 from tests.tiny import PATCH, probabilities_in, record_of, tiny_backbone, tissue
 
 FROZEN = {"recipe": "probe", "report": False, "min_sharpness": 0}
@@ -131,7 +134,9 @@ def test_cpls_and_a_stain_step_fine_tune_on_the_tiles(cohort, tmp_path):
 
 
 @pytest.mark.slow
-def test_attention_on_pictures_is_saved_and_exported(cohort, tmp_path):
+def test_attention_on_pictures_is_saved_and_exported_with_its_encoder(
+    cohort, tmp_path, monkeypatch
+):
     flags = {"aggregate": "attention", "epochs": 2, "best_by": "last", "test_fraction": 0.3}
     flags |= {"report": False, "min_sharpness": 0}
     oscc_tl.train(out=(run := tmp_path / "run"), backbone=tiny_backbone(), **cohort | flags)
@@ -140,8 +145,19 @@ def test_attention_on_pictures_is_saved_and_exported(cohort, tmp_path):
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-4)
     baselines = json.loads((run / "metrics.json").read_text())["test"]["baselines"]
     assert ("probe" in baselines) == bool(record_of(run)["training"]["best_epoch"])
-    model = keras.saving.load_model(oscc_tl.export(run, format="keras", out=tmp_path / "m.keras"))
-    assert model.input.shape[1:] == (None, 8)
+    sent, picture = oscc_tl.export(run, format="keras", out=tmp_path / "m.keras"), found["path"][0]
+    expected = probabilities_in(assert_predicts_as_the_run(sent, run, picture, explain=True))
+    maps = [sorted(tmp_path.glob(f"{who}_files/*.gradcam.png"))[0] for who in ("ours", "theirs")]
+    assert maps[0].read_bytes() == maps[1].read_bytes() and not cases_in(sent, run)
+
+    # The cards' own lines cut the same tiles, and give the same answer.
+    monkeypatch.chdir(tmp_path)
+    oscc_tl.export(run, format="onnx", out="m.onnx")
+    cards = [(tmp_path / f"m.{kind}.md").read_text("utf-8") for kind in ("keras", "onnx")]
+    patches([picture, *re.search("oscc-tl patches PICTURE (.*)", cards[0])[1].split()])
+    for card in cards:
+        exec(re.search(r"```python\n(.*?)```", card, re.S)[1], names := {})
+        np.testing.assert_allclose(names["probabilities"], expected, atol=1e-4)
 
 
 def test_attention_must_show_its_gain_on_enough_patients():

@@ -24,6 +24,8 @@ from oscc_tl.report import run_report
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.training.epochs import Bookkeeper
 from tests.data.pictures import save
+from tests.sharing.colleague import assert_predicts_as_the_run
+from tests.sharing.marks import marks_in
 from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
 
 PROBE = {"epochs": 0, "head_start": "probe", "pooling": "depths", "group_pattern": r"patient\d+"}
@@ -231,3 +233,11 @@ def test_predict_repeats_int8_and_the_card_gives_its_difference(tiny_set, tmp_pa
     made = read_bag(tmp_path / "bags" / "bags" / "0.h5").features
     shutil.rmtree(tmp_path / "bags")
     np.testing.assert_array_equal(TrainedRun(tmp_path / "of bags").encoder(images[:3]), made)
+
+    # Both exports repeat it, and that of the bags needs their encoder's run no more.
+    assert_predicts_as_the_run(tmp_path / "m.keras", run, images[:3])
+    sent = oscc_tl.export(tmp_path / "of bags", format="keras", out=tmp_path / "sent" / "m.keras")
+    assert_predicts_as_the_run(sent, tmp_path / "of bags", tmp_path / "in" / "a" / "0.png")
+    assert not marks_in(sent, paths=[tmp_path])
+    shutil.rmtree(run)
+    np.testing.assert_array_equal(TrainedRun(sent).encoder(images[:3]), made)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from oscc_tl.storage.tables import read_table
 from tests.models.building import write_model
+from tests.sharing.colleague import cases_in
 from tests.sharing.marks import GUARD, MARK, files_in, marked_sheet, marks_in, sendable
 from tests.tiny import ROOT, tissue
 
@@ -27,6 +28,7 @@ oscc_tl.evaluate("ZQXtrained", **data, out="ZQXevaluated")
 oscc_tl.predict("ZQXtrained", "ZQXimages", out="scores.csv")
 oscc_tl.export("ZQXtrained", format="onnx", out="sent/model.onnx")
 oscc_tl.export("ZQXtrained", format="keras", out="sent/model.keras")
+oscc_tl.evaluate("sent/model.keras", **data, out="by a colleague")
 oscc_tl.audit("ZQXimages", out="audit")
 assert os.environ["HF_HUB_DISABLE_TELEMETRY"] == "1"
 """
@@ -63,6 +65,8 @@ def test_nothing_made_for_sharing_holds_a_mark_or_a_path(place):
     page = (run / "report.html").read_text("utf-8")
     assert "Left out 1 of the patients" in page and "run.json only" not in page
     assert len(marks_in(run / "key.csv")) > 12
+    assert not cases_in(place / "sent" / "model.keras", run)
+    assert not marks_in(*sendable(place / "by a colleague"), paths=[place])
 
 
 def test_the_cohort_is_still_described(place):

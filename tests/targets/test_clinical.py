@@ -13,6 +13,7 @@ from oscc_tl.targets.clinical.fitting import fit_clinical
 from oscc_tl.targets.clinical.model import terms_of
 from oscc_tl.targets.survival.target import Survival
 from oscc_tl.terminal.errors import UserError
+from tests.sharing.colleague import assert_predicts_as_the_run
 from tests.targets.cohort import KINDS, train, write_cohort
 
 
@@ -110,6 +111,10 @@ def test_both_beat_either_alone_and_new_patients_need_the_columns(
 
     # The card's own example, for the first patient.
     oscc_tl.export(run, format=export, out=tmp_path / f"model.{export}")
+    if export == "keras":
+        assert_predicts_as_the_run(
+            tmp_path / "model.keras", run, data, labels=tmp_path / "sheet.csv"
+        )
     card = next(tmp_path.glob("*.md")).read_text()
     assert "0 for f, 1 for m" in card
     codes = f"[[{sheet['age'][0]}, {int(sheet['sex'][0] == 'M')}]]"

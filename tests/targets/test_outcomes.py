@@ -11,6 +11,7 @@ from oscc_tl.report import run_report
 from oscc_tl.runs.record import read_record
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
+from tests.sharing.colleague import assert_predicts_as_the_run
 from tests.targets.cohort import CHANCE, GRADES, KINDS, LEADING, train, write_cohort
 
 
@@ -76,14 +77,15 @@ def _no_rows(folder):
     return np.zeros((0, len(record.target.answer_names))), record.calibration
 
 
-def test_predict_evaluate_and_the_report(run, tmp_path, monkeypatch):
+def test_export_predict_evaluate_and_the_report(run, tmp_path, monkeypatch):
     monkeypatch.setattr(run_report, "save_figure", lambda *_: {"src": "", "width": 0})
     kind, folder, _ = run
     write_cohort(tmp_path, 30, seed=1)
     given = {"labels": tmp_path / "sheet.csv", "label_column": KINDS[kind].get("label_column")}
-    found = oscc_tl.evaluate(folder, data=tmp_path / "manifest.csv", out=tmp_path / "ev", **given)
+    sent = oscc_tl.export(folder, format="keras", out=tmp_path / "m.keras")
+    found = oscc_tl.evaluate(sent, data=tmp_path / "manifest.csv", out=tmp_path / "ev", **given)
     assert found["test"]["per_group"][LEADING[kind]] > CHANCE[kind] + 0.05
-    table = oscc_tl.predict(folder, tmp_path / "manifest.csv", out=tmp_path / "scores.csv")
+    table = assert_predicts_as_the_run(sent, folder, tmp_path / "manifest.csv")
     answers = list(read_record(folder).target.columns(*_no_rows(folder)))
     evaluated = pd.read_csv(tmp_path / "ev" / "predictions.csv")
     pd.testing.assert_frame_equal(table[answers], evaluated[answers], check_dtype=False)

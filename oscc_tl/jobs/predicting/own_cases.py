@@ -27,7 +27,7 @@ _DEPTHS = range(1, 5)
 
 
 def cohort_of(run: Path) -> pd.DataFrame | None:
-    """A run whose lists of patients were removed still scores new ones."""
+    """An export has none, nor a run whose lists of patients were removed."""
     with suppress(UserError):
         return read_split(run)
     return None

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel
 
-from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.record import ModelRecord, RunRecord
 from oscc_tl.runs.sharing.wording import reworded, shared_reasons, shared_warnings
 from oscc_tl.settings import NAMED_SETS
 
@@ -30,8 +30,7 @@ def shareable(record: RunRecord) -> RunRecord:
     named |= {"data": settings.data} if settings.data in NAMED_SETS else {}
     named |= {"weights": _weights(settings.weights)} if settings.weights else {}
     shared.settings = shared.settings.model_copy(update=named)
-    shared.model.name = shared_model(record.model.name)
-    shared.model.weights.source = _weights(record.model.weights.source)
+    shared.model = shareable_model(record.model)
     shared.data.left_out = shared_reasons(data.left_out)
     shared.data.groups_left_out = shared_reasons(data.groups_left_out)
     if data.grouping:
@@ -43,6 +42,12 @@ def shareable(record: RunRecord) -> RunRecord:
             for name, value in data.bags.attributes.items()
             if name in _OF_BAGS or not isinstance(value, str)
         }
+    return shared
+
+
+def shareable_model(model: ModelRecord) -> ModelRecord:
+    shared = _without_text(model)
+    shared.name, shared.weights.source = shared_model(model.name), _weights(model.weights.source)
     return shared
 
 

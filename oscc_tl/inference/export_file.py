@@ -1,0 +1,109 @@
+"""The Keras export: a plain model, whose last layer carries what `predict` needs beside it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import keras
+import numpy as np
+
+from oscc_tl.features.arithmetic import frozen_precision
+from oscc_tl.features.encoder import Encoder
+from oscc_tl.inference.encoders import source_of_bags
+from oscc_tl.inference.loading import Member, load_model
+from oscc_tl.inference.novelty import Familiar
+from oscc_tl.inference.scorer import Scorer
+from oscc_tl.models.classifier import Carrier, fixed_transforms_in
+from oscc_tl.models.heads import build_head
+from oscc_tl.models.network import Network
+from oscc_tl.runs.exported import LAYER, Exported, ExportedMember, exportable, read_export
+from oscc_tl.runs.names import PREDICTIONS
+from oscc_tl.runs.results import at_prevalence, run_calibration
+from oscc_tl.runs.sharing.record import shareable_model
+from oscc_tl.targets.calibration import Calibration
+from oscc_tl.terminal.errors import UserError
+
+if TYPE_CHECKING:
+    from oscc_tl.inference.trained_run import TrainedRun
+
+
+def carrying(model: keras.Model, run: "TrainedRun", encoder: keras.Model | None) -> keras.Model:
+    """The run's `model`, with the `encoder` of its vectors if it takes those."""
+    record, settings = run.record, run.record.settings
+    about = Exported(
+        record=exportable(record),
+        calibrations={settings.aggregate: run.calibration},
+        members=[
+            ExportedMember(
+                calibration=member.calibration,
+                familiar={k: v.tolist() for k, v in vars(member.familiar.averaged()).items()},
+                ranges={name: values.tolist() for name, values in member.scorer.ranges.items()},
+            )
+            for member in run.members
+        ],
+    )
+    others = {"mean", "top"} - {settings.aggregate} if (run.folder / PREDICTIONS).exists() else ()
+    for aggregate in sorted(others):
+        with suppress(UserError):  # Not every kind of answer has both.
+            record.target.settled(settings.model_copy(update={"aggregate": aggregate}))
+            about.calibrations[aggregate] = run_calibration(run.folder, aggregate)
+    if record.data.bags and encoder is not None:
+        about.encoder = shareable_model(run.sole_encoder.record)
+        source = source_of_bags(record.data.bags.attributes)
+        about.encoder_precision = source.get("precision", "float32")
+    last = Carrier(about.model_dump_json(), encoder, name=LAYER)
+    return keras.Model(model.input, last(model.output), name="classifier")
+
+
+class ExportFile:
+    """Takes the file apart into what a run's folder gives."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._about = path, read_export(path)
+        self._model, self._record = load_model(path), self._about.record
+        self._encoder = self._model.get_layer(LAYER).encoder
+
+    def calibration(self, aggregate: str | None, prevalence: float | None) -> Calibration:
+        if not (fit := self._about.calibrations.get(aggregate or self._record.settings.aggregate)):
+            raise UserError(f"{self._path} has no thresholds for that --aggregate. Leave it out.")
+        return at_prevalence(self._record, fit, prevalence)
+
+    def members(self, prevalence: float | None) -> list[Member]:
+        members = []
+        for fold, stored in enumerate(self._about.members):
+            scorer = self._scorer(fold)
+            scorer.ranges = {name: np.float32(values) for name, values in stored.ranges.items()}
+            familiar = Familiar(**{name: np.array(v) for name, v in stored.familiar.items()})
+            calibration = at_prevalence(self._record, stored.calibration, prevalence)
+            members.append(Member(scorer, familiar, calibration))
+        return members
+
+    def _scorer(self, fold: int) -> Scorer:
+        """By the names that `one_model` gives the parts of several folds."""
+        record, named = self._record, {layer.name: layer for layer in self._model.layers}
+        model = named.get(f"fold_{fold}", self._model)
+        head = named[name] if (name := f"head_{fold}") in named else model.get_layer("head")
+        own = Network(model.get_layer("backbone"), head, record.model)
+        if record.data.bags:
+            return Scorer(None, [], own)
+        if self._encoder is None:
+            return Scorer(own, fixed_transforms_in(model), None)
+        # Grad-CAM needs the same head on a whole feature map.
+        backbone = self._encoder.get_layer("backbone")
+        for_pixels = build_head(record.settings, backbone, record.target.width)
+        for_pixels.set_weights(head.get_weights())
+        network = Network(backbone, for_pixels, record.model)
+        return Scorer(network, fixed_transforms_in(self._encoder), own)
+
+    def encoder_of_bags(self, scorer: Scorer) -> Encoder:
+        if not self._about.encoder:
+            raise UserError(
+                f"{self._path} does not hold the encoder of its bags, so it cannot make a bag of "
+                "a new image. Give HDF5 files from the tool and the encoder that its card names."
+            )
+        network = Network(self._encoder.get_layer("backbone"), scorer.head, self._about.encoder)
+        precision = frozen_precision(self._about.encoder_precision)
+        fixed, batch_size = fixed_transforms_in(self._encoder), self._record.settings.batch_size
+        encoder = Encoder(network, batch_size, fixed, precision, depths=False)
+        encoder.ranges = scorer.ranges
+        return encoder
