@@ -72,7 +72,7 @@ class ExportFile:
         members = []
         for fold, stored in enumerate(self._about.members):
             scorer = self._scorer(fold)
-            scorer.ranges = {name: np.float32(values) for name, values in stored.ranges.items()}
+            scorer.ranges = {name: np.array(v, "float32") for name, v in stored.ranges.items()}
             familiar = Familiar(**{name: np.array(v) for name, v in stored.familiar.items()})
             calibration = at_prevalence(self._record, stored.calibration, prevalence)
             members.append(Member(scorer, familiar, calibration))
