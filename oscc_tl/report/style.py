@@ -3,9 +3,12 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+from fontTools import subset
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -31,6 +34,8 @@ _FORMATS: dict[str, dict[str, Any]] = {
     "svg": {"metadata": {"Date": None}},
     "png": {"pil_kwargs": {"compress_level": 2}},
 }
+# A PDF's glyphs are placed already, and parsing the font's rules for that doubles a figure's time.
+_UNEMBEDDED = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
 
 _STYLE: dict[Any, Any] = {
     "font.family": _FONT,
@@ -109,10 +114,11 @@ def save_figure(figure: Figure, folder: Path, name: str, dpi: int) -> dict[str, 
     # Laid out once: left to savefig, each format would draw the figure twice.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
-    with rc_context({"figure.constrained_layout.use": False}):
+    lean = partial(subset.Options, drop_tables=subset.Options().drop_tables + _UNEMBEDDED)
+    with rc_context({"figure.constrained_layout.use": False}), patch.object(subset, "Options", lean):
         figure.set_layout_engine(None)
         for suffix, options in _FORMATS.items():
-            with atomic(folder / f"{name}.{suffix}") as partial:
-                figure.savefig(partial, format=suffix, dpi=dpi, **options)
+            with atomic(folder / f"{name}.{suffix}") as file:
+                figure.savefig(file, format=suffix, dpi=dpi, **options)
     svg = (folder / f"{name}.svg").read_bytes()
     return {"src": uri(svg, "svg+xml"), "width": round(figure.get_figwidth() * _PAGE_PX_AN_INCH)}
