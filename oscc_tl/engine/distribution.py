@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import keras
+import numpy as np
 
 from oscc_tl.engine.hardware import on_jax
 from oscc_tl.process.backend import process_count
@@ -28,6 +29,15 @@ def pick_devices(count: int) -> list[Any]:
             f"--devices is {count}, but there are {len(devices)}. Pass --devices {len(devices)}."
         )
     return devices[:count]
+
+
+def least_among_hosts(*amounts: float) -> list[float]:
+    """Hosts must make one plan, whatever each has free. All of them have to ask."""
+    if process_count() == 1:
+        return list(amounts)
+    from jax.experimental.multihost_utils import process_allgather
+
+    return process_allgather(np.array(amounts, "float32")).min(axis=0).tolist()
 
 
 def spread_over(count: int) -> AbstractContextManager[Any]:

@@ -4,7 +4,7 @@ import math
 import shutil
 from dataclasses import dataclass
 
-from oscc_tl.engine.distribution import pick_devices
+from oscc_tl.engine.distribution import least_among_hosts, pick_devices
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
@@ -59,7 +59,9 @@ def make_plan(settings: Settings, network: Network, train_images: int, val_image
         precision = hardware.precision if settings.fine_tunes else "float32"
     memory = RESIDENT_SHARE * hardware.free_bytes(devices)
     scratch = cache_folder("scratch")
-    disk = shutil.disk_usage(scratch).free
+    disk: float = shutil.disk_usage(scratch).free
+    if settings.epochs:
+        memory, disk = least_among_hosts(memory, disk)
 
     stored = (train_images + val_images) * network.record.image_size**2 * 3
     obstacle = _cache_obstacle(settings, network.record.frozen_depth)

@@ -130,7 +130,9 @@ def test_two_processes_of_which_one_writes(plain, tiny_set, tmp_path):
         start_python(
             # JAX must also do without TensorFlow, which is slow to import.
             "import sys; sys.modules['tensorflow'] = None\n"
-            + training(tiny_set, tmp_path / str(number), "P5200"),
+            + training(tiny_set, tmp_path / str(number), "P5200")
+            + "from oscc_tl.engine.distribution import least_among_hosts\n"
+            + f"assert least_among_hosts({number + 1}, {5 - number}) == [1, 4]",
             KERAS_DISTRIBUTION_JOB_ADDRESSES=address,
             KERAS_DISTRIBUTION_NUM_PROCESSES="2",
             KERAS_DISTRIBUTION_PROCESS_ID=str(number),
