@@ -34,13 +34,14 @@ def measure(scratch: Path, stack: contextlib.ExitStack) -> None:
     flags.add_argument("tissue", type=Path, help="an image to repeat")
     flags.add_argument("--model", default="resnet18")
     flags.add_argument("--slides", type=int, default=4)
-    flags.add_argument("--side", type=int, default=6144, help="of a slide, a multiple of 512")
-    flags.add_argument("--turns", type=int, default=3, help="after one to load the network")
+    flags.add_argument("--side", type=int, default=8192, help="of a slide, a multiple of 512")
+    flags.add_argument("--turns", type=int, default=2, help="after small slides load the network")
     options = flags.parse_args()
-    tissue, slides = Image.open(options.tissue).convert("RGB"), scratch / "slides"
-    slides.mkdir()
-    for number in range(options.slides):
-        write_pyramid(slides / f"{number}.tif", options.side, tissue, "jpeg")
+    tissue = Image.open(options.tissue).convert("RGB")
+    for name, side in (("small", 3072), ("timed", options.side)):
+        (scratch / name).mkdir()
+        for number in range(options.slides):
+            write_pyramid(scratch / name / f"{number}.tif", side, tissue, "jpeg")
 
     start_backend(None)
     from oscc_tl.inference import encoders
@@ -62,7 +63,8 @@ def measure(scratch: Path, stack: contextlib.ExitStack) -> None:
     asked = {"model": options.model, "microns_per_pixel": 0.5, "feature_cache": False}
     for turn in range(options.turns + 1):
         for count, address in addresses.items():
-            out, started = scratch / f"{count}-{turn}", time.perf_counter()
+            slides, out = scratch / ("timed" if turn else "small"), scratch / f"{count}-{turn}"
+            started = time.perf_counter()
             with contextlib.redirect_stdout(io.StringIO()):
                 oscc_tl.embed(slides, out=out, scheduler=address, **asked)
             seconds = time.perf_counter() - started

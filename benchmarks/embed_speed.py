@@ -53,8 +53,8 @@ def compare_rates(slide: Path, scratch: Path, options: argparse.Namespace) -> No
 def measure(scratch: Path) -> None:
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("tissue", type=Path, help="an image to repeat")
-    flags.add_argument("--model", default="dinov2")
-    flags.add_argument("--side", type=int, default=16_384, help="of the smaller slide, in pixels")
+    flags.add_argument("--model", default="resnet18")
+    flags.add_argument("--side", type=int, default=20_480, help="of the larger slide, in pixels")
     flags.add_argument("--slide", type=Path, help="measure the rate on this slide instead")
     flags.add_argument("--batch-size", type=int, default=32)
     flags.add_argument("--repeats", type=int, default=3)
@@ -69,7 +69,7 @@ def measure(scratch: Path) -> None:
 
     if options.only != "rate":
         print("| Area | Tiles | Wall s | Peak host GB |\n|---|---|---|---|")
-        for area in (1, 10):
+        for area in (0.1, 1):
             out = scratch / f"memory-{area}"
             words = [generated(options.side * math.sqrt(area)), "--model", options.model]
             words += ["--microns-per-pixel", 0.5, "--batch-size", options.batch_size]

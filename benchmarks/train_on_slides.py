@@ -1,4 +1,4 @@
-"""`train` on generated slides: against `embed` and `train`, again, and on ten times as many."""
+"""`train` on generated slides: against `embed` and `train`, again, and on many more."""
 
 import argparse
 import json
@@ -17,9 +17,10 @@ def measure(scratch: Path) -> None:
     flags.add_argument("--slides", type=int, default=10)
     flags.add_argument("--side", type=int, default=4096)
     flags.add_argument("--model", default="resnet18")
+    flags.add_argument("--many", type=int, default=100, help="slides of a last run; 0 skips it")
     options = flags.parse_args()
     classes = [sorted(folder.iterdir()) for folder in sorted(options.tiles.glob("*/"))[:2]]
-    for name, count in (("few", options.slides), ("many", 10 * options.slides)):
+    for name, count in (("few", options.slides), ("many", options.many)):
         (scratch / name).mkdir()
         for number in range(count):
             tissue = Image.open(classes[number % 2][number]).convert("RGB")
@@ -50,7 +51,8 @@ def measure(scratch: Path) -> None:
     )
     show("`train`", one_command("few", "one"))
     show("The same again", one_command("few", "again"))
-    show("Ten times the slides", one_command("many", "more"))
+    if options.many:
+        show(f"{options.many} slides", one_command("many", "more"))
     again = json.loads((scratch / "again" / "run.json").read_text())
     print(f"Tiles a slide: {again['data']['cut']['tiles']}")
     print(f"The network's seconds a slide in the repeat: {again['training']['prediction_seconds']}")
