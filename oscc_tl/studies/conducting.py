@@ -83,8 +83,7 @@ def _write_findings(
     records = [shareable(read_record(run.folder)) for run in runs]
     predictions: dict[str, list[Predictions]] = {arm.stem: [] for arm in study.arms}
     for run in runs:
-        held_out = read_predictions(run.folder)
-        predictions[run.arm.stem].append(held_out.of_split(study.split))
+        predictions[run.arm.stem].append(read_predictions(run.folder).of_split("test"))
     findings = findings_of(study, predictions)
     note = method_note(study, records[0], predictions[study.arms[0].stem])
     tables, differences = (

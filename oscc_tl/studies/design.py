@@ -64,7 +64,6 @@ class Study:
     costs: tuple[str, ...] = ()
     # Whether the arms are scored on the same images.
     paired: bool = True
-    split: str = "test"
 
     def __post_init__(self) -> None:
         # A value given twice would be two runs in one folder.

@@ -21,7 +21,6 @@ HEADINGS = {
     "loss": "Loss",
     "step": "Step",
     "split": "Split",
-    "candidate": "Candidate",
     "balanced_accuracy": "Balanced accuracy",
     "ece_before_temperature": "ECE before temperature",
     "ece": "ECE after temperature",
@@ -47,12 +46,11 @@ def method_note(study: Study, record: RunRecord, seeds: Sequence[Predictions]) -
     sample = counted(len(seeds[0].rows) if same else rows["digest"].nunique(), row)
     if grouped:
         sample += f" of {counted(rows['group'][rows['group'] != ''].nunique(), unit)}"
-    split = "validation" if study.split == "val" else "test"
     if not same:
-        how = f"Each of {len(seeds)} seeds has its own {split} set, and scores pool them: {sample}."
+        how = f"Each of {len(seeds)} seeds has its own test set, and scores pool them: {sample}."
     else:
         folds = record.settings.folds
-        where = f"held out once in {folds} folds" if folds else f"of one {split} set"
+        where = f"held out once in {folds} folds" if folds else "of one test set"
         mean = f"the mean of {len(seeds)} seeds" if len(seeds) > 1 else "those of one seed"
         how = f"Scores are {mean}, on {sample}, {where}."
     if study.paired:
@@ -107,7 +105,7 @@ def _mean_and_spread(values: pd.Series) -> str:
     known = values.dropna().astype(float)
     if known.empty:
         return "not measured"
-    if name.removeprefix("val_").startswith(SCORES):
+    if name.startswith(SCORES):
         known, form = 100 * known, ".1f"
     else:
         form = ",.0f" if known.mean() >= 10 else ".2g"
