@@ -70,7 +70,7 @@ def column_kind(header: str, cells: pd.Series, owners: pd.Series) -> Kind | None
     """None for an identifier, a name, a date or free text. `owners` has each cell's patient."""
     if names_people(header) or (holders := _holders(cells, owners)).empty:
         return None
-    if not _CODES_HEADER.search(_words(header)):
+    if not names_codes(header):
         if _is_measurement(_words(header), holders):
             return "measurement"
         # So many words may be the patients themselves, if the owners are their slides or tiles.

@@ -90,11 +90,11 @@ class Hardware:
         """tf.data runs on the host, and cannot run Keras's layers on JAX."""
         return feed == "stream" and not self.accelerated and not on_jax()
 
-    def inference_batch(self, batch_size: int, views: int = 1) -> int:
-        """Images at once for scoring and frozen layers, where each image makes `views` inputs."""
+    def inference_batch(self, batch_size: int) -> int:
+        """Images at once for scoring and frozen layers."""
         most = batch_size if self.accelerated else min(batch_size, LARGEST_CPU_BATCH)
         # oneDNN has a slow kernel for a single input: see `CpuModel`.
-        return max(most // views, 2 if self.onednn and views == 1 else 1)
+        return max(most, 2 if self.onednn else 1)
 
 
 def gpu_record(name: str, architecture: str) -> Hardware:

@@ -5,21 +5,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-# Not 007, which is an identifier. The decimal sign may be a comma.
-_NUMBER = re.compile(r"[+-]?(?!0\d)\d*[.,]?\d+(?:[eE][+-]?\d+)?")
+from oscc_tl.data.column_kinds import names_codes, number_in
+
 _CODE = re.compile(r"0\d+|\d+[A-Z]\w*|[A-Z]+\d\w*")
-_NAME_OF_CODES = re.compile(r"site|hospital|cent(er|re)|scanner|batch|code|(\b|_)id\b", re.I)
+_ID = re.compile(r"(\b|_)id\b", re.I)
 _MOST_CATEGORIES = 10
 _RANGES = 4
 
 
-def number_in(text: str) -> float:
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text.strip()) else np.nan
-
-
 def holds_codes(column: str, texts: Iterable[str]) -> bool:
     """Whether a column's numbers name things, such as hospitals 05, 18 and 4B."""
-    return bool(_NAME_OF_CODES.search(column)) or any(map(_CODE.fullmatch, texts))
+    return names_codes(column) or bool(_ID.search(column)) or any(map(_CODE.fullmatch, texts))
 
 
 def subgroup_names(cells: np.ndarray, units: np.ndarray | None) -> dict[str, str]:

@@ -105,9 +105,9 @@ def classwise_ece(probabilities: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean([ece(p, labels == c) for c, p in enumerate(probabilities.T)]))
 
 
-def ece_floor(confidence: np.ndarray, seed: int = 0) -> tuple[float, float, float]:
+def ece_floor(confidence: np.ndarray) -> tuple[float, float, float]:
     """The mean ECE, and its 95% range, of a perfectly calibrated model with these confidences."""
-    random, in_bin = np.random.default_rng(seed), np.eye(BINS)[bin_of(confidence)]
+    random, in_bin = np.random.default_rng(0), np.eye(BINS)[bin_of(confidence)]
     # In several goes, which bounds the memory.
     right = [(random.random((40, len(confidence))) < confidence) @ in_bin for _ in range(10)]
     simulated = np.abs(np.vstack(right) - confidence @ in_bin).sum(axis=1) / len(confidence)

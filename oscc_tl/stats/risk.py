@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, stdtrit
+from sklearn.linear_model import LogisticRegression
 
 from oscc_tl.stats.bootstrap import TAIL, bootstrap_shares
 
@@ -30,28 +31,17 @@ def recalibration(sick: np.ndarray, log_odds: np.ndarray, units: np.ndarray) -> 
         # If the classes do not overlap, the best slope is infinite.
         if ill.min() < well.max() and well.min() < ill.max():
             terms = np.column_stack([ones, log_odds - log_odds.mean()])
-            fitted = _logistic_fit(terms, sick)
+            model = LogisticRegression(C=np.inf, fit_intercept=False, solver="newton-cg", tol=1e-9)
+            fitted = model.fit(terms, sick).coef_[0]
             fits["slope"] = fitted[1], _reach(terms, sick, expit(terms @ fitted), units)
     intervals = {name: [value - reach, value + reach] for name, (value, reach) in fits.items()}
     return {name: value for name, (value, _) in fits.items()} | {"intervals": intervals}
 
 
-def _logistic_fit(terms: np.ndarray, sick: np.ndarray) -> np.ndarray:
-    """Newton's method."""
-    fitted = np.zeros(terms.shape[1])
-    for _ in range(60):
-        risk = expit(terms @ fitted)
-        step = np.linalg.pinv(terms.T * (risk * (1 - risk)) @ terms) @ (terms.T @ (sick - risk))
-        fitted += step
-        if np.abs(step).max() < 1e-8:
-            return fitted
-    return fitted * np.nan
-
-
 def _reach(terms: np.ndarray, sick: np.ndarray, risk: np.ndarray, units: np.ndarray) -> float:
     """Half the last term's interval, from how far each unit moves it (Mancl and DeRouen 2001)."""
     fewest = min(len(np.unique(units[kind])) for kind in (sick, ~sick))
-    if fewest < _FEWEST_UNITS_OF_A_CLASS or np.isnan(risk).any():
+    if fewest < _FEWEST_UNITS_OF_A_CLASS:
         return np.nan
     count, width = units.max() + 1, terms.shape[1]
     pulls, curvatures = np.zeros((count, width, 1)), np.zeros((count, width, width))

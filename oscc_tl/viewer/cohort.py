@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oscc_tl.data.bags import read_bag
-from oscc_tl.images.slides import Photograph
+from oscc_tl.images.scenes import Photograph
 from oscc_tl.images.source import Source
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.viewer.answers import Classes, Survival

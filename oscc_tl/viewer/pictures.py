@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.images.slides import Scene, Slide
+from oscc_tl.images.scenes import Scene, Slide
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Box
 from oscc_tl.terminal.errors import UserError

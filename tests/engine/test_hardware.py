@@ -44,7 +44,6 @@ def test_where_tensorflow_gets_xla_and_loops():
 def test_inference_follows_the_batch_size():
     assert [T4.inference_batch(size) for size in (1, 8, 256)] == [1, 8, 256]
     assert [CPU.inference_batch(size) for size in (1, 8, 256)] == [2, 8, 16]
-    assert [T4.inference_batch(size, views=8) for size in (4, 32)] == [1, 4]
 
 
 def test_a_hidden_gpu_is_not_counted(monkeypatch):

@@ -1,12 +1,12 @@
 """Scores and curves of times to an event, some of which are censored."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.stats import CensoredData, ecdf, logrank
 
 from oscc_tl.stats.aggregation import patients_of
-from oscc_tl.stats.bootstrap import TAIL
 from oscc_tl.stats.outcomes.resampling import Weighted
 from oscc_tl.stats.scores import ScoreArrays, ratio
 
@@ -75,14 +75,12 @@ class Curve(NamedTuple):
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> Curve:
     """The interval is Greenwood's, on the log of the cumulative hazard. Each row is a patient."""
-    times, level = np.unique(time, return_inverse=True)
-    events, waiting = np.append(0, np.bincount(level, event)), at_risk(time, np.append(0, times))
-    survival = np.cumprod(1 - events / waiting)
-    variance = np.cumsum(ratio(events, waiting * (waiting - events)))
+    curve = ecdf(CensoredData.right_censored(time, event == 0)).sf
     # There is none before the first event, or after the last patient's.
-    hazard = -np.log(np.where((survival > 0) & (survival < 1), survival, np.nan))
-    reach = np.exp(ndtri(1 - TAIL) * np.sqrt(variance) / hazard)
-    return Curve(np.append(0, times), survival, np.exp(-hazard * reach), np.exp(-hazard / reach))
+    with warnings.catch_warnings(action="ignore"):
+        ends = curve.confidence_interval(method="log-log")
+    steps = curve.quantiles, curve.probabilities, ends.low.probabilities, ends.high.probabilities
+    return Curve(*map(np.append, (0, 1, np.nan, np.nan), steps))
 
 
 def median_follow_up(time: np.ndarray, event: np.ndarray) -> float:
@@ -92,14 +90,12 @@ def median_follow_up(time: np.ndarray, event: np.ndarray) -> float:
 
 def log_rank(time: np.ndarray, event: np.ndarray, member: np.ndarray) -> tuple[float, float]:
     """χ² and p for the members against the others."""
-    times, events = np.unique(time[event > 0], return_counts=True)
-    waiting = at_risk(time, times)
-    share = at_risk(time[member], times) / waiting
-    variance = (
-        events * share * (1 - share) * (waiting - events) / np.maximum(waiting - 1, 1)
-    ).sum()
-    chi2 = float(ratio((event[member].sum() - events @ share) ** 2, variance))
-    return chi2, float(chdtrc(1, chi2))
+    if member.all() or not member.any():
+        return np.nan, np.nan
+    sides = (CensoredData.right_censored(time[own], event[own] == 0) for own in (member, ~member))
+    with np.errstate(invalid="ignore"):
+        found = logrank(*sides)
+    return float(found.statistic**2), float(found.pvalue)
 
 
 def survival_calibration(
