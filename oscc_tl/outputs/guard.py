@@ -14,6 +14,12 @@ from oscc_tl.terminal.errors import UserError, some_of
 
 Inputs = Iterable[str | Path | None]
 _RESUMABLE = "resumable"
+# People edit these where they lie, so they get a digest even in output that grows in place.
+_FOR_PAPERS = ("methods.md", "references.bib", "tables/", "figures/")
+
+
+def _paper_digest(name: str, content: Path) -> str | None:
+    return digest_of(content) if name.startswith(_FOR_PAPERS) else None
 
 
 class Output:
@@ -46,9 +52,10 @@ class Output:
         ours = {*self._ours, *(name.partition("/")[0] for name in self._ours)}
         self._refuse([paths[name] for name in taken if name not in ours])
 
-    def check_unchanged(self) -> None:
+    def check_unchanged(self, only: Sequence[str] | None = None) -> None:
         folder = self.place.folder
-        if edited := [n for n, d in self._ours.items() if d and d != digest_of(folder / n)]:
+        digests = {n: d for n, d in self._ours.items() if not only or n.partition("/")[0] in only}
+        if edited := [n for n, d in digests.items() if d and d != digest_of(folder / n)]:
             raise UserError(
                 f"{some_of([folder / name for name in edited], 3)} was changed after oscc_tl "
                 "wrote it, so it is not replaced. Move or delete it, or choose another --out."
@@ -70,7 +77,7 @@ class Output:
     def _join_outer(self) -> None:
         """A fold belongs to its cross-validation, and a run to its study."""
         if isinstance(outer := watcher_of(self.place.folder), Output):
-            outer._note([outer._name_of(self.place.record)])
+            outer._note({outer._name_of(self.place.record): None})
 
     # All at once
 
@@ -95,9 +102,7 @@ class Output:
                 yield stage
             names, record = files_under(stage, stage), stage / place.record.name
             if not record.exists():
-                note_files(
-                    record, kept | {n: None if only else digest_of(stage / n) for n in names}
-                )
+                note_files(record, kept | {name: digest_of(stage / name) for name in names})
             self._check_arrivals([name for name in names if name != record.name])
             old = [name for name in self._ours if name not in kept]
             swap(place, [*old, record.name] if place.record.exists() else old)
@@ -128,14 +133,15 @@ class Output:
             # Another process that shares the place may have written it.
             self._ours |= self.place.files()
         self._check_arrivals([name])
-        self._note([(Path(name) / inner).as_posix() for inner in files_under(content, content)])
+        files = {(Path(name) / n).as_posix(): content / n for n in files_under(content, content)}
+        self._note({name: _paper_digest(name, file) for name, file in files.items()})
 
     def _name_of(self, path: Path) -> str:
         inside = path.parent.resolve().relative_to(self.place.folder.resolve())
         return (inside / path.name).as_posix()
 
-    def _note(self, names: list[str]) -> None:
-        if new := {name: None for name in names if self._ours.get(name, "") is not None}:
+    def _note(self, files: Files) -> None:
+        if new := {n: digest for n, digest in files.items() if self._ours.get(n, "") != digest}:
             note_files(self.place.record, new)
             self._ours |= new
 
@@ -235,6 +241,7 @@ def updating(out: Path, command: str, names: Sequence[str]) -> Iterator[Output]:
                 f"{output.place.hidden('.new')}."
             )
         output.check_names(names)
+        output.check_unchanged(only=names)
         with output.staged(only=names):
             yield output
 

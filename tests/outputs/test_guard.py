@@ -91,6 +91,24 @@ def test_a_part_is_made_anew_and_the_rest_stays_on_the_record(out):
     assert contents(out) == MINE
 
 
+@pytest.mark.parametrize("name", ["methods.md", "tables/tables.docx"])
+def test_an_edited_part_of_a_paper_is_never_drawn_over(tmp_path, name):
+    def redraw():
+        with updating(tmp_path, "run", [name.partition("/")[0]]) as output:
+            put(output.folder, {name: b"ours"})
+
+    with adding(tmp_path, "run"):
+        write_text(tmp_path / name, "ours")
+    for _ in ("after the training", "after a redrawing"):
+        (tmp_path / name).write_bytes(b"edited")
+        with pytest.raises(UserError, match="was changed"):
+            redraw()
+        assert (tmp_path / name).read_bytes() == b"edited"
+        (tmp_path / name).unlink()
+        redraw()
+    redraw()
+
+
 @pytest.mark.slow
 def test_a_kill_at_any_write_is_mended_by_the_next_command(out, tmp_path):
     copies = []
