@@ -7,8 +7,14 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint
 
-demo: .venv/.installed
-	$(BIN)/python -m oscc_tl.train --data demo --out runs/demo --overwrite
+# A small network with random weights stands in for the default, so that nothing is downloaded.
+demo: .venv/.installed runs/synthetic
+	$(BIN)/oscc-tl train --data runs/synthetic/photographs --labels runs/synthetic/patients.csv \
+	  --label-column Diagnosis --out runs/demo --model baseline --image-size 64 --epochs 0 --overwrite
+	@echo "Open runs/demo/report.html. Each patient's answer is in runs/demo/groups.csv."
+
+runs/synthetic: | .venv/.installed
+	$(BIN)/python -m oscc_tl.data.named.demo $@
 
 # A process has one Keras backend, so what depends on the backend runs a second time.
 test: .venv/.installed-dev

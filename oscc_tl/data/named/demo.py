@@ -1,14 +1,20 @@
-"""A generated set that looks like stained tissue. Its classes differ in shape, not in colour."""
+"""Generated sets that look like stained tissue. Their classes differ in shape, not in colour.
 
+`python -m oscc_tl.data.named.demo FOLDER` writes the photographs and the sheet of `make demo`.
+"""
+
+import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from filelock import FileLock
 from PIL import Image
 
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, list_folder
 from oscc_tl.storage.files import atomic, cache_folder
+from oscc_tl.storage.tables import write_table
 
 CLASSES = ("glands", "stroma", "tumour")
 _IMAGES_PER_PATIENT = 5
@@ -16,6 +22,8 @@ _IMAGES_PER_PATIENT = 5
 _STAINS = np.array([[0.65, 0.74, 0.29], [0.09, 0.95, 0.30]])
 # Shapes are laid out on a tile of this side, whatever the size in pixels.
 _FIELD = 64
+# A photograph's rows and columns of tiles: over 512 px long, so that `train` cuts it.
+_PHOTOGRAPH = (4, 9)
 
 
 def write_demo(
@@ -30,6 +38,23 @@ def write_demo(
             pixels = _tile(name, size, strength, np.random.default_rng([seed, 0, number, index]))
             file = Path(folder, name, f"patient-{patient:02}_{name}_{index:03}.png")
             Image.fromarray(pixels).save(file, compress_level=1)
+
+
+def write_cohort(folder: Path, patients: int = 48) -> None:
+    """Write photographs/NNN_1.jpg and patients.csv. Tumour fills only part of a carcinoma."""
+    (folder / "photographs").mkdir(parents=True)
+    rows = []
+    for number in range(1, patients + 1):
+        rng, name, ill = np.random.default_rng(number), f"{number:03}", number % 2 == 0
+        strength, tumour = rng.uniform(0.75, 1.25, 2), ill * rng.uniform(0.15, 0.6)
+        for view in range(1, 2 + (number % 3 == 0)):
+            kinds = rng.choice(CLASSES, _PHOTOGRAPH, p=[*[(1 - tumour) / 2] * 2, tumour])
+            strips = [np.hstack([_tile(k, _FIELD, strength, rng) for k in row]) for row in kinds]
+            file = folder / "photographs" / f"{name}_{view}.jpg"
+            Image.fromarray(np.vstack(strips)).save(file, quality=92)
+        rows.append((name, "Carcinoma" if ill else "Benign", rng.integers(40, 85)))
+    sheet = pd.DataFrame(rows, columns=["Patient ID", "Diagnosis", "Age"])
+    write_table(folder / "patients.csv", sheet)
 
 
 def list_demo() -> Listing:
@@ -98,3 +123,8 @@ def _tile(name: str, size: int, strength: np.ndarray, rng: np.random.Generator) 
     even = 245 * np.exp(-(strength * rng.uniform(0.9, 1.1, 2) * [0.34, 0.42]) @ _STAINS)
     pixels += even - pixels.mean((0, 1)) + rng.normal(0, 2.5, pixels.shape)
     return np.rot90(pixels.clip(0, 255).round().astype(np.uint8), int(rng.integers(4)))
+
+
+if __name__ == "__main__":
+    with atomic(Path(sys.argv[1])) as cohort:
+        write_cohort(cohort)
