@@ -1,4 +1,4 @@
-"""Rebuild the manifests in this folder: python make_manifests.py KATHER_FOLDER ORAL_FOLDER"""
+"""Rebuild the tables in this folder from the folders of the three sets."""
 
 import argparse
 from pathlib import Path
@@ -57,7 +57,16 @@ def oral_manifest(folder: Path) -> pd.DataFrame:
     return table
 
 
-def write_manifests(kather: Path, oral: Path, out: Path) -> None:
+def ebhi_sheet(folder: Path) -> pd.DataFrame:
+    files = find_images(folder)
+    patients = [file.name.partition("-")[0].upper() for file in files]
+    ill = pd.Series(["Adenocarcinoma" in file.parts for file in files]).groupby(patients).any()
+    diagnoses = ill.map({True: "Carcinoma", False: "No carcinoma"})
+    return diagnoses.rename_axis("Patient ID").reset_index(name="Diagnosis")
+
+
+def write_manifests(kather: Path, oral: Path, ebhi: Path, out: Path) -> None:
+    write_table(out / "ebhi-patients.csv", ebhi_sheet(ebhi))
     write_table(out / "kather2016.csv", kather_manifest(kather))
     table = oral_manifest(oral).assign(set="oral-rahman")
     kept = table["reason"] == ""
@@ -70,6 +79,6 @@ def write_manifests(kather: Path, oral: Path, out: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kather", type=Path)
-    parser.add_argument("oral", type=Path)
+    for name in ("kather", "oral", "ebhi"):
+        parser.add_argument(name, type=Path)
     write_manifests(**vars(parser.parse_args()), out=Path(__file__).parent)

@@ -1,21 +1,30 @@
-"""Runs the manual's and the notebook's examples, with the tiny backbone in place of real ones."""
+"""Runs the tutorial and the examples with the tiny backbone, and parses every other command."""
 
+import argparse
 import functools
 import importlib
 import json
 import re
+import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 
+import pandas as pd
 import pytest
 
 import oscc_tl
+from oscc_tl.data.named.demo import write_cohort
 from oscc_tl.recipes import resolve_settings
-from oscc_tl.settings import setting_flags
+from oscc_tl.settings import Settings, setting_flags
 from oscc_tl.terminal.command_line import build_parser
 from tests.tiny import ROOT, record_of, tiny_backbone
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+COMMANDS = [name for name in oscc_tl.__all__ if name.islower()]
+OTHER_PROGRAMS = {"source", "rm", "cp", "cut", "ssh", "dask"}
 
 
 def blocks(page, language):
@@ -23,11 +32,24 @@ def blocks(page, language):
 
 
 def commands(page):
+    """The words of each line of shell, and of each script that the text names."""
     script = "".join(blocks(page, "sh")).replace("\\\n", " ")
-    for name, value in re.findall(r'^(\w+)="(.*)"$', script, re.M):
-        script = script.replace(f"${name}", value)
-    lines = script.splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("oscc-tl ")]
+    for line, name, value in re.findall(r'^((\w+)="(.*)")$', script, re.M):
+        script = re.sub(rf"\${name}\b", value, script.replace(line, ""))
+    script = re.sub(r"^\(.*?\) > \S+$", "", script, flags=re.M | re.S)
+    lines = [*script.splitlines(), *re.findall(r"`(python \w+/.*?)`", page.read_text("utf-8"))]
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def parser_of(name):
+    return build_parser(getattr(oscc_tl, name), setting_flags() * (name in ("train", "study")))
+
+
+def run(words):
+    if words[0] != "oscc-tl":
+        subprocess.run(" ".join(words), shell=True, check=True)
+    elif words[1] != "view":
+        importlib.import_module(f"oscc_tl.{words[1]}").main(words[2:])
 
 
 @pytest.fixture
@@ -39,9 +61,8 @@ def workplace(tiny_set, tmp_path, monkeypatch):
 
     @functools.wraps(train)
     def quickly(**flags):
-        flags |= {"epochs": 2, "cpls_warmup": 0, "image_size": 32, "report": False}
-        flags |= {"folds": 2} if "folds" in flags else {}
-        flags |= {"epochs": 0, "seed": int("model" in flags)} if "folds" in flags else {}
+        flags |= {"cpls_warmup": 0, "epochs": min(flags.get("epochs", 0), 2)}
+        flags |= {"image_size": 32, "report": False} | ({} if flags["epochs"] else {"folds": 2})
         flags.pop("model", None)
         return train(**{"backbone": tiny_backbone(), "precision": "float32"} | flags)
 
@@ -51,21 +72,41 @@ def workplace(tiny_set, tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_walk_through(workplace):
-    for page in ("your-data.md", "predicting.md"):
-        for name, *words in commands(ROOT / "docs" / page):
-            importlib.import_module(f"oscc_tl.{name}").main(words)
-    for made in ("runs/dino-vs-resnet/pairs.csv", "runs/external/report.html", "model.onnx.md"):
-        assert (workplace / made).exists()
-    (workplace / "c.toml").write_text(blocks(ROOT / "docs" / "your-data.md", "toml")[0])
-    assert resolve_settings(None, workplace / "c.toml", {"data": "x"})[1].image_size == 112
+def test_the_tutorial(workplace):
+    (workplace / "data_manifests").symlink_to(ROOT / "data_manifests")
+    sheet = pd.read_csv(ROOT / "data_manifests" / "ebhi-patients.csv")
+    for diagnosis, old, new in (
+        ("Carcinoma", "OSCC", "Adenocarcinoma"),
+        ("No carcinoma", "Normal", "Normal"),
+    ):
+        folder = workplace / "EBHI-SEG" / new
+        (folder / "image").mkdir(parents=True)
+        patients = sheet["Patient ID"][sheet["Diagnosis"] == diagnosis]
+        files = sorted(workplace.glob(f"images/{old}/*"))
+        for patient, file in zip(patients[:20], files[:20], strict=True):
+            file.rename(folder / "image" / f"{patient}-1-400-001.png")
+        shutil.copytree(folder / "image", folder / "label")
+    for words in commands(DOCS / "tutorial.md"):
+        run(words)
+    assert len(pd.read_csv("runs/colon/groups.csv")) == 40
+    assert set(pd.read_csv("scores.csv")["own_case"]) == {"held out"}
+    assert len(pd.read_csv("scores_files/groups.csv")) == 20
+    assert (workplace / "colon.keras").exists()
+
+
+def test_the_demo_cuts_photographs_and_answers_for_each_patient(workplace):
+    write_cohort(workplace / "runs" / "synthetic", patients=8)
+    script = (ROOT / "Makefile").read_text().replace("\\\n", " ")
+    run(shlex.split(re.search(r"/(oscc-tl .*)", script)[1]))
+    assert record_of(workplace / "runs" / "demo")["settings"]["treat_as"] == "bags"
+    assert pd.read_csv("runs/demo/groups.csv")["group"].sort_values().tolist() == [*range(1, 9)]
 
 
 def test_the_python_page(workplace):
     names = {}
-    exec("\n".join(blocks(ROOT / "docs" / "python.md", "python")), names)
+    exec("\n".join(blocks(DOCS / "python.md", "python")), names)
     assert len(names["confusion"].matrices) == 6
-    assert record_of(workplace / "runs" / "own")["model"]["depth"] == 3
+    assert record_of(workplace / "runs" / "own")["model"]["depth"] == 2
 
 
 def test_the_notebook(workplace):
@@ -75,16 +116,59 @@ def test_the_notebook(workplace):
     assert "synthetic" in (workplace / "colab.onnx.md").read_text()
 
 
+def test_the_config_file(tmp_path):
+    (tmp_path / "c.toml").write_text(blocks(DOCS / "methods.md", "toml")[0])
+    assert resolve_settings(None, tmp_path / "c.toml", {"data": "x"})[1].image_size == 112
+
+
+def parse_script(words, monkeypatch):
+    """Run one of our scripts as far as its flags."""
+
+    def stopping(parser, *_):
+        patch.undo()
+        # Some scripts hand what they do not know to `train`.
+        parser_of("train").parse_args([*parser.parse_known_args()[1], "--out", "x"])
+        sys.exit(0)
+
+    monkeypatch.setattr(sys, "argv", words)
+    monkeypatch.syspath_prepend((ROOT / words[0]).parent)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match=r"^0$"):
+        patch.setattr(argparse.ArgumentParser, "parse_known_args", stopping)
+        runpy.run_path(ROOT / words[0], run_name="__main__")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_parses_and_every_link_leads_somewhere(page):
-    for name, *words in commands(page):
-        parser = build_parser(
-            getattr(oscc_tl, name), setting_flags() * (name in ("train", "study"))
-        )
-        assert name in ("doctor", "view") or parser.parse_args(words).out
-    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
-        target = page.parent / name if name else page
-        assert target.exists(), name
-        if anchor:
-            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+def test_every_command_parses(page, monkeypatch):
+    for program, *words in commands(page):
+        if program == "oscc-tl":
+            flags = vars(parser_of(words[0]).parse_args(words[1:]))
+            if words[0] == "train" and "split_from" not in flags:
+                given = {name: flags[name] for name in flags.keys() & Settings.model_fields}
+                resolve_settings(flags.get("recipe"), None, given)
+        elif program == "python":
+            parse_script(words, monkeypatch)
+        elif program == "make":
+            assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
+        elif program == "pip":
+            for extra in re.findall(r"[\w-]+", words[-1].partition("[")[2]):
+                assert f"\n{extra} =" in (ROOT / "setup.cfg").read_text()
+        else:
+            assert program in OTHER_PROGRAMS
+
+
+def test_every_flag_in_the_text_exists():
+    flags = {flag for name in COMMANDS for flag in parser_of(name)._option_string_actions}
+    for page in PAGES:
+        text = re.sub(r"```.*?```|`python .*?`", "", page.read_text("utf-8"), flags=re.S)
+        assert set(re.findall(r"[` ](--[a-z][\w-]*)", text)) <= flags, page.name
+
+
+def test_every_link_leads_somewhere():
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "data_manifests" / "README.md"]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in anchors, (page.name, name, anchor)

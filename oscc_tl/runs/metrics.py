@@ -1,4 +1,4 @@
-"""The content of metrics.json. docs/evaluation.md describes each key."""
+"""The content of metrics.json. docs/evaluation.md describes it."""
 
 import json
 import math

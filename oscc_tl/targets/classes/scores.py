@@ -1,4 +1,4 @@
-"""The scores of classes in metrics.json. docs/evaluation.md describes each key."""
+"""The scores of classes in metrics.json. docs/evaluation.md describes them."""
 
 from typing import TYPE_CHECKING
 
