@@ -159,8 +159,10 @@ def test_every_command_parses(page, monkeypatch):
 def test_every_flag_in_the_text_exists():
     flags = {flag for name in COMMANDS for flag in parser_of(name)._option_string_actions}
     for page in PAGES:
-        text = re.sub(r"```.*?```|`python .*?`", "", page.read_text("utf-8"), flags=re.S)
-        assert set(re.findall(r"[` ](--[a-z][\w-]*)", text)) <= flags, page.name
+        text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+        ours = [s for s in text.split("`")[1::2] if s.startswith(("--", "oscc-tl", *COMMANDS))]
+        foreign = {word for words in commands(page) if words[0] != "oscc-tl" for word in words}
+        assert set(re.findall(r"--[\w-]+", " ".join(ours))) <= flags | foreign, page.name
 
 
 def test_every_link_leads_somewhere():
