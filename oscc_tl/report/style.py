@@ -115,7 +115,10 @@ def save_figure(figure: Figure, folder: Path, name: str, dpi: int) -> dict[str, 
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     lean = partial(subset.Options, drop_tables=subset.Options().drop_tables + _UNEMBEDDED)
-    with rc_context({"figure.constrained_layout.use": False}), patch.object(subset, "Options", lean):
+    with (
+        rc_context({"figure.constrained_layout.use": False}),
+        patch.object(subset, "Options", lean),
+    ):
         figure.set_layout_engine(None)
         for suffix, options in _FORMATS.items():
             with atomic(folder / f"{name}.{suffix}") as file:
