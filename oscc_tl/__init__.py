@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import wrapt
 
 if TYPE_CHECKING:
+    from oscc_tl.adapt import adapt
     from oscc_tl.audit import audit
     from oscc_tl.compare import compare
     from oscc_tl.doctor import doctor
@@ -32,6 +33,7 @@ __all__ = [
     "CPLSLoss",
     "ConfusionMatrixCallback",
     "UserError",
+    "adapt",
     "audit",
     "compare",
     "doctor",
@@ -50,6 +52,7 @@ _COMMANDS = (
     "train",
     "predict",
     "evaluate",
+    "adapt",
     "compare",
     "report",
     "view",

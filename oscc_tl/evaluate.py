@@ -14,13 +14,6 @@ from oscc_tl.terminal.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
-# The model's settings stay; those that describe the training data do not.
-_OF_THE_TRAINING_DATA = (
-    *("root", "microns_per_pixel", "group_pattern", "group_blocks", "ignore_groups", "split_by"),
-    *("labels", "label_column", "id_column", "relabel", "by", "skip_broken", "report"),
-    *("split_from", "event_values"),
-)
-
 
 def evaluate(
     run: flags.TrainedModel,
@@ -34,22 +27,22 @@ def evaluate(
     root: flags.Root = None,
     group_pattern: flags.GroupPattern = None,
     group_blocks: flags.GroupBlocks = None,
-    group_name: Annotated[str | None, "your word for a group; by default the run's"] = None,
+    group_name: flags.GroupName = None,
     aggregate: flags.Aggregate = None,
     prevalence: flags.Prevalence = None,
     labels: flags.LabelSheet = None,
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
     relabel: flags.Relabel = (),
-    number_column: Annotated[str | None, "the column of numbers; by default the run's"] = None,
-    time_column: Annotated[str | None, "the column of times; by default the run's"] = None,
-    event_column: Annotated[str | None, "the column of events; by default the run's"] = None,
-    event_values: Annotated[Sequence[str], "its values that mean the event, if not plain"] = (),
+    number_column: flags.NumberColumn = None,
+    time_column: flags.TimeColumn = None,
+    event_column: flags.EventColumn = None,
+    event_values: flags.EventValues = (),
     microns_per_pixel: flags.ImageScale = None,
     training_microns_per_pixel: flags.TrainingScale = None,
     tile_size: flags.TileSize = None,
-    skip_broken: Annotated[bool, "leave out images that cannot be scored, and go on"] = False,
-    report: Annotated[bool, "write report.html and its figures"] = True,
+    skip_broken: flags.SkipUnscored = False,
+    report: flags.Report = True,
     backend: flags.BackendFlag = None,
     overwrite: flags.Overwrite = False,
 ) -> dict[str, Any]:
@@ -61,14 +54,14 @@ def evaluate(
 
     >>> oscc_tl.evaluate("runs/mine", data="other-hospital", out="runs/external")
     """
+    arguments = dict(locals())
     from oscc_tl.jobs.outcome import report_outcome
-    from oscc_tl.jobs.training.request import settings_and_frame
+    from oscc_tl.jobs.training.request import settings_for_another_set
     from oscc_tl.runs.exported import read_model_record
     from oscc_tl.runs.folder import RUN
     from oscc_tl.runs.names import EVERY_NAME, RECORD
     from oscc_tl.runs.record import read_record
     from oscc_tl.runs.tiling import ScaleFlags
-    from oscc_tl.targets import kind_of
 
     run, out = Path(run), Path(out)
     scale = ScaleFlags(microns_per_pixel, training_microns_per_pixel, tile_size)
@@ -76,33 +69,7 @@ def evaluate(
     if (out / RECORD).exists() and (earlier := read_record(out)).kind != "evaluation":
         held = "the plan of a" if earlier.status == "planned" else "a trained"
         raise UserError(f"{out} holds {held} run. Choose another --out.")
-    given = {
-        "data": data,
-        "root": root,
-        "by": by,
-        "group_pattern": group_pattern,
-        "group_blocks": group_blocks,
-        "group_name": group_name,
-        "aggregate": aggregate,
-        "prevalence": prevalence,
-        "labels": labels,
-        "label_column": label_column,
-        "id_column": id_column,
-        "relabel": relabel,
-        "number_column": number_column,
-        "time_column": time_column,
-        "event_column": event_column,
-        "event_values": event_values,
-        "microns_per_pixel": microns_per_pixel,
-        "skip_broken": skip_broken,
-        "report": report,
-    }
-    kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
-    record.settings = record.settings.model_validate(kept)
-    _, settings, frame = settings_and_frame(None, None, given, record)
-    if kind_of(settings) is not kind_of(record.settings):
-        raise UserError(f"{run} gives another kind of answer. Leave out the flags for its columns.")
-    record.target.check_external(kind_of(settings).settled(settings))
+    settings, frame = settings_for_another_set(run, record, arguments)
 
     inputs = (settings.data, settings.labels)
     with replacing(out, RUN, EVERY_NAME, overwrite, inputs) as output, generators_kept():

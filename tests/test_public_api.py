@@ -15,6 +15,7 @@ SIGNATURES = {
     "predict": "run images * out microns_per_pixel training_microns_per_pixel tile_size "
     "eight_views embeddings explain backend overwrite",
     "evaluate": "run * data out by root group_pattern group_blocks skip_broken backend overwrite",
+    "adapt": "run * data out labels label_column group_pattern prevalence overwrite",
     "compare": "runs * out dpi overwrite",
     "report": "run * out dpi overwrite",
     "audit": "data * out root group_pattern group_blocks overwrite",

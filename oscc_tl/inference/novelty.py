@@ -52,6 +52,12 @@ class Familiar:
         mean.fit_limits(self.features, self.colour)
         return mean
 
+    def add(self, features: np.ndarray, colour: np.ndarray) -> None:
+        """A sample of these becomes familiar too. The limits stay."""
+        step = -(-len(features) // REFERENCE_IMAGES)
+        self.features = np.concatenate([self.features, features[::step]])
+        self.colour = np.concatenate([self.colour, colour[::step]])
+
     def save(self, folder: Path) -> None:
         write_arrays(folder / FAMILIAR, vars(self))
 

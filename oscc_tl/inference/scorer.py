@@ -31,7 +31,7 @@ class Scorer:
         self.feature_width = (network or last).backbone.outputs[0].shape[-1]
         self._attention = pooling.backbone.get_layer("attention") if pooling else None
         self.attends = bool(self._attention and self._attention.attends)
-        self._is_linear = not any(
+        self.is_linear = not any(
             isinstance(layer, keras.layers.Flatten) or layer.name == "fc1"
             for layer in self.head.layers
         )
@@ -40,7 +40,7 @@ class Scorer:
         """A head that needs more than the vector runs inside it, and adds its logits to that."""
         assert self.network
         network, backbone = self.network, self.network.backbone
-        if not self._is_linear:
+        if not self.is_linear:
             outputs = [*backbone.outputs, self.head(backbone.output)]
             network = replace(network, backbone=keras.Model(backbone.input, outputs))
         encoder = Encoder(network, batch_size, self.fixed, precision, devices=devices)
@@ -53,11 +53,22 @@ class Scorer:
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
         """Before calibration. Those of a weighted mean are the weighted mean of its tiles'."""
-        if not self._is_linear:
+        if not self.is_linear:
             return vectors[:, -self.head.output.shape[-1] :]
-        centre, spread = self._weights.get("standardise", (0, 1))
         kernel, bias = self._weights["logits"]
-        return ((vectors - centre) / spread) @ kernel + bias
+        return self.standardised(vectors) @ kernel + bias
+
+    def standardised(self, vectors: np.ndarray) -> np.ndarray:
+        centre, spread = self._weights.get("standardise", (0, 1))
+        return (vectors - centre) / spread
+
+    def correct(self, slope: float, bias: np.ndarray | float, kernel: np.ndarray | None) -> None:
+        """Scale the head's last layer, and add to it. Only a linear head can take a `kernel`."""
+        old_kernel, old_bias = self._weights["logits"]
+        new = [slope * old_kernel + (0 if kernel is None else kernel), slope * old_bias + bias]
+        for network in filter(None, [self.network, self.pooling]):
+            network.head.get_layer("logits").set_weights(new)
+        del self._weights
 
     @cached_property
     def _attend(self) -> Callable[..., Any]:

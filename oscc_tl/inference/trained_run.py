@@ -171,6 +171,12 @@ class TrainedRun:
         mean = tiles.vectors.mean(axis=0, keepdims=True)
         return np.concatenate([self._own(member, mean) for member in self._describing])
 
+    def head_inputs(self, tiles: Tiles) -> list[np.ndarray]:
+        """What each member's head reads: a row for each tile or, in a run that pools, one."""
+        own = [(member.scorer, self._own(member, tiles.vectors)) for member in self.members]
+        pools = self.record.data.pooled
+        return [(scorer.weights(x) @ x)[None] if pools else x for scorer, x in own]
+
     def each_tile(self, tiles: Tiles) -> Scores:
         members = {*self.members, *self._describing}
         return self._scores({m: self._own(m, tiles.vectors) for m in members}, tiles.colour)

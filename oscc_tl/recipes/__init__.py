@@ -63,8 +63,8 @@ def _folds_of(run: Path, asked: int | None) -> int | None:
     from oscc_tl.runs.record import read_record
 
     record = read_record(run)
-    if record.kind == "evaluation":
-        raise UserError(f"--split-from needs a trained run, and {run} is an evaluation.")
+    if record.kind in ("evaluation", "adaptation"):
+        raise UserError(f"--split-from needs a trained run, and {run} is an {record.kind}.")
     if asked and asked != record.settings.folds:
         has = f"{record.settings.folds} folds" if record.settings.folds else "a single split"
         raise UserError(f"{run} has {has}, which --split-from repeats. Leave out --folds.")

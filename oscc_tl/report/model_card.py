@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oscc_tl.images.tiling import Tiling
+from oscc_tl.report.methods.adaptation import adaptation_sentences
 from oscc_tl.report.methods.model import STAINS, model_sentences, model_title
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.pages import render
@@ -61,7 +62,9 @@ def model_card(
         thresholds=rule_lines(record, calibration),
         pooling=record.target.pooling_recipe(calibration),
         meaning=record.target.meaning(),
-        training=" ".join(model_sentences(record, members, Citations())),
+        training=" ".join(
+            model_sentences(record, members, Citations()) + adaptation_sentences(record)
+        ),
         scores=[part for line in summary_lines(record, metrics) for part in line.splitlines()],
         warnings=record.warnings + result_warnings(record, metrics),
         **about_export,

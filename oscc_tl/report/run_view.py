@@ -101,8 +101,7 @@ class RunView:
             "cross-validation": [
                 fold_folder(folder, number) for number in range(self.record.settings.folds or 0)
             ],
-            "evaluation": [],
-        }[self.record.kind]
+        }.get(self.record.kind, [])
         self.members = {member: shareable(read_record(member)) for member in folders}
 
     def _level(self, block: Metrics, predictions: Predictions) -> Level:

@@ -26,6 +26,9 @@ def model_folders(run: Path, record: RunRecord) -> list[Path]:
     """The run folders whose models speak for this run."""
     if record.kind == "evaluation":
         raise UserError(f"{run} is an evaluation and has no model. Give the run that it scored.")
+    if record.adaptation:
+        count = record.adaptation.models
+        return [fold_folder(run, number) for number in range(count)] if count > 1 else [run]
     if record.kind == "single":
         return [run]
     if record.settings.final_fit:
@@ -65,6 +68,8 @@ def writing_run(
     with ExitStack() as stack:
         output = stack.enter_context(reserved(folder, RUN))
         stored = stored_record(folder)
+        if resume and stored and stored.kind in ("evaluation", "adaptation"):
+            raise UserError(f"{folder} is an {stored.kind}, which has no training to resume.")
         if not (resume or overwrite):
             refuse_taken(folder)
         if not (resume and stored and stored.status == "finished"):

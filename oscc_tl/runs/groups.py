@@ -57,13 +57,18 @@ def group_predictions(predictions: Predictions) -> Predictions | None:
     return part and _pooled(part, _group_numbers(part.rows))
 
 
+def groups_to_calibrate(predictions: Predictions) -> Predictions | None:
+    """As `group_predictions`, but a group of one row is pooled too."""
+    part = _of_one_truth(predictions)
+    return part and _pooled(part, _group_numbers(part.rows), raw=True)
+
+
 def calibrate_groups(predictions: Predictions, cohort: pd.DataFrame) -> Calibration | None:
     """From calibrated rows that the model did not train on."""
-    if not (part := _of_one_truth(predictions)):
+    if not (groups := groups_to_calibrate(predictions)):
         return None
-    groups = _pooled(part, _group_numbers(part.rows), raw=True)
     cohort = cohort[~cohort.assign(group=owners_of(cohort)).duplicated(["group", "label"])]
-    fit = part.target.calibrate_groups(groups, cohort)
+    fit = groups.target.calibrate_groups(groups, cohort)
     return fit.model_copy(update={"count": len(groups.rows)})
 
 

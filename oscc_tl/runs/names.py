@@ -4,6 +4,7 @@ from pathlib import Path
 
 RECORD = "run.json"
 SPLIT = "split.csv"
+FITTED_ON = "fitted_on.csv"
 LEFT_OUT = "left_out.csv"
 HISTORY = "history.csv"
 PREDICTIONS = "predictions.csv"

@@ -122,9 +122,26 @@ class TrainingRecord(BaseModel):
     prediction_seconds: float = 0.0
 
 
+class AdaptationRecord(BaseModel):
+    # Where the parent lay, and the checksum of its run.json, by which shared files name it.
+    parent: str
+    sha256: str
+    # Of the data that the model first learned from.
+    credit: str | None = None
+    # Without labels, the run's split and scores are its parent's.
+    labelled: bool
+    refitted: list[str] = []
+    # Above 1, the run is the mean of so many, which lie in folders as folds do.
+    models: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.sha256[:8]
+
+
 class RunRecord(BaseModel):
     format_version: int = FORMAT_VERSION
-    kind: Literal["single", "cross-validation", "evaluation"] = "single"
+    kind: Literal["single", "cross-validation", "evaluation", "adaptation"] = "single"
     status: Literal["planned", "running", "finished"] = "planned"
     recipe: str
     classes: list[str]
@@ -135,6 +152,8 @@ class RunRecord(BaseModel):
     data: DataRecord
     training: TrainingRecord
     calibration: Calibration | None = None
+    # An evaluation keeps that of the run which it scored.
+    adaptation: AdaptationRecord | None = None
     # Anything that undermines the result, a sentence or two each. The report opens with them.
     warnings: list[str] = []
     versions: dict[str, str]

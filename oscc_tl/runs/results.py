@@ -126,9 +126,9 @@ def _refitted(folder: Path, record: RunRecord, stored: Calibration | None) -> Ca
     except UserError as error:
         warn(f"Nothing can be fitted for groups, or for the folds as a whole: {error}")
         return (stored or Calibration()).model_copy(update={"groups": None})
-    if stored is None or stored.split == "folds":
+    if stored is None or (stored.split == "folds" and not record.adaptation):
         return _calibration_of_folds(record, part)
-    if record.kind != "cross-validation":
+    if record.kind == "single":
         part, cohort = part.of_split(stored.split), cohort[cohort["split"] != "test"]
     return stored.model_copy(update={"groups": calibrate_groups(part, cohort)})
 
@@ -147,10 +147,10 @@ def write_results(
         (chosen / (np.abs(chosen).max() or 1)).astype(np.float16),
         pd.Index(record.classes).get_indexer(predictions.rows["label"].iloc[rows]),
     )
-    return _write(folder, record, replace(predictions, target=record.target), sample)
+    return write_scores(folder, record, replace(predictions, target=record.target), sample)
 
 
-def _write(
+def write_scores(
     folder: Path, record: RunRecord, predictions: Predictions, sample: FeatureSample
 ) -> Metrics:
     metrics = compute_metrics(record, predictions)
@@ -187,4 +187,4 @@ def pool_folds(
     if not record.settings.final_fit:
         record.calibration = _calibration_of_folds(record, pooled)
     # Each fold's network has its own feature space, so only one can be drawn.
-    return _write(folder, record, pooled, read_feature_sample(fold_folders[0]))
+    return write_scores(folder, record, pooled, read_feature_sample(fold_folders[0]))

@@ -110,14 +110,49 @@ def added_lines(record: RunRecord, scores: Metrics) -> list[str]:
     return [f"To {columns}, the image adds {gain} ({shown_interval(ends, name)}){unclear}."]
 
 
+def adaptation_note(record: RunRecord) -> str:
+    """What `adapt` changed, and whose the run's scores are."""
+    if not (record.kind == "adaptation" and (made := record.adaptation)):
+        return ""
+    parent, groups = f"the run {made.name}", plural(record.settings.group_name)
+    groups = groups if record.data.grouping else plural(row_kind(record))
+    if not made.labelled:
+        return f"Nothing was gained: without labels, the model and scores are those of {parent}."
+    if not made.refitted:
+        return (
+            f"Nothing was gained: no change clearly helped local {groups} held out from its fit, "
+            f"so the answers are those of {parent}."
+        )
+    return (
+        f"Adapted from {parent}. Refitted, as it clearly helped local {groups} held out from the "
+        f"fit: {', '.join(made.refitted)}. The scores are of those held-out answers."
+    )
+
+
+def before_and_after(record: RunRecord, scores: Metrics) -> list[list[str]]:
+    """Each score's title, the parent's, the adapted run's and the change, if any was made."""
+    if not ("parent" in scores and record.adaptation and record.adaptation.refitted):
+        return []
+    target, parent, rows = record.target, scores["parent"], []
+    for name in target.key_scores:
+        change, ends = parent[f"{name}_change"], parent["intervals"][f"{name}_change"]
+        both = (shown(each[name], name) for each in (parent, scores))
+        told = f"{shown(change, name)} ({shown_interval(ends, name)})"
+        rows.append([target.titles[name], *both, told])
+    before, after = map(target.adapted_scores, (parent, scores))
+    return rows + [[title, before[title], after[title], ""] for title in before]
+
+
 def summary_lines(record: RunRecord, metrics: Metrics) -> list[str]:
-    split, lines = main_split(metrics), []
+    split, lines = main_split(metrics), [*filter(None, [adaptation_note(record)])]
     pooled = ", pooled over the folds" if record.kind == "cross-validation" else ""
     for place, scores in enumerate(levels(metrics[split])):
         lines += [f"Scores on {sample_phrase(record, scores, split)}{pooled}, with 95% intervals"]
         lines += [f"  {line}" for line in record.target.summary(scores, leading=not place)]
         lines += [f"  {line}" for line in added_lines(record, scores) if not place]
-    return lines
+    if rows := before_and_after(record, leading := levels(metrics[split])[0]):
+        rows.insert(0, [f"By {noun(record, leading)}", "Before", "After", "Change"])
+    return lines + ["  {:<31}{:>9} {:>9}  {}".format(*row).rstrip() for row in rows]
 
 
 def result_warnings(record: RunRecord, metrics: Metrics) -> list[str]:

@@ -27,6 +27,11 @@ def conformal_sets(probabilities: np.ndarray, quantile: float | np.ndarray | Non
     return 1 - probabilities.astype(np.float64) <= limit.reshape(-1, 1)
 
 
+def limit_losses(scores: np.ndarray, limits: np.ndarray, coverage: float) -> np.ndarray:
+    """The pinball loss, which is least for the limit that has just this coverage."""
+    return np.maximum(coverage * (scores - limits), (1 - coverage) * (limits - scores))
+
+
 def set_scores(sets: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     sizes = sets.sum(axis=1)
     return {

@@ -18,7 +18,7 @@ from oscc_tl.stats.scores import Tally
 from oscc_tl.storage.names import identity
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.outcome import Outcome, scaled
-from oscc_tl.targets.target import Drawing, Metrics, Scaled
+from oscc_tl.targets.target import Drawing, Metrics, Refit, Scaled
 from oscc_tl.terminal.errors import UserError, some_of
 
 if TYPE_CHECKING:
@@ -143,6 +143,15 @@ class Grades(Outcome):
             expected, grades = _expected(part.answers), part.labels
             cuts = expected.mean() + (cuts - grades.mean()) * expected.std() / grades.std()
         return fit.model_copy(update={"more": {"cuts": cuts.tolist()}})
+
+    def refits(self) -> list[Refit]:
+        return [
+            Refit(
+                "cuts between the grades",
+                lambda fit, part: self.decided(fit, part, part.rows),
+                lambda part: (part.calls - part.labels) ** 2,
+            )
+        ]
 
     def calls(self, answers: np.ndarray, calibration: Calibration) -> np.ndarray:
         return np.searchsorted(calibration.more["cuts"], _expected(answers))

@@ -9,7 +9,7 @@ import pandas as pd
 from oscc_tl.data.listing import Listing
 from oscc_tl.runs.verdict import shown
 from oscc_tl.settings import Settings
-from oscc_tl.stats.conformal import conformal_limit
+from oscc_tl.stats.conformal import conformal_limit, limit_losses
 from oscc_tl.stats.outcomes.agreement import NUMBER_LIMITS, number_scores
 from oscc_tl.stats.outcomes.linear import Loss, squared_loss
 from oscc_tl.stats.outcomes.resampling import Weighted
@@ -17,7 +17,7 @@ from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import read_numbers, stated
 from oscc_tl.targets.outcome import Outcome, scaled
-from oscc_tl.targets.target import Drawing, Metrics, Scaled
+from oscc_tl.targets.target import Drawing, Metrics, Refit, Scaled
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
@@ -99,6 +99,18 @@ class Number(Outcome):
     def decided(self, fit: Calibration, part: "Predictions", cohort: pd.DataFrame) -> Calibration:
         reach = conformal_limit(np.abs(part.calls - part.labels), self.settings.coverage)
         return fit.model_copy(update={"conformal_quantile": reach})
+
+    def refits(self) -> list[Refit]:
+        def fitted(fit: Calibration, part: "Predictions") -> Calibration:
+            new = self.decided(fit, part, part.rows)
+            return fit if new.conformal_quantile is None else new
+
+        def losses(part: "Predictions") -> np.ndarray:
+            # To have no interval is no better than to have one that holds every value.
+            reach = np.nan_to_num(part.fitted("conformal_quantile"), nan=4 * self.state["spread"])
+            return limit_losses(np.abs(part.calls - part.labels), reach, self.settings.coverage)
+
+        return [Refit("intervals", fitted, losses)]
 
     def columns(self, answers: np.ndarray, calibration: Calibration) -> dict[str, Any]:
         number, reach = answers[:, 0], calibration.conformal_quantile

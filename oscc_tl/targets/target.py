@@ -6,7 +6,7 @@ class or, for other kinds, its stratum: what splits keep balanced.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
@@ -61,6 +61,16 @@ class Linear(NamedTuple):
     bias: np.ndarray
     strength: float
     rehearsed_logits: np.ndarray
+
+
+class Refit(NamedTuple):
+    """A part of a calibration that `adapt` can fit by itself, and judge by each row's loss."""
+
+    name: str
+    fitted: Callable[[Calibration, "Predictions"], Calibration]
+    losses: Callable[["Predictions"], np.ndarray]
+    # Whether it changes answers, and not only decisions. Its losses are then log-likelihoods.
+    moves_answers: bool = False
 
 
 class Drawing(NamedTuple):
@@ -257,6 +267,10 @@ class Target(ABC):
     def at_prevalence(self, calibration: Calibration, prevalence: float) -> Calibration:
         raise UserError("--prevalence is for classes, and this run has none. Leave it out.")
 
+    def refits(self) -> list[Refit]:
+        """In the order to try them."""
+        return []
+
     # Scores
 
     @property
@@ -279,6 +293,10 @@ class Target(ABC):
     def scores(self, part: "Predictions") -> Metrics:
         """`overall`, and what only a whole split gets, with "baselines"."""
         return self.overall(part) | {"baselines": {}}
+
+    def adapted_scores(self, scores: Metrics) -> dict[str, str]:
+        """By title and as text: those of `scores`, beyond the key ones, that `adapt` may move."""
+        return {}
 
     def mistakes(self, part: "Predictions") -> np.ndarray:
         """The positions of the rows that are worth a second look, the worst first."""

@@ -29,6 +29,15 @@ IdColumn = Annotated[str | None, "the sheet's column that names the files"]
 Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
 Prevalence = Annotated[float | None, "give risks for a clinic where this share has the disease"]
 
+# Where a run meets another labelled set: `evaluate` and `adapt`.
+GroupName = Annotated[str | None, "your word for a group; by default the run's"]
+NumberColumn = Annotated[str | None, "the column of numbers; by default the run's"]
+TimeColumn = Annotated[str | None, "the column of times; by default the run's"]
+EventColumn = Annotated[str | None, "the column of events; by default the run's"]
+EventValues = Annotated[Sequence[str], "its values that mean the event, if not plain"]
+SkipUnscored = Annotated[bool, "leave out images that cannot be scored, and go on"]
+Report = Annotated[bool, "write report.html and its figures"]
+
 # Where tiles are made: `train`, `patches` and `embed`.
 SourceScale = Annotated[float | None, "the scale of the INPUT files; beats what they state"]
 Stride = Annotated[int | None, "pixels from one tile to the next; by default --size"]

@@ -77,6 +77,10 @@ class Evidence:
         row, record = self._results.files.iloc[file], self._results.record
         if self._results.are_the_runs_own and record and record.kind == "cross-validation":
             return f"Seen through fold {row['fold']}, whose model never trained on this case."
+        if self._results.are_the_runs_own and record and record.kind == "adaptation":
+            return (
+                "Seen through the adapted model. The case's own answer was held out from its fit."
+            )
         if row.get("own_case") == "held out":
             return "One of the run's own cases, seen through a model that held it out."
         if row.get("split") == "train" or row.get("own_case") == "trained on":

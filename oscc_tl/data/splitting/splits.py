@@ -185,6 +185,12 @@ def split_for_final(table: pd.DataFrame, settings: SplitSettings) -> pd.Series:
     return _carve(table, split, shares, [settings.seed], settings)
 
 
+def patient_folds(table: pd.DataFrame, most: int, seed: int) -> np.ndarray:
+    """Each row's fold, with groups whole and the labels spread. Every row has one."""
+    unit = _units(table, table["group"])
+    return _deal_units(unit, table["label"], [1.0] * min(most, unit.max() + 1), [seed], False)
+
+
 def inner_folds(
     table: pd.DataFrame, given: pd.Series | None, seed: int, split_by: str | None = None
 ) -> list[tuple[np.ndarray, np.ndarray]]:

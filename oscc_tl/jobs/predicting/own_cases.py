@@ -14,9 +14,11 @@ from oscc_tl.data.groups import group_where_found
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.images.source import Source
 from oscc_tl.process.parallel import map_in_threads
-from oscc_tl.runs.predictions import read_split
-from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.names import FITTED_ON
+from oscc_tl.runs.predictions import damaged, read_split
+from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.storage.names import identity, unpadded
+from oscc_tl.storage.tables import read_table
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -26,10 +28,20 @@ NO_FOLD = -1
 _DEPTHS = range(1, 5)
 
 
-def cohort_of(run: Path) -> pd.DataFrame | None:
+def read_cohort(run: Path) -> pd.DataFrame:
+    """An adapted run has its parent's cases to remember too."""
+    if read_record(run).kind != "adaptation":
+        return read_split(run)
+    try:
+        return read_table(run / FITTED_ON)
+    except (OSError, ValueError, TypeError) as error:
+        raise damaged(run / FITTED_ON) from error
+
+
+def cohort_of(run: Path, read: Callable[[Path], pd.DataFrame] = read_cohort) -> pd.DataFrame | None:
     """An export has none, nor a run whose lists of patients were removed."""
     with suppress(UserError):
-        return read_split(run)
+        return read(run)
     return None
 
 
@@ -152,6 +164,6 @@ def grouped_as_in_run(run: Path, record: RunRecord, listing: Listing) -> Iterato
         group_where_found(listing, pattern)
         tell()
     yield
-    if not pattern and lacks_groups() and (cohort := cohort_of(run)) is not None:
+    if not pattern and lacks_groups() and (cohort := cohort_of(run, read_split)) is not None:
         _group_by_names(listing, cohort)
         tell()

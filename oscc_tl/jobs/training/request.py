@@ -14,9 +14,17 @@ from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import Settings
+from oscc_tl.targets import kind_of
+from oscc_tl.terminal.errors import UserError
 
 # What run.json gives as the data when that was no file.
 FRAME = "DataFrame"
+# The model's settings stay; those that describe the training data do not.
+_OF_THE_TRAINING_DATA = (
+    *("root", "microns_per_pixel", "group_pattern", "group_blocks", "ignore_groups", "split_by"),
+    *("labels", "label_column", "id_column", "relabel", "by", "skip_broken", "report"),
+    *("split_from", "event_values"),
+)
 
 
 def settings_and_frame(
@@ -27,6 +35,21 @@ def settings_and_frame(
         return *resolve_settings(recipe, config, given, stored), None
     name, settings = resolve_settings(recipe, config, {**given, "data": FRAME}, stored)
     return name, settings.model_copy(update={"data": FRAME}), frame
+
+
+def settings_for_another_set(
+    run: Path, record: RunRecord, arguments: Mapping[str, Any]
+) -> tuple[Settings, pd.DataFrame | None]:
+    """From those of a command's `arguments` that are settings. The backend stays the training's."""
+    given = {name: arguments[name] for name in arguments.keys() & Settings.model_fields}
+    del given["backend"]
+    kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
+    record.settings = record.settings.model_validate(kept)
+    _, settings, frame = settings_and_frame(None, None, given, record)
+    if kind_of(settings) is not kind_of(record.settings):
+        raise UserError(f"{run} gives another kind of answer. Leave out the flags for its columns.")
+    record.target.check_external(kind_of(settings).settled(settings))
+    return settings, frame
 
 
 @dataclass(frozen=True)

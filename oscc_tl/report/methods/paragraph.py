@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from oscc_tl.data.revisions import REVISED
+from oscc_tl.report.methods.adaptation import adaptation_sentences
 from oscc_tl.report.methods.model import model_sentences
 from oscc_tl.report.methods.references import WORKS, Citations
 from oscc_tl.report.run_view import RunView
@@ -28,11 +29,15 @@ class Methods:
 def methods_of(run: RunView) -> Methods:
     cite = Citations()
     sentences, origins = _data(run, cite), run.origins
-    if run.record.kind == "evaluation":
+    if not run.members:
         sentences, origins = [*sentences, "The model had been made as follows."], None
     sentences += model_sentences(run.record, [*run.members.values()], cite, origins)
     sentences += _clinical(run, cite)
-    sentences += [*run.target.methods(run, cite), *_software(run, cite)]
+    sentences += [
+        *run.target.methods(run, cite),
+        *adaptation_sentences(run.record),
+        *_software(run, cite),
+    ]
     return Methods(" ".join(sentences), cite)
 
 
@@ -51,6 +56,8 @@ def _data(run: RunView, cite: Citations) -> list[str]:
         if WORKS[key]["title"] in (data.credit or ""):
             sample += f" of a public set ({cite(key)})"
     opening = "A trained model was evaluated on" if record.kind == "evaluation" else "We used"
+    if record.kind == "adaptation" and record.adaptation and record.adaptation.labelled:
+        opening = "A trained model was adapted to"
     sentences = [f"{opening} {sample}."]
     for stage in stages(run):
         if files := {reason: number for reason, (number, _) in stage.lost.items() if number}:
@@ -118,7 +125,7 @@ def calibration_source(record: RunRecord) -> str | None:
     elif record.calibration is None or record.calibration.split not in SPLIT_NAMES:
         return None
     else:
-        whose = "the training run's" if record.kind == "evaluation" else "the"
+        whose = "the" if record.kind == "single" else "the training run's"
         split = record.calibration.split
     inner = ", as scored by the inner folds that had left them out" if split == "train" else ""
     return f"{whose} {SPLIT_NAMES[split]} {'data' if inner else 'split'}{inner}"

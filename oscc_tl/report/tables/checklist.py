@@ -15,7 +15,9 @@ def checklist_table(run: RunView) -> Table:
     rows = []
     for number, item in items.items():
         where = item.get("run", "").format(level=run.levels[0].prefix, subgroups="".join(subgroups))
-        if where and item.get("only") == "development" and run.record.kind == "evaluation":
+        if run.record.kind == "adaptation":
+            where = item.get("adapted", where)
+        if where and item.get("only") == "development" and not run.members:
             where = "See the report of the training run"
         rows.append([number, item["asks"], where or "–", item.get("author", "–")])
     return Table(

@@ -47,6 +47,7 @@ def confusion_table(run: RunView, level: Level) -> Table | None:
 def level_tables(run: RunView, level: Level) -> Iterator[Table]:
     for table in [
         _overall(run, level),
+        _adapted(run, level),
         _added(run, level),
         _subgroups(run, level),
         *run.target.tables(run, level),
@@ -78,6 +79,17 @@ def _overall(run: RunView, level: Level) -> Table:
     ]
     note = " ".join(filter(None, notes))
     return Table("scores", f"Scores on {level.sample}", ["Score", *columns], rows, note)
+
+
+def _adapted(run: RunView, level: Level) -> Table | None:
+    if not (rows := verdict.before_and_after(run.record, level.scores)):
+        return None
+    title, header = f"Before and after, on {level.sample}", ["Score", "Parent", "Adapted", "Change"]
+    note = (
+        f"The change is paired. {INTERVALS} The same answers chose what to refit, which flatters "
+        "it a little; oscc-tl evaluate on further cases does not."
+    )
+    return Table("adapted", title, header, rows, note, section="top")
 
 
 def _added(run: RunView, level: Level) -> Table | None:

@@ -177,10 +177,8 @@ def _read(folder: Path, name: str) -> _Run:
 def _is_one_model(runs: list[_Run]) -> bool:
     """Whether they are a run and its evaluations, which copy its record of training."""
     trained = [run.record for run in runs if run.record.kind != "evaluation"]
-    return len(trained) == 1 and all(
-        (run.record.model, run.record.training) == (trained[0].model, trained[0].training)
-        for run in runs
-    )
+    made = [(run.record.model, run.record.training, run.record.adaptation) for run in runs]
+    return len(trained) == 1 and all(each == made[0] for each in made)
 
 
 def _give_roles(runs: list[_Run]) -> list[str]:

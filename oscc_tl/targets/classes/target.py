@@ -19,8 +19,8 @@ from oscc_tl.stats.outcomes.linear import Loss, class_loss
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import numbers_among
-from oscc_tl.targets.classes import comparing, fitting, names, scores, words
-from oscc_tl.targets.target import Drawing, Metrics, Scaled, Target
+from oscc_tl.targets.classes import comparing, fitting, names, refits, scores, words
+from oscc_tl.targets.target import Drawing, Metrics, Refit, Scaled, Target
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
 
@@ -247,6 +247,9 @@ class Classes(Target):
             )
         return fitting.moved(calibration, self._mix(prevalence, calibration.cohort), self.positive)
 
+    def refits(self) -> list[Refit]:
+        return [refits.PREVALENCE, *[refits.THRESHOLD] * (self.positive is not None), refits.SETS]
+
     @property
     def titles(self) -> dict[str, str]:
         return words.titles(self)
@@ -265,6 +268,9 @@ class Classes(Target):
 
     def scores(self, part: "Predictions") -> Metrics:
         return scores.all_scores(self, part)
+
+    def adapted_scores(self, scores: Metrics) -> dict[str, str]:
+        return words.adapted_scores(scores)
 
     def mistakes(self, part: "Predictions") -> np.ndarray:
         wrong, sure = np.flatnonzero(~part.right), part.each(fitting.even, part.answers).max(axis=1)

@@ -141,6 +141,16 @@ def summary(target: "Classes", scores: Metrics, leading: bool) -> list[str]:
     return lines + [risk_note(target)] * (leading and target.settings.prevalence is not None)
 
 
+def adapted_scores(scores: Metrics) -> dict[str, str]:
+    at, sets = scores["at_threshold"] or {}, scores["conformal"] or {}
+    return {
+        "Log loss": shown(scores["after_temperature"]["log_loss"], "log_loss"),
+        "Sensitivity at the threshold": shown(at.get("sensitivity")),
+        "Specificity at the threshold": shown(at.get("specificity")),
+        "Coverage of the conformal sets": shown(sets.get("coverage")),
+    }
+
+
 def doubts(target: "Classes", scores: Metrics, noun: str, split: str) -> list[str]:
     warnings = []
     if absent := scores["absent_classes"]:

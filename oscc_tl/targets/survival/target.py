@@ -20,7 +20,7 @@ from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import examples, read_events, read_numbers, stated
 from oscc_tl.targets.outcome import Outcome, scaled, under
-from oscc_tl.targets.target import Drawing, Folds, Linear, Metrics
+from oscc_tl.targets.target import Drawing, Folds, Linear, Metrics, Refit
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
 from oscc_tl.terminal.words import counted
@@ -217,6 +217,27 @@ class Survival(Outcome):
         ratios = np.exp(np.clip(risks, -30, 30))
         log = brentq(lambda log: np.exp(-np.exp(log) * ratios).mean() - observed, -50, 50)
         return fit.model_copy(update={"more": {"hazard": float(np.exp(log))}})
+
+    def refits(self) -> list[Refit]:
+        return [Refit("baseline hazard", self._at_local_hazard, self._lapses, moves_answers=True)]
+
+    def _at_local_hazard(self, fit: Calibration, part: "Predictions") -> Calibration:
+        """The risks move and the baseline stays, so that "high risk" keeps its meaning."""
+        # The mean of the folds' models has no shift: each of them is moved instead.
+        if not fit.shift:
+            return fit
+        old, new = part.calibrations[0], self.decided(fit, part, part.rows)
+        moved = fit.shift[0] + float(np.log(new.more["hazard"] / old.more["hazard"]))
+        return fit.model_copy(update={"shift": [moved]})
+
+    def _lapses(self, part: "Predictions") -> np.ndarray:
+        """The log loss of the stated survival. One who was lost before then counts as others do."""
+        curve, (time, event) = survival.kaplan_meier(*self._of_patients(part.rows)), part.labels.T
+        moment = min(self.state["time"], curve.times[-1])
+        so_far = curve.survival[np.searchsorted(curve.times, np.minimum(time, moment), "right") - 1]
+        alive = np.where((event > 0) & (time <= moment), 0, curve.at(moment)[0] / (so_far + 1e-12))
+        chances = np.clip(part.each(self._chances, part.answers), 1e-6, 1 - 1e-6)
+        return -alive * np.log(chances) - (1 - alive) * np.log1p(-chances)
 
     def _chances(self, answers: np.ndarray, calibration: Calibration) -> np.ndarray:
         return np.exp(-calibration.more["hazard"] * np.exp(np.minimum(answers[:, 0], 30.0)))
