@@ -23,10 +23,12 @@ from oscc_tl.engine.functions import to_numpy
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.whole_numbers import Ranges, measure_ranges, quantised
 from oscc_tl.features.arithmetic import work_of
+from oscc_tl.images.source import key_of
 from oscc_tl.models.classifier import through
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.models.pooling import vector_of
+from oscc_tl.process.cache import Cache
 from oscc_tl.process.parallel import usable_cores
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
@@ -157,11 +159,17 @@ class Encoder:
             self._has_engine = False
             say(f"Keras runs this network, since OpenVINO cannot: {error}")
 
-    def measured_ranges(self, images: np.ndarray) -> Ranges:
+    def measured_ranges(self, images: np.ndarray, cache_gb: float = 0) -> Ranges:
+        def measure() -> dict[str, Any]:
+            ranges = measure_ranges(self._graph(images), through(self._transforms(images), images))
+            return {name: values.tolist() for name, values in ranges.items()}
+
+        about = f"ranges {self._digest('transforms', self.fixed)} {key_of(images)}"
         try:
-            return measure_ranges(self._graph(images), through(self._transforms(images), images))
+            found = Cache(self._network_key, cache_gb).recalled(about, measure)
         except NotConverted as error:
             raise _without_int8(error) from error
+        return {name: np.array(values, "float32") for name, values in found.items()}
 
     @cached_property
     def _network_key(self) -> str:
