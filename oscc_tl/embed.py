@@ -37,7 +37,7 @@ def embed(
     model: Annotated[str | Path, "a model's name, hf:OWNER/NAME, a model's folder, or a run"],
     out: Annotated[str | Path, "the folder to write; repeat the command to finish or extend it"],
     microns_per_pixel: Annotated[
-        float | None, "the scale of the TILES; by default the run's, or each file's own"
+        float | None, "the scale of the TILES; by default the run's, or 0.5 for slides"
     ] = None,
     source_microns_per_pixel: SourceScale = None,
     size: Annotated[

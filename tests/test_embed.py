@@ -48,6 +48,15 @@ def slide(folder, name, seed=0, scale=0.5):
     return write_pyramid(folder / "in" / name, texture(seed, 128), scale, levels=2)
 
 
+def test_slides_of_two_scanners_get_one_field_of_view_unless_the_folder_has_none(embed, tmp_path):
+    slide(tmp_path, "fine.tif", 0, 0.25), slide(tmp_path, "usual.tif", 1, 0.5)
+    assert embed() == 4 + 16
+    assert list(manifest_of(tmp_path)["microns_per_pixel"]) == ["0.5", "0.5"]
+    slide(tmp_path, "unscaled/a.tif", 2, None)
+    assert embed("in/unscaled", overwrite=True) == 16
+    assert embed("in/fine.tif") == 16
+
+
 class Failing(Quarters):
     def __init__(self, after):
         super().__init__()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag
+from oscc_tl.data.field_of_view import ENCODERS_MICRONS
 from oscc_tl.data.listing import LEFT_OUT, NAME, LeftOut, Listing, read_left_out, write_left_out
 from oscc_tl.data.scenes import (
     warn_of_mixed_scales,
@@ -113,6 +114,9 @@ def run_embedding(
     small = dict(zip(sources, map_in_threads(is_tile, sources, "Listing"), strict=True))
     large, tiles = [s for s in sources if not small[s]], [s for s in sources if small[s]]
     with output.turn():
+        if not (flags.microns_per_pixel or flags.trained):
+            scale = _usual_scale(folder / RECIPE, large)
+            tiling = replace(tiling, microns_per_pixel=scale, of_run=bool(scale))
         if encoder.precision == "int8":
             some = (large or tiles)[:: max(len(large or tiles) // RANGE_TILES, 1)][:RANGE_TILES]
             way = tiling if large else replace(tiling, largest=EVERY_SIZE)
@@ -155,6 +159,17 @@ def run_embedding(
         warn("Small images became tiles and large ones bags. For one kind, pass --treat-as.")
     if done[BAGS]:
         warn_of_mixed_scales(manifest[manifest["path"].map(is_bag)])
+
+
+def _usual_scale(recipe: Path, large: list[Source]) -> float | None:
+    """The folder's own or, as in `train`, one for all scanners."""
+    with suppress(OSError, ValueError, TypeError):  # `_held_to_recipe` names any damage.
+        return dict(json.loads(recipe.read_bytes())).get("microns_per_pixel")
+    for source in (source for source in large if is_slide(source.path)):
+        with suppress(UserError), source.open() as slide:  # The pass will list it as failed.
+            if slide.microns_per_pixel:
+                return ENCODERS_MICRONS
+    return None
 
 
 def _reading_to_keep(recipe: Path, trained: DataRecord | None) -> Reading:
