@@ -1,7 +1,7 @@
 """How often the 95% intervals hold the true score, in simulated studies with few patients.
 
 Each patient has a difficulty of their own, so the errors of their tiles go together. The truth is
-the score on 20,000 patients. The plain percentile bootstrap is shown beside ours.
+the score on 20,000 patients. Published methods are shown beside ours.
 """
 
 from collections import defaultdict
@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from scipy.special import stdtrit
 
-from oscc_tl.stats.bootstrap import RESAMPLES, bootstrap
+from oscc_tl.stats.bootstrap import RESAMPLES, Bootstrap, bootstrap, imagined_weights
 from oscc_tl.stats.calibration import probabilities_of
 from oscc_tl.stats.scores import OVERALL_SCORES, ScoreArrays, Tally
 from oscc_tl.terminal.command_line import run_command
@@ -62,6 +63,27 @@ STUDIES = {
 }
 
 
+def published_differences(a: Bootstrap, b: Bootstrap, name: str) -> dict[str, np.ndarray]:
+    """Paired intervals for a's score minus b's, from the same draws."""
+    draws, gap = a.resampled[name] - b.resampled[name], a.observed[name] - b.observed[name]
+    units = max(float(min(a.units[name], b.units[name])), 2)
+    reach = stdtrit(units - 1, 0.975) * draws.std() * np.sqrt((units + 1) / (units - 1))
+    # Gaffke (2005): one more patient, on whom one model is wholly wrong and the other right.
+    real = np.exp(-imagined_weights(len(draws), 0)[0] / units)
+    worst, best = real * (draws + 1) - 1, 1 - real * (1 - draws)
+    # Zou and Donner (2008): from each score's own interval, and their correlation.
+    x, y = (np.abs(each.interval(name) - each.observed[name]) for each in (a, b))
+    with np.errstate(all="ignore"):
+        alike = np.nan_to_num(np.corrcoef(a.resampled[name], b.resampled[name])[0, 1])
+    sides = np.sqrt(np.maximum(x**2 + y[::-1] ** 2 - 2 * alike * x * y[::-1], 0))
+    return {
+        "percentiles": np.quantile(draws, [0.025, 0.975]),
+        "t": gap + np.array([-reach, reach]),
+        "Gaffke": np.array([np.quantile(worst, 0.025), np.quantile(best, 0.975)]),
+        "MOVER": gap + sides * [-1, 1],
+    }
+
+
 def coverage(study: Study, groups: int, trials: int, truths: list[ScoreArrays]) -> dict[str, float]:
     """The share of the intervals that hold the truth. A trial that gives none does not count."""
     random, (truth, other) = np.random.default_rng(groups), truths
@@ -71,15 +93,17 @@ def coverage(study: Study, groups: int, trials: int, truths: list[ScoreArrays]) 
         for name in OVERALL_SCORES:
             found[name].append(first.interval(name) - truth[name])
         for name in DIFFERENCES:
-            interval = np.array(first.difference(second, name)[1:])
-            found[f"difference in {name}"].append(interval - (truth[name] - other[name]))
+            interval, gap = np.array(first.difference(second, name)[1:]), truth[name] - other[name]
+            found[f"difference in {name}"].append(interval - gap)
+            for method, interval in published_differences(first, second, name).items():
+                found[f"difference in {name}, by {method}"].append(interval - gap)
         interval = np.quantile(first.resampled["accuracy"], [0.025, 0.975])
         found["accuracy, by percentiles"].append(interval - truth["accuracy"])
     shares = {}
     for name, intervals in found.items():
         low, high = np.transpose(intervals)
         shares[name] = float(np.sum((low <= 0) & (high >= 0)) / np.isfinite(low).sum())
-    for name in ("accuracy", "difference in accuracy", "accuracy, by percentiles"):
+    for name in (name for name in found if name.startswith(("accuracy", "difference in acc"))):
         shares[f"width of {name}"] = float(np.nanmean(np.diff(found[name])))
     return shares
 
