@@ -97,6 +97,7 @@ def test_names_stay_text_and_output_is_kept(tmp_path, unsaved):
     runs, out = [write(tmp_path / "=a_1&50%"), write(tmp_path / "<b>|*x*")], tmp_path / "out"
     compare(runs, out=out)
     assert "'=a_1&50%" in (out / "pairs.csv").read_text()
+    assert "a term of its own, 4(d²" in (out / "comparison.md").read_text("utf-8")
     assert r"| \<b\>\|\*x\* |" in (out / "comparison.md").read_text()
     assert r"=a\_1\&50\% & " in (out / "comparison.tex").read_text()
     assert "&lt;b&gt;|*x*" in (out / "comparison.html").read_text("utf-8")

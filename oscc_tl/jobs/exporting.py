@@ -14,7 +14,7 @@ from oscc_tl.inference.formats import FORMATS, Format
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.models.classifier import assemble_encoder, with_columns
 from oscc_tl.process.backend import native_logs_hidden
-from oscc_tl.report.model_card import model_card
+from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.exported import LAYER
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
@@ -123,15 +123,13 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
     if exact is not run:
         difference = _difference(found, answers_of(run))
 
-    about = {"file": out.name, "kind": kind, "whole": in_one_file, "cases": len(cases)}
-    about |= {"call": kind.call_of(model, "model"), "difference": difference, "encoder": None}
+    usage = Usage(out.name, kind.opening_of(out.name), kind.call_of(model, "model"))
+    written = Written(usage, kind.packages, kind.imports, difference, len(cases), run.precision)
+    written.whole, written.width = in_one_file, width
     if encoder is not None:
         inner = f'model.get_layer("{LAYER}").encoder'
-        about["encoder"] = {
-            "file": None if in_one_file else beside.name,
-            "opening": inner if in_one_file else kind.opening_of(beside.name),
-            "call": kind.call_of(encoder, "encoder"),
-            "size": encoder.input.shape[1],
-        }
-    write_text(card, model_card(folder, run.record, width, run.precision, **about))
+        opening = inner if in_one_file else kind.opening_of(beside.name)
+        written.encoder = Usage(beside.name, opening, kind.call_of(encoder, "encoder"))
+        written.side = encoder.input.shape[1]
+    write_text(card, model_card(folder, run.record, written))
     return difference

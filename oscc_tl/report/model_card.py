@@ -2,8 +2,9 @@
 
 import shlex
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.report.methods.adaptation import adaptation_sentences
@@ -21,6 +22,33 @@ from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.terminal.errors import UserError
 
 
+class Usage(NamedTuple):
+    """A network's file, and the code that opens it and that runs it on `batch`."""
+
+    file: str
+    opening: str
+    call: str
+
+
+@dataclass
+class Written:
+    """What `export` wrote."""
+
+    usage: Usage
+    packages: str
+    imports: str
+    # From the run in `precision`, on so many cases.
+    difference: float
+    cases: int
+    precision: str = "float32"
+    # Whether `predict` takes the file.
+    whole: bool = False
+    # Where it takes vectors and not pixels: their width, and any encoder with its images' side.
+    width: int = 0
+    encoder: Usage | None = None
+    side: int = 0
+
+
 def _tiling(record: RunRecord) -> Tiling | None:
     """Of a run that pools. Another tool's bags do not record theirs."""
     with suppress(UserError):
@@ -28,15 +56,9 @@ def _tiling(record: RunRecord) -> Tiling | None:
     return None
 
 
-def model_card(
-    run: Path, private: RunRecord, width: int = 0, precision: str = "float32", **about_export: Any
-) -> str:
-    """`width` is that of the vectors, if the file takes those and not pixels.
-
-    `about_export` is what `export_run` knows, such as the difference from the run in `precision`.
-    """
+def model_card(run: Path, private: RunRecord, written: Written) -> str:
     record = shareable(private)
-    width = record.data.bags.width if record.data.bags else width
+    width = record.data.bags.width if record.data.bags else written.width
     settings, metrics, calibration = record.settings, current_metrics(run), run_calibration(run)
     members = [shareable(read_record(folder)) for folder in model_folders(run, record)]
     inside = [
@@ -50,8 +72,6 @@ def model_card(
         "model_card.md.j2",
         record=record,
         tiling=_tiling(record),
-        precision=precision,
-        width=width,
         case=row_kind(record),
         title=model_title(record),
         text=markdown_text,
@@ -67,5 +87,5 @@ def model_card(
         ),
         scores=[part for line in summary_lines(record, metrics) for part in line.splitlines()],
         warnings=record.warnings + result_warnings(record, metrics),
-        **about_export,
+        **vars(written) | {"width": width},
     )

@@ -26,6 +26,12 @@ _CHUNK = 500_000
 _PROPORTIONS = ("precision", "recall", "specificity", "npv")
 # Their denominators depend on the predictions, so the imagined group joins their counts.
 _FROM_COUNTS = ("precision", "specificity", "npv", "f1", "mcc")
+# What `_paired` does. No paper can be cited for it, so every page with a difference says this.
+DIFFERENCE_WORDS = (
+    "A difference d between models has a paired t interval. To its bootstrap variance the software "
+    "adds a term of its own, 4(d² + (1 − k/(n + 1))/(1 + k))/m², where k of the n {} tell the "
+    "models apart and m is their effective number."
+)
 
 
 @dataclass

@@ -61,9 +61,10 @@ def method_note(study: Study, record: RunRecord, seeds: Sequence[Predictions]) -
             "That describes the reference: the arms differ in their test sets by design, so "
             f"the 95% intervals are unpaired. The reference's resamples {plural(unit)}. The "
             f"others treat {plural(row)} as independent, as a leaky analysis does, and so are "
-            "too narrow. Differences combine the two intervals"
+            "too narrow. Differences combine the two intervals by Newcombe's square-and-add method"
         )
-    return f"{how} {intervals}, and are not corrected for the number of arms."
+    method = f" {record.target.difference_words.format(plural(unit))}" * study.paired
+    return f"{how} {intervals}, and are not corrected for the number of arms.{method}"
 
 
 def _cell(value: Estimate | None, score: str) -> str:

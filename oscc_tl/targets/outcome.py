@@ -13,7 +13,13 @@ from oscc_tl.settings import Settings, flag_of
 from oscc_tl.stats.aggregation import group_means
 from oscc_tl.stats.bootstrap import RESAMPLES
 from oscc_tl.stats.outcomes.linear import fit_linear
-from oscc_tl.stats.outcomes.resampling import Limits, Resampled, Weighted, resample
+from oscc_tl.stats.outcomes.resampling import (
+    DIFFERENCE_WORDS,
+    Limits,
+    Resampled,
+    Weighted,
+    resample,
+)
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.target import Metrics, Target
 from oscc_tl.terminal.errors import UserError
@@ -52,7 +58,7 @@ class Outcome(Target):
     chance: ClassVar[float] = 0.0
     # Why a score may have no value.
     undefined: ClassVar[str]
-    baseline_names = ("probe",)
+    baseline_names, difference_words = ("probe",), DIFFERENCE_WORDS
 
     @classmethod
     def settled(cls, settings: Settings) -> Settings:
@@ -175,12 +181,14 @@ class Outcome(Target):
             ):
                 source += ", with the inner folds' predictions where the probe was kept"
             first = f"The head's output was calibrated by a slope and an intercept on {source}."
+        units = plural(group if run.grouped else run.noun)
         pooling = f"Each {group}'s output was the mean over its {plural(run.noun)}."
         return [
             first,
             *[pooling] * (len(run.levels) > 1),
             *self.own_methods(run, cite),
             f"The scores' 95% intervals come from {RESAMPLES:,} draws of a Bayesian bootstrap over "
-            f"{plural(group if run.grouped else run.noun)} ({cite('rubin1981')}), with one worst "
+            f"{units} ({cite('rubin1981')}), with one worst "
             f"or best case added at each end of a bounded score ({cite('gaffke2005')}).",
+            self.difference_words.format(units),
         ]

@@ -105,6 +105,8 @@ class Target(ABC):
     by_cross_entropy: ClassVar[bool] = False
     # The simpler rules that it can be compared with.
     baseline_names: ClassVar[tuple[str, ...]] = ("majority", "colour", "probe")
+    # How `resampled` gives a difference its interval, with {} for the plural of its units.
+    difference_words: ClassVar[str]
 
     # Reading
 

@@ -138,6 +138,7 @@ def test_a_study_decides_writes_its_files_and_trains_nothing_twice(trained, tiny
     assert "mean of 2 seeds, on 60 images of 20 groups" in (tmp_path / "summary.md").read_text(
         "utf-8"
     )
+    assert "a term of its own, 4(d²" in (tmp_path / "summary.md").read_text("utf-8")
     for name in ("freeze.pdf", "freeze.svg", "freeze.png", "tables/tables.docx"):
         assert (tmp_path / name).stat().st_size
 

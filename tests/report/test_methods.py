@@ -10,7 +10,7 @@ from oscc_tl.data.revisions import REVISED
 from oscc_tl.report.methods.model import MODELS
 from oscc_tl.report.methods.paragraph import methods_of
 from oscc_tl.report.methods.references import WORKS, Citations
-from oscc_tl.report.model_card import model_card
+from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.report.run_view import RunView
 from oscc_tl.runs.record import BagsRecord, ProbeRecord
@@ -20,7 +20,7 @@ from tests.runs.simulated import make_held_out, make_record, write_run, write_tr
 PROBE = ProbeRecord(
     strength=0.03, views=1, val_accuracy=0.9, val_balanced_accuracy=0.8, val_loss=0.3
 )
-EXPORT = {"file": "m.onnx", "packages": "", "imports": "", "difference": 0, "tiles": 3}
+EXPORT = Written(Usage("m.onnx", "None", "batch[:, 0, :2]"), "", "", 0, 3)
 
 
 def probed(**settings):
@@ -65,7 +65,7 @@ def test_a_probe_that_was_kept(tmp_path, drawn, epochs):
     record = probed(epochs=epochs)
     write_trained_run(tmp_path, record, make_held_out(images=30, groups=0))
     page = write_report(tmp_path).read_text("utf-8")
-    card = model_card(tmp_path, record, usage="", **EXPORT)
+    card = model_card(tmp_path, record, EXPORT)
     for text in (page, card):
         assert "class-weighted ridge regression" in text and "(0.03)" in text
         for phrase in ("The probe, epoch 0, was kept", "Kumar et al., 2022", "Adam"):
@@ -91,8 +91,7 @@ def test_a_run_on_bags(tmp_path, drawn):
 
     with h5py.File(tmp_path / "slide.h5", "w") as bag:
         bag["features"] = np.ones((5, 768), "float16")
-    usage = "probabilities = batch[:, 0, :2]"
-    card = model_card(tmp_path, record, usage=usage, **EXPORT)
+    card = model_card(tmp_path, record, EXPORT)
     names = {}
     with contextlib.chdir(tmp_path):
         exec(re.search("```python\n(.*?)```", card, re.S)[1], names)

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 
-from oscc_tl.report.model_card import model_card
+from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.runs.record import Calibration
 from oscc_tl.runs.verdict import summary_lines
@@ -160,9 +160,7 @@ def test_names_that_leave_the_disease_open_give_each_recall_and_no_sensitivity(t
     record, held_out = make_record(classes), make_held_out(classes, 40, 0, skill=0.7)
     metrics = simulated.write_trained_run(tmp_path, record, held_out)
     page = write_report(tmp_path).read_text("utf-8")
-    card = model_card(
-        tmp_path, record, file="m", packages="", imports="", usage="", difference=0, tiles=3
-    )
+    card = model_card(tmp_path, record, Written(Usage("m", "", ""), "", "", 0, 3))
     table = read_table(tmp_path / "predictions.csv").query("split == 'test'")
     for name in classes:
         recall = (table["predicted"] == name)[table["label"] == name].mean()

@@ -1,6 +1,7 @@
 """The report tells who was left out, how pictures were cut, and who was called wrongly."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import oscc_tl
 from oscc_tl.data.listing import LeftOut, list_manifest, write_left_out
 from oscc_tl.report.methods.paragraph import methods_of
 from oscc_tl.report.mistakes import mistakes_of
-from oscc_tl.report.model_card import model_card
+from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.cohort import cohort_table, flow_table
 from oscc_tl.runs.record import BagsRecord, CutRecord
@@ -20,7 +21,7 @@ from tests.data.pictures import load, save, texture
 from tests.runs.simulated import make_held_out, make_record, write_run
 
 RULE = "texture-without-ink tissue>=0.4 sharpness>=0.17"
-EXPORT = {"file": "m", "packages": "", "imports": "", "usage": "", "difference": 0, "tiles": 3}
+EXPORT = Written(Usage("m.onnx", "None", "batch[:, 0, :2]"), "", "", 0, 3)
 
 
 def rows_of(table):
@@ -94,7 +95,7 @@ def test_the_card_of_a_run_on_slides(tmp_path, settings, said, unsaid):
     record = make_record(head_start="probe", **settings)
     record.data.cut, record.data.tissue_rule = CutRecord(noun="slide", tiles=900), RULE
     write_run(tmp_path, record, make_held_out(images=20, groups=0))
-    card = model_card(tmp_path, record, 384 * ("aggregate" in settings), **EXPORT)
+    card = model_card(tmp_path, record, replace(EXPORT, width=384 * ("aggregate" in settings)))
     for phrase in ("Each slide was cut into tiles", "900 tiles", "least 0.17", *said):
         assert phrase in card
     assert not [phrase for phrase in (*unsaid, "median size") if phrase in card]

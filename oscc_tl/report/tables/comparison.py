@@ -128,6 +128,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         "rely on the sign-flip test and the intervals, which work on whole groups."
     )
     return [
+        comparison.difference_method,
         *[mcnemar] * (_has_mcnemar(comparison) and comparison.row != "group"),
         "Holm is the p to its left, corrected for the number of pairs. The tests compare these "
         "trained models; another seed may change the result.",

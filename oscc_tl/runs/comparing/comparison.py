@@ -41,6 +41,8 @@ class Comparison:
     group_name: str
     # False for one run beside its evaluations on other data, which has no pairs.
     paired: bool
+    # How the differences got their intervals.
+    difference_method: str
     # Each run's ROC curve, as "fpr", "tpr" and, for two classes, the "band" of stats.roc.
     curves: dict[str, dict[str, Any]]
     per_group: "Comparison | None" = None
@@ -111,6 +113,7 @@ def _compare(runs: list[_Run], row: str, paired: bool) -> Comparison:
         scores["images"] = test.rows["images"].sum() if row == "group" else len(test.rows)
         scores["groups"] = test.units.max() + 1 if _is_grouped(run) else None
         rows.append(strict(scores | {"role": run.role}))
+    units = _group_name(runs) if rows[0]["groups"] else row
     tested = [run for run, own in zip(runs, rows, strict=True) if own[target.tested] is not None]
     return Comparison(
         images=rows[0]["images"],
@@ -124,6 +127,7 @@ def _compare(runs: list[_Run], row: str, paired: bool) -> Comparison:
         row=row,
         group_name=_group_name(runs),
         paired=paired,
+        difference_method=target.difference_words.format(plural(units)),
         curves={r.name: strict(curve) for r in tested if (curve := r.test.target.curve(r.test))},
     )
 
@@ -177,7 +181,8 @@ def _read(folder: Path, name: str) -> _Run:
 def _is_one_model(runs: list[_Run]) -> bool:
     """Whether they are a run and its evaluations, which copy its record of training."""
     trained = [run.record for run in runs if run.record.kind != "evaluation"]
-    made = [(run.record.model, run.record.training, run.record.adaptation) for run in runs]
+    # An evaluation of the export has only what can be shared.
+    made = [(r.model, r.training, r.adaptation) for r in (shareable(run.record) for run in runs)]
     return len(trained) == 1 and all(each == made[0] for each in made)
 
 

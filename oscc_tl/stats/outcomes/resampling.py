@@ -12,6 +12,12 @@ from oscc_tl.stats.scores import ScoreArrays, effective_count
 # From units × weightings to each score's value under each weighting.
 Weighted = Callable[[np.ndarray], ScoreArrays]
 Limits = tuple[float, float]
+# What `_paired` does. No paper can be cited for its floor, so every page with a difference says so.
+DIFFERENCE_WORDS = (
+    "A difference between models has a paired t interval from the bootstrap's standard error. The "
+    "software gives that a floor of its own, R/m, where R is the score's range (or, if it has "
+    "none, the first model's score) and m is the effective number of {}."
+)
 
 
 @dataclass

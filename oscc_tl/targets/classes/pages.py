@@ -185,9 +185,7 @@ def _statistics(target: "Classes", run: RunView, cite: Citations) -> list[str]:
         f"{rule}; {whose}. Their 95% intervals come from {RESAMPLES:,} draws of a Bayesian "
         f"bootstrap over {units} ({cite('rubin1981')}), with one worst or best case added at each "
         f"end ({cite('gaffke2005', 'learnedmiller2019')}).",
-        "A difference d between models has a paired t interval. To its bootstrap variance the "
-        "software adds a term of its own, 4(d² + (1 − k/(n + 1))/(1 + k))/m², where k of the n "
-        f"{units} tell the models apart and m is their effective number.",
+        target.difference_words.format(units),
         f"Expected calibration error used the top label and {BINS} bins of equal width.",
     ]
     if scores["risk"]:

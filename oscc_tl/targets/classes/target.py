@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from oscc_tl.data.listing import Listing
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import allowance, group_means, top_means
-from oscc_tl.stats.bootstrap import Bootstrap
+from oscc_tl.stats.bootstrap import DIFFERENCE_WORDS, Bootstrap
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
 from oscc_tl.stats.mcnemar import cochran_q
@@ -38,7 +38,7 @@ MOST_NUMBERED = 10
 class Classes(Target):
     label_title, output_words = "Class", "calibrated probabilities"
     tiles_recipe = "take each class's geometric mean over the tiles, and divide by their sum"
-    by_cross_entropy = True
+    by_cross_entropy, difference_words = True, DIFFERENCE_WORDS
 
     @classmethod
     def read(cls, listing: Listing, settings: Settings) -> None:
