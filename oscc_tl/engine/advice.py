@@ -6,6 +6,7 @@ from importlib import metadata
 
 from oscc_tl.engine import machine
 from oscc_tl.engine.hardware import Hardware, current_hardware, on_jax
+from oscc_tl.terminal.errors import install_line
 
 # The first driver for CUDA 12.
 OLDEST_DRIVER = 525
@@ -34,7 +35,7 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def _install_line() -> str:
-    return f'In the oscc_tl checkout, run: pip install ".[{"jax-cuda" if on_jax() else "cuda"}]"'
+    return install_line("jax-cuda" if on_jax() else "cuda")
 
 
 def _idle_gpu() -> str | None:

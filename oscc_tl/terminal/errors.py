@@ -29,11 +29,14 @@ def some_of(items: Sequence[object], most: int = 5, separator: str = ", ") -> st
     return shown if len(items) <= most else f"{shown}{separator}and {len(items) - most} more"
 
 
+def install_line(extra: str) -> str:
+    """pip adds an extra to the installed package, whether a checkout, a wheel or git gave it."""
+    return f'Run: pip install "oscc_tl[{extra}]"'
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise UserError(
-            f'This needs {module} ({error}). In the oscc_tl checkout, run: pip install ".[{extra}]"'
-        ) from error
+        raise UserError(f"This needs {module} ({error}). {install_line(extra)}") from error

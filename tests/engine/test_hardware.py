@@ -115,7 +115,7 @@ def test_the_backends_out_of_memory_error_names_the_flag():
 @pytest.mark.parametrize(
     ("system", "driver", "visible", "cure"),
     [
-        ("Linux", "550.54.15", "0", 'pip install ".[cuda]"'),
+        ("Linux", "550.54.15", "0", 'pip install "oscc_tl[cuda]"'),
         ("Linux", "550.54.15", "", "unset CUDA_VISIBLE_DEVICES"),
         ("Linux", "470.82", "0", "Install 525 or later"),
         ("Windows", "550.54", "0", "WSL2"),

@@ -139,5 +139,5 @@ def test_refusals(tiny_run, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="already exists"):
         oscc_tl.export(tiny_run, format="onnx", out=tmp_path / "mine.txt")
     monkeypatch.setitem(sys.modules, "tf2onnx", None)
-    with pytest.raises(UserError, match=r'pip install ".\[onnx\]"'):
+    with pytest.raises(UserError, match=r'pip install "oscc_tl\[onnx\]"'):
         oscc_tl.export(tiny_run, format="onnx", out=tmp_path / "m.onnx")
