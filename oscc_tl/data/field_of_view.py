@@ -51,7 +51,8 @@ def _one_scale(scales: list[float], warnings: list[str], whole: bool) -> float |
         return float(np.median(scales))
     if whole:
         warnings.append(
-            "The column microns_per_pixel does not give one scale, so the run has none."
+            "The column microns_per_pixel does not give one scale, so the run has none. Give "
+            "--microns-per-pixel."
         )
         return None
     return float(np.quantile(scales, _FINEST_SHARE, method="lower"))
@@ -159,7 +160,8 @@ def _name_odd_ones(
     if larger:
         listing.warnings.append(
             f"Some pictures show more than the others, and were cut into tiles of their field, "
-            f"{field}: {some_of([case.source.name for case in larger])}."
+            f"{field}: {some_of([case.source.name for case in larger])}. If they only have finer "
+            "pixels, give their scale in a column microns_per_pixel."
         )
     if smaller:
         listing.warnings.append(

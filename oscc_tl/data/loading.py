@@ -113,7 +113,9 @@ def _load_bags(listing: Listing, settings: Settings, classes: list[str] | None) 
     copies = identical_pairs(listing.table["digest"].to_numpy(str))
     if len(copies):
         pairs = [" and ".join(listing.table[NAME].iloc[pair]) for pair in copies]
-        listing.warnings.append(f"Some bags hold the same vectors: {some_of(pairs, 5, '; ')}.")
+        listing.warnings.append(
+            f"Some bags hold the same vectors: {some_of(pairs, 5, '; ')}. Keep one of each."
+        )
     common = _settle(listing, copies, settings, classes)
     kept = [bags[row] for row in listing.table.index]
     small: dict[int, np.ndarray] = {}
@@ -158,7 +160,10 @@ def _settle(
         listing.table = table.assign(group=join_families(table, copies)[0])
         present = set(classes if listing.answer_columns else table["label"])
         if absent := [name for name in classes if name not in present]:
-            listing.warnings.append(f"This set has no images of {some_of(absent)}.")
+            listing.warnings.append(
+                f"This set has no images of {some_of(absent)}. If it has, under another name, give "
+                "--relabel."
+            )
     leading = [name for name in _LEADING_COLUMNS if name in listing.table]
     further = [name for name in listing.table if name not in (*leading, NAME)]
     table = listing.table[leading + further].reset_index(drop=True)
