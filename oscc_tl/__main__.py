@@ -34,6 +34,8 @@ def main() -> None:
     if "_ARGCOMPLETE" in os.environ:
         _complete()
     name, *arguments = sys.argv[1:] or ["--help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
     if name == "--version":
         print(oscc_tl.__version__)
     elif name in ("-h", "--help", "help"):

@@ -119,6 +119,12 @@ def column_identity(name: str) -> str:
     return re.sub(r"[\s_-]+", "", identity(name))
 
 
+def as_spelled(table: pd.DataFrame, names: Iterable[str]) -> tuple[str, ...]:
+    """The table's own spelling of each name that is one of its columns."""
+    spelling = {column_identity(column): column for column in table}
+    return tuple(n if n in table else spelling.get(column_identity(n), n) for n in names)
+
+
 def column_named(table: pd.DataFrame, name: str, flag: str) -> str:
     """The table's own spelling of the column that a flag names."""
     for column in sorted(table, key=lambda column: column != name):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.dataset import BagSet, ImageSet
+from oscc_tl.data.labels import as_spelled
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.loading import load_external
 from oscc_tl.data.patients import groups_are_patients
@@ -51,6 +52,7 @@ def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> tuple[Settings, Listing]:
     listing = run.target.listed(settings, frame, partial(grouped_as_in_run, run.folder, run.record))
+    settings = settings.model_copy(update={"by": as_spelled(listing.table, settings.by)})
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
     listing.warnings += new_case_warnings(run.calibration, listing.table)
@@ -82,7 +84,8 @@ def _overlap_warnings(
         names = some_of([Path(path).name for path in table["path"][copies]], 3)
         warnings.append(
             f"{len(copies):,} of these {len(table):,} images are, or are copies of, images "
-            f"that the run trained on or was tuned on ({names}). This is no external validation."
+            f"that the run trained on or was tuned on ({names}). This is no external validation. "
+            "For one, leave them out."
         )
     new = table["group"][marks == ""] if dataset.grouping else []
     return warnings + same_name_warnings(map(read_cohort, run.folders), run.record, new)
@@ -94,12 +97,13 @@ def _answer_warnings(summed: np.ndarray, novelty: np.ndarray) -> list[str]:
         warnings.append(
             f"{summed.sum():,} of the {len(summed):,} images are larger than the training images, "
             "and were scored tile by tile. The threshold and conformal sets for images were "
-            "fitted on single tiles, and may not hold for them."
+            "fitted on single tiles, and may not hold for them. Quote the scores by group."
         )
     if unfamiliar := np.sum(novelty > 1):
         warnings.append(
             f"{unfamiliar:,} of the {len(novelty):,} files are unlike the training data; see the "
-            "column unfamiliar."
+            "column unfamiliar. Check their stain and scale. oscc-tl adapt fits a run to another "
+            "laboratory."
         )
     return warnings
 

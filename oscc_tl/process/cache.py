@@ -50,13 +50,13 @@ class Cache:
         if not self._writable:
             return
         if self._written + len(content) > self._limit:
-            self._stop("they pass --feature-cache-gb, so a repeat will compute the rest again")
+            self._stop("they pass --feature-cache-gb, which you may raise")
             return
         try:
             with atomic(self._entry(key)) as partial:
                 partial.write_bytes(_checksum(content) + content)
         except OSError as error:
-            self._stop(str(error.strerror))
+            self._stop(f"{error.strerror}. Set OSCC_TL_CACHE to another folder")
         self._written += len(content)
 
     def recalled(self, about: str, find: Callable[[], Any]) -> Any:
@@ -71,7 +71,7 @@ class Cache:
     def _stop(self, reason: str) -> None:
         if self._writable:
             self._writable = False
-            warn(f"More features cannot be kept in {self._all}: {reason}. The work goes on.")
+            warn(f"The work goes on, but no more vectors are kept in {self._all}: {reason}.")
 
     def trim(self) -> None:
         """Remove the entries of any maker that were used longest ago, down to the limit."""

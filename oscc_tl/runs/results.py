@@ -10,7 +10,7 @@ import pandas as pd
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.groups import calibrate_groups, write_groups
 from oscc_tl.runs.metrics import Metrics, compute_metrics, main_split
-from oscc_tl.runs.names import METRICS
+from oscc_tl.runs.names import FINAL, METRICS, RECORD
 from oscc_tl.runs.predictions import (
     FeatureSample,
     Predictions,
@@ -108,6 +108,14 @@ def run_calibration(
         # A final model that held nothing out takes the groups' part from the folds.
         if not (stored and stored.split in ("train", "none")):
             return run_calibration(final, aggregate, prevalence)
+    elif aggregate and stored and stored.split in ("train", "none") and folder.name == FINAL:
+        # Given alone, it has no held-out answers either.
+        if not (folder.parent / RECORD).exists():
+            raise UserError(
+                f"--aggregate {aggregate} is fitted on the folds, which are not beside {folder}. "
+                "Give the whole run."
+            )
+        return run_calibration(folder.parent, aggregate, prevalence)
     if aggregate or needs_fitting_again(stored):
         record.settings = record.settings.model_copy(
             update={"aggregate": aggregate or record.settings.aggregate}

@@ -1,8 +1,10 @@
 """Makes flags and --help from a typed function's signature and docstring."""
 
 import argparse
+import difflib
 import inspect
 import os
+import re
 import textwrap
 import types
 import typing
@@ -44,11 +46,26 @@ class _Parser(argparse.ArgumentParser):
                 continue
             if arguments and name in (*arguments, "data"):
                 self.error(f"There is no flag {flag}: give {' '.join(arguments).upper()} first")
-            raise UserError(f"There is no flag {flag}. {suggestion(f'--{name}', known)}")
+            meant = self._meant(name.lower())
+            cure = f"Did you mean '{meant}'?" if meant else f"See {self.prog} --help."
+            raise UserError(f"There is no flag {flag}. {cure}")
         parsed, spare = self.parse_known_args(args, namespace)
         if spare:
-            self.error(f"'{spare[0]}' belongs to no flag. A name with spaces needs quotes")
+            self.error(
+                f"'{spare[0]}' belongs to no flag. Give its flag, or quote a name with spaces"
+            )
         return parsed
+
+    def _meant(self, name: str) -> str | None:
+        """A flag that was mistyped, cut short or drawn out, or else one whose help has the word."""
+        known = {flag.lstrip("-"): each for flag, each in self._option_string_actions.items()}
+        del known["h"]
+        found = difflib.get_close_matches(name, known, cutoff=0.75)
+        found += [other for other in known if other.startswith(name) or name.startswith(other)]
+        found += [
+            other for other in known if name in re.findall(r"\w+", str(known[other].help).lower())
+        ]
+        return f"--{found[0]}" if found else None
 
 
 class _HelpAll(argparse.Action):

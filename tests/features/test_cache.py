@@ -87,4 +87,4 @@ def test_a_cache_that_cannot_be_written_only_warns(tmp_path, capsys):
     (tmp_path / "features").mkdir()
     (tmp_path / "features" / "a").touch()
     assert [work(), work()] == [10, 10]
-    assert "cannot be kept" in capsys.readouterr().err
+    assert "no more vectors are kept" in capsys.readouterr().err

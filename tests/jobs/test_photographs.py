@@ -24,6 +24,7 @@ from oscc_tl.report import maps, run_report
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import read_record
+from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table, write_table
@@ -80,6 +81,15 @@ def test_every_patient_is_held_out_once_and_the_final_model_has_all(run):
     assert pd.read_csv(run / "left_out.csv")["path"].str.endswith("PT001_3.png").all()
     assert list(pd.read_csv(run / "final" / "split.csv")["split"]) == ["train"] * 24
     assert record["calibration"] == record_of(run / "final")["calibration"]
+
+
+@pytest.mark.slow
+def test_the_final_model_takes_another_aggregate_from_the_folds(run, tmp_path, capsys):
+    fit = run_calibration(run / "final", "top")
+    assert fit.groups and fit == run_calibration(run, "top") != run_calibration(run)
+    assert not capsys.readouterr().err
+    with pytest.raises(UserError, match="Give the whole run"):
+        run_calibration(shutil.copytree(run / "final", tmp_path / "final"), "top")
 
 
 @pytest.mark.slow

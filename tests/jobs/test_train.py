@@ -119,7 +119,7 @@ def test_evaluate_scores_all_and_warns_of_training_images(tiny_set, tiny_run, ti
     test = split.query("split == 'test'")[["path", "label"]].assign(site="north")
     test.to_csv(tmp_path / "test.csv", index=False)
     metrics = oscc_tl.evaluate(
-        tiny_run, data=tmp_path / "test.csv", out=tmp_path / "a", by=["site"]
+        tiny_run, data=tmp_path / "test.csv", out=tmp_path / "a", by=["Site"]
     )
     stored = json.loads((tiny_run / "metrics.json").read_text())["test"]
     assert metrics["test"]["ece"] == pytest.approx(stored["ece"], abs=1e-5)

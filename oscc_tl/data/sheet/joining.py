@@ -115,8 +115,10 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
         return len(names) > 1 and needed <= set(map(column_identity, names))
 
     wanted = "a column of patients"
-    if columns:
-        wanted += f", and {' and '.join(columns)} (--label-column names the labels)"
+    if columns == ["label"]:
+        wanted += ", and one of classes: give its heading as --label-column"
+    elif columns:
+        wanted += "".join(f", and one headed '{name}'" for name in columns)
     tables = {
         name: table for name, table in read_tables(path, is_header, wanted, columns) if len(table)
     }

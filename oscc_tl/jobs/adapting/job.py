@@ -151,7 +151,7 @@ def _with_labels(
     if found.refitted and summed.any():
         record.warnings.append(
             "The run was adapted to whole pictures, by their labels. Its answers for single tiles "
-            "were not checked, and may be worse than the parent's."
+            "were not checked, and may be worse than the parent's. For maps, use the parent."
         )
     signatures = dataset.signatures if isinstance(dataset, ImageSet) else None
     save_models(out, run, found.version, record, pd.concat([inherited, rows]), signatures)

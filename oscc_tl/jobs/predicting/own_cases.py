@@ -90,7 +90,7 @@ def own_case_warnings(marks: np.ndarray, rows: str) -> list[str]:
     }
     return [
         f"{count:,} of these {len(marks):,} {rows} are the run's own. {outcome}; see the column "
-        f"{OWN}. This is no external validation."
+        f"{OWN}. This is no external validation. For one, leave them out."
         for mark, outcome in outcomes.items()
         if (count := np.sum(marks == mark))
     ]
@@ -106,7 +106,7 @@ def same_name_warnings(
         return []
     return [
         f"The run trained on or was tuned on groups of the same names ({some_of(shared)}). "
-        "If those are the same patients or slides, the scores are too high."
+        "If those are the same patients or slides, the scores are too high: leave them out."
     ]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.data.field_of_view import are_tiles
-from oscc_tl.data.labels import column_named
+from oscc_tl.data.labels import as_spelled, column_named
 from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.splitting.division import has_split
 from oscc_tl.models.bag_network import complete_bag_settings, with_attention
@@ -43,6 +43,7 @@ def completed(asked: Settings, table: pd.DataFrame, backbone: keras.Model | None
             # A probe is tuned and calibrated inside its training split, so it can learn from more.
             usual["val_fraction"] = 0.0
         settings = settings.model_copy(update=_unless_given(usual, given))
+    settings = settings.model_copy(update={"by": as_spelled(table, settings.by)})
     if "group_name" not in given and groups_are_patients(table):
         settings = settings.model_copy(update={"group_name": "patient"})
     if settings.fine_tunes and settings.precision == "int8":

@@ -30,6 +30,11 @@ TITLES = {
 CLINICAL_TITLES = TITLES | {"recall": "Sensitivity (recall)", "precision": "PPV (precision)"}
 _OF_ONE_CLASS = ("recall", "specificity", "precision", "npv", "f1")
 _MOST_CUTOFFS_NAMED = 10
+# For a model that does not beat a baseline.
+_CURES = {
+    "probe": "--aggregate mean is simpler.",
+    "image": "Without --clinical it is simpler.",
+}
 
 
 def titles(target: "Classes") -> dict[str, str]:
@@ -156,18 +161,15 @@ def doubts(target: "Classes", scores: Metrics, noun: str, split: str) -> list[st
     if absent := scores["absent_classes"]:
         warnings.append(
             f"The {split} split has no {noun} of {some_of(absent)}. Balanced accuracy and the "
-            "other scores that need one are undefined."
+            "other scores that need one are undefined. Add some, or cross-validate."
         )
-    # Without epochs the model is the probe, and cannot be better.
-    rivals = {
-        k: v for k, v in scores["baselines"].items() if k != "probe" or target.settings.epochs
-    }
-    warnings += _baseline_warnings(scores | {"baselines": rivals}, plural(noun))
+    warnings += _baseline_warnings(scores, plural(noun))
     calls = zip(target.classes, np.any(scores["confusion_matrix"], axis=0), strict=True)
     if unused := [label for label, used in calls if not used and label not in absent]:
         warnings.append(
             f"The model never predicts {some_of(unused)} for a {split} {noun}. "
-            "Precision is undefined there, and left out of any mean over classes."
+            "Precision is undefined there, and left out of any mean over classes. Add cases of "
+            "that class, or merge it with --relabel."
         )
     return warnings
 
@@ -185,7 +187,7 @@ def calibration_warnings(scores: Metrics, noun: str, split: str) -> list[str]:
 
 
 def _baseline_warnings(scores: Metrics, counting: str) -> list[str]:
-    warnings = []
+    warnings = {}
     for key, baseline in scores["baselines"].items():
         gain, score, title = "model_gain", "balanced_accuracy", "balanced accuracy"
         if "auroc" in baseline:
@@ -197,11 +199,13 @@ def _baseline_warnings(scores: Metrics, counting: str) -> list[str]:
             f"{title} {shown(scores[score], score)} against {shown(baseline[score], score)} "
             f"over {counting}"
         )
+        cure = _CURES.get(key, "Add patients, or try another --model.")
         if baseline[gain] <= 0:
-            warnings.append(f"The model is no better than {name}: {figures}.")
+            warnings[key] = f"The model is no better than {name}: {figures}. {cure}"
         elif interval and interval[0] <= 0:
-            warnings.append(
+            warnings[key] = (
                 f"The model is not clearly better than {name}: {figures}, and the interval of "
-                "the difference includes zero."
+                f"the difference includes zero. {cure}"
             )
-    return warnings
+    # Beside another, the weakest rival would only repeat it.
+    return [text for key, text in warnings.items() if key != "majority" or len(warnings) == 1]
