@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from oscc_tl.features.search import LAST_SHARES, best_trial, emphasis_of
+from oscc_tl.features.stain_penalty import Moves, shrinking
 from oscc_tl.targets.target import Folds, Linear, Target
 
 # The search solves a system of this many rows at most, so its cost does not grow with the set.
@@ -48,33 +49,41 @@ def fit_probe(
     target: Target,
     last_width: int | None = None,
     units: np.ndarray | None = None,
+    moves: Moves | None = None,
 ) -> Probe:
     """Fit on the rows `train`, in the way that does best over `folds_of` those rows.
 
     The first `last_width` features are the last layer's, and the others those of earlier depths.
-    `units` number every row's group.
+    `units` number every row's group. The head learns to ignore the training rows' `moves`.
     """
     x, y = vectors[train].astype("float32", copy=False), truth[train]
     centre, spread = _standardise(x)
-    sample = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
-    folds, last_width = folds_of(train[sample]), last_width or x.shape[1]
-    if not target.by_ridge:
-        share = LAST_SHARES[1] if last_width < x.shape[1] else 1.0
-        x *= (emphasis := emphasis_of(share, last_width, x.shape[1]))
-        within = [(sample[known], sample[scored]) for known, scored in folds]
-        fitted = target.own_probe(x, y, train if units is None else units[train], within)
-    else:
-        best = best_trial(x[sample], y[sample], folds, target, last_width)
-        share, (mix, bias, _) = best.last_share, best.scaled
-        x *= (emphasis := emphasis_of(share, last_width, x.shape[1]))
+    moves = (moves or Moves(train[:0], x[:0])).among(train)
+    moves = Moves(moves.rows, moves.vectors / spread)
+    order = np.random.default_rng(0).permutation(len(y))
+    # The search needs the rows that were restained.
+    order = order[np.argsort(~np.isin(order, moves.rows), kind="stable")]
+    sample, last_width = np.sort(order[:SEARCH_ROWS]), last_width or x.shape[1]
+    folds, share = folds_of(train[sample]), LAST_SHARES[1] if last_width < x.shape[1] else 1.0
+    if target.by_ridge:
+        best = best_trial(x[sample], y[sample], moves.among(sample), folds, target, last_width)
+        share = best.last_share
+    x *= (emphasis := emphasis_of(share, last_width, x.shape[1]))
+    shrunk = shrinking(moves.vectors * emphasis)
+    x = shrunk(x)
+    if target.by_ridge:
+        mix, bias, _ = best.scaled
         ridge = Ridge(best.strength * len(y), copy_X=False, solver="cholesky")
         ridge.fit(x, *target.ridge_targets(y))
         kernel = ridge.coef_.reshape(len(mix), -1).T @ mix
         fitted = Linear(kernel, ridge.intercept_ @ mix + bias, best.strength, best.logits)
+    else:
+        within = [(sample[known], sample[scored]) for known, scored in folds]
+        fitted = target.own_probe(x, y, train if units is None else units[train], within)
     return Probe(
         centre=centre,
         spread=spread / emphasis,
-        kernel=fitted.kernel.astype("float32"),
+        kernel=shrunk(fitted.kernel.T.astype("float32")).T,
         bias=fitted.bias.astype("float32"),
         strength=fitted.strength,
         last_share=share,

@@ -12,6 +12,7 @@ from PIL import Image
 from oscc_tl.data.dataset import BagSet, ImageSet
 from oscc_tl.engine.functions import compiled, to_numpy
 from oscc_tl.images.reading import resize
+from oscc_tl.images.shifts import Restaining
 from oscc_tl.images.slides import open_scene
 from oscc_tl.inference.grad_cam import GradCam, overlay
 from oscc_tl.runs.arrays import write_arrays
@@ -36,6 +37,16 @@ def save_transform_examples(
     slides = any(case.extent and case.extent.is_slide for case in dataset.cut.values())
     one = slides and settings.stain == "none"
     images = dataset.some_tiles(train[:1] if one else train, EXAMPLE_TILES)
+    stages = {"Resized": images}
+    if fixed or settings.fine_tunes:
+        stages = _stages(settings, fixed, images)
+    if settings.penalises_stain:
+        restain = Restaining(settings.stain_jitter, settings.zoom)
+        stages["For the stain penalty"] = np.array(list(map(restain, images)))
+    write_arrays(folder / TRANSFORMS, stages)
+
+
+def _stages(settings: Settings, fixed: list[Any], images: np.ndarray) -> dict[str, np.ndarray]:
     draws = draw_augmentation(settings, len(images), np.random.default_rng(settings.seed))
     augmentation = Augmentation(settings)
     captions: list[str] = []
@@ -44,13 +55,13 @@ def save_transform_examples(
         stages = {"Resized": x}
         for step in fixed:
             x = stages[step.name.capitalize()] = step(x)
-        stages.update(augmentation.stages(x, draws))
+        stages.update(augmentation.stages(x, draws) if settings.fine_tunes else {})
         captions[:] = stages
         return [ops.cast(stage, "uint8") for stage in stages.values()]
 
     variables = [variable for step in fixed for variable in step.variables]
     results = to_numpy(compiled(show, variables)(images, draws))
-    write_arrays(folder / TRANSFORMS, dict(zip(captions, results, strict=True)))
+    return dict(zip(captions, results, strict=True))
 
 
 def _worth_showing(part: Predictions) -> np.ndarray:

@@ -3,19 +3,18 @@
 from typing import Any
 
 from oscc_tl.models.row import Backbone
-from oscc_tl.settings import Settings, flag_of
+from oscc_tl.settings import Settings
 from oscc_tl.terminal.errors import UserError
 
 # Features that a probe already reads are adjusted, not replaced.
 MOST_RATE_FROM_PROBE = 1e-4
 # To give one of these is to ask for fine-tuning.
 _FINE_TUNING = {
-    *("freeze", "freeze_depth", "loss", "zoom", "stain_jitter", "learning_rate", "schedule"),
+    *("freeze", "freeze_depth", "loss", "learning_rate", "schedule"),
     *("layer_decay", "weight_decay", "weight_averaging", "best_by", "patience", "views"),
     *("dropout", "smoothing", "cpls_beta", "cpls_warmup"),
 }
-# A probe with one of these changed would be recorded as something that it is not.
-_ONLY_IN_FINE_TUNING = ("loss", "zoom", "stain_jitter")
+USUAL_STAIN_JITTER = 0.15
 
 
 def training_defaults(settings: Settings, row: Backbone, pretrained: bool) -> Settings:
@@ -41,7 +40,10 @@ def training_defaults(settings: Settings, row: Backbone, pretrained: bool) -> Se
     if settings.freeze is None and settings.freeze_depth is None:
         changes["freeze"] = 0.5 if pretrained else 0.0
     settings = settings.model_copy(update=changes)
-    return checked_for_epochs(settings) if settings.epochs else probe_alone(settings)
+    if settings.epochs:
+        return checked_for_epochs(settings)
+    restains = {} if "stain_jitter" in given else {"stain_jitter": USUAL_STAIN_JITTER}
+    return probe_alone(settings.model_copy(update=restains))
 
 
 def checked_for_epochs(settings: Settings) -> Settings:
@@ -56,11 +58,10 @@ def probe_alone(settings: Settings) -> Settings:
     """The settings of a run with no epochs, saying what it really does."""
     if settings.head_start != "probe":
         raise UserError("With --epochs 0, a random head stays random. Pass --head-start probe.")
-    for name in _ONLY_IN_FINE_TUNING:
-        if getattr(settings, name) != Settings.model_fields[name].default:
-            raise UserError(
-                f"{flag_of(name)} acts in fine-tuning, and --epochs 0 stops at the probe. "
-                "Leave it out, or raise --epochs."
-            )
+    if settings.loss != "hard":
+        raise UserError(
+            "--loss acts in fine-tuning, and --epochs 0 stops at the probe. "
+            "Leave it out, or raise --epochs."
+        )
     frozen = {"freeze": 1.0, "freeze_depth": None, "views": "none"}
     return settings.model_copy(update=frozen)

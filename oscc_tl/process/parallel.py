@@ -4,7 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from oscc_tl.terminal.console import progress
 
@@ -14,6 +17,16 @@ Result = TypeVar("Result")
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+# Finding the libraries is slow.
+_libraries = cache(ThreadpoolController)
+
+
+def on_each_core(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """For small linear algebra, where NumPy's and SciPy's own threads only wait for each other."""
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(usable_cores()) as pool:
+        return list(pool.map(function, items))
 
 
 def map_in_threads(

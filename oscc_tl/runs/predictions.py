@@ -22,7 +22,7 @@ from oscc_tl.targets.target import Target
 from oscc_tl.terminal.errors import UserError
 
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
-_BASELINE, _ALONE = "baseline_", "alone_"
+_BASELINE, _ALONE, _SHIFTED = "baseline_", "alone_", "shifted_"
 
 
 @dataclass
@@ -40,6 +40,8 @@ class Predictions:
     baselines: dict[str, np.ndarray] = field(default_factory=dict)
     # With clinical columns, the logits of each part of the model.
     alone: dict[str, np.ndarray] = field(default_factory=dict)
+    # The logits under each simulated shift. Rows outside its sample have NaN.
+    shifted: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -119,6 +121,7 @@ class Predictions:
             calibrated_by=self.calibrated_by[chosen],
             baselines={name: rule[chosen] for name, rule in self.baselines.items()},
             alone={name: logits[chosen] for name, logits in self.alone.items()},
+            shifted={name: logits[chosen] for name, logits in self.shifted.items()},
         )
 
     def of_split(self, split: str) -> "Predictions":
@@ -135,6 +138,7 @@ class FeatureSample:
 
 def join_predictions(parts: list[Predictions]) -> Predictions:
     starts = np.cumsum([0, *(len(part.calibrations) for part in parts)])
+    tried = [name for name in parts[0].shifted if all(name in part.shifted for part in parts)]
     return Predictions(
         parts[0].target,
         pd.concat([part.rows for part in parts], ignore_index=True),
@@ -143,6 +147,7 @@ def join_predictions(parts: list[Predictions]) -> Predictions:
         np.concatenate([part.calibrated_by + n for part, n in zip(parts, starts, strict=False)]),
         {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
         {name: np.concatenate([p.alone[name] for p in parts]) for name in parts[0].alone},
+        {name: np.concatenate([p.shifted[name] for p in parts]) for name in tried},
     )
 
 
@@ -158,6 +163,7 @@ def write_predictions(folder: Path, predictions: Predictions, sample: FeatureSam
     }
     baselines = {_BASELINE + name: rule for name, rule in predictions.baselines.items()}
     baselines |= {_ALONE + name: logits for name, logits in predictions.alone.items()}
+    baselines |= {_SHIFTED + name: logits for name, logits in predictions.shifted.items()}
     write_arrays(folder / DETAILS, arrays | baselines | vars(sample))
 
 
@@ -200,6 +206,7 @@ def read_predictions(folder: Path) -> Predictions:
         arrays["calibrated_by"],
         {n.removeprefix(_BASELINE): a for n, a in arrays.items() if n.startswith(_BASELINE)},
         {n.removeprefix(_ALONE): a for n, a in arrays.items() if n.startswith(_ALONE)},
+        {n.removeprefix(_SHIFTED): a for n, a in arrays.items() if n.startswith(_SHIFTED)},
     )
     # The two files are matched by row, so a table that was sorted must not pass.
     own = found.table()

@@ -157,8 +157,13 @@ class Settings(BaseModel):
         description="a random flip or turn of each image an epoch, or the paper's five; by "
         "default flips in fine-tuning, else none",
     )
-    zoom: float = Field(0.0, ge=0, le=1, description="random zoom, up to 1 + X times")
-    stain_jitter: float = Field(0.0, ge=0, le=0.5, description="strength of HED stain jitter")
+    zoom: float = Field(0.0, ge=0, le=1, description="learn to ignore a zoom of up to 1 + X times")
+    stain_jitter: float = Field(
+        0.0,
+        ge=0,
+        le=0.5,
+        description="how much change of stain to ignore; by default 0.15, and 0 in fine-tuning",
+    )
     test_views: Literal[1, 8] = Field(
         1,
         description="8: the model averages all flips and turns, as predict --eight-views does "
@@ -296,6 +301,12 @@ class Settings(BaseModel):
     @property
     def fine_tunes(self) -> bool:
         return bool(self.epochs) and not self.trains_pooling
+
+    @property
+    def penalises_stain(self) -> bool:
+        """Fine-tuning meets the same changes as augmentation instead."""
+        probes = self.head_start == "probe" and not self.fine_tunes
+        return probes and bool(self.stain_jitter or self.zoom)
 
     @property
     def first_eligible_epoch(self) -> int:

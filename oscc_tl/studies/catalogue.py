@@ -24,7 +24,7 @@ STEPS: dict[str, dict[str, Any]] = {
     "zoom": {"zoom": 0.5},
     "stain jitter": {"stain_jitter": 0.15},
 }
-AUGMENTATIONS = ("five views", "flips and turns", "zoom", "stain jitter")
+AUGMENTATIONS = ("five views", "flips and turns")
 LOSSES = ("hard", "smooth", "online", "cpls")
 SPLITS = ("grouped", "random", "copies")
 

@@ -37,12 +37,6 @@ def validation_scores(confusion: np.ndarray, loss: float) -> dict[str, float]:
     }
 
 
-def scores_line(row: dict[str, float]) -> str:
-    digits = {"loss": 4, "accuracy": 3, "val_loss": 4, "val_accuracy": 3}
-    shown = (name for name in digits if name in row)
-    return "  ".join(f"{name.replace('_', ' ')} {row[name]:.{digits[name]}f}" for name in shown)
-
-
 def has_collapsed(trained: np.ndarray, validated: np.ndarray) -> bool:
     """From an epoch's confusion matrices. With uneven classes, accuracy alone hides it."""
     recalls = _recalls(trained)

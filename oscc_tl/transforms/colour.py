@@ -7,6 +7,7 @@ GPUs, and convert to every export format.
 import numpy as np
 from keras import ops
 
+from oscc_tl.images.shifts import DENSITY_FROM_HED
 from oscc_tl.transforms.base import Tensor
 
 Channels = list[Tensor]
@@ -16,8 +17,6 @@ _XYZ_FROM_RGB = np.array(
 )
 _D65_WHITE = np.array([0.95047, 1.0, 1.08883])
 _RELATIVE_XYZ_FROM_RGB = _XYZ_FROM_RGB / _D65_WHITE[:, None]
-# Ruifrok and Johnston's optical densities of haematoxylin, eosin and DAB, a column each.
-_DENSITY_FROM_HED = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]]).T
 
 
 def split_channels(images: Tensor) -> Channels:
@@ -62,8 +61,8 @@ def lab_to_rgb(lab: Channels) -> Channels:
 def rgb_to_hed(rgb: Channels) -> Channels:
     """Amounts of each stain, in natural optical density. Negative ones are kept, so it inverts."""
     density = [-ops.log(ops.maximum(channel, 0.25) / 255.0) for channel in rgb]
-    return _mix(np.linalg.inv(_DENSITY_FROM_HED), density)
+    return _mix(np.linalg.inv(DENSITY_FROM_HED), density)
 
 
 def hed_to_rgb(hed: Channels) -> Channels:
-    return [ops.minimum(ops.exp(-d), 1.0) * 255.0 for d in _mix(_DENSITY_FROM_HED, hed)]
+    return [ops.minimum(ops.exp(-d), 1.0) * 255.0 for d in _mix(DENSITY_FROM_HED, hed)]

@@ -119,6 +119,7 @@ def test_the_new_run_is_like_any_other(tiny_run, tiny_set, tmp_path, intended, e
 
     page, name = (out / "report.html").read_text("utf-8"), read_record(out).adaptation.name
     assert f"begins {name}" in page and "Before and after" in page
+    assert f"Adapted from the run {name}" in page
     assert "run.json only" not in page and "another reason" not in page
     shutil.rmtree(parent)
     found = assert_predicts(intended[0], out)

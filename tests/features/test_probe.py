@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from sklearn.linear_model import RidgeClassifier
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
 from oscc_tl.features.probe import fit_probe
 from oscc_tl.features.search import USUAL_STRENGTH
+from oscc_tl.features.stain_penalty import WEIGHT, Moves
 from oscc_tl.stats.calibration import calibration_scores, probabilities_of
 from tests.runs.simulated import make_record
 
@@ -92,3 +93,62 @@ def test_constant_features_an_absent_class_and_no_folds():
     called = probe.logits(vectors).argmax(axis=1)
     assert probe.strength == USUAL_STRENGTH and set(called) == {0, 1}
     assert (called == labels)[labels < 2].mean() > 0.85
+
+
+def restained(seed, vectors, count):
+    random = np.random.default_rng(seed)
+    directions = random.normal(size=(4, vectors.shape[1])) * vectors.std(axis=0)
+    moves = random.normal(0, 0.3, (count, 4)) @ directions
+    return Moves(random.choice(len(vectors), count), moves.astype("float32"))
+
+
+@pytest.mark.parametrize(("seed", "width"), [(0, 40), (1, 400)])
+def test_the_stain_penalty_is_ridge_with_each_training_move_as_a_row_of_zeros(seed, width):
+    vectors, labels, groups = patients(seed, width=width)
+    moves, train = restained(seed, vectors, 90), np.arange(40, 240)
+    probe = fit_probe(vectors, labels, train, by(groups), classes(3, False), moves=moves)
+
+    scaler, penalty = StandardScaler().fit(vectors[train]), 200 * probe.strength
+    x = scaler.transform(vectors) / np.sqrt(width)
+    own = moves.vectors[moves.rows >= 40] / scaler.scale_ / np.sqrt(width)
+    wanted = np.eye(3)[labels[train]]
+    reference = Ridge(penalty, fit_intercept=False).fit(
+        np.vstack([x[train], own * np.sqrt(penalty * WEIGHT / len(own))]),
+        np.vstack([wanted - wanted.mean(axis=0), np.zeros((len(own), 3))]),
+    )
+    expected, found = reference.predict(x) + wanted.mean(axis=0) - 1 / 3, probe.logits(vectors)
+    np.testing.assert_allclose(found * expected.std() / found.std(), expected, atol=5e-3)
+
+
+def test_an_inner_fold_is_scored_without_its_own_moves():
+    vectors, labels, groups = patients(5, width=300)
+    moves, rows = restained(5, vectors, 120), np.arange(240)
+    probe = fit_probe(vectors, labels, rows, by(groups), classes(3, False), moves=moves)
+
+    x = (vectors - probe.centre) / probe.spread
+    known, scored = by(groups)(rows)[0]
+    own, penalty = (moves.vectors / probe.spread)[np.isin(moves.rows, known)], probe.strength
+    # The search's intercept is a column of ones, under the same penalty.
+    x, own = np.c_[x, np.ones(240)], np.c_[own, np.zeros(len(own))]
+    reference = Ridge(penalty * len(known), fit_intercept=False).fit(
+        np.vstack([x[known], own * np.sqrt(penalty * len(known) * WEIGHT / len(own))]),
+        np.vstack([np.eye(3)[labels[known]] - 1 / 3, np.zeros((len(own), 3))]),
+    )
+    expected, found = reference.predict(x[scored]), probe.rehearsed_logits[: len(scored)]
+    np.testing.assert_allclose(found * expected.std() / found.std(), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stain_that_goes_with_the_class_is_not_learned_even_without_groups(seed):
+    vectors, labels, _ = patients(seed, width=200, classes=2)
+    random, rows = np.random.default_rng(seed), np.arange(240)
+    stain = (random.normal(size=200) * vectors.std(axis=0)).astype("float32")
+    sign = (2 * labels[:, None] - 1).astype("float32")
+    here, elsewhere = vectors + sign * stain / 2, vectors - sign * stain / 2
+    moves = Moves(rows[::3], random.normal(size=(80, 1)).astype("float32") * stain)
+    plain, penalised = (
+        fit_probe(here, labels, rows, by(rows), classes(2), moves=given).logits(elsewhere)
+        for given in (None, moves)
+    )
+    assert (plain.argmax(axis=1) == labels).mean() < 0.2
+    assert (penalised.argmax(axis=1) == labels).mean() > 0.6

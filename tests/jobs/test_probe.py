@@ -58,7 +58,8 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
     monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "cache"))
     run = tmp_path / "run"
     metrics = train_tiny(tiny_set, run, folds=2, median=True, val_fraction=0, **PROBE)
-    assert sum(passes) == 75 and metrics["test"]["accuracy"] > 0.9
+    # Each image, and a restained copy of it.
+    assert sum(passes) == 2 * 75 and metrics["test"]["accuracy"] > 0.9
     saved = sorted(path.relative_to(run).as_posix() for path in run.rglob("*.keras"))
     assert saved == [
         *(f"{n}/head.keras" for n in ("final", "fold-0", "fold-1")),
@@ -86,7 +87,7 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
     passes.clear()
     train_tiny(tiny_set, tmp_path / "again", seed=1, median=True, **PROBE)
     assert not passes
-    train_tiny(tiny_set, tmp_path / "off", feature_cache=False, median=True, **PROBE)
+    train_tiny(tiny_set, tmp_path / "off", feature_cache=False, stain_jitter=0, **PROBE)
     assert sum(passes) == 75
 
 
@@ -123,7 +124,7 @@ def test_fine_tuning_starts_at_the_probe_and_may_keep_it(tiny_set, tmp_path, mon
     row = Bookkeeper._history_row
     monkeypatch.setattr(Bookkeeper, "_history_row", lambda *given: row(*given) | {"val_loss": 9.0})
     flags = PROBE | {"epochs": 4, "patience": 2, "best_by": "loss", "freeze": 0.5}
-    train_tiny(tiny_set, tmp_path / "probe", **PROBE)
+    train_tiny(tiny_set, tmp_path / "probe", stain_jitter=0, **PROBE)
     train_tiny(tiny_set, tmp_path / "wrecked", **flags | {"learning_rate": 3.0})
     assert list(pd.read_csv(tmp_path / "wrecked" / "history.csv")["epoch"]) == [1, 2]
     assert record_of(tmp_path / "wrecked")["training"]["best_epoch"] == 0
@@ -164,6 +165,10 @@ def test_the_key_follows_all_that_changes_a_vector():
         ("probe", {}, {"epochs": 0, "head_start": "probe", "pooling": "depths", "freeze": 1}),
         (None, {}, {"model": "dinov2", "epochs": 0, "head_start": "probe"}),
         (None, {"model": "resnet18"}, {"epochs": 15, "head_start": "probe", "learning_rate": 1e-4}),
+        (None, {}, {"stain_jitter": 0.15, "zoom": 0}),
+        (None, {"stain_jitter": 0.3, "zoom": 0.5}, {"epochs": 0, "stain_jitter": 0.3}),
+        (None, {"epochs": 1}, {"stain_jitter": 0}),
+        ("oral-paper", {"model": "vgg16"}, {"learning_rate": 1e-4, "freeze_depth": 8}),
         (None, {"views": "paper"}, {"epochs": 15, "views": "paper"}),
         (None, {"epochs": 3}, {"head_start": "probe", "freeze": 0.5, "learning_rate": 3e-5}),
         (None, {"loss": "cpls"}, {"head_start": "probe", "epochs": 15}),

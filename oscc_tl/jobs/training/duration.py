@@ -7,6 +7,7 @@ import numpy as np
 
 from oscc_tl.engine.cpu_engine import engine_version
 from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.jobs.training.shifting import shifted_tiles
 from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
@@ -57,7 +58,7 @@ def estimated_seconds(
     models = (settings.folds or 1) + settings.final_fit
     # Each fold fits its own stain reference, and so has its own vectors.
     passes = settings.test_views * (1 if settings.stain == "none" else models)
-    probe = images * passes * (frozen + rest)
+    probe = (images + shifted_tiles(settings, images)) * passes * (frozen + rest)
     views = train * views_per_epoch(settings.views)
     fitting = epochs * (3 * views + val) * rest
     if plan.trunk_cache:

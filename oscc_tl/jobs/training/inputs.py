@@ -12,6 +12,7 @@ from oscc_tl.features.encoder import Encoder
 from oscc_tl.features.store import RANGE_TILES
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.jobs.training.planning import Job
+from oscc_tl.jobs.training.shifting import restained_moves, trial_moves
 from oscc_tl.process.backend import process_count
 from oscc_tl.storage.row_store import RowStore
 from oscc_tl.terminal.console import progress
@@ -115,16 +116,23 @@ class Inputs:
             lambda row: kept.take(starts[row] + np.arange(bags.counts[row])),
         )
         places = dataset.places[rows]
-        with opening as store, progress("Computing features", places.sum()) as advance:
-            found = store.each(map(dataset.case, rows))
-            for (_, tiles), row, work in zip(found, rows, places, strict=True):
-                if job.pooling or row in job.summed_up:
-                    starts[row] = bags.counts.sum()
-                    kept.put(starts[row], tiles.vectors)
-                bags.means[row] = tiles.vectors.mean(axis=0, dtype="float64")
-                bags.colour[row], bags.counts[row] = tiles.colour.mean(axis=0), len(tiles.vectors)
-                advance(work)
-        job.reused.seconds_a_case = store.seconds_a_tile * float(bags.counts[rows].mean())
-        if not job.record.training.epochs_run:
-            job.record.training.vectors_cached = store.cut_short_by_cache
+        with opening as store:
+            with progress("Computing vectors", places.sum()) as advance:
+                found = store.each(map(dataset.case, rows))
+                for (_, tiles), row, work in zip(found, rows, places, strict=True):
+                    if job.pooling or row in job.summed_up:
+                        starts[row] = bags.counts.sum()
+                        kept.put(starts[row], tiles.vectors)
+                    bags.means[row] = tiles.vectors.mean(axis=0, dtype="float64")
+                    bags.colour[row] = tiles.colour.mean(axis=0)
+                    bags.counts[row] = len(tiles.vectors)
+                    advance(work)
+            job.reused.seconds_a_case = store.seconds_a_tile * float(bags.counts[rows].mean())
+            if not job.record.training.epochs_run:
+                job.record.training.vectors_cached = store.cut_short_by_cache
+            if settings.penalises_stain:
+                job.reused.restained = restained_moves(job, store, bags.means)
+            # A network that is still to be fine-tuned is not the one to try.
+            if settings.report and (job.record.training.epochs_run or not settings.fine_tunes):
+                job.reused.tried = trial_moves(job, store, bags.means)
         return bags

@@ -8,6 +8,7 @@ import numpy as np
 
 from oscc_tl.data.dataset import ImageSet, evenly_spaced
 from oscc_tl.features.probe import Probe
+from oscc_tl.images.shifts import TRIALS
 from oscc_tl.inference.grad_cam import GradCam, has_map, overlay
 from oscc_tl.inference.loading import load_model
 from oscc_tl.inference.novelty import REFERENCE_IMAGES, Familiar
@@ -133,11 +134,28 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
                 record.calibration,
                 baselines_of(record.target, [seen], means, whole),
             )
+            predictions.shifted = _shifted(job, scorer, held, logits)
             write_results(folder, record, predictions, features)
             shown = split == ("test" if "test" in split else "val")
             grad_cam = None if top and job.shares_network else _grad_cam(job, scorer)
             save_mistakes(folder, dataset, held[shown], predictions.take(shown), grad_cam)
         saving.result()
+
+
+def _shifted(
+    job: Job, scorer: Scorer, rows: np.ndarray, logits: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each trial's logits, for those of `rows` that are test cases of its sample."""
+    record, tried = job.record, job.reused.tried
+    if not (record.settings.report and job.network and record.calibration):
+        return {}
+    own = np.isin(rows, [*tried]) & np.isin(rows, job.rows("test"))
+    found = np.full((len(TRIALS), *logits.shape), np.nan, "float32")
+    for trial, moves in enumerate(map(np.array, zip(*map(tried.get, rows[own]), strict=True))):
+        moved = logits[own] + scorer.logits(moves) - scorer.logits(0 * moves)
+        cases = job.table.iloc[rows[own]]
+        found[trial, own] = Predictions.of(record.target, cases, moved, record.calibration).logits
+    return dict(zip(TRIALS, found, strict=True))
 
 
 def _write_vectors(

@@ -15,6 +15,7 @@ from oscc_tl.data.dataset import TUNED_TILES, Bags, BagSet, Dataset, ImageSet
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.probe import Probe
+from oscc_tl.features.stain_penalty import Moves
 from oscc_tl.images.reading import RESIZE_FILTER
 from oscc_tl.images.samples import Reading
 from oscc_tl.models.network import Network
@@ -46,6 +47,9 @@ class Reused:
     ranges: Ranges = field(default_factory=dict)
     scheduler: str | None = None
     bags: Bags | None = None
+    # Beside those vectors: the stain penalty's moves, and by row those of the report's trials.
+    restained: Moves | None = None
+    tried: dict[int, np.ndarray] = field(default_factory=dict)
     seconds_a_case: float = 0.0
     clinical_warnings: list[str] | None = None
 
@@ -193,9 +197,9 @@ def plan_job(
         plan = replace(plan, device="CPU")
     warnings = list(dataset.warnings)
     if model.frozen_depth and model.weights.source == "none":
+        cure = "Pass --freeze 0 to train them" if settings.fine_tunes else "Use published ones"
         warnings.append(
-            f"Layers up to depth {model.frozen_depth} are frozen at random weights. "
-            "Pass --freeze 0 to train them."
+            f"Layers up to depth {model.frozen_depth} are frozen at random weights. {cure}."
         )
     target = kind_of(settings).of(settings, dataset.classes, dataset.table)
     warnings += target.check(table)

@@ -51,7 +51,7 @@ def _data_lines(job: Job) -> dict[str, str]:
 
 def _course(settings: Settings) -> str:
     if not settings.epochs:
-        return "the probe alone"
+        return "the probe alone" + " with the stain penalty" * settings.penalises_stain
     start = "the probe" if settings.head_start == "probe" else "a random head"
     loss = f", loss {settings.loss}" * kind_of(settings).by_cross_entropy
     return f"from {start}{loss}, up to {settings.epochs} epochs, batch {settings.batch_size}"
@@ -73,7 +73,7 @@ def _model_lines(job: Job) -> dict[str, str]:
         depth = "all frozen"
     return {
         "Model": f"{model.name} at {model.image_size} px, {depth}, {size}",
-        "Weights": "none: training from scratch" if model.weights.source == "none" else weights,
+        "Weights": "none: they start at random" if model.weights.source == "none" else weights,
         "Recipe": f"{recipe}, stain {settings.stain}, views {settings.views}",
     }
 

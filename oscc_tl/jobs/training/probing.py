@@ -15,8 +15,7 @@ from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.runs.record import ProbeRecord
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.targets.target import Target
-from oscc_tl.terminal.console import say
-from oscc_tl.training.epochs import scores_line, validation_scores
+from oscc_tl.training.epochs import validation_scores
 from oscc_tl.training.losses import validation_order
 
 # A few easy patients reward a model for nothing but confidence.
@@ -31,7 +30,8 @@ def probe_for(job: Job, vectors: np.ndarray) -> Probe:
     last_width = (job.network or job.trained).backbone.outputs[0].shape[-1]
     target = job.record.target
     truth, units = target.truth(job.table), unit_numbers(job.table["group"].to_numpy(str))
-    return fit_probe(vectors, truth, job.rows("train"), folds_of, target, last_width, units)
+    train, moves = job.rows("train"), job.reused.restained
+    return fit_probe(vectors, truth, train, folds_of, target, last_width, units, moves)
 
 
 def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
@@ -59,7 +59,6 @@ def _validated(target: Target, logits: np.ndarray, truth: np.ndarray) -> dict[st
     if target.by_cross_entropy:
         confusion = confusion_matrix(truth, logits.argmax(axis=1), labels=np.arange(target.width))
         scores = validation_scores(confusion, float(loss))
-    say(f"probe  {scores_line(scores)}")
     return scores
 
 

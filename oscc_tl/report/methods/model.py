@@ -169,10 +169,10 @@ def _preparation(record: RunRecord, cite: Citations, cut: bool) -> list[str]:
     augmented = f"Training images were augmented with {', and '.join(changes)}."
     size = " × ".join(map(str, data.field_px))
     each = "Each tile" if cut else f"Each image (median size {size} px{scale})"
-    return [
-        *([f"{each} was {', then '.join(steps)}."] if steps else []),
-        augmented if changes and settings.fine_tunes else "No augmentation was used.",
-    ]
+    sentences = [f"{each} was {', then '.join(steps)}."] if steps else []
+    if changes and settings.fine_tunes:
+        return [*sentences, augmented]
+    return sentences if settings.penalises_stain else [*sentences, "No augmentation was used."]
 
 
 def _network(record: RunRecord, cite: Citations) -> list[str]:
@@ -218,6 +218,14 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
         f"{record.target.head_words()[0]} ({cite('hoerl1970')}) on the standardised {features}. "
         f"Its strength{value} was chosen by folds inside the training split{whole}."
     ]
+    if settings.penalises_stain:
+        changes = ["stain, white balance, sharpness and JPEG quality"] * bool(settings.stain_jitter)
+        changes += [f"magnification (up to {1 + settings.zoom:g}×)"] * bool(settings.zoom)
+        sentences.append(
+            f"A sample of training tiles was copied with a random {', and a random '.join(changes)}"
+            ", and a penalty of this software's own kept the layer's output alike for a tile and "
+            "its copy."
+        )
     if settings.epochs:
         training = "Fine-tuning" if settings.fine_tunes else "Training"
         return [*sentences, f"{training} began from that probe ({cite('kumar2022')}), epoch 0."]

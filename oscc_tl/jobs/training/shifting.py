@@ -1,0 +1,85 @@
+"""What other stains and cameras do to a job's vectors, measured on samples of its tiles."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oscc_tl.data.dataset import ImageSet
+from oscc_tl.features.stain_penalty import Moves
+from oscc_tl.features.store import VectorStore
+from oscc_tl.images.shifts import TRIALS, Fixed, Restaining, Shift, ShiftedCase
+from oscc_tl.jobs.training.planning import Job
+from oscc_tl.settings import Settings
+from oscc_tl.terminal.console import progress
+
+RESTAINED_TILES = 256
+# Of a set's tiles, so many go through each of the report's trials.
+TRIED_SHARE, FEWEST_TRIED, MOST_TRIED = 0.02, 64, 1000
+
+
+def _tried_tiles(tiles: int) -> int:
+    return int(np.clip(TRIED_SHARE * tiles, FEWEST_TRIED, MOST_TRIED))
+
+
+def shifted_tiles(settings: Settings, tiles: int) -> int:
+    """About how many the network sees besides the set's own."""
+    restained = min(RESTAINED_TILES, tiles) * settings.penalises_stain
+    return restained + len(TRIALS) * min(_tried_tiles(tiles), tiles) * settings.report
+
+
+def restained_moves(job: Job, store: VectorStore, means: np.ndarray) -> Moves:
+    """A row for each restained tile. `means` are the cases' own vectors."""
+    settings, rows = job.record.settings, _candidates(job, "train")
+    shift = Restaining(settings.stain_jitter, settings.zoom)
+    found = dict(_moves(job, store, means, rows, "train", RESTAINED_TILES, (shift,)))
+    owners = np.repeat([*found], [len(moves) for moves in found.values()]).astype(int)
+    return Moves(owners, np.concatenate([means[:0], *(moves[:, 0] for moves in found.values())]))
+
+
+def trial_moves(job: Job, store: VectorStore, means: np.ndarray) -> dict[int, np.ndarray]:
+    """By row, the mean move of a case's sampled tiles in each of `TRIALS`."""
+    assert isinstance(job.dataset, ImageSet)
+    rows, tiles = _candidates(job, "test"), _tried_tiles(job.dataset.places.sum())
+    # The classes take turns, so that a small sample has the rare ones.
+    turns = job.table.iloc[rows].groupby("label").cumcount().to_numpy()
+    rows, shifts = rows[np.argsort(turns, kind="stable")], tuple(map(Fixed, TRIALS))
+    found = _moves(job, store, means, rows, "test", tiles, shifts)
+    return {row: moves.mean(axis=0) for row, moves in found}
+
+
+def _candidates(job: Job, split: str) -> np.ndarray:
+    """In the order of their content, so that other folds, seeds and runs find the same in store."""
+    rows = np.arange(len(job.table)) if job.record.settings.folds else job.rows(split)
+    return rows[np.argsort(job.table["digest"].to_numpy(str)[rows], kind="stable")]
+
+
+def _moves(
+    job: Job,
+    store: VectorStore,
+    means: np.ndarray,
+    rows: np.ndarray,
+    split: str,
+    tiles: int,
+    shifts: tuple[Shift, ...],
+) -> Iterator[tuple[int, np.ndarray]]:
+    """For the first `rows`, which share so many `tiles`: an array of tiles × shifts × width."""
+    dataset, rows = job.dataset, rows[:tiles]
+    assert isinstance(dataset, ImageSet)
+    each = tiles // max(len(rows), 1)
+    if not job.shares_network:
+        rows = rows[np.isin(rows, job.rows(split))]
+    # Of a case that is cut, only the mean is at hand, so its tiles go unchanged too.
+    cases = (
+        ShiftedCase.of(dataset.case(row), (Fixed(), *shifts), each)
+        if row in dataset.cut
+        else ShiftedCase.of(dataset.case(row), shifts)
+        for row in rows
+    )
+    with progress("Restaining" if split == "train" else "Trying shifts", len(rows)) as advance:
+        for (_, found), row in zip(store.each(cases), rows, strict=True):
+            if row in dataset.cut:
+                vectors = found.vectors.reshape(-1, 1 + len(shifts), means.shape[1])
+                yield row, vectors[:, 1:] - vectors[:, :1]
+            else:
+                yield row, found.vectors[None] - means[row]
+            advance(1)
