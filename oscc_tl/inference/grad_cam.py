@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al., 2017): where in a tile the answer was seen. Computed on request."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from keras import ops
@@ -10,8 +11,10 @@ from PIL import Image
 
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, gradient, to_numpy
+from oscc_tl.images.source import key_of
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import through
+from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.targets.target import Target
 from oscc_tl.transforms.base import Tensor
 from oscc_tl.transforms.scaling import Scaling
@@ -28,8 +31,9 @@ def has_map(scorer: Scorer) -> bool:
 class GradCam:
     """The mean map of several models. Those that share a backbone run it once."""
 
-    def __init__(self, scorers: Sequence[Scorer], target: Target) -> None:
-        self._direction = target.direction
+    def __init__(self, scorers: Sequence[Scorer], target: Target, cache: Cache = NO_CACHE) -> None:
+        """`cache` must be that of the scorers' one frozen network."""
+        self._direction, self._cache = target.direction, cache
         self._steps: dict[int, list[Tensor]] = {}
         self._heads, parts = [], []
         for scorer in scorers:
@@ -57,9 +61,16 @@ class GradCam:
 
     def __call__(self, images: np.ndarray, logits: np.ndarray) -> np.ndarray:
         """For each image, a value for each cell of the map, for the answer that `logits` give."""
-        batches, direction = full_batches(np.arange(len(images)), BATCH), self._direction(logits)
-        started = [self._run(images[batch], direction[batch]) for batch, _ in batches]
-        return np.concatenate(to_numpy(started))[: len(images)]
+        direction = self._direction(logits)
+
+        def maps() -> list[Any]:
+            batches = full_batches(np.arange(len(images)), BATCH)
+            started = [self._run(images[batch], direction[batch]) for batch, _ in batches]
+            return list(np.concatenate(to_numpy(started))[: len(images)].tolist())
+
+        weights = [array for _, head in self._heads for array in head.get_weights()]
+        about = " ".join(map(key_of, [images, direction, *weights]))
+        return np.array(self._cache.recalled(f"Grad-CAM {about}", maps), "float32")
 
 
 def overlay(image: np.ndarray, attention: np.ndarray) -> np.ndarray:

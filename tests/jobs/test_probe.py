@@ -14,7 +14,7 @@ from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.inference.encoders import open_encoder
-from oscc_tl.inference.grad_cam import overlay
+from oscc_tl.inference.grad_cam import GradCam, overlay
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
@@ -105,6 +105,11 @@ def test_a_pooled_mistake_is_explained_by_the_head_that_made_it(tiny_set, tmp_pa
     assert 0 < own.sum() < len(own)
     expected = list(map(overlay, saved["images"][own], maps))
     np.testing.assert_allclose(saved["overlays"][own], expected, atol=2)
+
+    overlays = saved["overlays"]
+    monkeypatch.setattr(GradCam, "_forward", lambda *_: pytest.fail("A repeat ran the network."))
+    train_tiny(data, tmp_path, folds=2, val_fraction=0, report=True, overwrite=True, **PROBE)
+    np.testing.assert_array_equal(np.load(tmp_path / "mistakes.npz")["overlays"], overlays)
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import probe_for
 from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
+from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.names import (
@@ -172,8 +173,12 @@ def _write_vectors(
 
 def _grad_cam(job: Job, scorer: Scorer) -> GradCam | None:
     of_tiles = isinstance(job.dataset, ImageSet) and not job.dataset.cut
-    explains = job.record.settings.report and of_tiles and has_map(scorer)
-    return GradCam([scorer], job.record.target) if explains else None
+    settings = job.record.settings
+    if not (settings.report and of_tiles and has_map(scorer)):
+        return None
+    # With its maps kept, a repeat does not run the network at all.
+    cache = NO_CACHE if settings.fine_tunes else Cache(scorer.encoder(1).key, settings.cache_gb)
+    return GradCam([scorer], job.record.target, cache)
 
 
 def explain_pooled_mistakes(top: Path, job: Job, folders: list[Path]) -> None:
