@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.auditing.examination import examine_images
+from oscc_tl.data.patients import KEPT_TOGETHER, tied
 from oscc_tl.data.scan import scan_images
 from oscc_tl.images.reading import find_images
+from oscc_tl.leakage.copies import families_of
 from oscc_tl.leakage.leaks import under_two_labels
 from oscc_tl.storage.tables import write_table
 
@@ -57,6 +60,16 @@ def oral_manifest(folder: Path) -> pd.DataFrame:
     return table
 
 
+def with_overlaps_tied(table: pd.DataFrame) -> pd.DataFrame:
+    """So that a single split parts no more overlapping fields than the folds do."""
+    pairs, fold = (
+        np.array([*examine_images(table["file"].tolist()).links]),
+        table["fold"].to_numpy(),
+    )
+    within = pairs[fold[pairs[:, 0]] == fold[pairs[:, 1]]]
+    return tied(table, pd.Series(families_of(len(table), within), table.index).astype(str))
+
+
 def ebhi_sheet(folder: Path) -> pd.DataFrame:
     files = find_images(folder)
     patients = [file.name.partition("-")[0].upper() for file in files]
@@ -70,8 +83,8 @@ def write_manifests(kather: Path, oral: Path, ebhi: Path, out: Path) -> None:
     write_table(out / "kather2016.csv", kather_manifest(kather))
     table = oral_manifest(oral).assign(set="oral-rahman")
     kept = table["reason"] == ""
-    columns = ["path", "label", "group", "fold", "magnification"]
-    write_table(out / "oral-rahman.csv", table.loc[kept, columns])
+    columns = ["path", "label", "group", "fold", "magnification", KEPT_TOGETHER]
+    write_table(out / "oral-rahman.csv", with_overlaps_tied(table[kept])[columns])
     write_table(
         out / "left_out.csv", table.loc[~kept, ["set", "path", "label", "reason", "same_as"]]
     )

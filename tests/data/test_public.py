@@ -70,6 +70,8 @@ def test_the_manifests_follow_their_definitions():
         series, number = Path(row.path).stem.rsplit("_", 1)
         assert int(row.fold) == 5 * (int(number) - 1) // sizes[series]
     assert oral.groupby("group")["fold"].nunique().max() == 1
+    ties = oral[oral["kept_together"] != ""].groupby("kept_together")
+    assert ties["fold"].nunique().max() == 1 and ties["group"].nunique().min() > 1
     left_out = read_table(public.MANIFESTS / "left_out.csv")
     assert len({*oral["path"], *left_out["path"]}) == len(oral) + len(left_out) == 1224
 
