@@ -62,10 +62,8 @@ def oral_manifest(folder: Path) -> pd.DataFrame:
 
 def with_overlaps_tied(table: pd.DataFrame) -> pd.DataFrame:
     """So that a single split parts no more overlapping fields than the folds do."""
-    pairs, fold = (
-        np.array([*examine_images(table["file"].tolist()).links]),
-        table["fold"].to_numpy(),
-    )
+    pairs = np.array([*examine_images(table["file"].tolist()).links])
+    fold = table["fold"].to_numpy()
     within = pairs[fold[pairs[:, 0]] == fold[pairs[:, 1]]]
     return tied(table, pd.Series(families_of(len(table), within), table.index).astype(str))
 

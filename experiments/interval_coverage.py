@@ -32,6 +32,8 @@ class Study:
     tiles: int = 20
     # The share of patients on whom the first model fails outright. The second fails on twice that.
     failures: float = 0.0
+    # Whether the second differs in nothing else, as a model does from itself under a mild shift.
+    twins: bool = False
 
     def draw(self, groups: int, random: np.random.Generator) -> list[Tally]:
         """Two models' predictions on the same images; the second model is a little worse."""
@@ -43,10 +45,13 @@ class Study:
             shares = random.dirichlet(np.ones(self.classes), groups).cumsum(axis=1)
             labels = (random.random((len(units), 1)) > shares[units, :-1]).sum(axis=1)
         difficulty, luck = random.normal(0, 0.9, groups), random.random(groups)
-        tallies = []
-        for skill, failures in ((self.skill, self.failures), (self.skill - 0.3, 2 * self.failures)):
-            lead = np.where(luck < failures, -2, skill - difficulty + random.normal(0, 0.4, groups))
-            noise = random.normal(size=(len(units), self.classes))
+        tallies: list[Tally] = []
+        second = self.skill - 0.3 * (not self.twins), 2 * self.failures
+        for skill, failures in ((self.skill, self.failures), second):
+            if not (tallies and self.twins):
+                quirks = random.normal(0, 0.4, groups)
+                noise = random.normal(size=(len(units), self.classes))
+            lead = np.where(luck < failures, -2, skill - difficulty + quirks)
             logits = 2.5 * (np.eye(self.classes)[labels] * lead[units, None] + noise)
             positive = 1 if self.classes == 2 else None
             tallies.append(Tally(labels, probabilities_of(logits), units, positive))
@@ -60,6 +65,7 @@ STUDIES = {
     "Rare failures": Study(2, True, 0.0, 6.0, failures=0.04),
     "One verdict each": Study(2, True, 0.0, 2.5, tiles=1),
     "Four mixed classes": Study(4, False, 0.7, 2.4),
+    "Near twins": Study(2, True, 0.0, 0.8, failures=0.04, twins=True),
 }
 
 
