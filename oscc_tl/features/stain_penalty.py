@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-WEIGHT = 1000.0
+WEIGHT = 4000.0
 _BLOCK_ROWS = 4096
 
 

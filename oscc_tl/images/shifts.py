@@ -8,7 +8,9 @@ from dataclasses import dataclass, fields
 
 import cv2
 import numpy as np
+from PIL import Image
 
+from oscc_tl.images.reading import resize
 from oscc_tl.images.source import Case
 from oscc_tl.images.tiling import Box
 
@@ -110,4 +112,4 @@ class ShiftedCase(Case):
     def tiles(self, dropped: Counter[str]) -> Iterator[tuple[Box, np.ndarray]]:
         for tile in self.sample(self.most):
             for shift in self.shifts:
-                yield (0, 0, self.size, self.size), shift(tile)
+                yield (0, 0, self.size, self.size), resize(Image.fromarray(shift(tile)), self.size)

@@ -45,7 +45,9 @@ def two_hospitals(tmp_path_factory):
     for number in range(96):
         ill, patient = number % 2, number // 4
         pixels = planted(random, *random.integers(0, 22, 2)) if ill else tissue(random)
-        save(path := folder / f"{number}.png", (pixels * (1 - patient % 2 / 4)).astype("uint8"))
+        # Smaller than the network's input, which a shift must come before.
+        pixels = (pixels[2:-2, 2:-2] * (1 - patient % 2 / 4)).astype("uint8")
+        save(path := folder / f"{number}.png", pixels)
         where = "AB"[patient % 2], "XY"[patient // 12]
         rows.append((str(path), ("normal", "tumour")[ill], f"p{patient}", *where))
     data = pd.DataFrame(rows, columns=["path", "label", "group", "hospital", "scanner"])

@@ -1,18 +1,21 @@
 """What other stains and cameras do to a job's vectors, measured on samples of its tiles."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from oscc_tl.data.dataset import ImageSet
 from oscc_tl.features.stain_penalty import Moves
 from oscc_tl.features.store import VectorStore
+from oscc_tl.images.reading import read_image, resize
 from oscc_tl.images.shifts import TRIALS, Fixed, Restaining, Shift, ShiftedCase
+from oscc_tl.images.source import Case, KnownTile
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.settings import Settings
 from oscc_tl.terminal.console import progress
 
-RESTAINED_TILES = 256
+RESTAINED_TILES = 400
 # Of a set's tiles, so many go through each of the report's trials.
 TRIED_SHARE, FEWEST_TRIED, MOST_TRIED = 0.02, 64, 1000
 
@@ -40,17 +43,25 @@ def trial_moves(job: Job, store: VectorStore, means: np.ndarray) -> dict[int, np
     """By row, the mean move of a case's sampled tiles in each of `TRIALS`."""
     assert isinstance(job.dataset, ImageSet)
     rows, tiles = _candidates(job, "test"), _tried_tiles(job.dataset.places.sum())
-    # The classes take turns, so that a small sample has the rare ones.
-    turns = job.table.iloc[rows].groupby("label").cumcount().to_numpy()
-    rows, shifts = rows[np.argsort(turns, kind="stable")], tuple(map(Fixed, TRIALS))
-    found = _moves(job, store, means, rows, "test", tiles, shifts)
+    found = _moves(job, store, means, rows, "test", tiles, tuple(map(Fixed, TRIALS)))
     return {row: moves.mean(axis=0) for row, moves in found}
 
 
 def _candidates(job: Job, split: str) -> np.ndarray:
-    """In the order of their content, so that other folds, seeds and runs find the same in store."""
+    """By their content, so that other folds, seeds and runs find the same ones in store."""
     rows = np.arange(len(job.table)) if job.record.settings.folds else job.rows(split)
-    return rows[np.argsort(job.table["digest"].to_numpy(str)[rows], kind="stable")]
+    rows = rows[np.argsort(job.table["digest"].to_numpy(str)[rows], kind="stable")]
+    # The classes take turns, so that a small sample has the rare ones.
+    return rows[np.argsort(job.table.iloc[rows].groupby("label").cumcount(), kind="stable")]
+
+
+def _at_own_size(dataset: ImageSet, row: int) -> Case:
+    """A camera blurs and compresses a small tile before we enlarge it, and not after."""
+    case, side = dataset.case(row), int(dataset.sizes[row].max())
+    if side >= case.size:
+        return case
+    known = KnownTile(case.key, lambda: resize(read_image(case.source.path, dataset.reading), side))
+    return replace(case, known=known)
 
 
 def _moves(
@@ -72,7 +83,7 @@ def _moves(
     cases = (
         ShiftedCase.of(dataset.case(row), (Fixed(), *shifts), each)
         if row in dataset.cut
-        else ShiftedCase.of(dataset.case(row), shifts)
+        else ShiftedCase.of(_at_own_size(dataset, row), shifts)
         for row in rows
     )
     with progress("Restaining" if split == "train" else "Trying shifts", len(rows)) as advance:
