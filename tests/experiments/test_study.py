@@ -44,7 +44,8 @@ def test_each_step_differs_from_nothing_in_one_setting(plan):
 
 def test_a_probe_leaves_out_augmentation_and_says_so(plan, capsys):
     runs = plan("preprocessing", recipe="probe", test_views=8)
-    assert list(runs) == ["nothing", "reinhard", "reinhard-plain", "macenko", "median"]
+    steps = ["nothing", "reinhard", "reinhard-plain", "macenko", "median", "zoom", "stain-jitter"]
+    assert list(runs) == steps
     assert {(run.settings.epochs, run.settings.test_views) for run in runs.values()} == {(0, 8)}
     assert "Left out" in capsys.readouterr().out
 

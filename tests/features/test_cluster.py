@@ -82,7 +82,8 @@ def test_train_sends_its_pass_and_keeps_the_vectors(cluster, tiny_set, tmp_path,
         found, alone = (probabilities_in(tmp_path / n / "predictions.csv") for n in (name, "alone"))
         np.testing.assert_allclose(found, alone, atol=1e-5)
         tasks.append(cluster.scheduler.n_tasks)
-    assert tasks == [2, 2]
+    # Two tasks hold the tiles, and one their restained copies.
+    assert tasks == [3, 3]
 
 
 def test_a_scheduler_that_does_not_answer_gets_one_message(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from oscc_tl.features.encoder import Encoder
 from oscc_tl.images.source import Source
 from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
-from oscc_tl.jobs.training import one_model, probing
+from oscc_tl.jobs.training import inputs, one_model, probing
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.patches import main as patches
 from oscc_tl.report import maps, run_report
@@ -125,6 +125,8 @@ def test_its_own_patients_get_their_held_out_answers_without_a_pass(
         assert set(found["own_case"]) == {"held out"}
     assert "unfamiliar" in pd.read_csv(tmp_path / "e" / "predictions.csv")
     reported = []
+    # The first run had no report, so its shifted tiles are not in the cache.
+    monkeypatch.setattr(inputs, "trial_moves", lambda *_: {})
     monkeypatch.setattr(run_report, "write_report", lambda folder: reported.append(folder.name))
     flags = cohort | FROZEN | {"seed": 1, "report": True}
     oscc_tl.train(out=tmp_path / "again", backbone=tiny_backbone(), **flags)
