@@ -1,6 +1,7 @@
 """The rule that joins files to a sheet, on the tables that registries and other tools write."""
 
 import random
+import zipfile
 
 import openpyxl
 import pytest
@@ -169,6 +170,17 @@ SORTED = [(None, *row) for row in (PLAIN[0], *sorted(PLAIN[1:], key=lambda row: 
 def test_a_workbook_reads_as_its_owner_sees_it(join, tmp_path, book):
     listing = join(workbook(tmp_path / "sheet.xlsx", **book))
     assert read(listing) == TRUE and not listing.warnings
+
+
+def test_an_opendocument_sheet_reads_as_a_plain_one(join, tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = [f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in PLAIN]
+    table = f'<table:table table:name="All">{"".join(rows)}</table:table>'
+    with zipfile.ZipFile(tmp_path / "sheet.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f"<office:document-content>{table}</office:document-content>")
+    assert read(join(tmp_path / "sheet.ods")) == TRUE
 
 
 def test_two_visible_versions_have_to_agree(join, tmp_path):

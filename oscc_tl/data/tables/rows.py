@@ -12,7 +12,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from oscc_tl.storage.tables import unguard
 from oscc_tl.terminal.errors import UserError
@@ -93,11 +99,18 @@ def _worksheets(path: Path) -> Iterator[tuple[str, Rows]]:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             for sheet in book.sheets_metadata:
                 if sheet.visible == SheetVisibleEnum.Visible:
-                    yield sheet.name, _worksheet_rows(book.get_sheet_by_name(sheet.name))
+                    yield sheet.name, _worksheet_rows(_worksheet(book, sheet.name))
     except (CalamineError, ValueError, zipfile.BadZipFile) as error:
         raise UserError(
             f"{path} is not a readable workbook ({error}). Save it as CSV UTF-8."
         ) from error
+
+
+def _worksheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _worksheet_rows(sheet: CalamineSheet) -> Rows:
