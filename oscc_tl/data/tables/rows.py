@@ -28,6 +28,8 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 Source: TypeAlias = Path | pd.DataFrame
+# The first and last cell of each, as a row and a column.
+Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
 # Each line's number and cells. An empty cell is "".
 Rows = Iterator[tuple[int, list[Any]]]
 
@@ -99,26 +101,27 @@ def _worksheets(path: Path) -> Iterator[tuple[str, Rows]]:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             for sheet in book.sheets_metadata:
                 if sheet.visible == SheetVisibleEnum.Visible:
-                    yield sheet.name, _worksheet_rows(_worksheet(book, sheet.name))
+                    yield sheet.name, _worksheet_rows(*_worksheet(book, sheet.name))
     except (CalamineError, ValueError, zipfile.BadZipFile) as error:
         raise UserError(
             f"{path} is not a readable workbook ({error}). Save it as CSV UTF-8."
         ) from error
 
 
-def _worksheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
+def _worksheet(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, Ranges]:
     try:
-        return book.get_sheet_by_name(name, load_merged_cells=True)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        return sheet, sheet.merged_cell_ranges or []
     except MergedCellsNotSupported:
-        return book.get_sheet_by_name(name, load_merged_cells=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
 
 
-def _worksheet_rows(sheet: CalamineSheet) -> Rows:
+def _worksheet_rows(sheet: CalamineSheet, merged_ranges: Ranges) -> Rows:
     """A cell that is merged over several rows holds for each of them."""
     if sheet.start is None:
         return
     begins = defaultdict(list)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged_ranges:
         if 0 <= (column := left - sheet.start[1]) < sheet.width:
             begins[top].append((column, bottom))
     merged: list[tuple[int, int, Any]] = []
