@@ -13,6 +13,7 @@ from keras import layers, ops
 from oscc_tl.engine.hardware import current_hardware
 
 SMALL_MAP = 8
+SMALL_BFLOAT16_MAP = 4
 
 
 class _StandIn(layers.Layer):
@@ -62,7 +63,7 @@ class FusedNormalisation(_StandIn):
 class ConvolutionAsProduct(_StandIn):
     """On a small map, or with a 1×1 kernel, one matrix product trains faster than a convolution.
 
-    With AVX2, the convolution's gradient is 20 times slower on a map smaller than the kernel.
+    On a map smaller than the kernel, the convolution's gradient is 10 to 20 times slower.
     """
 
     @staticmethod
@@ -77,10 +78,13 @@ class ConvolutionAsProduct(_StandIn):
         import tensorflow as tf
 
         layer = self.layer
+        (_, height, width, _), (rows, columns) = inputs.shape, layer.kernel_size
+        repays = layer.compute_dtype == "float32" or max(height, width) <= SMALL_BFLOAT16_MAP
         # In inference, oneDNN fuses a convolution with what follows it.
-        if not training or layer.compute_dtype != "float32":
+        if not (training and repays):
             return layer(inputs)
-        x, (_, height, width, _), (rows, columns) = inputs, inputs.shape, layer.kernel_size
+        cast = partial(tf.cast, dtype=layer.compute_dtype)
+        x, kernel = cast(inputs), cast(layer.kernel)
         if rows * columns > 1:
             x = tf.pad(x, [(0, 0), *[((n - 1) // 2, n // 2) for n in (rows, columns)], (0, 0)])
             # The gradient of `tf.slice` is faster than that of indexing.
@@ -88,8 +92,8 @@ class ConvolutionAsProduct(_StandIn):
             x = tf.concat(shifted, -1)
             shifted = [tf.slice(x, (0, n, 0, 0), (-1, height, -1, -1)) for n in range(rows)]
             x = tf.concat(shifted, -1)
-        y = tf.reshape(x, (-1, x.shape[-1])) @ tf.reshape(layer.kernel, (-1, layer.filters))
-        y = tf.nn.bias_add(y, layer.bias) if layer.use_bias else y
+        y = tf.reshape(x, (-1, x.shape[-1])) @ tf.reshape(kernel, (-1, layer.filters))
+        y = tf.nn.bias_add(y, cast(layer.bias)) if layer.use_bias else y
         return layer.activation(tf.reshape(y, (-1, height, width, layer.filters)))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.models.depth import layer_depths
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
@@ -25,6 +26,7 @@ class ScheduledAdam(keras.optimizers.Adam):
             ema_momentum=settings.weight_averaging,
         )
         self._shape = settings.schedule
+        self._fuses = current_hardware().onednn and settings.devices == 1
         self._shares = _layer_shares(network, settings.layer_decay)
         self._numbers = self.add_variable((3,), name="schedule")
         self._numbers.assign([settings.learning_rate, steps_per_epoch, settings.epochs])
@@ -47,7 +49,29 @@ class ScheduledAdam(keras.optimizers.Adam):
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
         share = self._share_by_position[self._get_variable_index(variable)]
-        super().update_step(gradient, variable, learning_rate * share)
+        step = self._fused_step if self._fuses else super().update_step
+        step(gradient, variable, learning_rate * share)
+
+    def _fused_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        """Without XLA, Keras's own step makes a dozen passes over the weights."""
+        import tensorflow as tf
+
+        position, steps = (
+            self._get_variable_index(variable),
+            tf.cast(self.iterations + 1, "float32"),
+        )
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._momentums[position].value.handle,
+            v=self._velocities[position].value.handle,
+            beta1_power=self.beta_1**steps,
+            beta2_power=self.beta_2**steps,
+            lr=learning_rate,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )
 
 
 def _layer_shares(network: Network, lowest: float) -> dict[int, float]:

@@ -41,6 +41,26 @@ def test_outputs_gradients_and_statistics(kernel, padding, batch):
         np.testing.assert_allclose(ours, usual, atol=2e-4)
 
 
+def test_in_bfloat16_a_small_map_is_multiplied():
+    import tensorflow as tf
+
+    layer = layers.Conv2D(5, 3, padding="same", bias_initializer="ones", dtype="mixed_bfloat16")
+    maps = keras.Input((2, 2, 4))
+    fast = CpuModel(keras.Model(maps, layer(maps)))
+    x = tf.constant(np.random.default_rng(0).normal(size=(3, 2, 2, 4)), "float32")
+
+    def results(network):
+        with tf.GradientTape() as tape:
+            outputs = tf.cast(network(x, training=True), "float32")
+            loss = tf.reduce_mean(outputs**2)
+        return [outputs, *tape.gradient(loss, layer.trainable_weights)]
+
+    graph = tf.function(lambda: results(fast), autograph=False).get_concrete_function().graph
+    assert not [op for op in graph.get_operations() if op.type.startswith("Conv2D")]
+    for ours, usual in zip(results(fast), results(layer), strict=True):
+        np.testing.assert_allclose(ours, usual, atol=0.02)
+
+
 def test_a_single_image_never_reaches_a_convolution():
     import tensorflow as tf
 

@@ -124,6 +124,20 @@ def test_layer_rates_rise_from_the_first_trained_layer_to_the_head():
     np.testing.assert_allclose(steps, [0.25, 0.5, 1], rtol=1e-3)
 
 
+@pytest.mark.both_backends
+def test_steps_are_those_of_keras_adam():
+    ours, _ = _optimizer(schedule="constant", learning_rate=0.1, weight_decay=0.5)
+    x = np.random.default_rng(0).normal(size=(12, 3)).astype("float32")
+    kernels = []
+    for optimizer in (ours, keras.optimizers.Adam(0.1, weight_decay=0.5)):
+        model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(3, None, False, "ones")])
+        model.compile(optimizer, "mse")
+        model.fit(x, x, batch_size=2, shuffle=False, verbose=0)
+        kernels.append(model.get_weights()[0])
+    assert np.abs(kernels[0] - 1).min() > 0.1
+    np.testing.assert_allclose(*kernels, atol=1e-5)
+
+
 @pytest.mark.slow
 def test_a_patients_tint_cannot_be_learnt_across_a_grouped_split(tmp_path):
     random = np.random.default_rng(0)
