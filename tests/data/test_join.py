@@ -172,15 +172,30 @@ def test_a_workbook_reads_as_its_owner_sees_it(join, tmp_path, book):
     assert read(listing) == TRUE and not listing.warnings
 
 
-def test_an_opendocument_sheet_reads_as_a_plain_one(join, tmp_path):
-    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    rows = [f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in PLAIN]
-    table = f'<table:table table:name="All">{"".join(rows)}</table:table>'
-    with zipfile.ZipFile(tmp_path / "sheet.ods", "w") as book:
+CELL = '<table:table-cell office:value-type="string"{}><text:p>{}</text:p></table:table-cell>'
+
+
+def opendocument(path, rows):
+    empty = '<table:table-row table:number-rows-repeated="3"><table:table-cell/></table:table-row>'
+    margin = '<table:table-cell table:number-columns-repeated="2"/>'
+    rows = "".join(f"<table:table-row>{margin}{''.join(row)}</table:table-row>" for row in rows)
+    table = f'<table:table table:name="All">{empty}{rows}</table:table>'
+    with zipfile.ZipFile(path, "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f"<office:document-content>{table}</office:document-content>")
-    assert read(join(tmp_path / "sheet.ods")) == TRUE
+    return path
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_an_opendocument_sheet_reads_as_a_plain_one(join, tmp_path, merged):
+    rows = [[CELL.format("", text) for text in row[1:]] for row in SORTED]
+    for top in (1, 7) if merged else ():
+        rows[top][1] = CELL.format(' table:number-rows-spanned="6"', SORTED[top][2])
+        for row in rows[top + 1 : top + 6]:
+            row[1] = "<table:covered-table-cell/>"
+    listing = join(opendocument(tmp_path / "sheet.ods", rows))
+    assert read(listing) == TRUE and not listing.warnings
 
 
 def test_two_visible_versions_have_to_agree(join, tmp_path):

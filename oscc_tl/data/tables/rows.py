@@ -10,26 +10,27 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
+from xml.parsers.expat import ExpatError
 
 import pandas as pd
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
-    MergedCellsNotSupported,
     SheetVisibleEnum,
 )
 
+from oscc_tl.data.tables import open_document
+from oscc_tl.data.tables.open_document import Ranges
 from oscc_tl.storage.tables import unguard
 from oscc_tl.terminal.errors import UserError
 
 MAX_BYTES = 256_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_VISIBLE = SheetVisibleEnum.Visible
 
 Source: TypeAlias = Path | pd.DataFrame
-# The first and last cell of each, as a row and a column.
-Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
 # Each line's number and cells. An empty cell is "".
 Rows = Iterator[tuple[int, list[Any]]]
 
@@ -94,26 +95,22 @@ def _holds_files(cells: list[str], delimiter: str) -> bool:
 
 def _worksheets(path: Path) -> Iterator[tuple[str, Rows]]:
     try:
+        is_ods = False
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
+                is_ods = "content.xml" in archive.namelist()
                 if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            for sheet in book.sheets_metadata:
-                if sheet.visible == SheetVisibleEnum.Visible:
-                    yield sheet.name, _worksheet_rows(*_worksheet(book, sheet.name))
-    except (CalamineError, ValueError, zipfile.BadZipFile) as error:
+            of_ods = open_document.merged_ranges(path) if is_ods else {}
+            for name in (s.name for s in book.sheets_metadata if s.visible == _VISIBLE):
+                sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
+                merged = of_ods.get(name) if is_ods else sheet.merged_cell_ranges
+                yield name, _worksheet_rows(sheet, merged or [])
+    except (CalamineError, ExpatError, ValueError, zipfile.BadZipFile) as error:
         raise UserError(
             f"{path} is not a readable workbook ({error}). Save it as CSV UTF-8."
         ) from error
-
-
-def _worksheet(book: CalamineWorkbook, name: str) -> tuple[CalamineSheet, Ranges]:
-    try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-        return sheet, sheet.merged_cell_ranges or []
-    except MergedCellsNotSupported:
-        return book.get_sheet_by_name(name, load_merged_cells=False), []
 
 
 def _worksheet_rows(sheet: CalamineSheet, merged_ranges: Ranges) -> Rows:
