@@ -49,6 +49,13 @@ def test_the_methods_follow_the_settings_and_cite_what_was_used(tmp_path):
         assert len(re.findall(r"[a-z.], (?:19|20)\d\d[;)]", text)) == bibtex.count("@")
 
 
+@pytest.mark.parametrize("epochs", [0, 3])
+def test_stain_jitter_is_a_reference_only_where_it_augments(tmp_path, epochs):
+    write_run(tmp_path, probed(epochs=epochs, stain_jitter=0.15), make_held_out(images=30))
+    methods = methods_of(RunView(tmp_path))
+    assert methods.as_markdown().count("Tellez") == 2 * bool(epochs)
+
+
 def test_every_model_has_a_title_and_every_work_an_entry():
     assert set(MODEL_NAMES) <= set(MODELS)
     assert {work for _, work in MODELS.values()} <= {*WORKS, None}

@@ -38,7 +38,8 @@ def methods_of(run: RunView) -> Methods:
         *adaptation_sentences(run.record),
         *_software(run, cite),
     ]
-    return Methods(" ".join(sentences), cite)
+    cite.keep_those_in(paragraph := " ".join(sentences))
+    return Methods(paragraph, cite)
 
 
 def _listed(items: list[str]) -> str:

@@ -42,6 +42,10 @@ class Citations:
         self._keys.update(keys)
         return "; ".join(_label(WORKS[key]) for key in keys)
 
+    def keep_those_in(self, text: str) -> None:
+        """A sentence may be drafted and then left out."""
+        self._keys = {key for key in self._keys if _label(WORKS[key]) in text}
+
     def entries(self) -> list[str]:
         return [_entry(WORKS[key]) for key in sorted(self._keys)]
 
