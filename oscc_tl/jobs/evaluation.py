@@ -47,6 +47,8 @@ from oscc_tl.terminal.errors import UserError, some_of
 
 Observer = Callable[[Scored], None]
 
+TRY_ADAPT = " oscc-tl adapt fits a run to another laboratory."
+
 
 def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
@@ -102,8 +104,7 @@ def _answer_warnings(summed: np.ndarray, novelty: np.ndarray) -> list[str]:
     if unfamiliar := np.sum(novelty > 1):
         warnings.append(
             f"{unfamiliar:,} of the {len(novelty):,} files are unlike the training data; see the "
-            "column unfamiliar. Check their stain and scale. oscc-tl adapt fits a run to another "
-            "laboratory."
+            f"column unfamiliar. Check their stain and scale.{TRY_ADAPT}"
         )
     return warnings
 

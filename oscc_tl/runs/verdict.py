@@ -124,8 +124,8 @@ def adaptation_note(record: RunRecord) -> str:
             f"so the answers are those of {parent}."
         )
     return (
-        f"Adapted from {parent}. Refitted, as it clearly helped local {groups} held out from the "
-        f"fit: {', '.join(made.refitted)}. The scores are of those held-out answers."
+        f"Adapted from {parent}. Refitted, as it clearly lowered the loss of local {groups} held "
+        f"out from the fit: {', '.join(made.refitted)}. The scores are of those answers."
     )
 
 

@@ -15,7 +15,7 @@ from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.adapting.cases import Correction, LocalCases, Version
 from oscc_tl.jobs.adapting.choosing import Adapted, adapted, obstacle
 from oscc_tl.jobs.adapting.saving import copy_file, save_models
-from oscc_tl.jobs.evaluation import Evaluation, copies_of_seen, listed_for, loaded_for
+from oscc_tl.jobs.evaluation import TRY_ADAPT, Evaluation, copies_of_seen, listed_for, loaded_for
 from oscc_tl.jobs.predicting.own_cases import NO_FOLD, TRAINED_ON, own_cases, read_cohort
 from oscc_tl.jobs.predicting.scoring import Scored, Scoring
 from oscc_tl.jobs.predicting.sources import sources_for_run
@@ -55,6 +55,7 @@ def _as_adapted(record: RunRecord, run: TrainedRun, refitted: list[str] | None) 
     """`refitted` is None without labels."""
     earlier = run.record.adaptation
     record.kind, record.status, record.resumes_from_split = "adaptation", "running", False
+    record.warnings = [warning.removesuffix(TRY_ADAPT) for warning in record.warnings]
     record.data.synthetic |= run.record.data.synthetic
     record.adaptation = AdaptationRecord(
         parent=str(run.folder.absolute()),
