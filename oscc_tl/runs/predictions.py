@@ -1,7 +1,7 @@
 """A run's images: split.csv, and the held-out ones in predictions.csv and details.npz."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,8 @@ from oscc_tl.targets.clinical.fitting import joined
 from oscc_tl.targets.target import Target
 from oscc_tl.terminal.errors import UserError
 
+# No column of a user's begins with a space.
+_REPEAT = " repeat"
 _FIRST_COLUMNS = ["path", "label", "group", "split"]
 _BASELINE, _ALONE, _SHIFTED = "baseline_", "alone_", "shifted_"
 
@@ -112,6 +114,11 @@ class Predictions:
     def column(self, name: str) -> np.ndarray:
         return self.rows[name].to_numpy(dtype=str)
 
+    @property
+    def repeats(self) -> np.ndarray | None:
+        """After `join_repeats`, the number of each row's training."""
+        return self.rows[_REPEAT].to_numpy(int) if _REPEAT in self.rows else None
+
     def take(self, chosen: np.ndarray) -> "Predictions":
         """The rows picked by a mask or by their numbers."""
         return replace(
@@ -134,6 +141,13 @@ class FeatureSample:
 
     features: np.ndarray
     feature_labels: np.ndarray
+
+
+def join_repeats(parts: Sequence[Predictions]) -> Predictions:
+    """Of trainings that differ in their seed, and so in their test sets."""
+    return join_predictions(
+        [replace(part, rows=part.rows.assign(**{_REPEAT: n})) for n, part in enumerate(parts)]
+    )
 
 
 def join_predictions(parts: list[Predictions]) -> Predictions:

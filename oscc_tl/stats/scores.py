@@ -87,8 +87,13 @@ class Tally:
         units: np.ndarray,
         positive: int | None,
         calls: np.ndarray | None = None,
+        repeats: np.ndarray | None = None,
     ) -> None:
-        """Without `calls`, the most probable class is called. ECE is always that class's."""
+        """Without `calls`, the most probable class is called. ECE is always that class's.
+
+        `repeats` number each row's training. Each has bins of its own, or one that is too sure
+        would cancel one that is too unsure.
+        """
         self.labels, self.units, self.positive = labels, units, positive
         top, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1).astype(np.float64)
         self.predicted = top if calls is None else calls
@@ -101,7 +106,9 @@ class Tally:
         false_alarms = self._sums(self.predicted, self.classes, ~right)
         self.counts = Counts(hits, self.true - hits, false_alarms, self.others - false_alarms)
         # Bins × units: how many more images are right than their confidence promises.
-        self.gaps = self._sums(bin_of(confidence), BINS, (top == labels) - confidence)
+        repeats = np.zeros(1, int) if repeats is None else repeats
+        bins, count = bin_of(confidence) + BINS * repeats, BINS * (int(repeats.max()) + 1)
+        self.gaps = self._sums(bins, count, (top == labels) - confidence)
         self._rankings = [self._ranking(p, labels == c) for c, p in enumerate(probabilities.T)]
 
     def _sums(self, cells: np.ndarray, size: int, values: np.ndarray | None = None) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from oscc_tl.runs.comparing.differences import Estimate, difference_of, estimate_of, resampled
 from oscc_tl.runs.comparing.pairing import by_file, differing_truth, with_one_grouping
 from oscc_tl.runs.metrics import strict
-from oscc_tl.runs.predictions import Predictions, join_predictions
+from oscc_tl.runs.predictions import Predictions, join_repeats
 from oscc_tl.studies.design import Arm, Study
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
@@ -54,7 +54,7 @@ def _as_scored(seeds: Sequence[Predictions], score: str) -> list[Predictions]:
 
 def _samples(seeds: Sequence[Predictions]) -> list[Predictions]:
     """Seeds with test sets of their own become one sample, where a group still counts once."""
-    return [*seeds] if seeds_share_images(seeds) else [join_predictions([*seeds])]
+    return [*seeds] if seeds_share_images(seeds) else [join_repeats(seeds)]
 
 
 def _paired(samples: Sequence[Predictions]) -> list[Predictions]:

@@ -77,6 +77,18 @@ def test_seeds_with_their_own_test_sets_are_pooled_and_a_repeat_adds_no_evidence
     assert thrice.difference == pytest.approx(once.difference, abs=0.005)
 
 
+def test_one_seed_too_sure_and_one_too_unsure_do_not_cancel():
+    def arm(*heats):
+        sets = IMAGES, IMAGES + len(IMAGES)
+        return [predictions(n, images=sets[n], heat=heat) for n, heat in enumerate(heats)]
+
+    study = Study("s", [Arm({"loss": "a"}), Arm({"loss": "b"})], (), ("ece_before_temperature",))
+    arms = {a.stem: parts for a, parts in zip(study.arms, (arm(1, 1), arm(0.4, 4)), strict=True)}
+    first, second = findings_of(study, arms)
+    assert second.estimate.value == pytest.approx(np.mean(second.seeds))
+    assert second.difference.value == pytest.approx(np.mean(second.seeds) - np.mean(first.seeds))
+
+
 def test_the_unpaired_interval_is_newcombes():
     first, second = (
         Estimate(hits / n, *proportion_confint(hits, n, method="wilson"))

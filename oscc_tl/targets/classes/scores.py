@@ -24,7 +24,7 @@ def tally_of(target: "Classes", part: "Predictions", rule: np.ndarray | None = N
     """Of the model, or else of a rule's class numbers or probabilities for the same rows."""
     if rule is None:
         risks = at_cohort(part).answers
-        return Tally(part.labels, risks, part.units, target.positive, part.calls)
+        return Tally(part.labels, risks, part.units, target.positive, part.calls, part.repeats)
     probabilities = rule if rule.ndim == 2 else np.eye(target.width)[rule]
     return Tally(part.labels, probabilities, part.units, target.positive)
 
