@@ -56,10 +56,8 @@ class ScheduledAdam(keras.optimizers.Adam):
         """Without XLA, Keras's own step makes a dozen passes over the weights."""
         import tensorflow as tf
 
-        position, steps = (
-            self._get_variable_index(variable),
-            tf.cast(self.iterations + 1, "float32"),
-        )
+        position = self._get_variable_index(variable)
+        steps = tf.cast(self.iterations + 1, "float32")
         tf.raw_ops.ResourceApplyAdam(
             var=variable.handle,
             m=self._momentums[position].value.handle,
