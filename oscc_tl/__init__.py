@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
     from oscc_tl.view import view
 
-__version__ = "0.2.0"
+__version__ = "0.4.0"
 __all__ = [
     "CPLSLoss",
     "ConfusionMatrixCallback",

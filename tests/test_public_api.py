@@ -11,20 +11,25 @@ from tests.tiny import command, output_of, start_python
 
 # Before the star: positional, in order. After it: keywords, which are the flags too.
 SIGNATURES = {
-    "train": "* out recipe config fold resume overwrite dry_run backbone",
+    "train": "* out recipe config fold resume overwrite dry_run scheduler backbone",
     "predict": "run images * out microns_per_pixel training_microns_per_pixel tile_size "
-    "eight_views embeddings explain backend overwrite",
-    "evaluate": "run * data out by root group_pattern group_blocks skip_broken backend overwrite",
-    "adapt": "run * data out labels label_column group_pattern prevalence overwrite",
+    "eight_views embeddings explain backend overwrite root group_pattern labels label_column "
+    "id_column aggregate prevalence",
+    "evaluate": "run * data out by root group_pattern group_blocks skip_broken backend overwrite "
+    "labels label_column id_column relabel number_column time_column event_column event_values "
+    "microns_per_pixel training_microns_per_pixel tile_size",
+    "adapt": "run * data out labels label_column group_pattern prevalence overwrite relabel "
+    "id_column number_column time_column event_column event_values skip_broken",
     "compare": "runs * out dpi overwrite",
     "report": "run * out dpi overwrite",
     "audit": "data * out root group_pattern group_blocks overwrite",
     "patches": "data * out size stride microns_per_pixel source_microns_per_pixel annotations "
     "masks min_inside min_tissue min_sharpness root group_pattern group_blocks skip_broken "
-    "overwrite binary_masks keep_ink labels label_column id_column relabel",
+    "overwrite binary_masks keep_ink labels label_column id_column relabel edges",
     "embed": "data * model out microns_per_pixel source_microns_per_pixel size stride min_tissue "
     "min_sharpness keep_ink treat_as weights image_size batch_size root group_pattern "
-    "group_blocks labels label_column id_column relabel backend overwrite",
+    "group_blocks labels label_column id_column relabel backend overwrite edges precision "
+    "devices scheduler feature_cache",
     "export": "run * format out overwrite",
     "study": "name * out seeds models fractions losses betas warmups steps splits recipe config "
     "jobs dry_run",
@@ -38,12 +43,16 @@ val_fraction test_fraction calibration_fraction group_pattern group_blocks split
 allow_leaks folds final_fit model weights freeze freeze_depth pooling head_start image_size stain
 zoom stain_jitter test_views loss cpls_warmup class_weights epochs batch_size learning_rate best_by
 positive_class aggregate group_name sensitivity coverage by report dpi backend feed feature_cache
-feature_cache_gb precision devices"""
+feature_cache_gb precision devices source_microns_per_pixel treat_as min_tissue min_sharpness grades
+number_column time_column event_column event_values survival_at clinical split_from stratify risks
+prevalence"""
+# Only a --config file sets these.
+KEYS = "dropout schedule layer_decay weight_decay weight_averaging recognise_model"
 
 
 def test_the_public_names():
     assert set(oscc_tl.__all__) == {*SIGNATURES, "UserError"}
-    assert set(SETTINGS.split()) <= set(Settings.model_fields)
+    assert {*SETTINGS.split(), *KEYS.split()} <= set(Settings.model_fields)
 
 
 @pytest.mark.parametrize("name", SIGNATURES)

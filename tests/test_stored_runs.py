@@ -1,6 +1,6 @@
 """Runs stored by released versions, which every later version must open. Never remake them.
 
-All are of generated images. Format 1 was written by 0.1.0, and format 2 by 0.2.0.
+All are of generated images. Format 1 was written by 0.1, format 2 by 0.2, and format 3 by 0.3.
 """
 
 import re
