@@ -77,10 +77,10 @@ def main() -> None:
     sources = [Source(str(file), file.name) for file in files[:: len(files) // options.count // 2]]
     whole = Tiling.asked(224, None, None, TissueRule(), edges=True, of_run=False)
     cases = partial(cases_of, tiling=replace(whole, largest=EVERY_SIZE), size=224, failures={})
-    timed, others = sources[::2][: options.count], sources[1::2]
+    timed = sources[::2][: options.count]
     ready = np.array([case.whole for case in cases(timed)])
     usual, int8 = (open_encoder("dinov2", precision=name) for name in ("auto", "int8"))
-    int8.ranges = int8.measured_ranges(np.array([case.whole for case in cases(others)]))
+    int8.measure_ranges()
 
     with ExitStack() as stack:
         torch = [options.torch_python, "-c", TRANSFORMERS + SERVING, usual.precision]

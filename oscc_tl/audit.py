@@ -49,7 +49,7 @@ def audit(
     >>> oscc_tl.audit("images", out="audit")
     """
     from oscc_tl.auditing.findings import KINDS, examine
-    from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.data.groups import apply_grouping, note_pattern
     from oscc_tl.data.listing import write_left_out
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.data.sources import list_data
@@ -60,6 +60,7 @@ def audit(
     with replacing(out, "audit", _FILES, overwrite, inputs=[place, labels]) as output:
         listing = list_data(data, root, labelled=False)
         apply_grouping(listing, group_pattern, group_blocks)
+        note_pattern(listing, group_pattern)
         apply_labels(listing, labels, label_column, id_column, relabel)
         findings = examine(listing)
         name = Path(place).name if place else "a DataFrame"

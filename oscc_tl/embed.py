@@ -80,7 +80,7 @@ def embed(
 
     >>> oscc_tl.embed("slides", model="dinov2", microns_per_pixel=0.5, out="vectors")
     """
-    from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.data.groups import apply_grouping, note_pattern
     from oscc_tl.data.scenes import given_scales, list_scenes
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.features.cluster import check_scheduler
@@ -118,6 +118,7 @@ def embed(
         output.protect([data if isinstance(data, str | Path) else None, labels])
         listing = list_scenes(data, root)
         apply_grouping(listing, group_pattern, group_blocks)
+        note_pattern(listing, group_pattern)
         rules = [relabel] if isinstance(relabel, str) else relabel
         apply_labels(listing, labels, label_column, id_column, rules)
         scales = given_scales(listing.table, source_microns_per_pixel)

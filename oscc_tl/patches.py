@@ -69,7 +69,7 @@ def patches(
 
     >>> oscc_tl.patches("slides", annotations="drawn", out="tiles")
     """
-    from oscc_tl.data.groups import apply_grouping
+    from oscc_tl.data.groups import apply_grouping, note_pattern
     from oscc_tl.data.listing import LEFT_OUT
     from oscc_tl.data.scenes import list_scenes
     from oscc_tl.data.sheet import apply_labels
@@ -95,6 +95,7 @@ def patches(
         listing = list_scenes(data, root, flags.masks)
         output.protect(listing.table["path"])
         apply_grouping(listing, group_pattern, group_blocks)
+        note_pattern(listing, group_pattern)
         apply_labels(listing, labels, label_column, id_column, relabel, rename=False)
         PatchSet(listing, flags, source_microns_per_pixel, skip_broken).write(tiling, output.folder)
     say(f"Check the overviews in {out / 'tiles'}, then train on {out / 'manifest.csv'}.")

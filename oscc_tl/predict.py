@@ -30,6 +30,7 @@ def predict(
     root: flags.Root = None,
     group_pattern: flags.GroupPattern = None,
     group_blocks: flags.GroupBlocks = None,
+    patient: Annotated[str | None, "all the files are this one patient's"] = None,
     labels: flags.LabelSheet = None,
     label_column: flags.LabelColumn = None,
     id_column: flags.IdColumn = None,
@@ -59,7 +60,7 @@ def predict(
     """
     from oscc_tl.data.groups import apply_grouping
     from oscc_tl.data.sheet import apply_labels
-    from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
+    from oscc_tl.jobs.predicting.grouping import grouped_as_in_run, say_grouping
     from oscc_tl.jobs.predicting.sources import list_sources, sources_for_run
     from oscc_tl.runs.exported import read_model_record
     from oscc_tl.runs.tiling import ScaleFlags
@@ -75,8 +76,13 @@ def predict(
     named, bags = record.settings.clinical, bool(record.data.bags)
     listing, arrays, inputs = list_sources(images, root, record.classes, bags, named)
     apply_grouping(listing, group_pattern, group_blocks)
+    if patient is not None:
+        if group_pattern or group_blocks or not patient.strip():
+            raise UserError("--patient needs a name, and no --group-pattern or --group-blocks.")
+        listing.table["group"], listing.grouping = patient.strip(), "--patient"
     with grouped_as_in_run(run, record, listing):
         apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
+    say_grouping(listing, record)
     listing.warnings += new_case_warnings(record.calibration, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
     inputs += [run] * run.is_file()

@@ -3,6 +3,8 @@
 `answers` has what that release said of `new` and `new-bags`, and of its unbroken folds.
 """
 
+import re
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -60,7 +62,7 @@ def test_survival_with_clinical_columns_answers_as_it_did(stored, model):
 def test_a_run_reports_evaluates_and_exports(stored, run):
     scores = (stored / run / "metrics.json").read_bytes()
     page = oscc_tl.report(run, dpi=50).read_text("utf-8")
-    assert not any(name in page for name in ("/tmp/stored", "PT1", "PT3", "ZQ0"))
+    assert not re.search(r"/tmp/stored|PT\d{3}|ZQ0", re.sub(r"base64,[\w+/=]+", "", page))
     assert (stored / run / "metrics.json").read_bytes() == scores
     new = {"data": "new", "labels": "new.csv"}
     new = {"data": "new-bags/manifest.csv", **OF_BAGS} if run == "survival" else new

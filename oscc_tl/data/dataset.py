@@ -11,6 +11,7 @@ from PIL import Image
 from oscc_tl.data.bags import Attributes
 from oscc_tl.data.pictures import Pictures
 from oscc_tl.data.splitting.splits import SplitSettings, inner_folds
+from oscc_tl.data.splitting.strata import with_own_strata
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Case, Source
 from oscc_tl.images.tiling import Tiling
@@ -59,7 +60,8 @@ class Dataset:
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Positions in `rows` to fit on and to score, for tuning inside a training split."""
         given = None if self.given_folds is None else self.given_folds.iloc[rows]
-        return inner_folds(self.table.iloc[rows], given, settings.seed, settings.split_by)
+        table = with_own_strata(self.table.iloc[rows], settings)
+        return inner_folds(table, given, settings.seed, settings.split_by)
 
 
 @dataclass

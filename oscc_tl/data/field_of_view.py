@@ -18,6 +18,7 @@ from oscc_tl.images.tiling import (
     Extent,
     FieldTooSmall,
     Tiling,
+    check_scale,
     is_tile_sized,
 )
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
@@ -80,8 +81,7 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
     changes: dict[str, Any] = {
         "min_tissue": settings.min_tissue,
         "min_sharpness": settings.min_sharpness,
-        # A run of an earlier format is being resumed.
-        "by_region": False if listing.reading.as_stored else None,
+        "detector": listing.detector,
     }
     rule = replace(rule, **{name: value for name, value in changes.items() if value is not None})
     largest = EVERY_SIZE if whole else (min(field) * SAME_FIELD, max(field) * SAME_FIELD)
@@ -95,6 +95,7 @@ def one_field_of_view(
 
     Pictures that cannot show the set's field of view are left out of the listing.
     """
+    check_scale(settings.microns_per_pixel)
     table, cuts = listing.table, settings.treat_as == "bags"
     for_all = settings.source_microns_per_pixel or (None if cuts else settings.microns_per_pixel)
     # A slide's own scale is not that of the tiles beside it.

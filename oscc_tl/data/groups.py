@@ -14,6 +14,8 @@ from oscc_tl.leakage.copies import families_of
 from oscc_tl.terminal.errors import UserError, some_of
 
 PATTERN_SECONDS = 2
+# The column in which a manifest that we write keeps the pattern that made its groups.
+GROUP_PATTERN = "group_pattern"
 _NUMBERED = re.compile(r"(.*?)([0-9]+)([^0-9/]*)\.[^./]+", re.DOTALL)
 
 
@@ -35,10 +37,16 @@ def apply_grouping(listing: Listing, pattern: str | None, blocks: int | None) ->
         listing.keep_patients_whole()
 
 
+def note_pattern(listing: Listing, pattern: str | None) -> None:
+    """For a command that writes a manifest, so that a run on it can group new files alike."""
+    if pattern is not None:
+        listing.table[GROUP_PATTERN] = pattern
+
+
 def group_where_found(listing: Listing, pattern: str) -> list[str]:
     """Group the files in whose names the pattern finds something, and return the others' names."""
     names = listing.table[NAME]
-    found = pd.Series(_by_pattern(names.tolist(), pattern), names.index)
+    found = pd.Series(found_by_pattern(names.tolist(), pattern), names.index)
     if (found != "").any():
         listing.table["group"], notes = unify_spellings(found, "groups")
         listing.warnings += notes
@@ -53,7 +61,7 @@ def grouping_advice(table: pd.DataFrame) -> str:
     return "Add a manifest column named group, or give --group-pattern or --group-blocks."
 
 
-def _by_pattern(names: list[str], pattern: str) -> list[str]:
+def found_by_pattern(names: list[str], pattern: str) -> list[str]:
     try:
         expression = regex.compile(pattern)
     except regex.error as error:

@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import bags_or_images, is_bag
+from oscc_tl.data.companions import without_companions
 from oscc_tl.data.labels import natural_order, unify_spellings
 from oscc_tl.data.patients import find_patients, with_whole_patients
 from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns, read_manifest
 from oscc_tl.data.tables.rows import Source
-from oscc_tl.data.tables.spreadsheet import MAX_ROWS, title_of
-from oscc_tl.images.reading import find_images
+from oscc_tl.data.tables.spreadsheet import MAX_ROWS, hidden_rows_warning, title_of
+from oscc_tl.images.reading import images_among
 from oscc_tl.images.samples import USUAL_READING, Reading
+from oscc_tl.images.tissue import Detector
 from oscc_tl.images.walk import walk
 from oscc_tl.outputs import without_own_output
 from oscc_tl.storage.tables import read_table, write_table
@@ -28,14 +30,19 @@ NAME = "_name"
 # Beside each manifest that a command writes, and read back with it.
 LEFT_OUT = "left_out.csv"
 _OUR_MANIFESTS = ("manifest.csv", "split.csv")
-# By the reason for leaving rows out. What the user asked for is counted, but is no warning.
+NO_ROW, NO_IMAGES, HIDDEN = "no row in the sheet", "no images", "a hidden row"
+DROPPED, SET_ASIDE = "dropped by --relabel", "set aside in a review"
+NO_VALUE = "a label that means no value"
+NOT_REPEATED = "not in the run whose split is repeated"
+# The reasons for leaving rows out that are the user's own choice.
+CHOSEN = (DROPPED, SET_ASIDE, HIDDEN, NOT_REPEATED)
+# By the reason. Without a cure, it is counted but is no warning.
 _CURES = {
-    "dropped by --relabel": None,
-    "set aside in a review": None,
-    "no row in the sheet": "Add their rows, or check how the names are spelled.",
-    "no images": "If they have some, check how the names are spelled.",
+    **dict.fromkeys((DROPPED, SET_ASIDE, HIDDEN)),
+    NO_ROW: "Add their rows, or check how the names are spelled.",
+    NO_IMAGES: "If they have some, check how the names are spelled.",
     "no tile of sharp tissue": "If they show some, lower --min-tissue or --min-sharpness.",
-    "not in the run whose split is repeated": "To use them, leave out --split-from.",
+    NOT_REPEATED: "To use them, leave out --split-from.",
 }
 
 
@@ -62,6 +69,10 @@ class Listing:
     credit: str | None = None
     microns_per_pixel: float | None = None
     reading: Reading = USUAL_READING
+    # How tissue is found, where a run that is resumed has settled that.
+    detector: Detector | None = None
+    # Whether each group is a slide, of which a patient may have several.
+    by_slide: bool = False
     # A folder may be called "unknown" on purpose; in a table that is a gap.
     labels_from_table: bool = False
     # The labels in their order, where the kind of answer has one.
@@ -144,10 +155,10 @@ def absolute(path: str | Path) -> Path:
 
 def list_folder(folder: Path, labelled: bool = True) -> Listing:
     """Class folders, or split folders of such. Unless `labelled`, loose files get no label."""
-    manifest = folder / "manifest.csv"
+    manifest, everything = folder / "manifest.csv", list(walk(folder))
     files, warnings = bags_or_images(
-        without_own_output(folder, filter(is_bag, walk(folder))),
-        without_own_output(folder, find_images(folder, include_slides=True)),
+        without_own_output(folder, filter(is_bag, everything)),
+        without_own_output(folder, images_among(everything, include_slides=True)),
     )
     if files and is_bag(files[0]) and manifest.is_file():
         return list_manifest(manifest, labelled=labelled)
@@ -158,6 +169,7 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
         )
     if len(files) > MAX_ROWS:
         raise UserError(f"{folder} holds over {MAX_ROWS:,} images, the limit. Divide it.")
+    files, passed_over = without_companions(files, folder)
     below = [file.parts[len(folder.parts) :] for file in files]
     tops = sorted({parts[0] for parts in below if len(parts) > 1})
     others = [top for top in tops if top.strip().lower() not in SPLIT_NAMES]
@@ -177,7 +189,7 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
     )
     if depth:
         table["split"] = [SPLIT_NAMES.get(parts[0].strip().lower(), "") for parts in below]
-    listing = Listing(table, warnings=warnings)
+    listing = Listing(table, warnings=warnings + passed_over)
     loose = table["label"] == ""
     if loose.all() and labelled:
         raise UserError(
@@ -197,7 +209,7 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
 def list_manifest(source: Source, root: Path | None = None, labelled: bool = True) -> Listing:
     """The paths of a DataFrame start from the working folder."""
     manifest, base = title_of(source), source.parent if isinstance(source, Path) else Path.cwd()
-    table = read_manifest(source, ("path", "label") if labelled else ("path",))
+    table, hidden = read_manifest(source, ("path", "label") if labelled else ("path",))
     table = fit_columns(table, manifest)
     for name in ("label", "group"):
         if name not in table:
@@ -224,12 +236,26 @@ def list_manifest(source: Source, root: Path | None = None, labelled: bool = Tru
     grouping = "the manifest's groups" if (table["group"] != "").any() else None
     listing = Listing(table.reset_index(drop=True), grouping=grouping, labels_from_table=True)
     _with_one_spelling(listing).keep_patients_whole()
+    if len(hidden):
+        _note_hidden(listing, hidden, source, root or base)
     if isinstance(source, Path) and source.name in _OUR_MANIFESTS:
         _recall_left_out(listing, base)
     if labelled:
         listing.leave_out(listing.table["label"] == "", "a blank label in the manifest")
         listing.table = listing.table.reset_index(drop=True)
     return listing
+
+
+def _note_hidden(listing: Listing, rows: pd.DataFrame, manifest: Source, base: Path) -> None:
+    listing.warnings += hidden_rows_warning(manifest, len(rows))
+    patients, shown = find_patients(rows, rows.__getitem__), set(listing.table["path"])
+    rows = rows.reindex(columns=["path", "label", "group"], fill_value="")
+    rows = rows if patients is None else rows.assign(group=patients)
+    gone = [
+        LeftOut(_locate(base, path.replace("\\", "/")), label, HIDDEN, group)
+        for path, label, group in rows[rows["path"] != ""].to_numpy()
+    ]
+    listing.note_left_out([row for row in gone if row.path not in shown])
 
 
 def _locate(base: Path, name: str) -> str:

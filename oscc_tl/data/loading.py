@@ -8,6 +8,7 @@ import pandas as pd
 
 from oscc_tl.data.bags import is_bag, read_bag, shared_attributes, summarise_bags
 from oscc_tl.data.dataset import TWO_LABELS, Bags, BagSet, Dataset, ImageSet
+from oscc_tl.data.exclusions import refuse_lost_outcome
 from oscc_tl.data.field_of_view import one_field_of_view
 from oscc_tl.data.groups import join_families
 from oscc_tl.data.labels import check_classes, column_named, match_classes, natural_order
@@ -148,6 +149,7 @@ def _settle(
     """Drop copies with two labels, and divide the rest; with a run's `classes`, all is test."""
     conflict = under_two_labels(listing.table["label"], copies)
     listing.leave_out(conflict, TWO_LABELS)
+    refuse_lost_outcome(listing)
     copies = (np.cumsum(~conflict) - 1)[copies[~conflict[copies[:, 0]]]]
     given_folds = listing.table["fold"].reset_index(drop=True) if "fold" in listing.table else None
     groups = len(set(listing.table["group"].unique()) - {""})

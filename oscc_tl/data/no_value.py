@@ -1,6 +1,7 @@
 """The words that people, registries and programs write for "no value"."""
 
 import re
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 
@@ -20,9 +21,16 @@ _WORDS = re.compile(
 )
 _HOLDS_A_VALUE = re.compile("[1-8]")
 # Each is a finding in one sheet and a gap in another.
-DOUBTFUL = frozenset(
+_DOUBTFUL = frozenset(
     {"none", "nil", "nd", "n.d", "n/d", "ni", "nk", "99", "999", "-9", "undetermined"}
 )
+# A finding and its lack leave no room for a third answer.
+_WHOLE_ANSWERS = (
+    *({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"present", "absent"}),
+    *({"ja", "nein"}, {"oui", "non"}, {"sim", "não"}, {"sí", "no"}, {"si", "no"}),
+)
+_DENIAL = re.compile(r"(?:not|no|non|não|nao|nicht|sem|sin)[ _-].+")
+_FEW_ANSWERS = 20
 
 
 def means_no_value(text: str) -> bool:
@@ -38,4 +46,24 @@ def without_value(cells: pd.Series) -> pd.Series:
     """Which cells are empty or say so. Beside a +, a dash is a finding."""
     values = set(cells.unique())
     findings = {"-", "–"} if values & {"+", "++", "+++"} else set()
-    return cells.isin([value for value in values - findings if means_no_value(value)])
+    gaps = {value for value in values - findings if means_no_value(value)}
+    if len(values) <= _FEW_ANSWERS and _whole_answer(values):
+        gaps |= {value for value in values if _DENIAL.fullmatch(identity(value))}
+    return cells.isin(gaps)
+
+
+def _whole_answer(values: Iterable[str]) -> set[str]:
+    words = set(map(identity, values))
+    return next((pair for pair in _WHOLE_ANSWERS if pair <= words), set())
+
+
+def doubtful(classes: Collection[str]) -> set[str]:
+    """Those that may mean no value. "Not informed" does, and "Not detected" does not."""
+    pair, words = _whole_answer(classes), set(map(identity, classes))
+
+    def is_doubtful(word: str) -> bool:
+        denied = re.fullmatch(r"(?:not|não|nao|nicht)[ _-](.+)", word)
+        lone = denied and len(words) > 2 and not any(denied[1] in w for w in words - {word})
+        return word in _DOUBTFUL or bool(lone or (pair and word not in pair))
+
+    return {name for name in classes if is_doubtful(identity(name))}

@@ -1,18 +1,14 @@
 """A manifest that `view` wrote after a review, in which labels may have followed the model."""
 
-from typing import TYPE_CHECKING
-
+from oscc_tl.data.listing import SET_ASIDE, Listing
 from oscc_tl.terminal.errors import UserError
-
-if TYPE_CHECKING:
-    from oscc_tl.data.listing import Listing
 
 REVIEW_COLUMN = "review_after_predictions"
 KEPT, RELABELLED, UNUSABLE = "kept", "relabelled", "unusable"
 REVISED = "Labels were revised after predictions had been seen, which may flatter the scores."
 
 
-def apply_review(listing: "Listing", sheet: str | None) -> None:
+def apply_review(listing: Listing, sheet: str | None) -> None:
     if REVIEW_COLUMN not in listing.table:
         return
     if sheet:
@@ -20,6 +16,6 @@ def apply_review(listing: "Listing", sheet: str | None) -> None:
             f"{sheet} would undo the review. Drop --labels: the manifest has the revised labels, "
             "and the sheet's other columns."
         )
-    listing.leave_out(listing.table[REVIEW_COLUMN] == UNUSABLE, "set aside in a review")
+    listing.leave_out(listing.table[REVIEW_COLUMN] == UNUSABLE, SET_ASIDE)
     listing.table = listing.table.reset_index(drop=True)
     listing.warnings.append(REVISED)

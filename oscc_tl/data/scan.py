@@ -1,6 +1,7 @@
 """One pass over the files: each is decoded at most once, and all later steps use the result."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl.images.cameras import surveyed
-from oscc_tl.images.reading import SlideGiven, decode_image, read_file, spans_files
+from oscc_tl.images.reading import SlideGiven, decode_image, read_file, read_image, spans_files
 from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.scenes import Photograph
 from oscc_tl.images.slides import open_scene
@@ -67,8 +68,7 @@ class Scan:
         about = f"copies {short_digest(signatures.tobytes())}"
         found = cache.recalled(about, lambda: find_copies(signatures).tolist())
         alike = np.sort(first[by_content[np.array(found, int).reshape(-1, 2)]])
-        # Equal bytes prove a copy even of a near-blank tile. Only flat tiles are equal by chance.
-        textured = self.colour[rows[identical[:, 0]], 3:].max(1) >= 0.5
+        textured = ~_is_flat(self.colour[rows[identical[:, 0]]])
         pairs = np.vstack([identical[textured], alike[alike[:, 0] != alike[:, 1]]])
         return np.unique(pairs, axis=0)
 
@@ -85,6 +85,17 @@ def _colour_of(image: Image.Image) -> np.ndarray:
     count, total, squares = (np.array(image.histogram(), float).reshape(3, 256) @ _POWERS).T
     mean = total / count
     return np.concatenate([mean, np.sqrt(np.maximum(squares / count - mean**2, 0))])
+
+
+def _is_flat(colour: np.ndarray) -> np.ndarray:
+    """Equal bytes prove a copy even of a near-blank tile. Only flat tiles are equal by chance."""
+    return colour[..., 3:].max(axis=-1) < 0.5
+
+
+def is_flat_file(path: str) -> bool:
+    with suppress(UserError):  # A slide is not, and a broken file is named when it is scored.
+        return bool(_is_flat(_colour_of(read_image(path))))
+    return False
 
 
 def scan_cache(size: int, limit_gb: float) -> Cache:

@@ -1,6 +1,6 @@
 """Turning what the user gives as data into a listing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol
@@ -12,7 +12,9 @@ from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, absolute, list_folder, list_manifest
 from oscc_tl.data.patients import KEPT_TOGETHER
 from oscc_tl.data.revisions import apply_review
-from oscc_tl.data.sheet import apply_answer, apply_labels
+from oscc_tl.data.shared_names import group_by_shared_names
+from oscc_tl.data.sheet import Answer, apply_answer, apply_labels
+from oscc_tl.data.sheet.joining import EACH_SLIDE
 from oscc_tl.data.splitting.earlier_runs import repeat_split
 from oscc_tl.settings import NAMED_SETS
 from oscc_tl.terminal.errors import UserError, suggestion
@@ -80,12 +82,12 @@ def named_columns(settings: SourceSettings) -> list[str]:
 def list_labelled(
     settings: SourceSettings,
     frame: pd.DataFrame | None = None,
-    answer: Mapping[str, str] | None = None,
+    answer: Answer | None = None,
     around_sheet: AroundSheet = nullcontext,
 ) -> Listing:
     """The files of a run, each with its label and group. A `frame` stands for `settings.data`.
 
-    `answer` has the user's columns that take the label's place, by our names for them.
+    An `answer` takes the label's place.
     """
     data = settings.data if frame is None else frame
     listing = list_data(data, settings.root, labelled=not (settings.labels or answer))
@@ -100,6 +102,8 @@ def list_labelled(
     if settings.ignore_groups:
         listing.table = listing.table.drop(columns=["fold", KEPT_TOGETHER], errors="ignore")
         listing.table["group"], listing.grouping = "", None
+    elif (listing.by_slide or not listing.grouping) and group_by_shared_names(listing):
+        listing.warnings = [warning for warning in listing.warnings if warning != EACH_SLIDE]
     if settings.split_from:
         column = "fold" if settings.folds else "split"
         repeat_split(listing, Path(settings.split_from, "split.csv"), column)

@@ -17,6 +17,8 @@ LEVELS = 255
 LARGEST_WEIGHT = 63
 # How much of the channels' unevenness moves to the weights (SmoothQuant: Xiao et al., 2023).
 SMOOTHING = {"MatMul": 0.75, "Convolution": 0.5}
+# A channel's range is widened by the first, and to the second times the typical channel's.
+MARGIN, LEAST_REACH = 1.15, 1.3
 
 
 class _Product(NamedTuple):
@@ -57,9 +59,18 @@ def measure_ranges(graph: Graph, images: np.ndarray) -> Ranges:
     found = [request.results.values() for request in run_each(measuring, images)]
     columns = [np.stack(column) for column in zip(*found, strict=True)]
     return {
-        name: np.stack([lows.min(axis=0), means.mean(axis=0), highs.max(axis=0)])
+        name: _widened(lows.min(axis=0), means.mean(axis=0), highs.max(axis=0))
         for name, lows, means, highs in zip(names, *(columns[n::3] for n in range(3)), strict=True)
     }
+
+
+def _widened(low: np.ndarray, mean: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Real tissue stirs channels that drawn tiles leave quiet. None goes below 0 if none did."""
+    below, above = (
+        np.maximum(MARGIN * reach, LEAST_REACH * np.median(reach))
+        for reach in (mean - low, high - mean)
+    )
+    return np.stack([mean - below if low.min() < 0 else low, mean, mean + above])
 
 
 def quantised(graph: Graph, ranges: Ranges) -> Graph:

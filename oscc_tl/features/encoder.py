@@ -23,12 +23,11 @@ from oscc_tl.engine.functions import to_numpy
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.whole_numbers import Ranges, measure_ranges, quantised
 from oscc_tl.features.arithmetic import work_of
-from oscc_tl.images.source import key_of
+from oscc_tl.images.phantoms import phantom_tiles
 from oscc_tl.models.classifier import through
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.models.pooling import vector_of
-from oscc_tl.process.cache import Cache
 from oscc_tl.process.parallel import usable_cores
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError
@@ -46,6 +45,7 @@ IMAGES_A_CORE = 8
 ENGINE_BYTES_A_WEIGHT = 12
 # For each number of the largest layer's output. A transformer's block holds the most.
 GPU_BYTES_A_NUMBER = 64
+RANGE_TILES = 32
 
 
 class Encoder:
@@ -70,7 +70,7 @@ class Encoder:
         self.image_size = network.record.image_size
         self._outputs = len(network.backbone.outputs) if depths else 1
         self.width = sum(output.shape[-1] for output in network.backbone.outputs[: self._outputs])
-        # int8 needs them before its first use: stored ones, or those of `measured_ranges`.
+        # int8 needs them before its first use: stored ones, or those of `measure_ranges`.
         self.ranges: Ranges = {}
         self.network, self._devices = network, devices
         # With the network, the transforms and the ranges, all that makes the same one elsewhere.
@@ -159,17 +159,14 @@ class Encoder:
             self._has_engine = False
             say(f"Keras runs this network, since OpenVINO cannot: {error}")
 
-    def measured_ranges(self, images: np.ndarray, cache_gb: float = 0) -> Ranges:
-        def measure() -> dict[str, Any]:
-            ranges = measure_ranges(self._graph(images), through(self._transforms(images), images))
-            return {name: values.tolist() for name, values in ranges.items()}
-
-        about = f"ranges {self._digest('transforms', self.fixed)} {key_of(images)}"
+    def measure_ranges(self) -> None:
+        """On drawn tiles: if they were a patient's, that one would move every other's vector."""
+        images = phantom_tiles(RANGE_TILES, self.image_size)
         try:
-            found = Cache(self._network_key, cache_gb).recalled(about, measure)
+            transformed = through(self._transforms(images), images)
+            self.ranges = measure_ranges(self._graph(images), transformed)
         except NotConverted as error:
             raise _without_int8(error) from error
-        return {name: np.array(values, "float32") for name, values in found.items()}
 
     @cached_property
     def _network_key(self) -> str:

@@ -19,8 +19,6 @@ from oscc_tl.terminal.errors import UserError
 
 # Identical images read each other's vectors, so a few come from the cache in any pass.
 NOTICEABLE_SHARE = 0.05
-# The user's own tiles on which int8's ranges are measured.
-RANGE_TILES = 32
 _BOX, _COLOUR = 4, 6
 
 

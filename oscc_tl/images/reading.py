@@ -4,7 +4,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -72,7 +72,11 @@ def is_image(path: Path, include_slides: bool = True) -> bool:
 
 def find_images(folder: str | Path, include_slides: bool = False) -> list[Path]:
     """The images under a folder, sorted."""
-    found = [path for path in walk(folder) if is_image(path, include_slides)]
+    return images_among(walk(folder), include_slides)
+
+
+def images_among(files: Iterable[Path], include_slides: bool = False) -> list[Path]:
+    found = [path for path in files if is_image(path, include_slides)]
     others = (path for path in found if path.suffix.lower() not in IMAGE_SUFFIXES)
     spare = spare_dicom_files([path for path in others if start_of(path)[128:] == b"DICM"])
     return [path for path in found if path not in spare] if spare else found

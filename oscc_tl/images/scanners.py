@@ -13,6 +13,7 @@ _CLOSED_SUFFIXES = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".mds", ".
 _CLOSED_SUFFIXES |= {".nd2", ".lif", ".oir", ".oib", ".zvi", ".afi", ".ibl", ".rts"}
 SLIDE_SUFFIXES = {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"}
 SLIDE_SUFFIXES |= {".avs", ".dcm", ".dicom"} | _CLOSED_SUFFIXES
+_EXPORT = "Export it as OME-TIFF with QuPath or the scanner's program."
 
 
 @cache
@@ -40,10 +41,14 @@ def scanner_of(path: Path) -> str | None:
 def refuse_closed_format(path: Path) -> None:
     # A .vsi is a TIFF, but of the overview alone.
     if path.suffix.lower() in _CLOSED_SUFFIXES:
-        raise UserError(
-            f"{path} is in a scanner's format that cannot be read here. Export it as OME-TIFF "
-            "with QuPath or the scanner's program."
-        )
+        raise UserError(f"{path} is in a scanner's format that cannot be read here. {_EXPORT}")
+
+
+def cure_for(path: Path, usual: str) -> str:
+    """Most of Zeiss's slides are whole, but compressed in a way that OpenSlide cannot undo."""
+    if path.suffix.lower() == ".czi":
+        return f"A CZI that is compressed with JPEG XR cannot be read here. {_EXPORT}"
+    return usual
 
 
 def open_slide(path: Path) -> Any:
@@ -54,10 +59,8 @@ def open_slide(path: Path) -> Any:
     try:
         return openslide.OpenSlide(path)
     except (openslide.OpenSlideError, UnicodeError) as error:
-        raise UserError(
-            f"{path} cannot be opened as a slide ({error}). Check that it is complete, or "
-            "convert it to a tiled TIFF."
-        ) from error
+        cure = cure_for(path, "Check that it is complete, or convert it to a tiled TIFF.")
+        raise UserError(f"{path} cannot be opened as a slide ({error}). {cure}") from error
 
 
 def spare_dicom_files(paths: Sequence[Path]) -> set[Path]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,15 @@ from oscc_tl.process.parallel import map_in_threads
 PIECE = 2048
 # Beyond this range a TIFF's resolution is a printer's, such as 72 dpi, not a scanner's.
 _PLAUSIBLE_MICRONS = (0.02, 20)
+
+
+class Section(NamedTuple):
+    """One of several scans in a file."""
+
+    name: str
+    # How far down the scene it lies.
+    top: int
+    size: tuple[int, int]
 
 
 class Scene(ABC):
@@ -29,6 +38,8 @@ class Scene(ABC):
     stated_scale: Scale | None = None
     # How bright it is, if only that can tell how many of its 16 bits are in use.
     light: int | None = None
+    # Empty unless there are several.
+    sections: Sequence[Section] = ()
 
     @property
     def microns_per_pixel(self) -> float | None:

@@ -12,8 +12,14 @@ from PIL import Image
 from oscc_tl.images.colours import first_dicom_frame, from_chroma, holds_chroma, shows_chroma
 from oscc_tl.images.reading import TIFF_STARTS, SlideGiven, read_image, start_of
 from oscc_tl.images.samples import USUAL_READING, Reading, as_rgb, light_of, picture_of
-from oscc_tl.images.scanners import has_openslide, open_slide, refuse_closed_format, scanner_of
-from oscc_tl.images.scenes import PIECE, Photograph, Scene, Slide
+from oscc_tl.images.scanners import (
+    cure_for,
+    has_openslide,
+    open_slide,
+    refuse_closed_format,
+    scanner_of,
+)
+from oscc_tl.images.scenes import PIECE, Photograph, Scene, Section, Slide
 from oscc_tl.images.tiffs import Scale, Tiff, check_stored_tiles
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, import_extra
@@ -69,7 +75,10 @@ class ScannerSlide(Slide):
         try:
             return self._slide.read_region(corner, level, size)
         except self._failure as error:
-            raise UserError(f"{self._path} is damaged ({error}). Copy it again.") from error
+            cure = cure_for(self._path, "Copy it again.")
+            raise UserError(
+                f"{self._path} cannot be decoded, and may be damaged ({error}). {cure}"
+            ) from error
 
     def _piece(
         self, x: int, y: int, width: float, height: float, level: int, out: tuple[int, int]
@@ -131,6 +140,7 @@ class Sections(Slide):
             self._parts.append((top, part))
             bottom = top + part.size[1]
         self.size, self.file_size = (max(part.size[0] for part in parts), bottom), first.size
+        self.sections = [Section(part._tiff.name, top, part.size) for top, part in self._parts]
         self._path, self._shrinks = first._path, first._shrinks
         self.stated_scale, self.light = first.stated_scale, first.light
 

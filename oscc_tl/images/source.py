@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +15,13 @@ from oscc_tl.images.reading import from_python, is_slide, read_file, read_image,
 from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.scenes import Photograph, Scene, Slide
 from oscc_tl.images.slides import open_scene
+from oscc_tl.images.stamps import content_stamp
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import EVERY_SIZE, Box, Extent, Tiling
 from oscc_tl.terminal.errors import UserError
 
 # A slide is known by its thumbnail of this side, since its file may be too large to read.
 THUMBNAIL_SIDE = 1024
-_STAMPED_BYTES = 2**16
 _NEARLY_SQUARE = 0.05
 
 # What Python may hand over. A picture of Pillow's that equals its file stands as the file's path.
@@ -36,19 +35,6 @@ def short_digest(content: bytes | str) -> str:
 
 def key_of(pixels: np.ndarray) -> str:
     return hashlib.sha256(pixels.tobytes()).hexdigest()
-
-
-def _stamp_of(path: Path) -> str:
-    content = b""
-    with suppress(OSError, ValueError):  # Reading its pixels names the fault.
-        if path.is_file():
-            size = path.stat().st_size
-            content = str(size).encode()
-            with path.open("rb") as file:
-                for start in sorted({0, size // 2, max(0, size - _STAMPED_BYTES)}):
-                    file.seek(start)
-                    content += file.read(_STAMPED_BYTES)
-    return short_digest(content)
 
 
 def extent_of(scene: Scene) -> Extent:
@@ -107,8 +93,8 @@ class Source:
 
     @cached_property
     def stamp(self) -> str:
-        """Tells that a file was replaced without reading all of a slide. A copy keeps it."""
-        return _stamp_of(Path(self.path))
+        """Of every byte of the file. A copy keeps it."""
+        return content_stamp(Path(self.path))
 
     def case(self, tiling: Tiling, size: int) -> "Case":
         """For a network that takes `size` px. A fault of the file or its scale shows here."""
@@ -153,7 +139,7 @@ class Case:
             return key_of(self.whole)
         source, boxes = self.source, np.array(self.boxes()).tobytes()
         # The stamp is taken anew, since the file may have been replaced after its scan.
-        stamp = _stamp_of(Path(source.path))
+        stamp = content_stamp(Path(source.path))
         # The scale also decides how wide a gap in the tissue may be.
         about = f"{source.digest} {stamp} {source.reading} {self.extent}"
         about += f" {self.tiling.tissue} {self.size}"

@@ -27,6 +27,8 @@ _MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, "\\u00B5m": 1, "nm": 1
 COMMON_COMPRESSIONS = {1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946}
 
 _NO_SCENE = re.compile(r"label|macro|overview|thumbnail|preview|mask", re.IGNORECASE)
+# In microns: no scan is made at a coarser scale than this, beside a much finer one.
+_OVERVIEW_MICRONS = 2
 
 # Microns per pixel, across and down.
 Scale = tuple[float, float]
@@ -51,6 +53,19 @@ def _check_tile(page: Any, path: Path) -> None:
             f"{path} is stored in tiles of {page.tilewidth:,} × {page.tilelength:,} px; the limit "
             f"is {MAX_STORED_TILE_SIDE:,} × {MAX_STORED_TILE_SIDE:,}. Save it with smaller tiles."
         )
+
+
+def _scale_in(pixels: ElementTree.Element | None) -> Scale | None:
+    """By OME's description of a picture."""
+    stated = {} if pixels is None else pixels.attrib
+
+    def along(axis: str) -> float:
+        unit = stated.get(f"PhysicalSize{axis}Unit", "µm").replace("μ", "µ")
+        return float(stated[f"PhysicalSize{axis}"]) * _MICRONS[unit]
+
+    with suppress(ValueError, KeyError):
+        return along("X"), along("Y" if "PhysicalSizeY" in stated else "X")
+    return None
 
 
 def check_stored_tiles(path: Path) -> None:
@@ -89,7 +104,8 @@ class Tiff:
                 raise UserError(f"{self.path} has over {MAX_PLANES:,} planes. Export one, as RGB.")
         first, *others = self._file.series
         slides = [s for s in others if s.keyframe.is_tiled or first.keyframe.is_reduced]
-        series = max([first, *slides], key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
+        scans = self._without_overviews([first, *slides])
+        series = max(scans, key=lambda s: s.keyframe.imagewidth * s.keyframe.imagelength)
         self._series = series = series if scene is None else self._file.series[scene]
         self.page: Any = series.keyframe
         self._is_first = series is first
@@ -117,6 +133,16 @@ class Tiff:
         self._segment = lru_cache(max(1, _CACHE_BYTES // stored_bytes))(self._decode_segment)
         self._is_reduced_next = any(s.keyframe.imagewidth < self.sizes[0][0] for s in others[:1])
 
+    def _without_overviews(self, pictures: list[Any]) -> list[Any]:
+        """A picture of the whole glass may have more pixels than the scan of a small biopsy."""
+        if len(pictures) == 1:
+            return pictures
+        pictures = [s for s in pictures if not _NO_SCENE.search(s.name)] or pictures
+        scales = [(_scale_in(self._described(s)) or (math.nan,))[0] for s in pictures]
+        finest = min((scale for scale in scales if scale > 0), default=math.inf)
+        coarse = max(_OVERVIEW_MICRONS, 4 * finest)
+        return [s for s, scale in zip(pictures, scales, strict=True) if not scale >= coarse]
+
     def _planes_of(self, level: Any) -> list[Any]:
         """The page of each channel, or the one page that has them all."""
         counts = {a: n for a, n in zip(level.axes, level.shape, strict=True) if a not in "YXS"}
@@ -134,17 +160,24 @@ class Tiff:
         return [level[channel * step] for channel in order]
 
     @cached_property
-    def _ome_pixels(self) -> ElementTree.Element | None:
+    def _ome_images(self) -> list[ElementTree.Element]:
         with suppress(ElementTree.ParseError):
-            described = ElementTree.fromstring(self._file.ome_metadata or "")
-            images, number = (
-                described.findall(".//{*}Pixels"),
-                self._file.series.index(self._series),
-            )
-            for pixels in images[number : number + 1] + images:
-                if pixels.get("SizeX") == str(self.page.imagewidth):
-                    return pixels
-        return None
+            return ElementTree.fromstring(self._file.ome_metadata or "").findall(".//{*}Pixels")
+        return []
+
+    def _described(self, series: Any) -> ElementTree.Element | None:
+        images, number = self._ome_images, self._file.series.index(series)
+        width = str(series.keyframe.imagewidth)
+        own_first = images[number : number + 1] + images
+        return next((pixels for pixels in own_first if pixels.get("SizeX") == width), None)
+
+    @cached_property
+    def _ome_pixels(self) -> ElementTree.Element | None:
+        return self._described(self._series)
+
+    @property
+    def name(self) -> str:
+        return self._series.name
 
     @property
     def is_pyramid(self) -> bool:
@@ -222,14 +255,9 @@ class Tiff:
     @property
     def described_scale(self) -> Scale | None:
         """By OME or ImageJ, whose users calibrate."""
+        if self._ome_pixels is not None:
+            return _scale_in(self._ome_pixels)
         with suppress(ValueError, KeyError, TypeError, ZeroDivisionError):
-            if (pixels := self._ome_pixels) is not None:
-
-                def along(axis: str) -> float:
-                    unit = pixels.get(f"PhysicalSize{axis}Unit", "µm").replace("μ", "µ")
-                    return float(pixels.attrib[f"PhysicalSize{axis}"]) * _MICRONS[unit]
-
-                return along("X"), along("Y" if "PhysicalSizeY" in pixels.attrib else "X")
             if found := re.search(r"^ImageJ=.*^unit=(\S+)", self.page.description, re.M | re.S):
                 return self._per_pixel(_MICRONS[found[1]])
         return None

@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from oscc_tl.images.lighting import Lighting, lighting_of
 from oscc_tl.images.reading import resize
-from oscc_tl.images.scenes import Scene
+from oscc_tl.images.scenes import Photograph, Scene
 from oscc_tl.images.tiling import Box
 from oscc_tl.images.tissue import TissueRule, tissue_region
 from oscc_tl.process.parallel import map_in_threads
@@ -46,11 +47,22 @@ class Tiler:
         return self._scene.thumbnail(_THUMBNAIL_SIDE)
 
     @cached_property
+    def _lighting(self) -> Lighting:
+        allowed_for = self._rule.detector == "field" and isinstance(self._scene, Photograph)
+        return lighting_of(self.thumbnail) if allowed_for else Lighting()
+
+    def _in_field(self, pixels: np.ndarray, box: Box) -> np.ndarray:
+        if (surround := self._lighting.surround) is None:
+            return pixels
+        return self._lighting.without_surround(pixels, self._under(box, surround))
+
+    @cached_property
     def _region(self) -> np.ndarray | None:
         if not self._rule.by_region:
             return None
         microns = (self._scene.microns_per_pixel or _USUAL_MICRONS) * self._scene.size[0]
-        return tissue_region(self._lit(self.thumbnail), microns / self.thumbnail.shape[1])
+        whole = self._in_field(self.thumbnail, (0, 0, *self._scene.size))
+        return tissue_region(self._lit(whole), microns / self.thumbnail.shape[1])
 
     @cached_property
     def _gain(self) -> float:
@@ -60,6 +72,8 @@ class Tiler:
         return max(1, _CLEAR_GLASS / max(16, float(np.quantile(self.thumbnail[::8, ::8], 0.99))))
 
     def _lit(self, pixels: np.ndarray) -> np.ndarray:
+        if self._lighting.glass is not None:
+            return self._lighting.in_white_light(pixels)
         return pixels if self._gain == 1 else cv2.convertScaleAbs(pixels, alpha=self._gain)
 
     def _under(self, box: Box, picture: np.ndarray) -> np.ndarray:
@@ -83,7 +97,7 @@ class Tiler:
         region = self._region if boxes else None
 
         def read(box: Box) -> Result | str:
-            pixels = self._scene.read(*box, self._rule.judged_px or out_size)
+            pixels = self._in_field(self._scene.read(*box, self._rule.judged_px or out_size), box)
             inside = None if region is None else self._under(box, region)
             tissue, fault = self._rule.judge(self._lit(pixels), inside)
             if not fault and len(pixels) != out_size:

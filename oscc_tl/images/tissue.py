@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, cast
 
 import cv2
 import numpy as np
@@ -15,11 +15,15 @@ from oscc_tl.terminal.errors import UserError
 MIN_SHARPNESS = 0.17
 _JUDGED_SIDE = 64
 _RULE = re.compile(
-    r"(texture|region)(-without-ink)? tissue>=([\d.e-]+) sharpness>=([\d.e-]+)"
+    r"(texture|region|field)(-without-ink)? tissue>=([\d.e-]+) sharpness>=([\d.e-]+)"
     r"(?: at (\d{1,4}) px)?"
 )
 # In microns: the finest detail that a region is found from, and a large cell of fat.
 _REGION_PIXEL, _FAT_CELL = 6.0, 150.0
+
+# "texture" judges a tile alone. "region" adds the clear spaces that tissue encloses, and "field"
+# also allows for a photograph's dark surround and tinted light.
+Detector = Literal["texture", "region", "field"]
 
 
 @dataclass(frozen=True)
@@ -34,17 +38,18 @@ class TissueRule:
     keep_ink: bool = False
     # Sharpness depends on a tile's size in pixels. None judges it at the size that is asked for.
     judged_px: int | None = None
-    # Whether what lies within the tissue's region counts, though it is as clear as glass.
-    by_region: bool = True
+    detector: Detector = "field"
+
+    @property
+    def by_region(self) -> bool:
+        return self.detector != "texture"
 
     def __post_init__(self) -> None:
         if not (0 <= self.min_tissue <= 1 and 0 <= self.min_sharpness <= 1):
             raise UserError("--min-tissue and --min-sharpness are fractions, from 0 to 1.")
 
     def __str__(self) -> str:
-        detector = ("region" if self.by_region else "texture") + "-without-ink" * (
-            not self.keep_ink
-        )
+        detector = self.detector + ("" if self.keep_ink else "-without-ink")
         size = f" at {self.judged_px} px" if self.judged_px else ""
         return f"{detector} tissue>={self.min_tissue:g} sharpness>={self.min_sharpness:g}{size}"
 
@@ -57,7 +62,7 @@ class TissueRule:
             if match := _RULE.fullmatch(text):
                 size = int(match[5] or 0) or None
                 return cls(
-                    float(match[3]), float(match[4]), not match[2], size, match[1] == "region"
+                    float(match[3]), float(match[4]), not match[2], size, cast(Detector, match[1])
                 )
         except (ValueError, UserError):
             pass

@@ -18,6 +18,7 @@ from oscc_tl.models.heads import build_head
 from oscc_tl.models.network import Network
 from oscc_tl.runs.exported import LAYER, Exported, ExportedMember, exportable, read_export
 from oscc_tl.runs.names import PREDICTIONS
+from oscc_tl.runs.naming import NamingRule
 from oscc_tl.runs.results import at_prevalence, run_calibration
 from oscc_tl.runs.sharing.record import shareable_model
 from oscc_tl.targets.calibration import Calibration
@@ -27,15 +28,18 @@ if TYPE_CHECKING:
     from oscc_tl.inference.trained_run import TrainedRun
 
 
-def carrying(model: keras.Model, run: "TrainedRun", encoder: keras.Model | None) -> keras.Model:
+def carrying(
+    model: keras.Model, run: "TrainedRun", encoder: keras.Model | None, naming: NamingRule | None
+) -> keras.Model:
     """The run's `model`, with the `encoder` of its vectors if it takes those."""
     record, settings = run.record, run.record.settings
     about = Exported(
         record=exportable(record),
-        calibrations={settings.aggregate: run.calibration},
+        naming=naming,
+        calibrations={settings.aggregate: run.calibration.anonymous()},
         members=[
             ExportedMember(
-                calibration=member.calibration,
+                calibration=member.calibration.anonymous(),
                 familiar={k: v.tolist() for k, v in vars(member.familiar.averaged()).items()},
                 ranges={name: values.tolist() for name, values in member.scorer.ranges.items()},
             )
@@ -46,7 +50,7 @@ def carrying(model: keras.Model, run: "TrainedRun", encoder: keras.Model | None)
     for aggregate in sorted(others):
         with suppress(UserError):  # Not every kind of answer has both.
             record.target.settled(settings.model_copy(update={"aggregate": aggregate}))
-            about.calibrations[aggregate] = run_calibration(run.folder, aggregate)
+            about.calibrations[aggregate] = run_calibration(run.folder, aggregate).anonymous()
     if record.data.bags and encoder is not None:
         about.encoder = shareable_model(run.sole_encoder.record)
         source = source_of_bags(record.data.bags.attributes)

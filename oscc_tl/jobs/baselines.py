@@ -18,7 +18,7 @@ def joined(seen: Seen, name: str) -> np.ndarray:
 
 
 def baselines_of(
-    target: Target, seen: Seen, means: np.ndarray | None, colour: np.ndarray | None
+    targets: Sequence[Target], seen: Seen, means: np.ndarray | None, colour: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """Each model's probe on its `means` of the bags where the run pooled, and else `colour`."""
     labels = joined(seen, "labels")
@@ -27,8 +27,10 @@ def baselines_of(
         found = baseline_predictions(joined(seen, "colour"), labels, colour)
     else:
         assert means is not None
-        plain = Calibration(more=target.state)
-        each = [target.answers(logits_of(*own), plain) for own in zip(seen, means, strict=True)]
+        each = [
+            target.answers(logits_of(arrays, own), Calibration(more=target.state))
+            for target, arrays, own in zip(targets, seen, means, strict=True)
+        ]
         majority = np.full(len(means[0]), np.bincount(labels).argmax())
         found = {"majority": majority, "probe": np.mean(each, axis=0)}
-    return {name: rule for name, rule in found.items() if name in target.baseline_names}
+    return {name: rule for name, rule in found.items() if name in targets[0].baseline_names}

@@ -17,9 +17,9 @@ from oscc_tl.images.samples import Reading
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
+from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.own_cases import (
     OWN,
-    grouped_as_in_run,
     own_case_warnings,
     own_cases,
     read_cohort,
@@ -54,6 +54,7 @@ def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> tuple[Settings, Listing]:
     listing = run.target.listed(settings, frame, partial(grouped_as_in_run, run.folder, run.record))
+    run.target.check_external(settings, listing.table)
     settings = settings.model_copy(update={"by": as_spelled(listing.table, settings.by)})
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
@@ -183,7 +184,8 @@ class Evaluation:
             colour = np.where(self.summed[:, None], column("colour"), dataset.colour)
         if self._seen:
             means = column("means").swapaxes(0, 1)
-            part.baselines = baselines_of(run.target, self._seen, means, colour)
+            targets = [run.target.in_unit_of(member.calibration) for member in run.members]
+            part.baselines = baselines_of(targets, self._seen, means, colour)
         write_results(out, self.record, part, column("features"))
         if (out / GROUPS).exists():
             groups = with_tile_counts(read_table(out / GROUPS), part, self._results)

@@ -12,6 +12,7 @@ from oscc_tl.features.store import Tiles
 from oscc_tl.inference.export_file import carrying
 from oscc_tl.inference.formats import FORMATS, Format
 from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.jobs.predicting.grouping import rule_to_send
 from oscc_tl.models.classifier import assemble_encoder, with_columns
 from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import Usage, Written, model_card
@@ -20,7 +21,8 @@ from oscc_tl.runs.exported import LAYER
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
 from oscc_tl.storage.files import write_text, writing
 from oscc_tl.targets.clinical.fitting import joint_answers
-from oscc_tl.terminal.console import warn
+from oscc_tl.targets.clinical.model import Category
+from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
 TOLERANCE = 1e-3
@@ -116,7 +118,8 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
         image = np.concatenate([source.score(batch) for batch in batches])
         return joint_answers(run.target, run.calibration, image, codes) if clinical else image
 
-    model = carrying(model, run, encoder) if in_one_file else model
+    if in_one_file:
+        model = carrying(model, run, encoder, rule_to_send(folder, run.record))
     found = _answers_of_written(model, kind, out, inputs)
     exact = run if run.precision == "float32" else run.in_float32()
     difference = _require_same(found, answers_of(exact))
@@ -131,5 +134,10 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
         opening = inner if in_one_file else kind.opening_of(beside.name)
         written.encoder = Usage(beside.name, opening, kind.call_of(encoder, "encoder"))
         written.side = encoder.input.shape[1]
+    for column in clinical.columns if clinical else ():
+        if isinstance(column, Category) and column != column.anonymous():
+            say(
+                f"The card withholds words of {column.column}, which may be names: {column.coding}."
+            )
     write_text(card, model_card(folder, run.record, written))
     return difference

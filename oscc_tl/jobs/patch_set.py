@@ -10,8 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.data.labels import natural_order, renaming
-from oscc_tl.data.listing import NAME, Listing, write_left_out
+from oscc_tl.data.listing import DROPPED, NAME, Listing, write_left_out
+from oscc_tl.data.patients import KEPT_TOGETHER, PATIENT, find_patients
 from oscc_tl.data.scenes import given_scales, sources_of, warn_of_mixed_scales
+from oscc_tl.data.tables.headings import patient_heading
 from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.labelling.cutting import Labelling, Marked, cut, safe_name
 from oscc_tl.images.labelling.masks import Mask
@@ -38,6 +40,20 @@ class RegionFlags:
             raise UserError("--min-inside is a fraction, above 0 and at most 1.")
 
 
+def _patients_of(cores: list[dict[str, str]], source: Marked) -> list[str]:
+    # Older versions of QuPath call a core's Case ID its Unique ID.
+    details = pd.DataFrame(cores, dtype=str).fillna("").rename(columns={"Unique ID": "case id"})
+    found = find_patients(details, details.__getitem__)
+    patients = [""] * len(cores) if found is None else found.tolist()
+    if unknown := patients.count(""):
+        warn(
+            f"{unknown:,} cores of the microarray {source.source.name} name no patient, and are "
+            "grouped by their slide. A patient with cores on two slides may then be in both "
+            "training and test. Give each core its Case ID in QuPath."
+        )
+    return patients
+
+
 class PatchSet:
     """Reads all the regions first, so that a fault in them shows before any slide is cut."""
 
@@ -46,6 +62,8 @@ class PatchSet:
     ) -> None:
         self._listing, self._skip_broken = listing, skip_broken
         self._skipped: dict[Marked, str] = {}
+        # Of each microarray: the patient of each core, or a blank.
+        self._cores: dict[Marked, list[str]] = {}
         paths = [Path(path) for path in listing.table["path"]]
         regions = annotations_of(paths, flags.annotations), masks_of(paths, flags.masks)
         keys = [safe_name(path.stem) for path in paths]
@@ -70,7 +88,7 @@ class PatchSet:
             )
         self._labelling = Labelling(flags.min_inside, new, several or renamed)
         dropped = listing.table["label"].map(lambda label: bool(label) and not new[label])
-        listing.leave_out(dropped, "dropped by --relabel")
+        listing.leave_out(dropped, DROPPED)
 
     def _classes_in_regions(self, binary_masks: bool) -> tuple[set[str], list[set[str]]]:
         """Those of all the annotations, and those of each mask."""
@@ -80,6 +98,8 @@ class PatchSet:
                 if source.annotations:
                     outlines = Outlines(source.annotations, bool(source.label))
                     drawn |= outlines.classes
+                    if outlines.cores:
+                        self._cores[source] = _patients_of(outlines.cores, source)
                     if outlines.notice:
                         warn(outlines.notice)
                 if source.mask and not binary_masks:
@@ -95,6 +115,14 @@ class PatchSet:
                 raise UserError(f"{error} (--skip-broken passes over such images.)") from error
             self._skipped[source] = str(error)
 
+    def _row(self, given: dict, tile: dict, source: Marked) -> dict:
+        row = given | tile | {"path": f"tiles/{tile['path']}"}
+        if "core" in row and (patient := self._cores[source][int(row.pop("core"))]):
+            # What the slide's row says of patients is not true of its cores.
+            row |= {name: "" for name in row if patient_heading(name) or name == KEPT_TOGETHER}
+            row |= {"group": patient, PATIENT: patient}
+        return row
+
     def write(self, tiling: Tiling, folder: Path) -> None:
         """Each source's columns pass to its tiles."""
         listing = self._listing
@@ -108,7 +136,7 @@ class PatchSet:
                     with self._skipping(source):
                         tiles, lost = cut(source, tiling, self._labelling, folder / "tiles")
                         given["group"] = given["group"] or given[NAME]
-                        rows += [given | tile | {"path": f"tiles/{tile['path']}"} for tile in tiles]
+                        rows += [self._row(given, tile, source) for tile in tiles]
                         dropped += lost
                 advance(1)
         if self._skipped:
@@ -119,7 +147,7 @@ class PatchSet:
                 f"No tile was kept{reasons(dropped)}. Lower --size, --min-tissue, "
                 "--min-sharpness or --min-inside."
             )
-        manifest = pd.DataFrame(rows).drop(columns=NAME)
+        manifest = pd.DataFrame(rows).drop(columns=NAME).fillna("")
         write_table(folder / "manifest.csv", manifest)
         skipped = [marked.source.path for marked in self._skipped]
         listing.leave_out(listing.table["path"].isin(skipped), "could not be cut")

@@ -12,6 +12,8 @@ _WORKING_SIDE = 256
 _RATIO_TEST = 0.85
 _TOLERANCE_PX = 3.0
 _SKETCH_SIDE = 64
+# How far a line of text, blurred as in a sketch, reaches above and below its keypoints.
+_LINE_PX = 20
 
 # The record of one picture. The strongest keypoints come first.
 FEATURES = np.dtype(
@@ -89,18 +91,36 @@ def _fitted(a: np.ndarray, b: np.ndarray, in_a: np.ndarray, in_b: np.ndarray) ->
         return None
     rigid = np.abs(linear - linear.round()).max() < 0.02 and abs(most - 1) < 0.02
     overlap = _overlap(affine, a["size"], b["size"])
-    # What a camera draws, such as a scale bar, matches itself in its place, or its mirror image.
-    upright = max(abs(linear[0, 1]), abs(linear[1, 0]), most - 1, 1 - least) < 0.3
-    moved = np.abs(np.median((target - source)[agrees.ravel() > 0], axis=0))
-    in_place = np.linalg.det(linear) < 0 or (moved <= np.abs(a["size"] - b["size"]) + 4).all()
-    if upright and in_place and overlap > 0.15 and not _alike(a, b, affine):
-        rest = ~agrees.ravel().astype(bool)  # The tissue may still match by another map.
-        return _fitted(a, b, in_a[rest], in_b[rest])
+    # What a camera draws, such as a scale bar or a caption, matches itself or its mirror image.
+    # A line of text says nothing of the map across it, so only the horizontal need stay.
+    upright = max(abs(linear[1, 0]), abs(abs(linear[0, 0]) - 1)) < 0.3
+    agreeing = agrees.ravel().astype(bool)
+    points = source[agreeing & turned_alike], target[agreeing & turned_alike]
+    if upright and overlap > 0.15 and _is_drawn(a, b, affine, *points):
+        # The tissue may still match by another map.
+        return _fitted(a, b, in_a[~agreeing], in_b[~agreeing])
     return Match(inliers, overlap, not rigid)
 
 
-def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray) -> bool:
-    """Whether the map also lays much of one picture's detail on the other's."""
+def _is_drawn(
+    a: np.ndarray, b: np.ndarray, affine: np.ndarray, source: np.ndarray, target: np.ndarray
+) -> bool:
+    """Keypoints that keep their place, or lie in lines of text, need the rest to agree too."""
+    heights = (np.arange(_SKETCH_SIDE) + 0.5) * b["size"][1] / _SKETCH_SIDE
+    in_lines = np.abs(heights[:, None] - target[:, 1]).min(axis=1) < _LINE_PX
+    top, bottom = sorted(affine[1] @ [a["size"][0] / 2, y, 1] for y in (0, a["size"][1]))
+    # A map that is fitted to a line may squeeze the rest of the picture.
+    shared = ((top <= heights) & (heights <= bottom)).sum() / min(abs(affine[1, 1]) + 1e-6, 1)
+    if in_lines.sum() < 0.5 * shared or np.ptp(target[:, 1]) < _LINE_PX < np.ptp(target[:, 0]) / 4:
+        return not _alike(a, b, affine, ~in_lines)
+    moved = np.abs(np.median(target - source, axis=0))
+    mirrored = np.linalg.det(affine[:, :2]) < 0
+    in_place = mirrored or (moved <= np.abs(a["size"] - b["size"]) + 4).all()
+    return bool(in_place) and not _alike(a, b, affine, np.ones_like(in_lines))
+
+
+def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether the map also lays much of one picture's detail on those `rows` of the other's."""
 
     def from_sketch(record: np.ndarray) -> np.ndarray:
         x, y = record["size"] / _SKETCH_SIDE
@@ -114,9 +134,12 @@ def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray) -> bool:
     first, second = first - around(first), second - around(second)
     first = cv2.warpAffine(first, between[:2], first.shape)
     powers = around(first**2), around(second**2)
-    detailed = np.minimum(*powers) > 2
+    detailed = (np.minimum(*powers) > 2) & rows[:, None]
     agreeing = around(first * second) > 0.5 * np.sqrt(powers[0] * powers[1])
-    return bool(np.count_nonzero(agreeing & detailed) > 0.4 * np.count_nonzero(detailed))
+    # Where the rest is blank, what little detail it has is the edge of the writing.
+    least = 0 if rows.all() else 0.25 * _SKETCH_SIDE * np.count_nonzero(rows)
+    judged = max(np.count_nonzero(detailed), least)
+    return bool(np.count_nonzero(agreeing & detailed) > 0.4 * judged)
 
 
 def _pair_up(a: np.ndarray, b: np.ndarray, mirrored: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -109,7 +109,7 @@ def with_columns(model: keras.Model, target: Target, calibration: Calibration) -
     if not calibration.clinical:
         return model
     codes = keras.Input((len(calibration.clinical.columns),), name="clinical")
-    fitted = calibration.model_dump_json(exclude={"alone"})
+    fitted = calibration.anonymous().model_dump_json(exclude={"alone"})
     last = JointAnswers(kind_name(target.settings), fitted, name="joint")
     return keras.Model([model.input, codes], last([model.output, codes]))
 

@@ -1,16 +1,21 @@
 """The report's lists of the patients and the cases that a model got wrong, with their pictures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
+from oscc_tl.report.blanking import blanked
 from oscc_tl.report.pages import data_uri
 from oscc_tl.report.run_view import Level, RunView, pictures_in
 from oscc_tl.runs.names import MISTAKES
 
 # Of groups all are listed, as far as a page can hold them. Of single cases, the worst.
 _MOST_GROUPS, _MOST_WITH_PICTURES, _MOST_CASES = 300, 24, 12
+# By a case's name. Only those that are shown are drawn.
+Pictures = dict[str, Callable[[], list[str]]]
 
 
 @dataclass
@@ -38,21 +43,26 @@ def mistakes_of(run: RunView) -> list[Mistakes]:
     return [_of_level(run, level, saved) for level in run.levels]
 
 
-def _saved_pictures(run: RunView) -> dict[str, list[Image.Image]]:
-    pictures = {}
+def _saved_pictures(run: RunView) -> Pictures:
+    pictures: Pictures = {}
     for folder in dict.fromkeys([*run.members, run.folder]):
         saved = pictures_in(folder / MISTAKES)
         for number, path in enumerate(saved.get("paths", [])):
-            own = [Image.fromarray(saved[k][number]) for k in ("images", "overlays") if k in saved]
-            if "sizes" in saved:
-                # They are stored square, as the network takes them.
-                shape = saved["sizes"][number] * own[0].width / saved["sizes"][number].max()
-                own = [one.resize(np.ceil(shape).astype(int).tolist()) for one in own]
-            pictures[run.key.shown("path", str(path))] = own
+            pictures[run.key.shown("path", str(path))] = partial(_shown, saved, number)
     return pictures
 
 
-def _of_level(run: RunView, level: Level, saved: dict[str, list[Image.Image]]) -> Mistakes:
+def _shown(saved: dict[str, np.ndarray], number: int) -> list[str]:
+    own = blanked(*(saved[name][number] for name in ("images", "overlays") if name in saved))
+    if "sizes" in saved:
+        # They are stored square, as the network takes them.
+        shape = saved["sizes"][number] * len(own[0]) / saved["sizes"][number].max()
+        size = np.ceil(shape).astype(int).tolist()
+        own = [np.asarray(Image.fromarray(one).resize(size)) for one in own]
+    return list(map(data_uri, own))
+
+
+def _of_level(run: RunView, level: Level, saved: Pictures) -> Mistakes:
     cases = run.part.rows.set_index("path")
     names = level.part.rows["path"].to_numpy(object)
     of_name: dict[str, list[str]] = {}
@@ -66,7 +76,7 @@ def _of_level(run: RunView, level: Level, saved: dict[str, list[Image.Image]]) -
     captions, shown = run.target.captions(part) if len(chosen) else [], list[Mistake]()
     for name, group, caption in zip(part.rows["path"], part.rows["group"], captions, strict=True):
         own = of_name.get(name, [])[:2] if len(shown) < _MOST_WITH_PICTURES else []
-        pictures = {path: [data_uri(np.asarray(one)) for one in saved[path]] for path in own}
+        pictures = {path: saved[path]() for path in own}
         of_group = f", of {group}" if group not in ("", name) else ""
         unlike = ". It is unlike the training data" * (name in (run.unfamiliar or ()))
         shown.append(Mistake(name + of_group, caption + unlike, pictures))

@@ -78,7 +78,7 @@ def model_card(run: Path, private: RunRecord, written: Written) -> str:
         quoted=shlex.quote,
         names=record.target.answer_names,
         inside=", ".join(step for step in inside if step),
-        clinical=calibration.clinical.columns if calibration.clinical else [],
+        clinical=calibration.clinical.anonymous().columns if calibration.clinical else [],
         thresholds=rule_lines(record, calibration),
         pooling=record.target.pooling_recipe(calibration),
         meaning=record.target.meaning(),

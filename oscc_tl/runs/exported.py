@@ -6,6 +6,7 @@ from zipfile import BadZipFile, ZipFile
 
 from pydantic import BaseModel
 
+from oscc_tl.runs.naming import NamingRule
 from oscc_tl.runs.record import ModelRecord, RunRecord, read_finished_record, record_in
 from oscc_tl.runs.sharing.record import LOCAL_MODEL, shareable
 from oscc_tl.targets.calibration import Calibration
@@ -34,6 +35,8 @@ class Exported(BaseModel):
     # Where the model learned from bags: the network that made them, and its numbers.
     encoder: ModelRecord | None = None
     encoder_precision: str = "float32"
+    # How files make patients.
+    naming: NamingRule | None = None
 
 
 def exportable(record: RunRecord) -> RunRecord:

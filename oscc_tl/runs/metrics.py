@@ -85,7 +85,9 @@ def _is_the_probe(record: RunRecord, predictions: Predictions) -> bool:
     if (probe := predictions.baselines.get("probe")) is None or not record.settings.epochs:
         return True
     logits = predictions.alone.get("image", predictions.logits)
-    own = record.target.answers(logits, Calibration(more=record.target.state))
+    own = predictions.each(
+        lambda x, fit: record.target.answers(x, Calibration(more=fit.more)), logits
+    )
     return bool(np.abs(own - probe).max() <= _ROUNDING * probe.std())
 
 

@@ -1,11 +1,10 @@
 """How a run cuts new pictures, so that each tile shows what a training tile showed."""
 
-import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from oscc_tl.images.source import Case
-from oscc_tl.images.tiling import Tiling, no_scale_of_run
+from oscc_tl.images.tiling import Tiling, check_scale, no_scale_of_run
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.runs.names import SCORED_BY
 from oscc_tl.runs.record import DataRecord
@@ -13,6 +12,7 @@ from oscc_tl.storage.files import write_json
 from oscc_tl.terminal.errors import UserError
 
 _FLAG = "--microns-per-pixel"
+_WIDEST_TILE = 100_000
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,10 @@ class ScaleFlags:
     tile_size: int | None = None
 
     def __post_init__(self) -> None:
-        for size in asdict(self).values():
-            if size is not None and not 0 < size < math.inf:
-                raise UserError(f"A scale or a tile size must be above 0, and {size} is not.")
+        if self.tile_size is not None and not 0 < self.tile_size <= _WIDEST_TILE:
+            raise UserError(f"--tile-size must be above 0, and {_WIDEST_TILE:,} at most.")
+        check_scale(self.microns_per_pixel)
+        check_scale(self.training_microns_per_pixel)
 
     def trained_scale(self, data: DataRecord) -> float | None:
         return self.training_microns_per_pixel or data.microns_per_pixel

@@ -60,7 +60,23 @@ def _from_2(content: Content) -> Content:
     return content | {"settings": as_it_was | content["settings"]} | of_its_time
 
 
-_STEPS = (_from_1, _from_2)
+def _from_3(content: Content) -> Content:
+    """Format 3 had one column of times, and other rules for events, patients and tissue."""
+    settings, state = content["settings"], content.get("target_state", {})
+    columns = [*filter(None, [settings.get("time_column")])]
+    if columns and not settings.get("survival_at"):
+        # The time that it chose lies near the median.
+        state = state | {"median": state["time"]}
+    rule = content["data"].get("tissue_rule") or "region-without-ink tissue>=0.25 sharpness>=0"
+    return content | {
+        "settings": settings | {"time_column": columns, "blind_to_test": False},
+        "data": content["data"] | ({} if content["data"].get("bags") else {"tissue_rule": rule}),
+        "target_state": state,
+        "resumes_from_split": True,
+    }
+
+
+_STEPS = (_from_1, _from_2, _from_3)
 FORMAT_VERSION = len(_STEPS) + 1
 
 

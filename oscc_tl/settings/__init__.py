@@ -21,7 +21,7 @@ MAX_CLASSES = 1000
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
 # The papers' recipes and stored runs have these. A --config file may too, but no flag sets them.
 WITHOUT_FLAG = {
-    *("recognise_model", "dropout", "schedule"),
+    *("recognise_model", "blind_to_test", "dropout", "schedule"),
     *("layer_decay", "weight_decay", "weight_averaging"),
 }
 
@@ -62,10 +62,15 @@ class Settings(BaseModel):
     relabel: tuple[str, ...] = Field((), description=help_of(flags.Relabel))
     grades: tuple[str, ...] = Field((), description="the classes in their order, from the lowest")
     number_column: str | None = Field(None, description="a column of numbers to predict")
-    time_column: str | None = Field(None, description="a column of times to an event or last visit")
+    time_column: tuple[str, ...] = Field(
+        (),
+        max_length=3,
+        description="a column of times to the event or last visit, or the dates of start and end"
+        "\n(the end may lie in two columns: the event's, and the last visit's)",
+    )
     event_column: str | None = Field(None, description="the column that says who had the event")
     event_values: tuple[str, ...] = Field(
-        (), description="its values that mean the event, if not plain from words, yes/no or 1/0"
+        (), description="its values that mean the event, where that is not certain"
     )
     survival_at: float | None = Field(
         None, gt=0, description="the time to give survival at; by default a round one in follow-up"
@@ -97,6 +102,7 @@ class Settings(BaseModel):
     )
     split_from: str | None = Field(None, description="repeat this run's split or folds, by patient")
     stratify: Stratify = Field("patients", description="what a new split shares out evenly")
+    blind_to_test: bool = Field(True, description="take strata and units from training cases alone")
     ignore_groups: bool = Field(False, description="split at random, as the papers do")
     allow_leaks: bool = Field(False, description="accept a given split that leaks")
     folds: int | None = Field(

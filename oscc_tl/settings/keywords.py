@@ -25,7 +25,7 @@ class SettingKeywords(TypedDict, total=False):
     relabel: Sequence[str] | str
     grades: Sequence[str | int]
     number_column: str | None
-    time_column: str | None
+    time_column: Sequence[str] | str
     event_column: str | None
     event_values: Sequence[str | int] | str
     survival_at: float | None

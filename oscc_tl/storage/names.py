@@ -5,13 +5,14 @@ import unicodedata
 
 _UNSEEN = re.compile("[\u00ad\u200b\u200e\u200f\ufeff]")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _PADDING = re.compile(r"(?<!\d)0+(?=\d)")
 
 
 def tidy(name: str) -> str:
     """macOS stores accents apart from their letters, and spaces are easily doubled or unseen."""
-    name = name if name.isascii() else _UNSEEN.sub("", name)
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    name = name if name.isascii() else unicodedata.normalize("NFC", _UNSEEN.sub("", name))
+    return " ".join(name.split())
 
 
 def identity(name: str) -> str:
@@ -23,9 +24,19 @@ def identity(name: str) -> str:
 
 def words_of(name: str) -> str:
     """Its numbers and words, whatever stands between them: a file cannot be named S24/123."""
-    return "-".join(_WORD.findall(identity(name)))
+    plain = name.isascii() and "." not in name
+    return "-".join(_WORD.findall(name.lower() if plain else identity(name)))
+
+
+def heading_words(heading: str) -> list[str]:
+    """Those of OSMonths, os_months and "OS (months)" are the same."""
+    return _WORD.findall(identity(_HUMP.sub(" ", heading)))
 
 
 def unpadded(name: str) -> str:
     """`words_of`, without the zeros that Excel drops from 007."""
-    return _PADDING.sub("", words_of(name))
+    return without_padding(words_of(name))
+
+
+def without_padding(words: str) -> str:
+    return _PADDING.sub("", words) if "0" in words else words

@@ -4,6 +4,7 @@ import math
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,6 +32,7 @@ class RowStore:
         with self._lock, writing(self._folder):
             self._file.seek(first_row * self.row_bytes)
             self._file.write(content.data)
+            self._file.flush()
 
     def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         content = np.empty((len(rows), self.row_bytes), np.uint8)
@@ -43,4 +45,5 @@ class RowStore:
 
     def __del__(self) -> None:
         if hasattr(self, "_file"):
-            self._file.close()
+            with suppress(OSError):  # It flushes again what `put` could not write, and has said so.
+                self._file.close()

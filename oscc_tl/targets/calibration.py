@@ -1,6 +1,6 @@
 """What is fitted after training, to turn a head's logits into answers and decisions."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 
@@ -37,6 +37,11 @@ class Calibration(BaseModel):
     clinical: Clinical | None = None
     # The same again for each part alone: "image" and "clinical".
     alone: dict[str, "Calibration"] = {}
+
+    def anonymous(self) -> Self:
+        """For a file that is sent."""
+        changes = {"clinical": self.clinical and self.clinical.anonymous()}
+        return self.model_copy(update=changes | {"groups": self.groups and self.groups.anonymous()})
 
     @property
     def of_image(self) -> "Calibration":

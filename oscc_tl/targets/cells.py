@@ -1,12 +1,10 @@
-"""Numbers and events from a column of text, as people keep them. What is ambiguous is refused."""
+"""Numbers from a column of text, as people keep them. What is ambiguous is refused."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.labels import natural_order
 from oscc_tl.data.no_value import without_value
 from oscc_tl.storage.names import identity
 from oscc_tl.terminal.errors import UserError, some_of
@@ -15,22 +13,20 @@ _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 # 1,234.5 and 1.234,5 and 1 234 and 1,234,567 can each be read in one way only.
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([ '’.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-
-_HAPPENED = re.compile(
-    r"dead|deceased|died|death|expired|(dead|died) (of|with|from) (disease|tumou?r|cancer)|dod"
-    r"|event|relapsed?|recurred|recurrence|progressed|progression|recurred/progressed|transformed"
-)
-_CENSORED = re.compile(
-    r"alive|living|censored|lost( to follow.?up)?|ltfu|ned|alive,? (without|no) disease"
-    r"|no (event|relapse|recurrence|progression)|(disease|event|relapse|progression|tumou?r).?free"
-)
-_FLAGS = dict.fromkeys(("1", "yes", "y", "true", "ja", "oui", "sí", "si", "sim", "wahr"), 1.0)
-_FLAGS |= dict.fromkeys(("0", "no", "n", "false", "nein", "non", "não", "falsch"), 0.0)
-# Under such a header, 1 or yes may well mean that there was no event.
-_REVERSING_HEADER = re.compile(r"(?i)cens|alive|living|survived|survivor|(survival|free)\W*$")
+_WITH_UNIT = re.compile(r"([^a-z]*\d\+?) ?([^\W\d_]+[23]?)")
+_BOUND = re.compile(r"(?i)^(?:[<>≤≥]=?|over|under) ?(?=\d)|(?<=\d) ?(?:\+|(?:or|and) [a-z]+)$")
+# As registries write "unknown" or "does not apply": 98, 888, 990, 9997.
+_CODE = r"9[5-9]|9{2,}\d|8{2,}|7{2,}"
+# Among fewer numbers, none can be said to stand apart.
+_FEWEST_USUAL = 10
+# Units of one quantity differ by more than this factor, and cohorts by less.
+_OTHER_UNIT = 6
+_FEWEST_FOR_A_MEDIAN = 5
 
 
 def _number(text: str) -> float:
+    if text.isascii() and text.isdigit():
+        return float(text)
     text = identity(text).replace("−", "-").removesuffix("%").strip()
     if not _PLAIN.fullmatch(text) and (grouped := _GROUPED.fullmatch(text)):
         text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
@@ -44,10 +40,32 @@ def numbers_among(cells: pd.Series) -> pd.Series:
 
 def stated(cells: pd.Series) -> pd.Series:
     """Blank where a cell says that it has no value. 999 does so only far beyond the others."""
-    numbers, blank = numbers_among(cells), without_value(cells) | cells.str.fullmatch("-99+|999+")
+    numbers, blank = numbers_among(cells), without_value(cells) | _matching(cells, "-99+|999+")
     least, most = numbers[~blank].min(), numbers[~blank].max()
     plausible = numbers.between(2 * least - most if least < 0 else 0, 2 * most - least)
     return cells.mask(blank & ~plausible, "")
+
+
+def _matching(cells: pd.Series, pattern: str) -> pd.Series:
+    return cells.isin([*filter(re.compile(pattern).fullmatch, cells.unique())])
+
+
+def without_unit(cells: pd.Series) -> tuple[pd.Series, str]:
+    """The bare cells and their unit, if every one ends in the same, as '67 years' does."""
+    bare, units = {"": ""}, set()
+    for text in set(cells.unique()) - {""}:
+        if not (found := _WITH_UNIT.fullmatch(identity(text))):
+            return cells, ""
+        bare[text] = found[1]
+        units.add(found[2])
+    if len({unit.removesuffix("s") for unit in units}) != 1:
+        return cells, ""
+    return cells.map(bare), max(units, key=len)
+
+
+def at_their_bounds(cells: pd.Series) -> pd.Series:
+    """'>89' and '90+' as 89 and 90."""
+    return cells.map({text: _BOUND.sub("", text) for text in cells.unique()})
 
 
 def examples(cells: pd.Series, owners: pd.Series) -> str:
@@ -58,12 +76,23 @@ def examples(cells: pd.Series, owners: pd.Series) -> str:
 
 def read_numbers(cells: pd.Series, column: str, owners: pd.Series) -> pd.Series:
     """NaN for a blank. `owners` names each cell's patient or file."""
+    cells = without_unit(cells)[0]
     numbers = numbers_among(cells)
     if (text := numbers.isna() & (cells != "")).any():
         raise UserError(
             f"The column {column} has text among its numbers: {examples(cells[text], owners)}. "
-            "Write a plain number, without a unit or a date, or leave the cell blank."
+            "Write a plain number, with the same unit in every cell or in none, or leave the cell "
+            "blank."
         )
+    distinct = cells.drop_duplicates()
+    _refuse_doubtful_signs(distinct, numbers[distinct.index], column, owners)
+    _refuse_codes(cells, numbers, column, owners)
+    return numbers
+
+
+def _refuse_doubtful_signs(
+    cells: pd.Series, numbers: pd.Series, column: str, owners: pd.Series
+) -> None:
     percent = cells.str.endswith("%")
     if percent.any() and numbers[~percent].between(0, 1, "right").any():
         mixed = pd.concat([cells[percent][:1], cells[~percent & numbers.between(0, 1, "right")]])
@@ -84,33 +113,30 @@ def read_numbers(cells: pd.Series, column: str, owners: pd.Series) -> pd.Series:
                 f"{examples(cells[either], owners)}. Write thousands without a separator, and "
                 "decimals with a point or with other than three digits."
             )
-    return numbers
 
 
-def _event(text: str, flags_count: bool) -> float:
-    """A word decides, even after a code, as in 2:Dead. Else a code of 1 or 0 does."""
-    code, _, words = re.sub(r"^(\d+)\s*[:=,-]\s*", r"\1\n", identity(text)).rpartition("\n")
-    if _HAPPENED.fullmatch(words) or _CENSORED.fullmatch(words):
-        return float(bool(_HAPPENED.fullmatch(words)))
-    return _FLAGS.get(words, _FLAGS.get(code, np.nan)) if flags_count else np.nan
-
-
-def read_events(cells: pd.Series, column: str, named: Sequence[str] = ()) -> pd.Series:
-    """1 for an event, 0 for a censored time, NaN for a blank. `named` values are the events."""
-    values = natural_order(set(cells.unique()) - {""})
-    if named:
-        events = set(map(identity, named))
-        if events.isdisjoint(map(identity, values)):
-            raise UserError(
-                f"The column {column} holds {some_of(values, 8)}, and none of --event-values. "
-                "Name one of those."
-            )
-        return cells.map({value: float(identity(value) in events) for value in values})
-    meanings = {value: _event(value, not _REVERSING_HEADER.search(column)) for value in values}
-    if np.isnan(list(meanings.values())).any():
+def _refuse_codes(cells: pd.Series, numbers: pd.Series, column: str, owners: pd.Series) -> None:
+    like_codes = _matching(cells, _CODE)
+    usual = numbers[~like_codes].dropna()
+    codes = like_codes & (numbers > 2 * usual.max() - min(usual.min(), 0))
+    # One patient's 98 may well be a measurement.
+    suspect = owners[codes].nunique() > 1 or (numbers[codes] > 99).any()
+    if suspect and len(usual) >= _FEWEST_USUAL:
         raise UserError(
-            f"The column {column} holds {some_of(values, 8)}, which does not say for certain who "
-            "had the event. Name the values that mean it, such as "
-            f"--event-values {values[-1]!r}. All others then count as censored."
+            f"The column {column} runs from {usual.min():g} to {usual.max():g}, apart from what "
+            f"look like a registry's codes: {examples(cells[codes], owners)}. Blank them, or "
+            f"write a true value with a decimal, such as {numbers[codes].iloc[0]:g}.1."
         )
-    return cells.map(meanings).astype(float)
+
+
+def refuse_other_unit(numbers: pd.Series, usual: float | None, column: str) -> None:
+    """Of a new set's column, whose typical value in training was `usual`."""
+    known = numbers.dropna()
+    if len(known) < _FEWEST_FOR_A_MEDIAN or not usual or min(usual, known.median()) <= 0:
+        return
+    factor = max(known.median() / usual, usual / known.median())
+    if factor > _OTHER_UNIT and max((known > usual).mean(), (known < usual).mean()) >= 0.8:
+        raise UserError(
+            f"The column {column} has a median of {known.median():g}, where the run's patients had "
+            f"about {usual:.3g}. Give it in the unit that the run was trained with."
+        )

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.sheet import Answer
+from oscc_tl.data.splitting.strata import OF_NUMBERS, of_numbers
 from oscc_tl.runs.verdict import shown
 from oscc_tl.settings import Settings
 from oscc_tl.stats.conformal import conformal_limit, limit_losses
@@ -15,7 +17,7 @@ from oscc_tl.stats.outcomes.linear import Loss, squared_loss
 from oscc_tl.stats.outcomes.resampling import Weighted
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.cells import read_numbers, stated
+from oscc_tl.targets.cells import read_numbers, refuse_other_unit, stated
 from oscc_tl.targets.outcome import Outcome, scaled
 from oscc_tl.targets.target import Drawing, Metrics, Refit, Scaled
 from oscc_tl.terminal.errors import UserError
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     from oscc_tl.report.methods.references import Citations
     from oscc_tl.report.run_view import Level, RunView
     from oscc_tl.runs.predictions import Predictions
-
-STRATA = ["low", "middle", "high"]
 
 
 class Number(Outcome):
@@ -40,20 +40,16 @@ class Number(Outcome):
     undefined = "the values are too few, or do not vary"
 
     @classmethod
-    def asked_columns(cls, settings: Settings) -> dict[str, str]:
-        return {"number": str(settings.number_column)}
+    def answer(cls, settings: Settings) -> Answer:
+        return Answer([("--number-column", str(settings.number_column))], ("number",))
 
     @classmethod
     def read(cls, listing: Listing, settings: Settings) -> None:
         cells, column = stated(listing.table["number"]), str(settings.number_column)
         numbers = read_numbers(cells, column, owners_of(listing.table))
         listing.leave_out(numbers.isna(), "no number", by_group=True)
-        numbers = numbers.dropna()
-        third = (3 * (numbers.rank() - 0.5) // len(numbers)).astype(int)
-        listing.classes = STRATA
-        listing.table = listing.table.assign(
-            number=numbers.map("{:.12g}".format), label=np.take(STRATA, third)
-        )
+        rows = listing.table.assign(number=numbers.dropna().map("{:.12g}".format))
+        listing.table, listing.classes = rows.assign(label=of_numbers(rows)), OF_NUMBERS
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
@@ -62,8 +58,17 @@ class Number(Outcome):
             raise UserError(
                 f"Every {settings.number_column} is {numbers[0]:g}. Name another column."
             )
-        # Only a unit to count in. The probe's intercept and the calibration both take it out.
-        return cls(settings, STRATA, state={"centre": numbers.mean(), "spread": numbers.std()})
+        # The unit that the head counts in.
+        return cls(settings, OF_NUMBERS, state={"centre": numbers.mean(), "spread": numbers.std()})
+
+    def fitted_on(self, rows: pd.DataFrame) -> Self:
+        return self.of(self.settings, self.classes, rows)
+
+    def check_external(self, settings: Settings, rows: pd.DataFrame) -> None:
+        # The mean is no typical value of numbers that lie about 0, or have a long tail.
+        if self.state["spread"] < self.state["centre"]:
+            numbers = pd.Series(self.truth(rows))
+            refuse_other_unit(numbers, self.state["centre"], str(settings.number_column))
 
     def truth(self, rows: pd.DataFrame) -> np.ndarray:
         return rows["number"].to_numpy(float)

@@ -8,13 +8,14 @@ class or, for other kinds, its stratum: what splits keep balanced.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.sheet import Answer
 from oscc_tl.data.sources import AroundSheet, list_labelled
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means
@@ -116,21 +117,26 @@ class Target(ABC):
         return settings
 
     @classmethod
-    def asked_columns(cls, settings: Settings) -> dict[str, str]:
-        """The user's columns that hold the truth, by our names for them, unless `label` does."""
-        return {}
+    def answer(cls, settings: Settings) -> Answer | None:
+        """The columns that hold the truth, unless `label` does."""
+        return None
+
+    @classmethod
+    def asked_columns(cls, settings: Settings) -> list[str]:
+        """The user's names for them."""
+        return [name for _, name in answer.asked] if (answer := cls.answer(settings)) else []
 
     @classmethod
     def truth_columns(cls, settings: Settings) -> list[str]:
-        return list(cls.asked_columns(settings)) or ["label"]
+        return [*answer.columns] if (answer := cls.answer(settings)) else ["label"]
 
     @classmethod
     def listed(
         cls, settings: Settings, frame: pd.DataFrame | None, around_sheet: AroundSheet = nullcontext
     ) -> Listing:
         """The files of a run, with their truth. A `frame` stands for `settings.data`."""
-        listing = list_labelled(settings, frame, cls.asked_columns(settings), around_sheet)
-        refuse_the_answer(settings, [*cls.asked_columns(settings).values()])
+        listing = list_labelled(settings, frame, cls.answer(settings), around_sheet)
+        refuse_the_answer(settings, cls.asked_columns(settings))
         cls.read(listing, settings)
         listing.table = listing.table.reset_index(drop=True)
         return listing
@@ -145,6 +151,19 @@ class Target(ABC):
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
         """For a new run on these rows."""
 
+    @classmethod  # noqa: B027
+    def ask_of_new(cls, listing: Listing, settings: Settings) -> None:
+        """Stops a new run whose labels may not mean what they were read as."""
+
+    def fitted_on(self, rows: pd.DataFrame) -> Self:
+        """For a model that may learn from these rows, and from no others."""
+        return self
+
+    def in_unit_of(self, fit: Calibration) -> Self:
+        """As it was for the one model that has this calibration."""
+        own = {name: fit.more[name] for name in self.state if name in fit.more}
+        return replace(self, state=self.state | own) if own else self
+
     @abstractmethod
     def truth(self, rows: pd.DataFrame) -> np.ndarray: ...
 
@@ -156,8 +175,8 @@ class Target(ABC):
         """Warnings about one model's split. Refuses one that nothing can be learnt from."""
         return []
 
-    def check_external(self, settings: Settings) -> None:  # noqa: B027
-        """Refuses the settings of another set whose truth is not like the run's."""
+    def check_external(self, settings: Settings, rows: pd.DataFrame) -> None:  # noqa: B027
+        """Refuses another set whose truth is not like the run's."""
 
     # The head
 

@@ -32,9 +32,9 @@ Prevalence = Annotated[float | None, "give risks for a clinic where this share h
 # Where a run meets another labelled set: `evaluate` and `adapt`.
 GroupName = Annotated[str | None, "your word for a group; by default the run's"]
 NumberColumn = Annotated[str | None, "the column of numbers; by default the run's"]
-TimeColumn = Annotated[str | None, "the column of times; by default the run's"]
+TimeColumn = Annotated[Sequence[str] | None, "the times or dates; by default the run's columns"]
 EventColumn = Annotated[str | None, "the column of events; by default the run's"]
-EventValues = Annotated[Sequence[str], "its values that mean the event, if not plain"]
+EventValues = Annotated[Sequence[str], "its values that mean the event, if not certain"]
 SkipUnscored = Annotated[bool, "leave out images that cannot be scored, and go on"]
 Report = Annotated[bool, "write report.html and its figures"]
 

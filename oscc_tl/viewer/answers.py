@@ -9,6 +9,7 @@ import pandas as pd
 
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.targets.classes.names import choose_positive_class
+from oscc_tl.targets.survival.times import unit_in
 from oscc_tl.viewer.columns import Column
 
 Columns = Mapping[str, Column]
@@ -156,10 +157,13 @@ class Survival:
 
     @property
     def titles(self) -> dict[str, str]:
-        return {"time": self.time, "event": self.event, "predicted": "Risk group", "risk": "Risk"}
+        return {"time": self.time, "event": "Event", "predicted": "Risk group", "risk": "Risk"}
 
     def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        return _as_given(table, time=self.time, event=self.event)
+        # Under the user's heading, such as "Status (0=dead)", our 1 might be read as alive.
+        table = table.drop(columns=list({self.event} - {"event"}), errors="ignore")
+        table, flags = _as_given(table.drop(columns="time_unit", errors="ignore"), time=self.time)
+        return table, [*flags, "--event-column=event"]
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:
         return [layer("Risk", tiles["risk"])]
@@ -189,8 +193,10 @@ def answer_of(record: RunRecord | None, columns: list[str]) -> Answer:
         ordered = "expected_grade" in columns
         positive = record.positive_class if record else choose_positive_class(classes, None)
         return Classes(classes, positive, ordered)
-    number, time, event = (
-        getattr(record and record.settings, f"{name}_column", None) or name
-        for name in ("number", "time", "event")
-    )
-    return Number(number) if "interval_low" in columns else Survival(time, event)
+    if "interval_low" in columns:
+        return Number((record and record.settings.number_column) or "number")
+    if not (record and (times := record.settings.time_column)):
+        return Survival("time", "event")
+    unit = record.target_state.get("unit")
+    time = times[0] if len(times) == 1 and unit_in(times[0]) == unit else unit or "time"
+    return Survival(time, str(record.settings.event_column))

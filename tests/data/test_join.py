@@ -354,7 +354,7 @@ def test_a_word_for_no_value_is_no_class(join, tmp_path, in_sheet):
     listing = join(files=labels, **given)
     assert sorted(listing.table["label"]) == sorted(classes)
     assert len(listing.left_out) == len(NO_VALUES)
-    assert f"Left out {len(NO_VALUES)} of the files (a label that" in listing.warnings[-3]
+    assert f"Left out {len(NO_VALUES)} of the files (a label that" in " ".join(listing.warnings)
     kept = join(files=labels, relabel=("NA=NA", "unknown=Other"), **given).table["label"]
     assert sorted(kept) == sorted([*classes, "NA", "Other"])
 

@@ -57,7 +57,7 @@ def test_a_workbook_with_a_notes_sheet_and_a_title(tmp_path):
     for row in (["Biopsies"], [], ["Path", "Label", "Group"], ROWS[0], [*ROWS[1][:2], 7]):
         sheet.append(row)
     book.save(tmp_path / "m.xlsx")
-    assert read_manifest(tmp_path / "m.xlsx").to_numpy().tolist() == ROWS
+    assert read_manifest(tmp_path / "m.xlsx").shown.to_numpy().tolist() == ROWS
     (tmp_path / "m.xlsx").write_text(CLEAN)
     with pytest.raises(UserError, match="not a readable workbook"):
         read_manifest(tmp_path / "m.xlsx")
@@ -111,8 +111,8 @@ def test_further_columns_travel_on_and_clashing_ones_are_renamed(listed):
 
 def test_what_the_package_writes_is_a_manifest(tmp_path):
     (tmp_path / "m.csv").write_text("path,label\n=1+1.png,-ve\n")
-    write_table(tmp_path / "again.csv", read_manifest(tmp_path / "m.csv"))
-    assert read_manifest(tmp_path / "again.csv").to_numpy().tolist() == [["=1+1.png", "-ve"]]
+    write_table(tmp_path / "again.csv", read_manifest(tmp_path / "m.csv").shown)
+    assert read_manifest(tmp_path / "again.csv").shown.to_numpy().tolist() == [["=1+1.png", "-ve"]]
 
 
 def mutated(rng):

@@ -135,10 +135,9 @@ def error_of(vectors, network):
 def test_int8_is_near_float32_and_its_ranges_repeat_it(request, name, tmp_path, monkeypatch):
     network = request.getfixturevalue(name)
     encoder, other, again = (Encoder(network, 8, precision="int8") for _ in range(3))
-    encoder.ranges = encoder.measured_ranges(IMAGES[::2], cache_gb=1)
-    other.ranges = other.measured_ranges(IMAGES[:2], cache_gb=1)
-    monkeypatch.setattr("oscc_tl.features.encoder.measure_ranges", None)
-    again.ranges = again.measured_ranges(IMAGES[::2], cache_gb=1)
+    encoder.measure_ranges()
+    again.measure_ranges()
+    other.ranges = {name: 2 * values for name, values in encoder.ranges.items()}
     vectors = encoder(IMAGES)
     assert 1e-3 < error_of(vectors, network) < 0.2
     assert encoder.key == again.key != other.key

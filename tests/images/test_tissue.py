@@ -72,8 +72,8 @@ def test_a_net_of_membranes_is_fat_unless_it_is_grey_or_ink(colour):
 
 
 def test_a_rule_is_its_text():
-    assert str(CUTTING_RULE) == "region-without-ink tissue>=0.5 sharpness>=0.17"
-    for detector in ("texture", "texture-without-ink", "region", "region-without-ink"):
+    assert str(CUTTING_RULE) == "field-without-ink tissue>=0.5 sharpness>=0.17"
+    for detector in ("texture", "texture-without-ink", "region", "region-without-ink", "field"):
         text = f"{detector} tissue>=0.3 sharpness>=0 at 256 px"
         assert str(TissueRule.parse(text)) == text
 

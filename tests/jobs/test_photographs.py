@@ -15,7 +15,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.images.source import Source
-from oscc_tl.jobs.predicting.own_cases import grouped_as_in_run
+from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
 from oscc_tl.jobs.training import inputs, one_model, probing
 from oscc_tl.jobs.training.completing import completed

@@ -52,7 +52,7 @@ def test_the_run_folder(tiny_run):
     assert metrics["test"]["accuracy"] == accuracy_score(test["label"], test["predicted"]) > 0.9
     f1 = f1_score(test["label"], test["predicted"], pos_label="tumour")
     assert metrics["test"]["f1"] == pytest.approx(f1)
-    assert (record["status"], record["format_version"]) == ("finished", 3)
+    assert (record["status"], record["format_version"]) == ("finished", 4)
     assert len(pd.read_csv(tiny_run / "history.csv")) == 12
     assert (tiny_run / "report.html").exists() and not (tiny_run / "checkpoint.npz").exists()
 

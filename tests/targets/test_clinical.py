@@ -14,6 +14,7 @@ from oscc_tl.targets.clinical.model import terms_of
 from oscc_tl.targets.survival.target import Survival
 from oscc_tl.terminal.errors import UserError
 from tests.sharing.colleague import assert_predicts_as_the_run
+from tests.sharing.marks import MARK, marks_in, sendable
 from tests.targets.cohort import KINDS, train, write_cohort
 
 
@@ -40,7 +41,7 @@ def test_all_that_is_fitted_comes_from_training_patients():
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"age": [*range(40, 59), ">89"]}, r"text among its numbers: '>89' \(P019\)"),
+        ({"age": [*range(40, 59), "old"]}, r"text among its numbers: 'old' \(P019\)"),
         ({"surgeon": ["Ann", "Bo"] * 10}, "names, dates"),
         ({"seen": [f"2020-01-{day:02}" for day in range(1, 21)]}, "names, dates"),
         ({"hpv": ["", "NA"] * 10}, "empty"),
@@ -123,3 +124,38 @@ def test_both_beat_either_alone_and_new_patients_need_the_columns(
     exec(code.replace("slide.h5", "0.h5"), found := {})
     ours = table.filter(like="p_") if export == "keras" else table[["predicted"]]
     assert found["probabilities"][0] == pytest.approx(ours.iloc[0].to_numpy(float), rel=1e-4)
+
+
+def test_a_bound_or_a_unit_leaves_a_measurement_one():
+    for ages in (
+        [*range(40, 58), ">89", "90+"],
+        [*(f"{n} years" for n in range(40, 58)), "89 years", "90+ years"],
+    ):
+        table = rows_with(age=ages)
+        assert codes_of(fit_columns(["age"], table), table).ravel().tolist() == [
+            *range(40, 58),
+            89,
+            90,
+        ]
+
+
+def test_another_unit_is_refused_and_the_readers_names_are_not_sent(cohort, tmp_path):
+    sheet, run, export = pd.read_csv(cohort / "sheet.csv"), tmp_path / "run", tmp_path / "m.keras"
+    sheet["Reader"] = sheet["Befunder"] = np.resize([f"{MARK}Smith", f"{MARK}Jones"], len(sheet))
+    sheet["Subsite"] = np.resize(["Tongue", "Tongue", "Lip"], len(sheet))
+    sheet.to_csv(labels := tmp_path / "sheet.csv", index=False)
+    clinical = ["age", "Reader", "Subsite"]
+    train(cohort, run, labels, clinical=clinical, **KINDS["survival"])
+    oscc_tl.export(run, format="keras", out=export)
+    oscc_tl.report(run, dpi=50)
+    assert not marks_in(export, tmp_path / "m.keras.md", *sendable(run))
+    assert "0 for lip, 1 for tongue" in (tmp_path / "m.keras.md").read_text("utf-8")
+
+    (new := tmp_path / "new").mkdir()
+    own = write_cohort(new, 6, seed=1).assign(Reader=sheet["Reader"], Subsite="Lip")
+    own.to_csv(labels, index=False)
+    assert_predicts_as_the_run(export, run, new / "manifest.csv", labels=labels)
+    for model, age in ((run, own["age"] * 12), (export, [650, *own["age"][1:]]), (run, 6)):
+        own.assign(age=age).to_csv(labels, index=False)
+        with pytest.raises(UserError, match=r"The column age (lies far outside|has a median)"):
+            oscc_tl.predict(model, new / "manifest.csv", labels=labels, out=tmp_path / "no.csv")

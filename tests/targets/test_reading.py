@@ -4,7 +4,7 @@ import pytest
 
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.targets import kind_of
-from oscc_tl.targets.cells import read_events, read_numbers, stated
+from oscc_tl.targets.cells import read_numbers, stated
 from oscc_tl.terminal.errors import UserError
 
 SURVIVAL = {"time_column": "OS days", "event_column": "died"}
@@ -12,7 +12,7 @@ SURVIVAL = {"time_column": "OS days", "event_column": "died"}
 
 def numbers(*cells):
     cells = pd.Series(cells)
-    return read_numbers(stated(cells), "depth", "P" + cells.index.astype(str)).tolist()
+    return read_numbers(stated(cells), "depth", "P" + cells.index.to_series().astype(str)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,9 @@ def numbers(*cells):
         (["1,234", "2,5"], [1.234, 2.5]),
         (["1.234", "12.125", "3"], [1.234, 12.125, 3]),
         (["35%", "7,5 %", "0"], [35, 7.5, 0]),
+        (["67 years", "1 Year", "", "2,5years"], [67, 1, np.nan, 2.5]),
+        ([*map(str, range(20, 40)), "98"], [*range(20, 40), 98]),
+        ([*map(str, range(100, 900, 50)), "990"], [*range(100, 900, 50), 990]),
         (["462", "999", "1459"], [462, 999, 1459]),
         (["19", "999", "90", "-99", "[Not Available]", ""], [19, np.nan, 90, *[np.nan] * 3]),
     ],
@@ -38,47 +41,15 @@ def test_numbers_as_people_write_them(cells, expected):
         (["3", "5 mm", "2020-01-03", "inf"], "'5 mm' .*'2020-01-03' .*'inf'"),
         (["462", "1,459"], "',' may mark decimals or thousands"),
         (["462", "1.459"], "'.' may mark decimals or thousands"),
+        (["3 cm", "5 mm"], "same unit in every cell"),
+        ([*map(str, range(5, 50)), "990", "998"], r"registry's codes: '990' \(P45\), '998'"),
+        ([*map(str, range(12)), "99", "88"], "registry's codes: '99'"),
         (["35%", "0.4"], "percentages and shares"),
     ],
 )
 def test_doubtful_numbers_are_named(cells, message):
     with pytest.raises(UserError, match=message):
         numbers(*cells)
-
-
-@pytest.mark.parametrize(
-    ("header", "yes", "no"),
-    [
-        *[("status", *pair) for pair in (("1", "0"), ("1.0", "0.0"), ("Yes", "no"))],
-        *[("status", *pair) for pair in (("TRUE", "FALSE"), ("1:DECEASED", "0:LIVING"))],
-        ("DSS", "1:DEAD WITH TUMOR", "0:ALIVE OR DEAD TUMOR FREE"),
-        ("DFS", "Recurred/Progressed", "DiseaseFree"),
-        ("status", "2, Dead", "1, Alive"),
-        ("alive or not", "Dead", "Alive"),
-    ],
-)
-def test_events_as_people_write_them(header, yes, no):
-    found = read_events(pd.Series([yes, no, ""]), header).tolist()
-    assert found == pytest.approx([1, 0, np.nan], nan_ok=True)
-
-
-@pytest.mark.parametrize(
-    ("header", "values"),
-    [
-        ("status", "1 2"),
-        ("status", "0 1 2"),
-        ("censorship", "0 1"),
-        ("Alive?", "yes no"),
-        ("5-year survival", "1 0"),
-    ],
-)
-def test_a_coding_that_could_mean_either_needs_its_value_named(header, values):
-    cells = pd.Series(values.split())
-    with pytest.raises(UserError, match="--event-values"):
-        read_events(cells, header)
-    assert read_events(cells, header, [cells[0]]).tolist() == [1, *[0] * (len(cells) - 1)]
-    with pytest.raises(UserError, match="none of --event-values"):
-        read_events(cells, header, ["dead"])
 
 
 @pytest.fixture
@@ -114,7 +85,7 @@ def test_the_plan_counts_events_and_follow_up(read):
     target, _ = read(columns, folds=3, **SURVIVAL)
     assert "no event in fold 2" in target.check(rows.assign(fold=[0, 1, 2, 2, 1]))[0]
     with pytest.raises(UserError, match="counts time in days"):
-        target.check_external(target.settings.model_copy(update={"time_column": "OS_MONTHS"}))
+        target.check_external(target.settings, rows.assign(time_unit="months"))
 
 
 TIMES = {"OS days": ["5", "9"], "died": ["1", "1"]}

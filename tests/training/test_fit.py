@@ -148,15 +148,12 @@ def test_a_patients_tint_cannot_be_learnt_across_a_grouped_split(tmp_path):
             pixels = (tissue(random) + tint).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(folder / f"{tile}.png")
     flags = {"epochs": 12, "batch_size": 32, "freeze": 0.0, "dropout": 0.0, "test_fraction": 0.5}
-    grouped = train_tiny(
-        tmp_path / "data", tmp_path / "grouped", group_pattern=r"patient\d+", **flags
-    )
-    leaky = train_tiny(tmp_path / "data", tmp_path / "leaky", **flags)
-    assert (
-        pd.read_csv(tmp_path / "grouped" / "split.csv").groupby("group")["split"].nunique().max()
-        == 1
-    )
+    # The folders' names say whose each tile is.
+    grouped = train_tiny(tmp_path / "data", tmp_path / "grouped", **flags)
+    leaky = train_tiny(tmp_path / "data", tmp_path / "leaky", ignore_groups=True, **flags)
+    sides = pd.read_csv(tmp_path / "grouped" / "split.csv").groupby("group")["split"].nunique()
+    assert sides.tolist() == [1] * 20
     low, high = grouped["test"]["intervals"]["accuracy"]
     assert low < 0.5 < high
     assert leaky["test"]["accuracy"] > max(0.8, grouped["test"]["accuracy"] + 0.15)
-    assert "no groups" in record_of(tmp_path / "leaky")["warnings"][0]
+    assert "inflates scores" in record_of(tmp_path / "leaky")["warnings"][0]

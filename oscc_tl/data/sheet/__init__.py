@@ -1,15 +1,17 @@
 """The patient sheet, and what becomes of the labels, wherever they come from."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from oscc_tl.data.labels import column_named, renaming, unify_spellings
-from oscc_tl.data.listing import Listing, absolute
-from oscc_tl.data.no_value import DOUBTFUL, without_value
-from oscc_tl.data.sheet.joining import join_sheet
+from oscc_tl.data.listing import DROPPED, NO_VALUE, LeftOut, Listing, absolute
+from oscc_tl.data.no_value import doubtful, without_value
+from oscc_tl.data.sheet.joining import ReadVisits, join_sheet
 from oscc_tl.storage.names import identity
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.terminal.errors import UserError, some_of
 
 
@@ -51,33 +53,51 @@ def apply_labels(
         _leave_out_unknown(listing, ruled, labelled, in_sheet=labels is not None)
     if rules and rename:
         renamed = listing.table["label"].map(lambda name: new.get(name, name))
-        listing.leave_out((renamed == "") & (listing.table["label"] != ""), "dropped by --relabel")
+        listing.leave_out((renamed == "") & (listing.table["label"] != ""), DROPPED)
         listing.table = listing.table.assign(label=renamed)
+        listing.left_out = [r._replace(label=_after(new, r)) for r in listing.left_out]
     if listing.labels_from_table and labelled:
         listing.warnings += _doubtful_classes(listing.table, ruled, labels is not None)
     listing.table = listing.table.reset_index(drop=True)
 
 
+class Answer(NamedTuple):
+    """One that is no class."""
+
+    # The user's columns, each with the flag that named it.
+    asked: Sequence[tuple[str, str]]
+    # Our columns, which `read_visits` gives. Without that, each is one of the user's as written.
+    columns: tuple[str, ...]
+    read_visits: ReadVisits | None = None
+
+
 def apply_answer(
     listing: Listing,
     labels: str | Path | None,
-    answer: Mapping[str, str],
+    answer: Answer,
     id_column: str | None,
     named: Sequence[str],
 ) -> None:
-    """Take the columns of an answer that is no class, as written, from the sheet or manifest."""
+    """Take its columns from the sheet, or else from the manifest."""
+    read = answer.read_visits
     if labels is not None:
-        found = join_sheet(listing, absolute(labels), [*answer.values()], id_column, named).answers
+        names = [name for _, name in answer.asked]
+        found = join_sheet(listing, absolute(labels), names, id_column, named, True, read).answers
     else:
-        flag = "With no sheet as --labels, --{}-column"
-        names = [column_named(listing.table, n, flag.format(ours)) for ours, n in answer.items()]
-        found, listing.table = (
-            listing.table[names],
-            listing.table.drop(columns=[*{*names} - {*named}]),
-        )
-    table = listing.table.rename(columns={ours: f"given_{ours}" for ours in answer})
-    table = table.assign(label="").join(found.set_axis([*answer], axis=1))
-    listing.table, listing.answer_columns = table.reset_index(drop=True), (*answer,)
+        table = listing.table
+        names = [column_named(table, n, f"With no sheet, {flag}") for flag, n in answer.asked]
+        rows = pd.DataFrame({"key": table.index, "id": owners_of(table)}, table.index)
+        found = read(table[names], rows) if read else table[names]
+        listing.table = table.drop(columns=[*{*names} - {*named}])
+    found = found if read else found.set_axis(answer.columns, axis=1)
+    table = listing.table.rename(columns={ours: f"given_{ours}" for ours in found})
+    table = table.assign(label="").join(found)
+    listing.table, listing.answer_columns = table.reset_index(drop=True), answer.columns
+
+
+def _after(new: dict[str, str], row: LeftOut) -> str:
+    """The label of a row that was left out. A class that is dropped has lost no one."""
+    return row.label if row.reason == DROPPED else new.get(row.label, row.label)
 
 
 def _names(rule: str, old: str) -> bool:
@@ -95,7 +115,7 @@ def _leave_out_unknown(listing: Listing, ruled: set[str], labelled: bool, in_she
         listing.table["label"] = labels.mask(unknown, "")
         return
     words = labels[unknown].value_counts().index.tolist()
-    listing.leave_out(unknown, "a label that means no value", by_group=True)
+    listing.leave_out(unknown, NO_VALUE, by_group=True)
     listing.warnings.append(
         f"These labels mean no value, and are no class: {some_of(words, 10)}. To keep one, give "
         f'--relabel="{words[0]}={words[0]}".'
@@ -103,8 +123,9 @@ def _leave_out_unknown(listing: Listing, ruled: set[str], labelled: bool, in_she
 
 
 def _doubtful_classes(table: pd.DataFrame, ruled: set[str], in_sheet: bool) -> Iterator[str]:
+    in_doubt = doubtful(table["label"].unique())
     for name, groups in table.groupby("label")["group"].unique().items():
-        if identity(name) in DOUBTFUL - ruled:
+        if name in in_doubt and identity(name) not in ruled:
             yield f"'{name}' was read as a class. If it means no label, give --relabel='{name}='."
         elif in_sheet and len(groups) == 1 and groups[0]:
             yield f"Only {groups[0]} has the label '{name}'. If it is mistyped, mend the sheet."

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,22 +10,37 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.labels import column_identity, column_named
-from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.listing import HIDDEN, NAME, NO_IMAGES, NO_ROW, LeftOut, Listing
 from oscc_tl.data.no_value import without_value
 from oscc_tl.data.patients import PATIENT, find_patients, with_whole_patients
 from oscc_tl.data.sheet.columns import add_columns, agreed, comparable
 from oscc_tl.data.sheet.places import tail_of
 from oscc_tl.data.sheet.readings import Reading, choose_reading
+from oscc_tl.data.sheet.several import a_row_for_each_slide, siblings_of
 from oscc_tl.data.tables.headings import names_anything, names_files, names_parts, patient_heading
-from oscc_tl.data.tables.spreadsheet import as_text, read_tables, refuse_twins
-from oscc_tl.storage.names import unpadded, words_of
+from oscc_tl.data.tables.spreadsheet import (
+    Table,
+    as_text,
+    hidden_rows_warning,
+    read_tables,
+    refuse_twins,
+)
+from oscc_tl.storage.names import unpadded, without_padding, words_of
 from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
+
+EACH_SLIDE = (
+    "The sheet has no column of patients, so each slide counts as one. If a patient has several, "
+    "add a column headed Patient."
+)
+# From the answer's cells, and the `key` and `id` of their rows, to the answer for each key. It is
+# for an answer that a patient's rows may give differently, as those of several visits do.
+ReadVisits = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
 
 
 @dataclass
 class Joined:
-    """The answer's columns as the sheet writes them: for each file, and in every row."""
+    """The answer's columns: for each file, and as the sheet writes them in every row."""
 
     answers: pd.DataFrame
     in_sheet: pd.DataFrame
@@ -38,32 +53,37 @@ def join_sheet(
     id_column: str | None = None,
     named: Sequence[str] = (),
     required: bool = True,
+    read_visits: ReadVisits | None = None,
 ) -> Joined:
     """`answer` names the columns to be learned, and `named` others that the user asked for.
 
     Unless the answer is `required`, its columns may be absent, and files without a row stay.
     """
-    sheet = _read(path, [*(answer if required else ()), *filter(None, [id_column])])
+    sheet, hidden = _read(path, [*(answer if required else ()), *filter(None, [id_column])])
     spelling = {column_identity(name): name for name in reversed(sheet.columns)}
     present = [name for name in answer if column_identity(name) in spelling]
     answer = [column_named(sheet, name, "The answer") for name in present]
     id_column = id_column and column_named(sheet, id_column, "--id-column")
     named = [name if name in sheet else spelling.get(column_identity(name), "") for name in named]
     refuse_twins(sheet, filter(None, [*answer, *named, id_column]), str(path))
-    in_sheet = pd.DataFrame({name: as_text(sheet[name]) for name in answer}, sheet.index)
-    stated = pd.Series("", sheet.index)
-    for name in answer:
-        stated += comparable(in_sheet[name])
-    codes = pd.factorize(stated.where(stated != ""))[0]
-    rest = sheet.drop(columns=answer)
-    reading = choose_reading(listing, rest, codes, id_column, path)
+    listing.warnings += hidden_rows_warning(path, len(hidden))
+
+    def read(sheet: pd.DataFrame, column: str | None) -> tuple[pd.DataFrame, np.ndarray, Reading]:
+        cells = pd.DataFrame({name: as_text(sheet[name]) for name in answer}, sheet.index)
+        codes, rest = _codes_of(cells), sheet.drop(columns=answer)
+        return cells, codes, choose_reading(listing, rest, codes, column, path, bool(read_visits))
+
+    in_sheet, codes, reading = read(sheet, id_column)
+    keyed = [id_column] if id_column else siblings_of(reading.column, sheet.drop(columns=answer))
+    if (stacked := a_row_for_each_slide(sheet, reading, keyed, answer, path)) is not None:
+        in_sheet, codes, reading = read(sheet := stacked, reading.column)
 
     ids = as_text(sheet[reading.column])
     ids = ids.map(lambda cell: tail_of(cell, reading.parts)) if reading.parts else ids
     names = pd.Series(reading.names, listing.table.index, dtype=str)
     of_file, of_row = _keys(names, ids.mask(without_value(ids), ""), path)
     _refuse_namesakes(listing, reading, of_file, path)
-    patients = _patients(rest, reading.column, ids, of_row)
+    patients = _patients(sheet.drop(columns=answer), reading.column, ids, of_row)
     rows = pd.DataFrame({"key": of_row, "id": ids, "patient": "" if patients is None else patients})
     used = of_row.isin(of_file) & (of_row != "")
     matched = of_file.isin(of_row[used])
@@ -83,26 +103,49 @@ def join_sheet(
     elif not _stands_for_files(reading):
         # Spellings of one patient must be one group, or the split would part them.
         _keep_whole(listing, names.groupby(of_file).transform("min"), reading.place.phrase)
-        if names_parts(reading.column) and reading.place.kind != "group":
-            listing.warnings.append(
-                f"The sheet has no column of patients, so each {reading.column} counts as one. "
-                "If a patient has several, add a column headed Patient."
-            )
-    answers = pd.DataFrame({name: for_files(in_sheet[name]) for name in answer}, names.index)
+        listing.by_slide = reading.place.kind != "group" and not patient_heading(reading.column)
+        if listing.by_slide and names_parts(reading.column):
+            listing.warnings.append(EACH_SLIDE)
+    # Of a key's rows, the first that has an answer.
+    order = np.argsort(codes[used] < 0, kind="stable")
+    lines = pd.Series(of_row.index[used], of_row[used]).iloc[order]
+    lines = of_file[matched].map(lines[~lines.index.duplicated()])
+    _print_examples(listing, lines, in_sheet, reading, path)
+    if read_visits:
+        answers = read_visits(in_sheet.loc[rows_used.index], rows_used)
+        answers = answers.reindex(of_file).set_axis(of_file.index)
+    else:
+        answers = pd.DataFrame({name: for_files(in_sheet[name]) for name in answer}, names.index)
     others = [name for name in sheet if name in named or name not in (*answer, reading.column)]
     owners = ids if patients is None else patients
-    lines = pd.Series(of_row.index[used], of_row[used])
-    lines = of_file[matched].map(lines[~lines.index.duplicated()])
     add_columns(listing, sheet[others], named, owners, for_files, lines, str(path))
     if required:
-        listing.leave_out(~matched, "no row in the sheet", by_group=True)
+        unseen = ~matched & _named_in(hidden, keyed, names, reading)
+        listing.leave_out(unseen, HIDDEN, by_group=True)
+        listing.leave_out(~matched[~unseen], NO_ROW, by_group=True)
         answered = pd.Series(codes >= 0, sheet.index)
-        _note_unused(listing, rows, used, in_sheet[answer[0]], answered, reading)
-    _print_examples(listing, lines, answers, reading, path)
+        _note_unused(listing, rows, used, in_sheet[answer[-1]], answered, reading)
     return Joined(answers.loc[listing.table.index], in_sheet)
 
 
-def _read(path: Path, columns: list[str]) -> pd.DataFrame:
+def _codes_of(answers: pd.DataFrame) -> np.ndarray:
+    """A number for each row, equal where the answers are, and -1 for none."""
+    stated = pd.Series("", answers.index)
+    for name in answers:
+        stated += comparable(answers[name])
+    return pd.factorize(stated.where(stated != ""))[0]
+
+
+def _named_in(
+    rows: pd.DataFrame, columns: list[str], names: pd.Series, reading: Reading
+) -> pd.Series:
+    """Which of the files' `names` these rows have."""
+    cells = [cell for name in columns if name in rows for cell in as_text(rows[name])]
+    keys = {unpadded(tail_of(cell, reading.parts) if reading.parts else cell) for cell in cells}
+    return names.map(unpadded).isin(keys - {""}) if keys else pd.Series(False, names.index)
+
+
+def _read(path: Path, columns: list[str]) -> Table:
     if not path.is_file():
         raise UserError(f"--labels needs a CSV or .xlsx file, and there is none at {path}.")
     needed = set(map(column_identity, columns))
@@ -119,9 +162,9 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
         wanted += ", and one of classes: give its heading as --label-column"
     elif columns:
         wanted += "".join(f", and one headed '{name}'" for name in columns)
-    tables = {
-        name: table for name, table in read_tables(path, is_header, wanted, columns) if len(table)
-    }
+    found = dict(read_tables(path, is_header, wanted, columns))
+    tables = {name: table.shown for name, table in found.items() if len(table.shown)}
+    hidden = pd.concat([table.hidden for table in found.values()]).fillna("")
     if not tables:
         raise UserError(f"{path} has a header but no rows.")
     # Worksheets with the same columns are parts of one table, or versions that have to agree.
@@ -134,19 +177,21 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
         if len(table.columns.intersection(main.columns)) > max(1, len(needed) - 1):
             parts.append(table.set_axis([f"{line} of {name}" for line in table.index]))
     if len(parts) < 2:
-        return main
+        return Table(main, hidden)
     joined = pd.concat(parts)
-    return joined.where(joined.notna(), "")
+    return Table(joined.where(joined.notna(), ""), hidden)
 
 
 def _keys(names: pd.Series, ids: pd.Series, path: Path) -> tuple[pd.Series, pd.Series]:
     """What each file and each row are joined by. Zeros count where the sheet has kept them."""
-    spelled = {name: words_of(name) for name in {*names, *ids}}
+    distinct = names.unique().tolist(), ids.unique().tolist()
+    spelled = {name: words_of(name) for name in {*distinct[0], *distinct[1]}}
+    unpadded_as = {name: without_padding(words) for name, words in spelled.items()}
     ours: dict[str, set[str]] = defaultdict(set)
     theirs: dict[str, set[str]] = defaultdict(set)
-    for side, alike in ((names, ours), (ids, theirs)):
-        for name in side.unique():
-            alike[unpadded(name)].add(spelled[name])
+    for side, alike in zip(distinct, (ours, theirs), strict=True):
+        for name in side:
+            alike[unpadded_as[name]].add(spelled[name])
     key: dict[str, str] = {}
     for bare, here in ours.items():
         there = theirs.get(bare, here)
@@ -245,6 +290,8 @@ def _note_unused(
 
     # Totals, units and further rows of a header look like no patient, in name or in answer.
     rest = rows[~used & (rows["key"] != "") & ~rows["key"].isin(["total", "sum"])]
+    if rest.empty:
+        return
     usual = (answered & labels.isin(labels[used]))[rest.index]
     alike = rest["key"].map(shape).isin({shape(key) for key in rows["key"][used]})
     rest = rest[usual | (alike & ~rest["id"].str.startswith("#"))].drop_duplicates("key")
@@ -256,7 +303,7 @@ def _note_unused(
         )
     absent = rest["patient"].where(rest["patient"] != "", rest["id"])[~spare].drop_duplicates()
     gone = zip(labels[absent.index], absent, strict=True)
-    listing.note_left_out([LeftOut("", label, "no images", name) for label, name in gone], True)
+    listing.note_left_out([LeftOut("", label, NO_IMAGES, name) for label, name in gone], True)
 
 
 def _print_examples(
@@ -270,6 +317,6 @@ def _print_examples(
     each = lines.drop_duplicates()
     for file in each.index[sorted({0, len(each) // 2, len(each) - 1})]:
         name, group = listing.table.loc[file, [NAME, "group"]]
-        told = [f"{column} {cell or 'blank'}" for column, cell in answers.loc[file].items()]
+        told = [f"{column} {cell or 'blank'}" for column, cell in answers.loc[lines[file]].items()]
         facts = [f"line {lines[file]}", *([f"patient {group}"] if group else []), *told]
         say(f"  {name}: {', '.join(facts)}")

@@ -32,7 +32,7 @@ def tail_of(path: str, parts: int) -> str:
 @dataclass(eq=False)
 class Place:
     phrase: str
-    kind: Literal["group", "column", "folder", "start", "file", "anywhere"]
+    kind: Literal["group", "column", "folder", "start", "file", "anywhere", "inside"]
     # The names that each file has here. The last of them that the sheet knows counts.
     choices: Iterable[list[str]]
     # Of a folder. The files' own names lie below all folders.
@@ -64,6 +64,17 @@ def places_in(listing: Listing) -> Iterator[Place]:
         sources = table["source"].str.replace("\\", "/").tolist()
         for place in _places_in_paths(sources, sources):
             yield replace(place, of_sources=True)
+
+
+def places_inside_names(listing: Listing) -> Iterator[Place]:
+    """As 007 stands in Resection_HE_007. They are tried only where no other place fits."""
+    stems = [stem_of(name.rpartition("/")[2]) for name in listing.table[NAME]]
+    later = [[stem[gap.end() :] for gap in re.finditer(r"[\W_]+", stem)] for stem in stems]
+    for skipped in range(min(MOST_PARTS, max(map(len, later)))):
+        # A name that recurs behind other words, as in Normal_1 and OSCC_1, is a counter.
+        own = [rest[skipped] if len(rest) > skipped else "" for rest in later]
+        if len(set(own) - {""}) >= 0.9 * len(set(stems)):
+            yield Place("a part of the files' names", "inside", map(_starts, own))
 
 
 def _starts(name: str) -> list[str]:

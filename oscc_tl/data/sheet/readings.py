@@ -6,7 +6,7 @@ A *reading* is one column in one place. Where another fits too and disagrees, th
 import functools
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -15,8 +15,21 @@ import pandas as pd
 
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.data.sheet.places import MOST_PARTS, Place, places_in, stem_of, tail_of
-from oscc_tl.data.tables.headings import names_anything, names_cases, names_parts, names_rows
+from oscc_tl.data.sheet.places import (
+    MOST_PARTS,
+    Place,
+    places_in,
+    places_inside_names,
+    stem_of,
+    tail_of,
+)
+from oscc_tl.data.tables.headings import (
+    names_anything,
+    names_cases,
+    names_parts,
+    names_rows,
+    unnumbered,
+)
 from oscc_tl.data.tables.rows import text_of
 from oscc_tl.data.tables.spreadsheet import KNOWN_COLUMNS, as_text
 from oscc_tl.storage.names import identity, unpadded
@@ -64,11 +77,25 @@ class Reading:
 
 
 def choose_reading(
-    listing: Listing, sheet: pd.DataFrame, answers: np.ndarray, id_column: str | None, path: Path
+    listing: Listing,
+    sheet: pd.DataFrame,
+    answers: np.ndarray,
+    id_column: str | None,
+    path: Path,
+    visits: bool = False,
 ) -> Reading:
-    """`answers` has a number for each row, equal where the answers are, and -1 for none."""
+    """`answers` has a number for each row, equal where the answers are, and -1 for none.
+
+    With `visits`, the rows of one patient may differ in them.
+    """
     columns = [id_column] if id_column else list(sheet)
-    readings = _without_chance([r for r in _readings(listing, sheet[columns], answers) if r.fits])
+
+    def fitting(places: Iterable[Place]) -> list[Reading]:
+        found = _readings(listing, [*places], sheet[columns], answers, visits)
+        return [reading for reading in found if reading.fits]
+
+    readings = _without_chance(fitting(places_in(listing)))
+    readings = readings or [*filter(_is_certain, fitting(places_inside_names(listing)))]
     if not readings:
         shown = [name for name in columns if names_anything(name)] or columns
         ours = listing.table["group" if listing.grouping else NAME].unique().tolist()
@@ -85,9 +112,19 @@ def choose_reading(
             raise _two_readings(listing, sheet, [best, other], disputed[0], path)
     if not id_column:
         _refuse_row_numbers(best, sheet, path)
+        _refuse_further_slides(listing, best, readings, path)
     if best.place.kind == "start":
         _refuse_two_starts(listing, best, as_text(sheet[best.column]), path)
     return best
+
+
+def _is_certain(inside: Reading) -> bool:
+    """A number inside a name is as often a counter, so nearly every file and most rows must fit."""
+    if not names_anything(inside.column) or inside.place.kind != "inside":
+        return False
+    return inside.lettered or (
+        (inside.of_file >= 0).mean() >= 0.9 and (inside.of_row >= 0).mean() >= 0.5
+    )
 
 
 def _merit(reading: Reading) -> tuple[int, ...]:
@@ -100,8 +137,9 @@ def _outline(text: str) -> str:
     return text.lower().translate(_NOT_IN_OUTLINES)
 
 
-def _readings(listing: Listing, sheet: pd.DataFrame, answers: np.ndarray) -> Iterator[Reading]:
-    places = list(places_in(listing))
+def _readings(
+    listing: Listing, places: list[Place], sheet: pd.DataFrame, answers: np.ndarray, visits: bool
+) -> Iterator[Reading]:
     plain = [place for place in places if place.kind != "file"]
     outlines = {_outline(key) for place in plain for key in place.coded[1]}
     ours = {column_identity(name): name for name in listing.table if name not in KNOWN_COLUMNS}
@@ -128,8 +166,9 @@ def _readings(listing: Listing, sheet: pd.DataFrame, answers: np.ndarray) -> Ite
             n: pd.Index([key_of(tail_of(text_of(v), n) if n else v) for v in values], dtype=object)
             for n in depths
         }
+        own_answers = np.full_like(answers, -1) if visits and names_cases(column) else answers
         for place in tried:
-            made = (_reading(column, keys[n], codes, n, place, answers) for n in depths)
+            made = (_reading(column, keys[n], codes, n, place, own_answers) for n in depths)
             # Of paths, the most parts that find as many rows.
             if reading := max(filter(None, made), key=lambda r: r.found, default=None):
                 yield reading
@@ -245,6 +284,21 @@ def _refuse_row_numbers(best: Reading, sheet: pd.DataFrame, path: Path) -> None:
                 f"In {path}, the files' numbers match {best.column}, which only counts the rows. "
                 f"If they are those of {column}, write them alike in both. Say which column is "
                 "meant, with --id-column."
+            )
+
+
+def _refuse_further_slides(
+    listing: Listing, best: Reading, readings: list[Reading], path: Path
+) -> None:
+    """A column such as "Earlier biopsy" may not share its row's answer."""
+    for other in readings:
+        further = np.flatnonzero((other.of_file >= 0) & (best.of_file < 0))
+        apart = len(further) == (other.of_file >= 0).sum() and other.identifies and other.lettered
+        if apart and unnumbered(other.column) != unnumbered(best.column):
+            raise UserError(
+                f"In {path}, {best.column} names some files, and {other.column} others, such as "
+                f"{listing.table[NAME].iloc[further[0]]}. If a row's answer holds for both, head "
+                "them Slide 1 and Slide 2. Otherwise say which is meant, with --id-column."
             )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.data.listing import NAME, LeftOut, Listing
+from oscc_tl.data.listing import NAME, NOT_REPEATED, LeftOut, Listing
 from oscc_tl.data.splitting.splits import SplitSettings, make_folds
 from oscc_tl.storage.names import unpadded, words_of
 from oscc_tl.storage.owners import owners_of
@@ -45,7 +45,7 @@ def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
     listing.table = table.drop(columns=["split", "fold"], errors="ignore").assign(
         **{column: places}
     )
-    listing.leave_out(places == "", "not in the run whose split is repeated", by_group=True)
+    listing.leave_out(places == "", NOT_REPEATED, by_group=True)
     listing.table = listing.table.reset_index(drop=True)
 
 

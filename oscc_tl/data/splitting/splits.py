@@ -13,6 +13,7 @@ import pandas as pd
 from oscc_tl.data.labels import column_named, natural_order
 from oscc_tl.data.patients import linked, ties_of
 from oscc_tl.data.splitting.partition import partition
+from oscc_tl.data.splitting.strata import StrataSettings, with_own_strata
 from oscc_tl.settings import USUAL_VAL_FRACTION, Stratify
 from oscc_tl.storage.names import identity, unpadded
 from oscc_tl.terminal.errors import UserError, some_of
@@ -21,7 +22,7 @@ INNER_FOLDS = 5
 _MANY_GROUPS = 20
 
 
-class SplitSettings(Protocol):
+class SplitSettings(StrataSettings, Protocol):
     """The settings that decide a split."""
 
     seed: int
@@ -124,7 +125,8 @@ def _carve(
     split = split.rename("split").copy()
     if wanted:
         training, fractions = split == "train", [1 - sum(wanted.values()), *wanted.values()]
-        parts = _deal(table[training], fractions, seed, True, settings.split_by, settings.stratify)
+        rows = with_own_strata(table[training], settings)
+        parts = _deal(rows, fractions, seed, True, settings.split_by, settings.stratify)
         split[training] = np.array(["train", *wanted])[parts]
     return split
 

@@ -44,6 +44,11 @@ def names_parts(heading: str) -> bool:
     return names_files(heading) or bool(re.fullmatch(slides, _flat(heading)))
 
 
+def unnumbered(heading: str) -> str:
+    """What Slide 1, Slide B and a second column headed Slide have in common."""
+    return _flat(re.sub(r"\d+|(?<=[\W_])[A-Za-z]$", "", heading.partition(" (column ")[0]))
+
+
 def names_cases(heading: str) -> bool:
     return names_parts(heading) or patient_heading(heading) is not None
 

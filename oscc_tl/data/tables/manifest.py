@@ -7,7 +7,7 @@ import pandas as pd
 
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.tables.rows import Source
-from oscc_tl.data.tables.spreadsheet import read_spreadsheet, title_of
+from oscc_tl.data.tables.spreadsheet import Table, read_spreadsheet, title_of
 from oscc_tl.terminal.errors import UserError, suggestion
 
 SPLIT_NAMES = {
@@ -24,14 +24,14 @@ SPLIT_NAMES = {
 _RESERVED = re.compile("predicted|confidence|conformal_set|p_.*|_name", re.DOTALL)
 
 
-def read_manifest(source: Source, required: Sequence[str] = ("path", "label")) -> pd.DataFrame:
+def read_manifest(source: Source, required: Sequence[str] = ("path", "label")) -> Table:
     """Every cell as text, indexed by line number. STAMP's table of slides is a manifest too."""
     wanted = (
         f"the columns {' and '.join(required)}, and for each patient or slide a column group"
         + (". If the labels are in another sheet, give --labels" if "label" in required else "")
     )
-    table = read_spreadsheet(source, lambda names: set(required) <= set(_ours(names)), wanted)
-    table.columns = pd.Index(_ours(list(table)))
+    table, hidden = read_spreadsheet(source, lambda names: {*required} <= {*_ours(names)}, wanted)
+    table.columns = hidden.columns = pd.Index(_ours(list(table)))
     if (again := table["path"].str.lower() == "path").any():
         raise UserError(
             f"{title_of(source)}, line {again.idxmax()} is a second, different header. "
@@ -43,7 +43,7 @@ def read_manifest(source: Source, required: Sequence[str] = ("path", "label")) -
         raise UserError(
             f"{title_of(source)}, line {blank.idxmax()} has no path. Fill it in or delete the row."
         )
-    return table
+    return Table(table, hidden)
 
 
 def _ours(names: list[str]) -> list[str]:

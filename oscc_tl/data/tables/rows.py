@@ -1,15 +1,17 @@
-"""The rows of a CSV file, a workbook or a DataFrame, before it is known which is the header."""
+"""The rows of a CSV or JSON file, a workbook or a DataFrame, before the header is known."""
 
 import csv
 import io
 import itertools
+import json
 import re
 import sys
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any, TypeAlias
+from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
 
 import pandas as pd
@@ -19,9 +21,10 @@ from python_calamine import (
     CalamineWorkbook,
     SheetVisibleEnum,
 )
+from xlrd import XLRDError
+from xlrd.compdoc import CompDocError
 
-from oscc_tl.data.tables import open_document
-from oscc_tl.data.tables.open_document import Ranges
+from oscc_tl.data.tables.layout import Layout, Ranges, layouts
 from oscc_tl.storage.tables import unguard
 from oscc_tl.terminal.errors import UserError
 
@@ -33,6 +36,9 @@ _VISIBLE = SheetVisibleEnum.Visible
 Source: TypeAlias = Path | pd.DataFrame
 # Each line's number and cells. An empty cell is "".
 Rows = Iterator[tuple[int, list[Any]]]
+# A worksheet's name, its rows, and the numbers of those that are hidden.
+Way = tuple[str, Rows, Set[int]]
+_DAMAGE = (CalamineError, ExpatError, ParseError, XLRDError, CompDocError, zipfile.BadZipFile)
 
 
 def text_of(cell: object) -> str:
@@ -46,21 +52,37 @@ def is_csv(source: Source) -> bool:
     return isinstance(source, Path) and source.suffix.lower() not in _WORKBOOKS
 
 
-def ways_to_read(source: Source) -> Iterator[tuple[str, Rows]]:
+def ways_to_read(source: Source) -> Iterator[Way]:
     """Each visible worksheet with its name, or a text under each delimiter that is in use."""
     if isinstance(source, pd.DataFrame):
         frame = source.reset_index(drop=source.index.name in (None, *source.columns))
         cells = frame.astype(object).where(frame.notna(), "").map(text_of)
-        yield "", enumerate([list(frame), *cells.to_numpy().tolist()])
+        yield "", enumerate([list(frame), *cells.to_numpy().tolist()]), set()
     elif source.stat().st_size > MAX_BYTES:
         raise UserError(f"{source} is over {MAX_BYTES:,} bytes, the limit for a table. Divide it.")
+    elif source.suffix.lower() == ".json":
+        yield "", _records(source), set()
     elif is_csv(source):
         content = source.read_bytes()
         if b"\0" in content:
             raise _not_text(source)
-        yield from (("", _csv_rows(source, content, delimiter)) for delimiter in ",;\t")
+        yield from (("", _csv_rows(source, content, sign), set()) for sign in ",;\t")
     else:
         yield from _worksheets(source)
+
+
+def _records(path: Path) -> Rows:
+    """A record's line is its place in the list. What is nested in one is passed over."""
+    try:
+        records = json.loads(path.read_bytes(), parse_int=str, parse_float=str)
+        names = list(dict.fromkeys(name for record in records for name in record.keys()))  # noqa: SIM118
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise UserError(
+            f"{path} is not a JSON list with a record for each row. Save it as CSV UTF-8."
+        ) from error
+    yield 0, names
+    for line, record in enumerate(records, 1):
+        yield line, [v if isinstance(v := record.get(n), str | bool) else "" for n in names]
 
 
 def _not_text(path: Path) -> UserError:
@@ -93,21 +115,20 @@ def _holds_files(cells: list[str], delimiter: str) -> bool:
     return any(re.search(r"\w\.[a-zA-Z]\w{1,3}$", cell.strip()) for cell in first_cells)
 
 
-def _worksheets(path: Path) -> Iterator[tuple[str, Rows]]:
+def _worksheets(path: Path) -> Iterator[Way]:
     try:
-        is_ods = False
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                is_ods = "content.xml" in archive.namelist()
                 if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            of_ods = open_document.merged_ranges(path) if is_ods else {}
+            known = layouts(path)
             for name in (s.name for s in book.sheets_metadata if s.visible == _VISIBLE):
-                sheet = book.get_sheet_by_name(name, load_merged_cells=not is_ods)
-                merged = of_ods.get(name) if is_ods else sheet.merged_cell_ranges
-                yield name, _worksheet_rows(sheet, merged or [])
-    except (CalamineError, ExpatError, ValueError, zipfile.BadZipFile) as error:
+                layout = known.get(name, Layout())
+                sheet = book.get_sheet_by_name(name, load_merged_cells=layout.merged is None)
+                merged = sheet.merged_cell_ranges if layout.merged is None else layout.merged
+                yield name, _worksheet_rows(sheet, merged or []), layout.hidden
+    except (*_DAMAGE, ValueError, KeyError) as error:
         raise UserError(
             f"{path} is not a readable workbook ({error}). Save it as CSV UTF-8."
         ) from error
@@ -123,8 +144,9 @@ def _worksheet_rows(sheet: CalamineSheet, merged_ranges: Ranges) -> Rows:
             begins[top].append((column, bottom))
     merged: list[tuple[int, int, Any]] = []
     for number, cells in enumerate(sheet.iter_rows()):
-        merged = [entry for entry in merged if entry[1] >= number]
-        merged += [(column, bottom, cells[column]) for column, bottom in begins.get(number, ())]
+        if merged or number in begins:
+            merged = [entry for entry in merged if entry[1] >= number]
+            merged += [(column, end, cells[column]) for column, end in begins.get(number, ())]
         for column, _, value in merged:
             cells[column] = value
         yield number + 1, cells

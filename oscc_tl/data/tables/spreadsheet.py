@@ -2,7 +2,8 @@
 
 import difflib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -22,24 +23,31 @@ _HEADER_SEARCH_ROWS = 30
 IsHeader = Callable[[list[str]], bool]
 
 
+class Table(NamedTuple):
+    """The rows that its owner sees, and those that a workbook hides or filters out."""
+
+    shown: pd.DataFrame
+    hidden: pd.DataFrame
+
+
 def title_of(source: Source) -> str:
     return "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
 
 
-def read_spreadsheet(source: Source, is_header: IsHeader, wanted: str) -> pd.DataFrame:
+def read_spreadsheet(source: Source, is_header: IsHeader, wanted: str) -> Table:
     """The first of `read_tables`, with every cell as trimmed text."""
     _, cells = next(read_tables(source, is_header, wanted))
-    table = cells.apply(as_text)
+    table, hidden = (part.apply(as_text) for part in cells)
     table = table[(table != "").any(axis=1)]
     if table.empty:
         raise UserError(f"{title_of(source)} has a header but no rows.")
     refuse_twins(table, KNOWN_COLUMNS, title_of(source))
-    return table
+    return Table(table, hidden)
 
 
 def read_tables(
     source: Source, is_header: IsHeader, wanted: str, named: Iterable[str] = ()
-) -> Iterator[tuple[str, pd.DataFrame]]:
+) -> Iterator[tuple[str, Table]]:
     """Each worksheet's name and cells, by line number, with KNOWN_COLUMNS in that spelling.
 
     `is_header` is shown the names in each of the first rows; `wanted` says what it looks for.
@@ -47,7 +55,7 @@ def read_tables(
     """
     seen: list[list[str]] = []
     found = False
-    for worksheet, rows in ways_to_read(source):
+    for worksheet, rows, hidden in ways_to_read(source):
         top = list(itertools.islice(rows, _HEADER_SEARCH_ROWS))
         headers = [[_column_name(cell) for cell in cells[: MAX_COLUMNS + 1]] for _, cells in top]
         names = [list(filter(None, header)) for header in headers]
@@ -57,7 +65,8 @@ def read_tables(
             n = fitting[0]
             if names[n][0].startswith("#") and names[n][0] != "#":
                 n = next((m for m in fitting if not names[m][0].startswith("#")), n)
-            yield worksheet, _table(source, headers[n], itertools.chain(top[n + 1 :], rows))
+            cells = _table(source, headers[n], itertools.chain(top[n + 1 :], rows))
+            yield worksheet, _without_hidden(cells, hidden)
             found = True
             if is_csv(source):
                 return
@@ -67,6 +76,18 @@ def read_tables(
         best = list(dict.fromkeys(near + best))
         shown = f"Found: {some_of([name[:40] for name in best], 12)}." if best else "It is empty."
         raise UserError(f"{title_of(source)} needs a header row with {wanted}. {shown}")
+
+
+def _without_hidden(cells: pd.DataFrame, lines: Set[int]) -> Table:
+    if not lines:
+        return Table(cells, cells.iloc[:0])
+    hidden = cells.index.isin(lines)
+    return Table(cells[~hidden], cells[hidden & (cells != "").any(axis=1)])
+
+
+def hidden_rows_warning(source: Source, count: int) -> list[str]:
+    told = f"Rows that are hidden or filtered out were not read: {count:,}, in {title_of(source)}."
+    return [f"{told} To use them, show them."] if count else []
 
 
 def as_text(cells: pd.Series) -> pd.Series:

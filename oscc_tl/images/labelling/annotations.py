@@ -41,6 +41,8 @@ class Drawn:
     # ImageScope's negative pen takes its area from the regions of its own layer.
     erases: bool = False
     layer: int = 0
+    # Of a microarray's core: the details that were typed for it, such as its Case ID.
+    core: dict[str, str] | None = None
 
 
 @dataclass
@@ -140,9 +142,16 @@ def _from_geojson(content: Any) -> Annotations:
             given = given.get("name") or ": ".join(given["names"])
         # The name of a microarray's core is its place in the grid, such as A-1.
         name = "" if _CORE.fullmatch(kind) else tidy(str(properties.get("name") or ""))
+        core = _details(properties) if _CORE.fullmatch(kind) else None
         for polygon in [] if properties.get("isMissing") else _polygons(geometry):
-            found.regions.append(Drawn([_ring(ring) for ring in polygon], tidy(str(given)), name))
+            rings = [_ring(ring) for ring in polygon]
+            found.regions.append(Drawn(rings, tidy(str(given)), name, core=core))
     return found
+
+
+def _details(properties: dict[str, Any]) -> dict[str, str]:
+    typed = properties | (properties.get("metadata") or {})
+    return {key: tidy(str(value)) for key, value in typed.items() if isinstance(value, str | int)}
 
 
 def _polygons(geometry: Any) -> Iterator[list[Any]]:

@@ -52,12 +52,16 @@ def safe_name(text: str) -> str:
 def cut(
     marked: Marked, tiling: Tiling, labelling: Labelling, folder: Path
 ) -> tuple[list[dict], Counter[str]]:
-    """Write the tiles and an overview. Gives a row for each tile, and why others were dropped."""
+    """Write the tiles and an overview. Gives a row for each tile, and why others were dropped.
+
+    A tile of a microarray has its `core`, as a position in `Outlines.cores`.
+    """
     source, key = marked.source, marked.key
+    outlines = Outlines(marked.annotations, bool(marked.label)) if marked.annotations else None
     with source.open() as scene:
         scale, boxes = scene.microns_per_pixel, tiling.boxes(extent_of(scene), source.path)
         tiler = Tiler(scene, tiling.tissue, f"Cutting {source.name}")
-        label_of = _labels(scene, boxes, marked, labelling, tiler.dropped)
+        label_of = _labels(scene, boxes, marked, outlines, labelling, tiler.dropped)
 
         def save(box: Box, pixels: np.ndarray, tissue: float) -> dict:
             (x, y, side, _), label = box, label_of[box]
@@ -76,18 +80,26 @@ def cut(
             } | ({"pixel_reading": str(source.reading)} if source.reading.camera_bits else {})
 
         tiles = list(tiler.map(list(label_of), tiling.field[0], save))
+        if outlines and outlines.cores:
+            places = [(tile["x"], tile["y"], tile["side"], tile["side"]) for tile in tiles]
+            cores = zip(tiles, outlines.cores_under(scene, places), strict=True)
+            tiles = [tile | {"core": int(core)} for tile, core in cores]
         overview = _overview(tiler.thumbnail, scene.size[0], tiles)
     _save(overview, folder / f"{key}.jpg", quality=90, subsampling=0)
     return tiles, tiler.dropped if boxes else Counter([TOO_SMALL])
 
 
 def _labels(
-    scene: Scene, boxes: list[Box], marked: Marked, labelling: Labelling, dropped: Counter[str]
+    scene: Scene,
+    boxes: list[Box],
+    marked: Marked,
+    outlines: Outlines | None,
+    labelling: Labelling,
+    dropped: Counter[str],
 ) -> dict[Box, str]:
     """The label of each box that lies in one class. The others are counted."""
     least, new_names, layers = labelling.min_inside, labelling.new_names, []
-    if marked.annotations:
-        outlines = Outlines(marked.annotations, bool(marked.label))
+    if outlines:
         layers.append(outlines.covering(scene, boxes, least, new_names))
     if marked.mask:
         naming = new_names if labelling.masks_carry_classes else None

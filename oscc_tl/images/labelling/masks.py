@@ -9,6 +9,7 @@ import numpy as np
 from PIL import ImageOps
 from tifffile import PHOTOMETRIC
 
+from oscc_tl.images.labelling.sections import section_for
 from oscc_tl.images.positions import Origin, Positions
 from oscc_tl.images.reading import (
     MAX_PIXELS,
@@ -66,16 +67,20 @@ class Mask:
         Without `new_names`, all values are the one class "".
         """
         rows, columns = self._values.shape
-        origin, (width, height) = self._frame(scene)
         corners = np.reshape(boxes, (-1, 4))[:, :2]
-        corners = Positions(corners, "scanned area", scene.origin).counted_from(origin).tolist()
+        if scene.sections and not self._has_shape(*scene.size):
+            _, top, (width, height) = section_for(self._path, scene, self._has_shape)
+            corners = (corners - [0, top]).tolist()
+        else:
+            origin, (width, height) = self._frame(scene)
+            corners = Positions(corners, "scanned area", scene.origin).counted_from(origin).tolist()
         meant = _meant_values(self._values) if new_names else []
         new = {value: (new_names or {})[_name_of(value)] for value in meant}
 
         def classes_in(corner: list[int], box: Box) -> set[str]:
             (x, y), (across, down) = corner, box[2:]
             window = self._values[_span(y, down, rows / height), _span(x, across, columns / width)]
-            if not window.size or np.count_nonzero(window) < least * window.size:
+            if y < 0 or not window.size or np.count_nonzero(window) < least * window.size:
                 return set()
             if new_names is None:
                 return {""}
@@ -85,6 +90,9 @@ class Mask:
             return {name for name, count in cells.items() if name and count >= least * window.size}
 
         return list(map(classes_in, corners, boxes))
+
+    def _has_shape(self, width: int, height: int) -> bool:
+        return math.isclose(self._size[0] / self._size[1], width / height, rel_tol=0.03)
 
     def _frame(self, scene: Scene) -> tuple[Origin, tuple[int, int]]:
         """Whether the mask is of the scanned area or of the whole file, and that one's size."""
@@ -97,7 +105,7 @@ class Mask:
                 return max(abs(width / shrink - columns), abs(height / shrink - rows)) <= 1
 
             shrink = (width + height) / (columns + rows)
-            shaped = math.isclose(columns / rows, width / height, rel_tol=0.03)
+            shaped = self._has_shape(width, height)
             return shaped, gives(shrink), gives(max(1, round(shrink))), gives(1)
 
         of_scanned, of_file = fit(*scene.size), fit(*whole)

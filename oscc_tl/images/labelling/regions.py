@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from oscc_tl.images.labelling.annotations import CURE, Drawn, check_class_count, read_annotations
+from oscc_tl.images.labelling.sections import section_for
 from oscc_tl.images.positions import Origin, Positions
 from oscc_tl.images.scenes import Scene
 from oscc_tl.images.tiling import Box
@@ -76,10 +77,32 @@ class Outlines:
                     found[start + index].add(name)
         return found
 
+    @property
+    def cores(self) -> list[dict[str, str]]:
+        """The details of each core of a microarray."""
+        return [region.core for region in self._found.regions if region.core is not None]
+
+    def cores_under(self, scene: Scene, boxes: Sequence[Box]) -> np.ndarray:
+        """For each box, the position in `cores` of the one that is nearest to its centre."""
+        is_core = [region.core is not None for region in self._found.regions]
+        x, y, width, height = np.reshape(boxes, (-1, 4)).T
+        centres = shapely.points(x + width / 2, y + height / 2)
+        return shapely.STRtree(self._shapes(scene)[is_core]).nearest(centres)
+
+    def _shapes(self, scene: Scene) -> np.ndarray:
+        shapes = np.array(
+            [_polygon(r, self._found.origin, scene) for r in self._found.regions], object
+        )
+        if not (scene.sections and len(shapes)):
+            return shapes
+        # A hand may stray over the edge.
+        right, bottom = 0.98 * shapely.total_bounds(shapes)[2:]
+        top = section_for(self._path, scene, lambda w, h: right <= w and bottom <= h).top
+        return shapely.transform(shapes, lambda points: points + np.array([0, top]))
+
     def _areas(self, scene: Scene, new_names: Mapping[str, str]) -> dict[str, np.ndarray]:
         """Each class's polygons, which do not overlap each other."""
-        regions = self._found.regions
-        shapes = np.array([_polygon(r, self._found.origin, scene) for r in regions], object)
+        regions, shapes = self._found.regions, self._shapes(scene)
         if not shapely.intersects(shapes, shapely.box(0, 0, *scene.size)).any():
             others = self._found.passed_over
             cause = f"Its {others:,} tiles and detections are not annotations. " if others else ""

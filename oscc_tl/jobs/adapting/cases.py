@@ -91,7 +91,7 @@ class LocalCases:
         """The likeliest on these rows, drawn towards none. A `kernel_sd` of 0 fits no kernel."""
         raw = self._of_cases(self._tiles(rows)[model], rows, fit)
         part = Predictions.of(self.target, self.rows.iloc[rows], raw, fit := fit.of_image)
-        given, likelihood = natural(raw, fit), self.target.likelihood(part.labels)
+        given, likelihood = natural(raw, fit), self.target.in_unit_of(fit).likelihood(part.labels)
         # `fit_linear` gives the slope a prior of SD 1, so all else is scaled instead.
         centre, unit = given.mean(axis=0), SLOPE_SD**2
         weight = unit * patients_a_row(part)

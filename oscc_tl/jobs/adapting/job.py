@@ -192,7 +192,7 @@ def _without_labels(
     table = list_data(settings.data if frame is None else frame, settings.root, False).table
     names, known = set(map(identity, table["label"])) - {""}, set(map(identity, target.classes))
     if asked:
-        labelled = {*map(column_identity, asked.values())} & {*map(column_identity, table)}
+        labelled = {*map(column_identity, asked)} & {*map(column_identity, table)}
         return None if labelled else table
     # More folders than classes, and none named as a class, are patients' folders.
     return None if names & known or 0 < len(names) <= len(known) else table

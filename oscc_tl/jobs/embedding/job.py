@@ -19,13 +19,12 @@ from oscc_tl.data.scenes import (
 )
 from oscc_tl.data.tables.spreadsheet import read_spreadsheet
 from oscc_tl.features.cluster import open_store
-from oscc_tl.features.store import RANGE_TILES, cases_of
 from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiler import reasons
-from oscc_tl.images.tiling import EVERY_SIZE, MAX_TILE_SIDE, Tiling, is_tile_sized
+from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
 from oscc_tl.jobs.embedding.arithmetic import settle_ranges
 from oscc_tl.jobs.embedding.tile_table import TABLE
@@ -73,7 +72,7 @@ class TilingFlags:
             rule.min_sharpness if self.min_sharpness is None else self.min_sharpness,
             self.keep_ink or rule.keep_ink,
             size,
-            rule.by_region,
+            rule.detector,
         )
         of_run = bool(scale and not self.microns_per_pixel)
         return Tiling.asked(size, self.stride, scale, rule, edges=self.edges, of_run=of_run)
@@ -118,10 +117,7 @@ def run_embedding(
             scale = _usual_scale(folder / RECIPE, large)
             tiling = replace(tiling, microns_per_pixel=scale, of_run=bool(scale))
         if encoder.precision == "int8":
-            some = (large or tiles)[:: max(len(large or tiles) // RANGE_TILES, 1)][:RANGE_TILES]
-            way = tiling if large else replace(tiling, largest=EVERY_SIZE)
-            cases, each = cases_of(some, way, encoder.image_size, {}), RANGE_TILES // len(some)
-            settle_ranges(encoder, folder / RANGES, (folder / RECIPE).exists(), cases, each)
+            settle_ranges(encoder, folder / RANGES, (folder / RECIPE).exists())
         tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, sources[0].reading, out)
     with open_store(encoder, cache_gb, scheduler=scheduler) as store:
         writer = VectorWriter(output, encoder, store, tiling)
@@ -194,7 +190,7 @@ def _held_to_recipe(
     except (ValueError, TypeError) as error:
         raise UserError(f"{out / RECIPE} is damaged. {cure}") from error
     # A folder is extended as it was begun.
-    rule = replace(tiling.tissue, by_region=TissueRule.parse(earlier.get("tissue_rule")).by_region)
+    rule = replace(tiling.tissue, detector=TissueRule.parse(earlier.get("tissue_rule")).detector)
     tiling = replace(tiling, edges=bool(earlier.get("edges")), tissue=rule)
     recipe = recipe_with(tiling)
     # The same weights may lie in another folder on another machine.
@@ -235,7 +231,7 @@ def _merged_manifest(
     earlier: dict[str, dict[str, str]] = {}
     if (folder / MANIFEST).exists():
         table = read_spreadsheet(folder / MANIFEST, lambda names: "path" in names, "a column path")
-        earlier = {row["path"]: row for row in table.to_dict("records")}
+        earlier = {row["path"]: row for row in table.shown.to_dict("records")}
     listed = {*listing.table["path"], *(row.path for row in listing.left_out)}
     merged = {
         path: row

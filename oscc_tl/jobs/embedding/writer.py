@@ -15,6 +15,7 @@ from oscc_tl.data.bags import write_bag
 from oscc_tl.features.store import Tiles, VectorStore, cases_of
 from oscc_tl.images.positions import Positions
 from oscc_tl.images.source import Case, Source, short_digest
+from oscc_tl.images.stamps import sampled_stamp
 from oscc_tl.images.tiling import EVERY_SIZE, Tiling
 from oscc_tl.jobs.embedding.tile_table import TABLE, TileTable
 from oscc_tl.outputs import Output
@@ -59,7 +60,8 @@ class VectorWriter:
         Unless `all_at_once`, as on a cluster, a bag is written before the next is claimed.
         """
         self._uses = Counter(_stem(source).casefold() for source in large)
-        self._stamps = Counter(source.stamp for source in large)
+        self._samples = {source: sampled_stamp(Path(source.path)) for source in large}
+        self._copies = Counter(self._samples.values())
         self._output.check_names([self._name_of(source) for source in large])
         parts = [tiles[n : n + _TILES_IN_PART] for n in range(0, len(tiles), _TILES_IN_PART)]
         parts = list(self.table.unfinished(parts))
@@ -104,9 +106,8 @@ class VectorWriter:
                 if not mine or name != self._name_of(source):
                     claim.close()
                     continue
-                found, cases = self._attributes(name), []
-                given = found.get("source_stamp"), found.get("given_microns_per_pixel")
-                if given != (source.stamp, source.microns_per_pixel):
+                cases = []
+                if not self._is_finished(source, name):
                     size = self._encoder.image_size
                     cases = list(cases_of([source], self._tiling, size, self.failures))
                 held[source] = name, claim
@@ -125,6 +126,19 @@ class VectorWriter:
                 else:
                     self.failures[source.path] = str(tiles)
                 self._settle(source, *held[source])
+
+    def _is_finished(self, source: Source, name: str) -> bool:
+        found, bag = self._attributes(name), self._output.folder / name
+        given = found.get("source_stamp"), found.get("given_microns_per_pixel")
+        # Reading the whole file now, before its tiles, means that a later edit will show.
+        if (source.stamp, *given) == (found.get("source_digest"), *self._known_by(source)):
+            return True
+        # Before format 4 a bag kept only the samples, so the file's date must vouch for the rest.
+        undigested = "source_digest" not in found and given == self._known_by(source)
+        return undigested and Path(source.path).stat().st_mtime <= bag.stat().st_mtime
+
+    def _known_by(self, source: Source) -> tuple[str, float | None]:
+        return self._samples[source], source.microns_per_pixel
 
     def _settle(self, source: Source, name: str, claim: ExitStack) -> None:
         claim.close()
@@ -146,7 +160,8 @@ class VectorWriter:
             "level0_width": width,
             "level0_height": height,
             "source": _printable(source.path),
-            "source_stamp": source.stamp,
+            "source_stamp": self._samples[source],
+            "source_digest": source.stamp,
             "given_microns_per_pixel": source.microns_per_pixel,
         }
         corners = Positions(tiles.boxes[:, :2], "scanned area", case.extent.origin)
@@ -154,15 +169,15 @@ class VectorWriter:
 
     def _name_of(self, source: Source) -> str:
         """The image's own name, as CLAM and TRIDENT expect, unless another image has it too."""
-        plain = f"{BAGS}/{_stem(source)}.h5"
+        plain, sample = f"{BAGS}/{_stem(source)}.h5", self._samples[source]
         if found := self._attributes(plain):
             earlier = Path(found.get("source", ""))
-            has_moved = found.get("source_stamp") == source.stamp and not earlier.exists()
+            has_moved = found.get("source_stamp") == sample and not earlier.exists()
             is_free = earlier == Path(_printable(source.path)) or has_moved
         else:
             is_free = self._uses[_stem(source).casefold()] == 1
         # Only copies of one file need their places to tell them apart.
-        mark = short_digest(source.name) if self._stamps[source.stamp] > 1 else source.stamp
+        mark = short_digest(source.name) if self._copies[sample] > 1 else sample
         unique = f"{BAGS}/{_stem(source)}-{mark[:8]}.h5"
         return plain if is_free and not (self._output.folder / unique).exists() else unique
 

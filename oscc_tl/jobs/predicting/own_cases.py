@@ -1,31 +1,27 @@
-"""What a run remembers of its cohort: which cases are its own, and how files name a patient."""
+"""What a run remembers of its cohort: which of the cases that it scores are its own."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag, summarise_bags
-from oscc_tl.data.groups import group_where_found
-from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.scan import is_flat_file
 from oscc_tl.images.source import Source
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.runs.names import FITTED_ON
 from oscc_tl.runs.predictions import damaged, read_split
 from oscc_tl.runs.record import RunRecord, read_record
-from oscc_tl.storage.names import identity, unpadded
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
 
 # The column that marks the run's own cases, and its values.
 OWN, HELD_OUT, TRAINED_ON = "own_case", "held out", "trained on"
 NO_FOLD = -1
-_DEPTHS = range(1, 5)
 
 
 def read_cohort(run: Path) -> pd.DataFrame:
@@ -73,6 +69,7 @@ def own_cases(run: Path, record: RunRecord, table: pd.DataFrame) -> tuple[np.nda
         if theirs in cohort:
             known = cohort[theirs][cohort[theirs] != ""].drop_duplicates()
             line = line.fillna(table[ours].map(pd.Series(known.index, known)))
+    line = line.mask(_equal_by_chance(table, line.notna(), cohort))
     line = line.fillna(line.groupby(table["group"].where(table["group"] != "")).transform("first"))
     own, rows = line.notna().to_numpy(), cohort.iloc[line.fillna(0).astype(int)]
     folds = np.full(len(table), NO_FOLD)
@@ -80,6 +77,21 @@ def own_cases(run: Path, record: RunRecord, table: pd.DataFrame) -> tuple[np.nda
         folds[own] = rows["fold"].astype(int)[own]
     tested = (rows["split"] == "test").to_numpy() & (record.kind == "single")
     return np.where(own, np.where(tested | (folds != NO_FOLD), HELD_OUT, TRAINED_ON), ""), folds
+
+
+def _equal_by_chance(table: pd.DataFrame, equal: pd.Series, cohort: pd.DataFrame) -> pd.Series:
+    """Flat pictures, such as blank tiles. They are opened until one shows whose the files are."""
+    by_chance = pd.Series(False, table.index)
+    elsewhere = ~table["path"].isin({*cohort["path"], *cohort.get("source", ())})
+
+    def flat_ones(paths: pd.Series) -> list[int]:
+        return list(takewhile(lambda row: is_flat_file(paths[row]), paths.index))
+
+    doubted = table["path"][equal & elsewhere & ~table["path"].map(is_bag)]
+    patients = [paths for _, paths in doubted.groupby(owners_of(table))]
+    for rows in map_in_threads(flat_ones, patients, "Listing"):
+        by_chance[rows] = True
+    return by_chance
 
 
 def own_case_warnings(marks: np.ndarray, rows: str) -> list[str]:
@@ -108,62 +120,3 @@ def same_name_warnings(
         f"The run trained on or was tuned on groups of the same names ({some_of(shared)}). "
         "If those are the same patients or slides, the scores are too high: leave them out."
     ]
-
-
-def _start_of_name(path: str, words: int) -> str:
-    found = re.match(rf"(?:[^\W_]+[\W_]+){{{words - 1}}}[^\W_]+(?=[\W_])", Path(path).name)
-    return found[0] if found else ""
-
-
-def _folder(path: str, up: int) -> str:
-    parts = Path(path).parts
-    return parts[-1 - up] if len(parts) > up else ""
-
-
-def _shape(name: str) -> str:
-    return re.sub(r"\d+", "0", identity(name))
-
-
-def _group_by_names(listing: Listing, cohort: pd.DataFrame) -> None:
-    rules: dict[Callable[[str], str], str] = {
-        partial(_start_of_name, words=n): "the start of the files' names" for n in _DEPTHS
-    }
-    rules |= {partial(_folder, up=n): "the folders' names" for n in _DEPTHS}
-    table = listing.table
-    paths, groups = cohort.get("source", cohort["path"]), cohort["group"].map(unpadded)
-    for rule, phrase in rules.items():
-        # IMG_1.jpg and IMG_2.jpg are not patient IMG's, so a name must look like the cohort's.
-        if (paths.map(rule).map(unpadded) == groups)[groups != ""].mean() > 0.9:
-            names, above = table[NAME].map(rule), table["path"].map(rule)
-            # The folder that was given may itself be a patient's, unless it is a bare number.
-            names = names.where((names != "") | ~above.str.contains("[A-Za-z]"), above)
-            alike = names.map(_shape).isin(paths.map(rule).map(_shape))
-            table["group"] = names.where(alike, "").groupby(names.map(identity)).transform("min")
-            listing.grouping = phrase if alike.any() else None
-            return
-
-
-@contextmanager
-def grouped_as_in_run(run: Path, record: RunRecord, listing: Listing) -> Iterator[None]:
-    """Give files without groups theirs by the run's rule, where their names follow it.
-
-    Join the sheet within: it may name what the run's pattern finds, and it beats a guess.
-    """
-
-    def lacks_groups() -> bool:
-        remembered = record.data.grouping and record.remembers_cohort
-        return bool(remembered) and (listing.table["group"] == "").all()
-
-    def tell() -> None:
-        if listing.grouping:
-            name, group = listing.table[listing.table["group"] != ""].iloc[0][[NAME, "group"]]
-            say(f"Groups, as in the run: {listing.grouping}. {name} is {group}'s.")
-
-    pattern = record.settings.group_pattern
-    if pattern and lacks_groups():
-        group_where_found(listing, pattern)
-        tell()
-    yield
-    if not pattern and lacks_groups() and (cohort := cohort_of(run, read_split)) is not None:
-        _group_by_names(listing, cohort)
-        tell()

@@ -11,6 +11,7 @@ import pandas as pd
 from PIL import Image, ImageOps
 
 from oscc_tl.data.bags import bags_or_images, is_bag
+from oscc_tl.data.companions import without_companions
 from oscc_tl.data.labels import column_identity, identity
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.scenes import beside_run, given_scales, sources_of
@@ -73,7 +74,9 @@ def _is_manifest(item: object) -> bool:
     return isinstance(item, pd.DataFrame)
 
 
-def _rows_of(path: Path, top: Path, classes: Sequence[str], bags: bool) -> Iterator[dict[str, str]]:
+def _rows_of(
+    path: Path, top: Path, classes: Sequence[str], bags: bool, warnings: list[str]
+) -> Iterator[dict[str, str]]:
     """A folder named after one of the run's classes labels what is in it."""
     known = {identity(name): name for name in classes}
     files = [path]
@@ -81,6 +84,8 @@ def _rows_of(path: Path, top: Path, classes: Sequence[str], bags: bool) -> Itera
         files = without_own_output(path, filter(is_bag, walk(path))) if bags else []
         files = bags_or_images(files, [])[0]
         files = files or without_own_output(path, find_images(path, include_slides=True))
+        files, passed_over = without_companions(files, path)
+        warnings += passed_over
     for file in files:
         below = file.relative_to(top)
         labels = (known.get(identity(folder)) for folder in below.parts[:-1])
@@ -122,7 +127,7 @@ def list_sources(
             columns += [name for name in asked if name not in columns]
             warnings += listed.warnings
         else:
-            rows += _rows_of(item, top, classes, bags)
+            rows += _rows_of(item, top, classes, bags, warnings)
     if not rows:
         raise UserError(f"There are no images in {', '.join(map(str, paths[:5])) or 'the list'}.")
     table = pd.DataFrame(rows, columns=columns, dtype=str).fillna("").drop_duplicates("path")

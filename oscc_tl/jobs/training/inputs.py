@@ -9,7 +9,6 @@ from oscc_tl.data.dataset import Bags, BagSet, ImageSet, evenly_spaced
 from oscc_tl.features.arithmetic import frozen_precision
 from oscc_tl.features.cluster import open_store
 from oscc_tl.features.encoder import Encoder
-from oscc_tl.features.store import RANGE_TILES
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.shifting import restained_moves, trial_moves
@@ -90,23 +89,22 @@ class Inputs:
         """The vectors of a large picture among tiles, as `pooled` last read them."""
         return self._scored.read(row)
 
-    def _encoder(self, dataset: ImageSet) -> Encoder:
+    def _encoder(self) -> Encoder:
         settings, reused = self._settings, self._job.reused
         precision = reused.arithmetic if reused.scheduler else frozen_precision(reused.arithmetic)
         # Each of several hosts makes the whole pass.
         devices = settings.devices if process_count() == 1 else 1
         encoder = self.scorer().encoder(settings.batch_size, precision, devices)
         if precision == "int8":
-            # From every split, so that the folds share their vectors. No label is read.
-            tiles = dataset.some_tiles(np.arange(len(dataset.table)), RANGE_TILES)
-            reused.ranges = encoder.ranges = encoder.measured_ranges(tiles)
+            encoder.measure_ranges()
+            reused.ranges = encoder.ranges
         return encoder
 
     def _pass(self, job: Job, rows: np.ndarray) -> Bags:
         """The other rows stay empty. Only attention and summaries need more than a mean."""
         settings, dataset = self._settings, job.dataset
         assert isinstance(dataset, ImageSet)
-        encoder = self._encoder(dataset)
+        encoder = self._encoder()
         opening = open_store(encoder, settings.cache_gb, settings.test_views, job.reused.scheduler)
         kept, starts = RowStore((encoder.width,), "float32"), np.zeros(len(job.table), int)
         bags = Bags(

@@ -133,7 +133,7 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
                 table,
                 logits,
                 record.calibration,
-                baselines_of(record.target, [seen], means, whole),
+                baselines_of([record.target], [seen], means, whole),
             )
             predictions.shifted = _shifted(job, scorer, held, logits)
             write_results(folder, record, predictions, features)

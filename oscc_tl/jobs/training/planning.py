@@ -28,10 +28,9 @@ from oscc_tl.runs.record import (
     TrainingRecord,
     write_record,
 )
-from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import write_table
-from oscc_tl.targets import kind_of
 from oscc_tl.targets.clinical.columns import clinical_warnings
+from oscc_tl.targets.target import Target
 from oscc_tl.terminal.errors import UserError, suggestion
 from oscc_tl.training.plan import Plan, make_plan
 
@@ -171,15 +170,15 @@ def tiles_to_tune(dataset: ImageSet | BagSet) -> np.ndarray:
 
 def plan_job(
     recipe: str,
-    settings: Settings,
+    target: Target,
     dataset: ImageSet | BagSet,
     split: pd.Series,
     network: Network | None,
     pooling: Network | None,
     reused: Reused,
 ) -> Job:
+    settings, table = target.settings, dataset.table.assign(split=split)
     check_columns(dataset, settings.by)
-    table = dataset.table.assign(split=split)
     first, last = network or pooling, pooling or network
     assert first and last
     model, tiles = first.record, tiles_to_tune(dataset)
@@ -201,8 +200,9 @@ def plan_job(
         warnings.append(
             f"Layers up to depth {model.frozen_depth} are frozen at random weights. {cure}."
         )
-    target = kind_of(settings).of(settings, dataset.classes, dataset.table)
     warnings += target.check(table)
+    if settings.blind_to_test:
+        target = target.fitted_on(table[table["split"] != "test"])
     if reused.clinical_warnings is None:
         reused.clinical_warnings = clinical_warnings(settings.clinical, table, target.truth(table))
     warnings += reused.clinical_warnings

@@ -48,7 +48,7 @@ def settings_for_another_set(
     _, settings, frame = settings_and_frame(None, None, given, record)
     if kind_of(settings) is not kind_of(record.settings):
         raise UserError(f"{run} gives another kind of answer. Leave out the flags for its columns.")
-    record.target.check_external(kind_of(settings).settled(settings))
+    kind_of(settings).settled(settings)
     return settings, frame
 
 

@@ -1,6 +1,5 @@
 """`train`: one model or a cross-validation, begun, resumed or replaced."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -14,6 +13,7 @@ from oscc_tl.data.sources import list_data
 from oscc_tl.data.splitting.earlier_runs import take_rows_as_begun
 from oscc_tl.data.splitting.splits import split_for_final, split_for_fold
 from oscc_tl.images.samples import Reading
+from oscc_tl.images.tissue import TissueRule
 from oscc_tl.jobs.training.completing import completed
 from oscc_tl.jobs.training.kept_model import explain_pooled_mistakes
 from oscc_tl.jobs.training.making import JobMaker
@@ -43,18 +43,24 @@ def run_training(
         data = asked.data if request.frame is None else request.frame
         listing = list_data(data, asked.root, labelled=False)
         take_rows_as_begun(listing, request.out, stored.data.grouping, stored.settings)
+        if answer := kind_of(asked).answer(asked):
+            listing.answer_columns = answer.columns
+        listing.classes = stored.classes
     else:
         listing = kind_of(asked).listed(asked, request.frame)
+        kind_of(asked).ask_of_new(listing, asked)
+    if stored:
+        asked = asked.model_copy(update={"blind_to_test": stored.settings.blind_to_test})
+        listing.detector = TissueRule.parse(stored.data.tissue_rule).detector
     listing.reading = Reading.parse(stored.data.reading) if stored else reading_of(listing.table)
     settings = completed(asked, listing.table, backbone)
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
-    dataset = job_for.dataset
     if settings.folds:
-        _cross_validate(request, settings, dataset.table, job_for)
+        _cross_validate(request, settings, job_for)
         return
-    job = job_for(dataset.table["split"])
+    job = job_for(job_for.dataset.table["split"])
     print_plan(job)
     _train(request.out, job, request)
 
@@ -103,16 +109,15 @@ def _is_finished(folder: Path) -> bool:
     return whole and read_record(folder).status == "finished"
 
 
-def _cross_validate(
-    request: Request, settings: Settings, table: pd.DataFrame, job_for: Callable[[pd.Series], Job]
-) -> None:
-    out, alone = request.out, request.fold is None
+def _cross_validate(request: Request, settings: Settings, job_for: JobMaker) -> None:
+    out, alone, table = request.out, request.fold is None, job_for.dataset.table
     folders = [runs.fold_folder(out, fold) for fold in range(settings.folds or 0)]
     mine = range(len(folders)) if request.fold is None else [request.fold]
     first = job_for(split_for_fold(table, mine[0], settings))
     print_plan(first)
     pooled_table = table.assign(split="test")
     record = first.record.model_copy(update={"kind": "cross-validation"}, deep=True)
+    record.target_state = job_for.target.state
     record.data.counts = class_counts(pooled_table, record.classes)
 
     with request.turn():

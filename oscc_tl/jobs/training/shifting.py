@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from oscc_tl.data.dataset import ImageSet
+from oscc_tl.data.splitting.strata import with_own_strata
 from oscc_tl.features.stain_penalty import Moves
 from oscc_tl.features.store import VectorStore
 from oscc_tl.images.reading import read_image, resize
@@ -48,11 +50,20 @@ def trial_moves(job: Job, store: VectorStore, means: np.ndarray) -> dict[int, np
 
 
 def _candidates(job: Job, split: str) -> np.ndarray:
-    """By their content, so that other folds, seeds and runs find the same ones in store."""
-    rows = np.arange(len(job.table)) if job.record.settings.folds else job.rows(split)
-    rows = rows[np.argsort(job.table["digest"].to_numpy(str)[rows], kind="stable")]
-    # The classes take turns, so that a small sample has the rare ones.
-    return rows[np.argsort(job.table.iloc[rows].groupby("label").cumcount(), kind="stable")]
+    """By their content, so that other folds and runs find the same ones in store."""
+    table, settings = job.table.reset_index(drop=True), job.record.settings
+    if settings.folds:
+        parts = [own for _, own in table.groupby("fold")]
+    else:
+        parts = [table.iloc[job.rows(split)]]
+    turns = []
+    # The folds take turns, so that no test case decides which training tiles are restained.
+    for part in parts:
+        part = with_own_strata(part, settings).sort_values("digest", kind="stable")
+        # So do the classes, so that a small sample has the rare ones.
+        order = np.argsort(part.groupby("label").cumcount().to_numpy(), kind="stable")
+        turns.append(pd.Series(np.arange(len(part)), part.index[order]))
+    return pd.concat(turns).sort_values(kind="stable").index.to_numpy()
 
 
 def _at_own_size(dataset: ImageSet, row: int) -> Case:

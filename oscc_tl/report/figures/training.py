@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from oscc_tl.report.blanking import blanked
 from oscc_tl.report.figures.scores import draw_matrix
 from oscc_tl.report.style import BLUE, COLOURS, COLUMN, RED, legend_below, line_style
 
@@ -65,7 +66,7 @@ def targets_figure(matrices: np.ndarray, names: list[str]) -> Figure:
 
 def transforms_figure(stages: dict[str, np.ndarray]) -> Figure:
     """A row for each stage, a column for each tile."""
-    tiles = np.stack(list(stages.values()))[:, :4]
+    tiles = np.array([[blanked(tile)[0] for tile in stage[:4]] for stage in stages.values()])
     rows, columns, side = tiles.shape[:3]
     gap = max(1, side // 30)
     spaced = np.pad(tiles, [(0, 0), (0, 0), (0, gap), (0, gap), (0, 0)], constant_values=255)

@@ -25,7 +25,7 @@ from oscc_tl.storage.owners import owners_of
 OTHER = "other"
 _OURS = ("label", "split", "fold")
 _OF_A_FILE = {"path", "group", "patient", "kept_together", "digest", "x", "y", "tiles"}
-_OF_A_FILE |= {"tissue_rule", "pixel_reading", "microns_per_pixel"}
+_OF_A_FILE |= {"tissue_rule", "pixel_reading", "microns_per_pixel", "time_unit", "group_pattern"}
 # A sheet may have these too, but not beside a tiler's.
 _OF_A_TILE = ("side", "tissue", "source")
 

@@ -30,6 +30,7 @@ def shareable(record: RunRecord) -> RunRecord:
     named |= {"data": settings.data} if settings.data in NAMED_SETS else {}
     named |= {"weights": _weights(settings.weights)} if settings.weights else {}
     shared.settings = shared.settings.model_copy(update=named)
+    shared.calibration = shared.calibration and shared.calibration.anonymous()
     shared.model = shareable_model(record.model)
     shared.data.left_out = shared_reasons(data.left_out)
     shared.data.groups_left_out = shared_reasons(data.groups_left_out)

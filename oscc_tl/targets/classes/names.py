@@ -76,6 +76,10 @@ def _is_worse(name: str, other: str) -> bool:
     )
 
 
+def tells_of_disease(names: Sequence[str]) -> bool:
+    return any(_illness(name) != _UNKNOWN for name in names)
+
+
 def choose_positive_class(classes: Sequence[str], asked: str | None) -> str | None:
     """Of two classes, the one asked for, else the disease if their names settle it."""
     if len(classes) != 2:

@@ -19,7 +19,7 @@ from oscc_tl.stats.outcomes.linear import Loss, class_loss
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.targets.cells import numbers_among
-from oscc_tl.targets.classes import comparing, fitting, names, refits, scores, words
+from oscc_tl.targets.classes import comparing, fitting, folders, names, refits, scores, words
 from oscc_tl.targets.target import Drawing, Metrics, Refit, Scaled, Target
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError
@@ -55,6 +55,11 @@ class Classes(Target):
         if holders.median() < 2:
             raise UserError(told)
         warn(told)
+
+    @classmethod
+    def ask_of_new(cls, listing: Listing, settings: Settings) -> None:
+        if not listing.labels_from_table:
+            folders.ask_of_folders(listing, settings.relabel)
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:

@@ -11,7 +11,15 @@ from oscc_tl.settings import Settings
 from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.cells import examples, numbers_among, read_numbers, stated
+from oscc_tl.targets.cells import (
+    at_their_bounds,
+    examples,
+    numbers_among,
+    read_numbers,
+    refuse_other_unit,
+    stated,
+    without_unit,
+)
 from oscc_tl.targets.clinical.model import Category, Measurement
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -42,25 +50,37 @@ def _one_each(rows: pd.DataFrame, name: str) -> pd.Series:
     return cells[~pd.concat([owners_of(rows), cells], axis=1).duplicated()]
 
 
+def _measured(cells: pd.Series) -> pd.Series:
+    return without_unit(at_their_bounds(without_unit(cells)[0]))[0]
+
+
+def _credible(numbers: pd.Series) -> tuple[float, float]:
+    """The range, with its width again on each side. It is rounded, and so no patient's value."""
+    width = np.ptp(numbers) or abs(numbers.iloc[0]) or 1.0
+    step = 10 ** np.floor(np.log10(width))
+    ends = np.floor((numbers.min() - width) / step), np.ceil((numbers.max() + width) / step)
+    return float(ends[0] * step), float(ends[1] * step)
+
+
 def _fitted(name: str, everyone: pd.DataFrame, training: pd.DataFrame) -> Column:
     cells, own = _one_each(everyone, name), _one_each(training, name)
-    numbers, values = numbers_among(cells), set(cells) - {""}
+    numbers, values = numbers_among(without_unit(cells)[0]), set(cells) - {""}
     if not values:
         raise UserError(f"--clinical names the column {name}, which is empty. Fill it in.")
     numeric = numbers[cells != ""].notna().all() or numbers.nunique() > _MOST_NUMBERED
     padded = cells.str.fullmatch(r"0\d+").any()
     if numeric and not (padded or names_codes(name)):
-        known = numbers_among(own).dropna()
+        known, everyones = (numbers_among(_measured(each)).dropna() for each in (own, cells))
         return Measurement(
             column=name,
             median=known.median() if len(known) else 0.0,
             spread=(known.std() if len(known) > 1 else 0.0) or 1.0,
             marks_blank=len(own) - len(known) >= FEWEST_WITH_A_VALUE,
+            credible=_credible(everyones),
         )
     sizes = cells.value_counts()
     # All folds list the same values, so that their models read the same codes.
     listed = natural_order(sizes.index[sizes >= FEWEST_WITH_A_VALUE])
-    # The values are written into the model and its card.
     if names_people(name) or any(map(holds_date, listed)) or not set(listed) - {""}:
         raise UserError(
             f"--clinical names the column {name}, which holds names, dates or values that fewer "
@@ -82,8 +102,8 @@ def codes_of(columns: Sequence[Column], rows: pd.DataFrame) -> np.ndarray:
     def codes(column: Column) -> pd.Series:
         cells = _cells(rows, column.column)
         if isinstance(column, Measurement):
-            return read_numbers(cells, column.column, owners_of(rows))
-        return cells.map(identity).map({value: n for n, value in enumerate(column.shares)})
+            return read_numbers(_measured(cells), column.column, owners_of(rows))
+        return cells.map({cell: column.code_of(identity(cell)) for cell in cells.unique()})
 
     return np.column_stack([codes(column).to_numpy(float) for column in columns])
 
@@ -143,4 +163,21 @@ def new_case_warnings(fit: Calibration | None, rows: pd.DataFrame) -> list[str]:
             f"The run needs the clinical columns {', '.join(names)}, and these cases have no "
             f"{', '.join(missing)}. Give them in the manifest, or in a sheet as --labels."
         )
+    for column, codes in zip(
+        fit.clinical.columns, codes_of(fit.clinical.columns, rows).T, strict=True
+    ):
+        if isinstance(column, Measurement):
+            _refuse_other_scale(column, pd.Series(codes, rows.index), rows)
     return list(_gaps(fit.clinical.columns, rows))
+
+
+def _refuse_other_scale(column: Measurement, numbers: pd.Series, rows: pd.DataFrame) -> None:
+    (low, high), owners = column.limits, owners_of(rows)
+    if (far := (numbers < low) | (numbers > high)).any():
+        raise UserError(
+            f"The column {column.column} lies far outside the run's range, whose median is "
+            f"{column.median:g}: {examples(_cells(rows, column.column)[far], owners)}. Give it in "
+            f"the unit that the run was trained with. A value outside {low:g} to {high:g} cannot "
+            "be judged: mend or blank it."
+        )
+    refuse_other_unit(numbers[~owners.duplicated()], column.median, column.column)

@@ -68,7 +68,7 @@ def joined(
     if not (model := fit.clinical):
         return logits, {}
     terms = terms_of(model.columns, codes_of(model.columns, rows))
-    image = target.logits_of(target.answers(logits, fit.of_image))
+    image = target.in_unit_of(fit).logits_of(target.answers(logits, fit.of_image))
     both, alone = (w.logits(terms, image).astype("float32") for w in (model.both, model.alone))
     return both, {"clinical": alone, "image": logits}
 
@@ -77,6 +77,5 @@ def joint_answers(target: Target, fit: Calibration, image: Any, codes: Any, ops:
     """What an export gives, from the answers of the image alone."""
     assert fit.clinical
     terms = terms_of(fit.clinical.columns, codes, ops)
-    return target.answers(
-        fit.clinical.both.logits(terms, target.logits_of(image, ops), ops), fit, ops
-    )
+    logits = target.in_unit_of(fit).logits_of(image, ops)
+    return target.answers(fit.clinical.both.logits(terms, logits, ops), fit, ops)

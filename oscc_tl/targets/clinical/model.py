@@ -4,13 +4,22 @@ A row's *codes* hold a number for each column: the measurement, or the category'
 a blank measurement, or a category that is not listed. `ops` is keras.ops or numpy.
 """
 
-from typing import Any
+import hashlib
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
 
-# A mistyped age of 650 must not decide a prediction.
+from oscc_tl.data.column_kinds import names_no_one
+
+# One extreme value must not decide a prediction.
 MOST_DEVIATIONS = 4.0
+_CREDIBLE_DEVIATIONS = 12
+_WITHHELD = "withheld:"
+
+
+def _withheld(value: str) -> str:
+    return _WITHHELD + hashlib.sha256(value.encode(errors="replace")).hexdigest()[:8]
 
 
 class Measurement(BaseModel):
@@ -19,6 +28,13 @@ class Measurement(BaseModel):
     spread: float
     # Whether a blank has a weight of its own. It is read as the median in any case.
     marks_blank: bool
+    # A new patient's value must lie between these. Runs of format 3 have none.
+    credible: tuple[float, float] | None = None
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        reach = _CREDIBLE_DEVIATIONS * self.spread
+        return self.credible or (self.median - reach, self.median + reach)
 
     def terms(self, codes: Any, ops: Any) -> list[Any]:
         blank, zeros = ops.not_equal(codes, codes), ops.zeros_like(codes)
@@ -39,6 +55,18 @@ class Category(BaseModel):
     # Each value's share of the training patients, or 0 if too few have it. "" is a blank.
     shares: dict[str, float]
 
+    def code_of(self, value: str) -> float:
+        values = list(self.shares)
+        return next((values.index(v) for v in (value, _withheld(value)) if v in values), np.nan)
+
+    def anonymous(self) -> Self:
+        """Words that may be names give way to digests, by which a new patient's are still known."""
+        shares = {
+            value if names_no_one(self.column, value) else _withheld(value): share
+            for value, share in self.shares.items()
+        }
+        return self.model_copy(update={"shares": shares})
+
     def terms(self, codes: Any, ops: Any) -> list[Any]:
         """All are 0, which stands for the average, where the value has no share."""
         zeros, shares = ops.zeros_like(codes), list(self.shares.values())
@@ -51,7 +79,8 @@ class Category(BaseModel):
 
     @property
     def coding(self) -> str:
-        codes = (f"{code} for {value or 'missing'}" for code, value in enumerate(self.shares))
+        shown = ("a withheld value" if v.startswith(_WITHHELD) else v for v in self.shares)
+        codes = (f"{code} for {value or 'missing'}" for code, value in enumerate(shown))
         return f"{', '.join(codes)}, and NaN for any other"
 
 
@@ -75,6 +104,10 @@ class Clinical(BaseModel):
     columns: list[Measurement | Category]
     both: Weights
     alone: Weights
+
+    def anonymous(self) -> Self:
+        columns = [c.anonymous() if isinstance(c, Category) else c for c in self.columns]
+        return self.model_copy(update={"columns": columns})
 
     def examples(self, count: int) -> np.ndarray:
         """Codes of typical patients, and then of one without any."""

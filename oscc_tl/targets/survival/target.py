@@ -1,6 +1,7 @@
 """Survival: the time to an event, which is censored for those who have not had it."""
 
 from collections.abc import Iterable
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,6 +10,8 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from oscc_tl.data.listing import Listing
+from oscc_tl.data.sheet import Answer
+from oscc_tl.data.splitting.strata import OF_SURVIVAL, of_survival
 from oscc_tl.runs.verdict import score_line, shown_p
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means, patients_of
@@ -18,10 +21,11 @@ from oscc_tl.stats.outcomes.linear import Loss
 from oscc_tl.stats.outcomes.resampling import Weighted
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.cells import examples, read_events, read_numbers, stated
+from oscc_tl.targets.cells import refuse_other_unit
 from oscc_tl.targets.outcome import Outcome, scaled, under
+from oscc_tl.targets.survival.follow_up import UNIT, read_follow_up, refuse_one_sided_loss
+from oscc_tl.targets.survival.times import A_YEAR
 from oscc_tl.targets.target import Drawing, Folds, Linear, Metrics, Refit
-from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, some_of
 from oscc_tl.terminal.words import counted
 
@@ -31,15 +35,12 @@ if TYPE_CHECKING:
     from oscc_tl.report.tables.table import Table
     from oscc_tl.runs.predictions import Predictions
 
-STRATA = ["early event", "late event", "censored"]
 GROUPS = ["low risk", "high risk"]
 FEW_EVENTS = 30
-_A_YEAR = {"days": 365, "weeks": 52, "months": 12, "years": 1}
 
 
-def _unit_of(settings: Settings) -> str:
-    """As the column's name tells it, if it does."""
-    return next((unit for unit in _A_YEAR if unit[:-1] in str(settings.time_column).lower()), "")
+def _unit_of(rows: pd.DataFrame) -> str:
+    return rows[UNIT].iloc[0] if UNIT in rows else ""
 
 
 def _usual_time(time: np.ndarray, event: np.ndarray, a_year: int | None) -> float:
@@ -57,33 +58,24 @@ class Survival(Outcome):
     undefined = "no event came before another patient's time in the same fold"
 
     @classmethod
-    def asked_columns(cls, settings: Settings) -> dict[str, str]:
-        return {"time": str(settings.time_column), "event": str(settings.event_column)}
+    def answer(cls, settings: Settings) -> Answer:
+        asked = [("--time-column", name) for name in settings.time_column]
+        asked.append(("--event-column", str(settings.event_column)))
+        return Answer(asked, ("time", "event"), partial(read_follow_up, settings=settings))
 
     @classmethod
     def read(cls, listing: Listing, settings: Settings) -> None:
-        table, (time_name, event_name) = listing.table, cls.asked_columns(settings).values()
-        time = read_numbers(stated(table["time"]), time_name, owners_of(table))
-        if (time < 0).any():
-            raise UserError(
-                f"The column {time_name} has negative times: "
-                f"{examples(table['time'][time < 0], owners_of(table))}. Mend or blank them."
-            )
-        event = read_events(stated(table["event"]), event_name, settings.event_values)
-        yes, no = (some_of(table["event"][event == had].unique().tolist()) for had in (1, 0))
-        say(f"In {event_name}, the event is {yes or 'absent'}, and censored is {no or 'absent'}.")
-        known = time.notna() & event.notna()
-        listing.leave_out(~known, "no time or no event", by_group=True)
-        time, event = time[known], event[known].astype(int)
-        stratum = np.where(event, time > time[event > 0].median(), 2)
-        listing.classes = STRATA
-        listing.table = listing.table.assign(
-            time=time.map("{:.12g}".format), event=event.astype(str), label=np.take(STRATA, stratum)
-        )
+        refuse_one_sided_loss(listing, settings)
+        unknown = listing.table[["time", "event"]].isna().any(axis=1)
+        listing.leave_out(unknown, "no time or no event", by_group=True)
+        rows = listing.table.assign(label=of_survival(listing.table))
+        rows["time"], rows["event"] = (rows[n].map("{:.12g}".format) for n in ("time", "event"))
+        listing.table = rows if _unit_of(rows) else rows.drop(columns=UNIT)
+        listing.classes = OF_SURVIVAL
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], rows: pd.DataFrame) -> Self:
-        target = cls(settings, STRATA, state={"unit": _unit_of(settings)})
+        target = cls(settings, OF_SURVIVAL, state={"unit": _unit_of(rows)})
         time, event = target._of_patients(rows)
         if event.sum() < 2:
             raise UserError(
@@ -93,25 +85,34 @@ class Survival(Outcome):
         if (settings.survival_at or 0) > time.max():
             raise UserError(
                 f"--survival-at is {settings.survival_at:g}, and the longest time in "
-                f"{settings.time_column} is {time.max():g}. Give an earlier time, in its unit."
+                f"{settings.time_column[-1]} is {time.max():g}. Give an earlier time, in its unit."
             )
         target.state["time"] = settings.survival_at or _usual_time(time, event, target.a_year)
+        target.state["median"] = float(f"{np.median(time):.2g}")
         return target
+
+    def fitted_on(self, rows: pd.DataFrame) -> Self:
+        """Folds are scored together, and so give survival at one time."""
+        if self.settings.folds or self.settings.survival_at or self.truth(rows)[:, 1].sum() < 2:
+            return self
+        return self.of(self.settings, self.classes, rows)
 
     @property
     def unit(self) -> str:
         return self.state["unit"]
 
-    def check_external(self, settings: Settings) -> None:
-        if len({self.unit, _unit_of(settings)} - {""}) > 1:
+    def check_external(self, settings: Settings, rows: pd.DataFrame) -> None:
+        column = " to ".join(settings.time_column)
+        if len({self.unit, _unit_of(rows)} - {""}) > 1:
             raise UserError(
-                f"The run counts time in {self.unit}, and {settings.time_column} does not. "
-                f"Give a column in {self.unit}."
+                f"The run counts time in {self.unit}, and {column} does not. Give a column in "
+                f"{self.unit}."
             )
+        refuse_other_unit(pd.Series(self._of_patients(rows)[0]), self.state.get("median"), column)
 
     @property
     def a_year(self) -> int | None:
-        return _A_YEAR.get(self.unit)
+        return A_YEAR.get(self.unit)
 
     def lasting(self, time: float | None) -> str:
         if time is None or np.isnan(time):

@@ -1,0 +1,104 @@
+"""Pictures in a data folder that go with another and show no case: masks, and slides' previews."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from oscc_tl.data.bags import is_bag
+from oscc_tl.images.reading import is_slide, read_image
+from oscc_tl.images.tissue import tissue_fraction
+from oscc_tl.terminal.errors import UserError, some_of
+
+_OF_THE_GLASS = re.compile(r"(?i)macro|label|overview|preview|thumb")
+_OF_A_MASK = re.compile(r"(?i)mask|label|annot|outline|(?<![a-z])(seg|gt|roi)")
+_STARTS = re.compile(r"(?<=[^\W_])[\W_]")
+_FLAT = (".jpg", ".jpeg", ".png", ".bmp")
+_JUDGED_FILES = 5
+_MOST_LEVELS = 12
+_FULL_OF_TISSUE = 0.8
+
+
+def without_companions(files: list[Path], folder: Path) -> tuple[list[Path], list[str]]:
+    """The other files, and a warning for each kind."""
+    warnings = []
+    for kind, find in (("masks", _masks), ("previews of the slides beside them", _previews)):
+        if files and not is_bag(files[0]) and (found := find(files, folder)):
+            named = some_of(sorted(file.relative_to(folder).as_posix() for file in found), 3)
+            warnings.append(
+                f"Passed over {len(found):,} pictures that are {kind}: {named}. To use one as a "
+                "case, list it in a manifest."
+            )
+            files = [file for file in files if file not in found]
+    return files, warnings
+
+
+def _stem(file: Path) -> str:
+    return os.path.splitext(file.name)[0].removesuffix(".ome").casefold()  # noqa: PTH122 (faster)
+
+
+def _starts(stem: str) -> list[str]:
+    return [*(stem[: gap.start()] for gap in _STARTS.finditer(stem)), stem]
+
+
+def _previews(files: Sequence[Path], folder: Path) -> set[Path]:
+    """Flat pictures of the glass that bear a slide's name, or lie beside one under a preview's."""
+    # To open every tile of a large set would be slow, so a series is known by its first and last.
+    series = defaultdict(list)
+    for file in files:
+        series[file.parent, file.suffix.lower()].append(file)
+    slides = {
+        file
+        for (_, suffix), own in series.items()
+        if suffix not in _FLAT and any(map(is_slide, {*own[:3], own[-1]}))
+        for file in filter(is_slide, own)
+    }
+    names, folders = set(map(_stem, slides)), {slide.parent for slide in slides}
+    named = {(slide.parent, _stem(slide)) for slide in slides}
+
+    def is_preview(file: Path) -> bool:
+        starts = _starts(_stem(file))
+        if _OF_THE_GLASS.search(str(file.relative_to(folder))):
+            return file.parent in folders or not names.isdisjoint(starts)
+        return any((file.parent, start) in named for start in starts) and not _is_a_field(file)
+
+    return {file for file in files if slides and file not in slides and is_preview(file)}
+
+
+def _is_a_field(file: Path) -> bool:
+    """A photograph down the microscope is nearly all tissue, and a view of the glass is not."""
+    with suppress(UserError):
+        return tissue_fraction(np.asarray(read_image(file))) > _FULL_OF_TISSUE
+    return False
+
+
+def _masks(files: Sequence[Path], folder: Path) -> set[Path]:
+    """Series of pictures in a few flat colours, named as other pictures or as masks are."""
+    stems, top = [_stem(file) for file in files], len(str(folder))
+    uses, series = Counter(stems), defaultdict(list)
+    for file, stem in zip(files, stems, strict=True):
+        start, _, last = stem.replace("-", "_").rpartition("_")
+        if uses[stem] > 1 or start in uses or _OF_A_MASK.search(str(file), top):
+            role = last if last.isalpha() else "".join(filter(str.isalpha, stem[:4]))
+            series[file.parent, role, file.suffix].append(file)
+    found = {file for own in series.values() if _are_masks(own) for file in own}
+    return found if len(found) < len(files) else set()
+
+
+def _are_masks(files: Sequence[Path]) -> bool:
+    """Some may be empty or full, but not all can be white: that is bare glass."""
+    has_black = False
+    for file in files[:: -(-len(files) // _JUDGED_FILES)]:
+        counts = np.zeros((3, 256))
+        with suppress(UserError):  # Whoever reads it next names the fault.
+            counts = np.reshape(read_image(file).histogram(), (3, 256))
+        total = counts[0].sum()
+        # JPEG blurs the edges of its flat colours.
+        if not (np.sort(counts)[:, -_MOST_LEVELS:].sum(axis=1) > 0.9 * total).all():
+            return False
+        has_black |= bool(counts[:, :_MOST_LEVELS].sum(axis=1).min() > 0.01 * total)
+    return has_black

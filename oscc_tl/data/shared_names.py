@@ -1,0 +1,87 @@
+"""Files that no table gives a patient, but whose names plainly do: P01_1.svs and P01_2.svs."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+
+from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.data.patients import with_whole_patients
+from oscc_tl.data.sheet.places import stem_of
+from oscc_tl.storage.names import identity
+from oscc_tl.storage.owners import owners_of
+
+BY_NAMES = "the start of the files' names"
+# A letter that ends a number, as in 1187B, is a word of its own.
+_WORD = re.compile(r"[^\W_]*\d\d(?=[^\W\d_]\d?$)|[^\W_]+")
+_YEAR = re.compile(r"\D*(19|20)\d\d")
+_MOST_WORDS, _JUDGED_NAMES = 6, 2000
+# Fewer starts than the first are classes or series. Below the second, so are those of many files.
+_FEWEST_PATIENTS, _MANY_PATIENTS, _FEW_FILES = 5, 20, 6
+
+
+def _parted(name: str, words: int) -> tuple[str, str]:
+    """Its first words as they are written, and the next."""
+    found = list(_WORD.finditer(name))
+    if len(found) <= words:
+        return name, ""
+    return name[: found[words - 1].end()], found[words][0].casefold()
+
+
+def _is_patient(names: Sequence[str], answers: Sequence[str], words: int) -> bool:
+    """The start is numbered, and a counter follows it or its files share their answer."""
+    tails, told, sizes = defaultdict(set), defaultdict(set), Counter[str]()
+    for name, answer in zip(names, answers, strict=True):
+        start, tail = _parted(name, words)
+        tails[start].add(tail)
+        told[start].add(answer)
+        sizes[start] += 1
+    shared = [start for start, size in sizes.items() if size > 1]
+    numbered = [n for s, n in sizes.items() if any(map(str.isdigit, s)) and not _YEAR.fullmatch(s)]
+    enough = _FEWEST_PATIENTS if len(names) <= _FEW_FILES * len(sizes) else _MANY_PATIENTS
+    if not shared or len(numbered) < enough or sum(numbered) < 0.9 * len(names):
+        return False
+
+    def most_share_a_tail(starts: Sequence[str]) -> bool:
+        return 2 * max(Counter(t for s in starts for t in tails[s]).values()) > len(starts)
+
+    agreeing = sum(len(told[start]) == 1 for start in shared)
+    alike = len(set(answers)) > 1 and agreeing >= max(_FEWEST_PATIENTS, 0.9 * len(shared))
+    return alike or (most_share_a_tail(shared) and most_share_a_tail([*sizes]))
+
+
+def group_by_shared_names(listing: Listing) -> bool:
+    """Whether it found any. The groups that there are, such as slides, stay whole."""
+    table = listing.table
+    units = table[~owners_of(table).duplicated()]
+    paths = units[NAME].where(units["group"] == "", units["group"]).tolist()
+    names = [path.rpartition("/")[2] for path in paths]
+    # Where names recur, as in P01/1.jpg, the folders tell the files apart.
+    names = names if len(set(names)) == len(names) else paths
+    judged = sorted(range(len(names)), key=names.__getitem__)[:_JUDGED_NAMES]
+    sample = [stem_of(names[row]) for row in judged]
+    answers = units[["label", *listing.answer_columns]].iloc[judged].astype(str).sum(axis=1)
+    for words in range(1, _MOST_WORDS):
+        if not _is_patient(sample, answers.tolist(), words):
+            continue
+        starts = pd.Series([_parted(stem_of(name), words)[0] for name in names], owners_of(units))
+        # Files may be named after their class, as 01_TUMOR_7.png is.
+        if listing.answer_columns or starts.nunique() > units["label"].nunique():
+            _group(listing, starts.groupby(starts.map(identity)).transform("min"))
+            return True
+    return False
+
+
+def _group(listing: Listing, starts: pd.Series) -> None:
+    """`starts` has the patient of each present group, or file."""
+    patients = owners_of(listing.table).map(starts)
+    table = with_whole_patients(listing.table, patients)
+    listing.table, listing.grouping = listing.table if table is None else table, BY_NAMES
+    several = starts[starts.duplicated()].iloc[0]
+    theirs = " and ".join(listing.table[NAME][patients == several].iloc[[0, -1]])
+    listing.warnings.append(
+        "There are no groups of patients, so files whose names begin alike count as one: "
+        f"{theirs} are {several}'s. A patient under two names may still be in both training and "
+        "test. To be sure, add a column headed Patient, or give --group-pattern."
+    )
