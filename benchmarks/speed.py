@@ -1,8 +1,9 @@
-"""Times the oral paper's job in oscc_tl, stock Keras and timm, one after the other.
+"""Times a paper's job in oscc_tl, stock Keras and timm, one after the other.
 
-The job: ResNet50 half frozen, 224 px, batch 32, 2,800 images × 5 views, 12 epochs. On a CPU the
-defaults are smaller. Every row has the same precision, and oneDNN on a CPU. timm needs the
-`benchmark` extra.
+The oral paper's is ResNet50 half frozen, 224 px, batch 32, 2,800 images × 5 views, 12 epochs. With
+--scratch it is the CPLS paper's: ResNet18 from scratch at 150 px, one view. On a CPU the defaults
+are smaller. Every row has the same precision, and oneDNN on a CPU. timm needs the extra
+`benchmark`.
 """
 
 import argparse
@@ -34,6 +35,7 @@ def _options() -> argparse.Namespace:
     gpu = shutil.which("nvidia-smi") is not None
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("--out", type=Path, required=True, help="a folder for speed.md")
+    flags.add_argument("--scratch", action="store_true", help="the CPLS paper's job, beside timm")
     flags.add_argument("--backend", default="tensorflow", help="of oscc_tl and stock Keras")
     flags.add_argument("--precision", default="auto", help="of oscc_tl, and so of its peers")
     flags.add_argument("--weights", default="imagenet")
@@ -46,7 +48,11 @@ def _options() -> argparse.Namespace:
     possible = [name for name in ROWS if gpu or "compiled" not in name]
     flags.add_argument("--rows", nargs="*", choices=possible, default=possible)
     flags.set_defaults(gpu=gpu)
-    return flags.parse_args()
+    options = flags.parse_args()
+    if options.scratch:
+        options.rows = [name for name in options.rows if name in ("timm", "timm-compiled")]
+    options.views = 1 if options.scratch else 5
+    return options
 
 
 def _steady(timings: list[Timing]) -> list[float]:
@@ -75,8 +81,11 @@ def _time_product(
 ) -> Timing:
     data = write_images(scratch / f"images{images}", round(images / 0.7), 256)
     command = [sys.executable, "-m", "oscc_tl.train", "--data", data, "--out", scratch / "run"]
-    command += ["--recipe", "oral-paper", "--freeze", "0.5", "--patience", "0"]
-    command += ["--epochs", str(epochs), "--backend", options.backend, "--weights", options.weights]
+    if options.scratch:
+        command += ["--recipe", "cpls-paper", "--model", "resnet18", "--loss", "hard"]
+    else:
+        command += ["--recipe", "oral-paper", "--freeze", "0.5", "--weights", options.weights]
+    command += ["--patience", "0", "--epochs", str(epochs), "--backend", options.backend]
     command += ["--precision", options.precision, *more]
     history = scratch / "run" / "history.csv"
     shutil.rmtree(history.parent, ignore_errors=True)
@@ -91,8 +100,10 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> None:
     (out / "speed.md").write_text(f"| {COLUMNS} |\n{'|---' * 7}|\n", encoding="utf-8")
     ours = [_time_product(options, scratch, images, epochs) for _ in range(options.repeats)]
     if options.gpu and options.backend == "jax" and len(ours) > 1:
-        _add_row(out, "oscc_tl, first run on a machine", 5 * images, [ours.pop(0)], ours)
-    _add_row(out, "oscc_tl", 5 * images, ours, ours)
+        _add_row(
+            out, "oscc_tl, first run on a machine", options.views * images, [ours.pop(0)], ours
+        )
+    _add_row(out, "oscc_tl", options.views * images, ours, ours)
     training = json.loads((scratch / "run" / "run.json").read_bytes())["training"]
     precision = training["precision"]
 
@@ -102,14 +113,15 @@ def benchmark(options: argparse.Namespace, scratch: Path) -> None:
     for how, words in (ROWS[name] for name in options.rows):
         python = options.torch_python if words.startswith("timm") else sys.executable
         command = [python, PEERS, *words.split(), "--precision", precision]
-        command += ["--views", 5 * images, "--epochs", epochs]
+        command += ["--scratch"] if options.scratch else []
+        command += ["--views", options.views * images, "--epochs", epochs]
         timings = [
             watch(command, environment)
             if words
             else _time_product(options, scratch, images, epochs, "--no-trunk-cache")
             for _ in repeats
         ]
-        _add_row(out, how, 5 * images, timings, ours)
+        _add_row(out, how, options.views * images, timings, ours)
     print(f"On {training['device']}, in {precision}, with Keras on {options.backend}.")
 
 

@@ -1,4 +1,4 @@
-"""The peers of speed.py: ResNet50, half frozen, in stock Keras and in timm.
+"""The peers of speed.py: its two jobs in timm, and the half-frozen one in stock Keras.
 
 Each trains on ready arrays, without validation, and prints each epoch's seconds.
 """
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 BATCH, SIZE = 32, 224
+SCRATCH_SIZE = 150
 
 
 def _report(epoch: int, views: int, seconds: float) -> None:
@@ -64,11 +65,15 @@ def timm_peer(options: argparse.Namespace, images: np.ndarray, labels: np.ndarra
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     torch.backends.cudnn.benchmark = True
-    net: Any = timm.create_model("resnet50").to(device, memory_format=torch.channels_last)
-    stem = (net.conv1, net.bn1, net.act1, net.maxpool)
-    trunk = torch.nn.Sequential(*stem, net.layer1, net.layer2, net.layer3[0]).eval()
-    head = torch.nn.Linear(2048 * 7 * 7, 2, device=device)
-    rest = torch.nn.Sequential(*net.layer3[1:], net.layer4, torch.nn.Flatten(), head)
+    name = "resnet18" if options.scratch else "resnet50"
+    net: Any = timm.create_model(name, num_classes=2).to(device, memory_format=torch.channels_last)
+    if options.scratch:
+        trunk, rest, head = torch.nn.Sequential(), net, net.fc
+    else:
+        stem = (net.conv1, net.bn1, net.act1, net.maxpool)
+        trunk = torch.nn.Sequential(*stem, net.layer1, net.layer2, net.layer3[0]).eval()
+        head = torch.nn.Linear(2048 * 7 * 7, 2, device=device)
+        rest = torch.nn.Sequential(*net.layer3[1:], net.layer4, torch.nn.Flatten(), head)
     optimizer = torch.optim.Adam(rest.parameters(), fused=True, capturable=options.compile)
     half = options.precision != "float32"
     autocast = torch.autocast(device, getattr(torch, options.precision), half, cache_enabled=False)
@@ -109,13 +114,17 @@ if __name__ == "__main__":
     flags.add_argument("--views", type=int, required=True)
     flags.add_argument("--epochs", type=int, required=True)
     flags.add_argument("--precision", default="float32")
+    flags.add_argument(
+        "--scratch", action="store_true", help="timm's ResNet18, with nothing frozen"
+    )
     flags.add_argument("--cache", action="store_true", help="run the frozen half once")
     flags.add_argument("--compile", action="store_true", help="torch.compile and a CUDA graph")
     given = flags.parse_args()
     # In oscc_tl, float32 is never rounded to TF32.
     os.environ |= {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
     random, count = np.random.default_rng(0), math.ceil(given.views / BATCH) * BATCH
-    pixels = random.integers(0, 256, (count, SIZE, SIZE, 3), np.uint8)
+    side = SCRATCH_SIZE if given.scratch else SIZE
+    pixels = random.integers(0, 256, (count, side, side, 3), np.uint8)
     (keras_peer if given.peer == "keras" else timm_peer)(
         given, pixels, random.integers(0, 2, count)
     )

@@ -27,7 +27,7 @@ def study(
     models: Annotated[
         Sequence[str] | None,
         "models: those to compare with the first; by default resnet18 resnet50 dinov2\n"
-        "(freeze, smoothing: those to repeat the study with)",
+        "(or the six of --recipe oral-paper; freeze, smoothing: those to repeat the study with)",
     ] = None,
     fractions: Annotated[
         Sequence[float] | None,

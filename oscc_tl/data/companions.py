@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from oscc_tl.data.bags import is_bag
-from oscc_tl.images.reading import is_slide, read_image
+from oscc_tl.images.reading import is_slide, read_image, size_of
 from oscc_tl.images.tissue import tissue_fraction
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -58,19 +58,22 @@ def _previews(files: Sequence[Path], folder: Path) -> set[Path]:
         for file in filter(is_slide, own)
     }
     names, folders = set(map(_stem, slides)), {slide.parent for slide in slides}
-    named = {(slide.parent, _stem(slide)) for slide in slides}
+    named = {(slide.parent, _stem(slide)): slide for slide in slides}
 
     def is_preview(file: Path) -> bool:
         starts = _starts(_stem(file))
         if _OF_THE_GLASS.search(str(file.relative_to(folder))):
             return file.parent in folders or not names.isdisjoint(starts)
-        return any((file.parent, start) in named for start in starts) and not _is_a_field(file)
+        own = [named[file.parent, start] for start in starts if (file.parent, start) in named]
+        return bool(own) and not _is_a_case(file, own[-1])
 
     return {file for file in files if slides and file not in slides and is_preview(file)}
 
 
-def _is_a_field(file: Path) -> bool:
-    """A photograph down the microscope is nearly all tissue, and a view of the glass is not."""
+def _is_a_case(file: Path, slide: Path) -> bool:
+    """A photograph down the microscope is nearly all tissue, and a copy as large as its slide."""
+    if size_of(file) == size_of(slide):
+        return True
     with suppress(UserError):
         return tissue_fraction(np.asarray(read_image(file))) > _FULL_OF_TISSUE
     return False

@@ -13,7 +13,6 @@ from keras import layers, ops
 from oscc_tl.engine.hardware import current_hardware
 
 SMALL_MAP = 8
-SMALL_BFLOAT16_MAP = 4
 
 
 class _StandIn(layers.Layer):
@@ -79,7 +78,7 @@ class ConvolutionAsProduct(_StandIn):
 
         layer = self.layer
         (_, height, width, _), (rows, columns) = inputs.shape, layer.kernel_size
-        repays = layer.compute_dtype == "float32" or max(height, width) <= SMALL_BFLOAT16_MAP
+        repays = layer.compute_dtype == "float32" or max(height, width) <= SMALL_MAP
         # In inference, oneDNN fuses a convolution with what follows it.
         if not (training and repays):
             return layer(inputs)

@@ -49,6 +49,11 @@ def layer_outputs(model: keras.Model) -> list[tuple[Any, Any]]:
     return [(operation, outputs[0]) for operation, _, outputs in _calls(model)]
 
 
+def layer_inputs(model: keras.Model) -> dict[str, list[Any]]:
+    """By each operation's name, the tensors that it takes in this model."""
+    return {operation.name: inputs for operation, inputs, _ in _calls(model)}
+
+
 def layer_depths(model: keras.Model) -> dict[str, int]:
     of_tensor = {id(tensor): 0 for tensor in model.inputs}
     depths = {}

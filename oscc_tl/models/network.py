@@ -12,6 +12,7 @@ from keras import layers
 from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.heads import build_head
+from oscc_tl.models.initialisation import initialise_as_he
 from oscc_tl.models.loading import (
     PUBLISHED,
     fetch_weights,
@@ -177,6 +178,8 @@ def _build(
         head = build_head(settings, backbone, classes, row)
     if file:
         load_weights(row, settings, file, stock, head)
+    elif settings.initialisation == "he" and settings.weights == "none" and not row.transformer:
+        initialise_as_he(stock, settings.seed)
 
     depth = max(layer_depths(backbone).values()) + row.top_depth
     frozen_depth = settings.freeze_depth

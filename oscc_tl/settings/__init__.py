@@ -21,7 +21,7 @@ MAX_CLASSES = 1000
 ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
 # The papers' recipes and stored runs have these. A --config file may too, but no flag sets them.
 WITHOUT_FLAG = {
-    *("recognise_model", "blind_to_test", "dropout", "schedule"),
+    *("recognise_model", "blind_to_test", "initialisation", "dropout", "schedule"),
     *("layer_decay", "weight_decay", "weight_averaging"),
 }
 
@@ -124,6 +124,9 @@ class Settings(BaseModel):
     )
     weights: str | None = Field(
         None, description="imagenet, timm, keras, none or a file; by default the published ones"
+    )
+    initialisation: Literal["keras", "he"] = Field(
+        "keras", description="without weights: Keras's own, or He's with residual branches at 0"
     )
     freeze: float | None = Field(
         None,

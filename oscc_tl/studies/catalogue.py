@@ -26,6 +26,7 @@ STEPS: dict[str, dict[str, Any]] = {
 }
 AUGMENTATIONS = ("five views", "flips and turns")
 LOSSES = ("hard", "smooth", "online", "cpls")
+MCNEMAR = ("false_positives", "false_negatives", "mcnemar_one_model_chi2", "mcnemar_one_model_p")
 SPLITS = ("grouped", "random", "copies")
 
 
@@ -49,6 +50,10 @@ def models(names: Sequence[str]) -> Study:
         (*means, *times, "parameters"),
         facts=("licence", "parameters", "image_size", "epochs_run", *times),
         costs=("training_seconds", "parameters"),
+        more=(
+            ("scores", "Test scores, %", ("accuracy", "precision", "recall", "f1")),
+            ("mcnemar", "McNemar's test of each model's two kinds of error", MCNEMAR),
+        ),
     )
 
 
@@ -78,7 +83,8 @@ def smoothing(
         arms,
         ("accuracy", *errors, "ece_floor"),
         scores=("balanced_accuracy", *errors),
-        facts=("best_epoch", "ece_floor"),
+        facts=("accuracy", "best_epoch", "ece_floor"),
+        diagrams=True,
     )
 
 

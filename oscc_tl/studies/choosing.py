@@ -15,6 +15,7 @@ from oscc_tl.terminal.console import say
 from oscc_tl.terminal.errors import UserError, suggestion
 
 MODELS = ("resnet18", "resnet50", "dinov2")
+ORAL_MODELS = ("resnet50", "vgg16", "vgg19", "inceptionv3", "mobilenet", "baseline")
 FRACTIONS = (0.0, 0.25, 0.5, 0.75)
 # For each study, the flags that choose its arms, and the settings that each stands in for.
 _ARM_FLAGS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -74,7 +75,9 @@ def _refuse_varied(varied: Collection[str], given: Collection[str], flag: str) -
 def _study(name: str, choices: Choices, shared: Shared, given: Collection[str]) -> Study:
     models = [checked_model(str(model)) for model in choices.get("models", ())]
     if name == "models":
-        return catalogue.models(models or MODELS)
+        return catalogue.models(
+            models or (ORAL_MODELS if shared.resolved()[0] == "oral-paper" else MODELS)
+        )
     if name == "smoothing":
         return _smoothing(models or [_usual_model(shared)], choices)
     if name == "freeze":

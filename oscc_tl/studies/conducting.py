@@ -14,6 +14,7 @@ from oscc_tl.runs.record import read_record
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.storage.files import write_text
 from oscc_tl.storage.tables import write_table
+from oscc_tl.studies import diagrams
 from oscc_tl.studies.copies import write_copies
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.figure import write_figure
@@ -39,7 +40,8 @@ def conduct(
     """Train what is not yet finished, and write the results. Returns differences.csv."""
     if jobs < 1:
         raise UserError(f"--jobs cannot be {jobs}. Give 1 or more.")
-    figures = [f"{study.name}.{suffix}" for suffix in ("png", "pdf", "svg")]
+    stems = [study.name, *([diagrams.NAME] if study.diagrams else [])]
+    figures = [f"{stem}.{suffix}" for suffix in ("png", "pdf", "svg") for stem in stems]
     with adding(out, "study", [SUMMARY, DIFFERENCES, RESULTS, MEANS, TABLES, *figures]):
         runs = plan_runs(study, shared, seeds, out)
         _print_plan(study, runs)
@@ -51,7 +53,7 @@ def conduct(
             interruption.__notes__ = ["To continue, repeat the command."]
             raise
         differences = _write_findings(study, runs, results, out)
-    say(f"\nIn {out}: {', '.join([SUMMARY, figures[0], DIFFERENCES, RESULTS, TABLES])}")
+    say(f"\nIn {out}: {', '.join([SUMMARY, *figures[: len(stems)], DIFFERENCES, RESULTS, TABLES])}")
     return differences
 
 
@@ -106,6 +108,8 @@ def _write_findings(
     write_table(out / DIFFERENCES, differences)
     write_tables(out / TABLES, tables)
     write_figure(out, study, findings, results, runs[0].settings.dpi)
+    if study.diagrams:
+        diagrams.write_diagrams(out, study, runs)
     for table in tables:
         say(f"\n{as_plain_text(table)}")
     for warning in warnings:

@@ -64,6 +64,10 @@ class Study:
     costs: tuple[str, ...] = ()
     # Whether the arms are scored on the same images.
     paired: bool = True
+    # More tables of columns of results.csv, each with its file's stem and its title.
+    more: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
+    # Whether each arm gets a reliability diagram and a t-SNE map.
+    diagrams: bool = False
 
     def __post_init__(self) -> None:
         # A value given twice would be two runs in one folder.

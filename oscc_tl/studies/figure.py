@@ -18,7 +18,7 @@ from oscc_tl.studies.tables import HEADINGS
 _LONGEST_LABEL = 40
 
 
-def _labels(study: Study) -> list[str]:
+def arm_labels(study: Study) -> list[str]:
     def words(arm: Arm) -> list[str]:
         forms = {"model": short_model, "fraction": "{:g} frozen".format}
         return [forms.get(key, str)(value) for key, value in arm.columns.items()]
@@ -69,7 +69,7 @@ def _draw_cost(axes: Axes, study: Study, results: pd.DataFrame, cost: str) -> No
 def write_figure(
     out: Path, study: Study, findings: Sequence[Finding], results: pd.DataFrame, dpi: int
 ) -> None:
-    rows, labels = len(study.scores) + bool(study.costs), _labels(study)
+    rows, labels = len(study.scores) + bool(study.costs), arm_labels(study)
     with figure_style():
         figure = Figure((2 * COLUMN, 0.2 + rows * (0.55 + 0.24 * len(labels))))
         grid = figure.subplots(rows, 2, sharey=True, squeeze=False)

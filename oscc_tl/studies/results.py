@@ -31,6 +31,7 @@ def row_of(run: Run) -> dict[str, Any]:
     timed = not untimed_mark(run).exists()
     # The network's pass is nearly all of a probe's time, and little of a fine-tuning's.
     whole = timed and not (training.vectors_cached and not record.settings.epochs)
+    errors = test["mcnemar_one_model"] or {}
     prediction_ms = 1000 * training.prediction_seconds
     return row | {
         "device": training.device,
@@ -38,7 +39,8 @@ def row_of(run: Run) -> dict[str, Any]:
         "prediction_ms": prediction_ms if timed and prediction_ms else None,
         "run": f"{RUNS}/{run.folder.name}",
         # The oral paper's test, of one model's false positives against its false negatives.
-        "mcnemar_one_model_p": (test["mcnemar_one_model"] or {}).get("p"),
+        **{f"mcnemar_one_model_{name}": errors.get(name) for name in ("chi2", "p")},
+        **{name: errors.get(name) for name in ("false_positives", "false_negatives")},
         "image_size": model.image_size,
         "licence": model.weights.licence,
     }

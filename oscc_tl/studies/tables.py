@@ -21,7 +21,15 @@ HEADINGS = {
     "loss": "Loss",
     "step": "Step",
     "split": "Split",
+    "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "false_positives": "False positives",
+    "false_negatives": "False negatives",
+    "mcnemar_one_model_chi2": "χ²",
+    "mcnemar_one_model_p": "p",
     "ece_before_temperature": "ECE before temperature",
     "ece": "ECE after temperature",
     "ece_floor": "ECE of a perfectly calibrated model, %",
@@ -126,15 +134,18 @@ def study_tables(
         _score_table(study, score, findings, note if score == study.scores[0] else "")
         for score in study.scores
     ]
-    if study.facts:
-        keys = list(study.arms[0].columns)
-        header = [HEADINGS[name] for name in (*keys, *study.facts)]
+    keys = list(study.arms[0].columns)
+    for stem, title, columns in (*study.more, ("arms", "The arms", study.facts)):
+        # With more than two classes there is no McNemar's test.
+        if results[list(columns)].isna().all(axis=None):
+            continue
+        header = [HEADINGS[name] for name in (*keys, *columns)]
         rows = [
-            [*names, *(_mean_and_spread(runs[name]) for name in study.facts)]
+            [*names, *(_mean_and_spread(runs[name]) for name in columns)]
             for names, runs in _by_arm(study, results)
         ]
-        words = len(keys) + ("licence" in study.facts)
-        tables.append(Table("arms", "The arms, as mean ± SD over seeds", header, rows, "", words))
+        words = len(keys) + ("licence" in columns)
+        tables.append(Table(stem, f"{title}, as mean ± SD over seeds", header, rows, "", words))
     return tables
 
 

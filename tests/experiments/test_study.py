@@ -158,3 +158,30 @@ def test_the_leakage_study_with_real_training(tiny_set, tmp_path, tmp_path_facto
     assert (times.iloc[0] > 0).all() and times.iloc[1].isna().all()
     assert not found["paired"].any() and found["difference_low"][1:].notna().all()
     assert "unpaired" in (tmp_path / "summary.md").read_text("utf-8")
+
+
+def test_the_oral_papers_recipe_brings_its_six_networks(plan):
+    runs = plan("models", recipe="oral-paper")
+    assert list(runs) == ["resnet50", "vgg16", "vgg19", "inceptionv3", "mobilenet", "baseline"]
+    assert [run.settings.freeze_depth for run in runs.values()] == [26, 8, 9, 24, 15, None]
+
+
+@pytest.mark.slow
+def test_the_papers_tables_and_diagrams(trained, tiny_set, tmp_path):
+    flags = {"data": tiny_set, "seeds": 0, "dpi": 50}
+    oscc_tl.study(
+        "models", models=["resnet18", "resnet50"], out=tmp_path / "models", freeze=0.75, **flags
+    )
+    calls = pd.read_csv(tmp_path / "models/runs/resnet18_seed0/predictions.csv").query(
+        "split == 'test'"
+    )
+    positives, negatives = (
+        calls["label"][calls["label"] != calls["predicted"]].value_counts().sort_index()
+    )
+    row = pd.read_csv(tmp_path / "models/tables/mcnemar.csv").iloc[0]
+    assert (row["False positives"], row["False negatives"]) == (positives, negatives)
+    assert row["χ²"] == pytest.approx((positives - negatives) ** 2 / (positives + negatives), 0.05)
+    assert (tmp_path / "models/tables/scores.csv").exists()
+
+    oscc_tl.study("smoothing", model="resnet18", losses=["cpls"], out=tmp_path / "losses", **flags)
+    assert (tmp_path / "losses/diagrams.png").stat().st_size

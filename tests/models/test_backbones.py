@@ -155,3 +155,19 @@ def test_own_backbone_may_be_sequential_nested_and_of_any_size():
     np.testing.assert_allclose(rest(trunk(images))[:, 0, 0], own(images), atol=1e-6)
     assert (network.record.depth, len(rest.trainable_weights)) == (5, 2)
     assert len(own.trainable_weights) == 8
+
+
+@pytest.mark.parametrize("model", ["resnet18", "efficientnetv2b0"])
+def test_he_initialisation_starts_each_residual_block_as_its_shortcut(model):
+    flags = {"data": "x", "model": model, "image_size": 32}
+    backbone = build_network(
+        complete_settings(resolve_settings("cpls-paper", None, flags)[1]), 2
+    ).backbone
+    joins = [layer for layer in backbone.layers if isinstance(layer, keras.layers.Add)]
+    images = np.random.default_rng(0).normal(size=(2, 32, 32, 3)).astype("float32")
+    terms = keras.Model(backbone.input, [join.input for join in joins])(images)
+    assert len(joins) >= 8
+    assert all(sorted(bool(np.any(term)) for term in pair) == [False, True] for pair in terms)
+    last = [layer for layer in backbone.layers if isinstance(layer, keras.layers.Conv2D)][-1]
+    fan_out = np.prod(last.kernel.shape) / last.kernel.shape[2]
+    assert np.var(last.kernel.numpy()) == pytest.approx(2 / fan_out, rel=0.02)

@@ -148,8 +148,9 @@ def test_a_patients_tint_cannot_be_learnt_across_a_grouped_split(tmp_path):
             pixels = (tissue(random) + tint).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(folder / f"{tile}.png")
     flags = {"epochs": 12, "batch_size": 32, "freeze": 0.0, "dropout": 0.0, "test_fraction": 0.5}
-    # The folders' names say whose each tile is.
-    grouped = train_tiny(tmp_path / "data", tmp_path / "grouped", **flags)
+    grouped = train_tiny(
+        tmp_path / "data", tmp_path / "grouped", group_pattern=r"patient\d+", **flags
+    )
     leaky = train_tiny(tmp_path / "data", tmp_path / "leaky", ignore_groups=True, **flags)
     sides = pd.read_csv(tmp_path / "grouped" / "split.csv").groupby("group")["split"].nunique()
     assert sides.tolist() == [1] * 20

@@ -157,22 +157,28 @@ def roc_and_precision_figure(
     return figure
 
 
-def tsne_figure(sample: FeatureSample, names: list[str]) -> Figure | None:
+def draw_tsne(axes: Axes, sample: FeatureSample, names: list[str]) -> dict[str, Any]:
+    """Gives each class's marks by its name, and nothing if the points are too few or all alike."""
     features, labels = sample.features.astype(np.float32), sample.feature_labels
+    axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
     if len(features) < _FEWEST_FOR_TSNE or features.shape[1] < 2 or not np.ptp(features, 0).any():
-        return None
+        return {}
     reduced = PCA(min(30, *features.shape), random_state=0).fit_transform(features)
     perplexity = min(30, (len(features) - 1) / 3)
     tsne = TSNE(perplexity=perplexity, max_iter=400, angle=0.8, random_state=0)
     # With so few points, more threads only wait for each other.
     with threadpool_limits(1):
         x, y = tsne.fit_transform(reduced / reduced.std()).T
+    style: dict[str, Any] = {"alpha": 0.8, "linewidths": 0}
+    return {
+        names[c]: axes.scatter(x[labels == c], y[labels == c], 9, **style | point_style(c))
+        for c in np.unique(labels)
+    }
+
+
+def tsne_figure(sample: FeatureSample, names: list[str]) -> Figure | None:
     figure = Figure((COLUMN, 3.1))
-    axes, present = figure.subplots(), np.unique(labels)
-    marks = [
-        axes.scatter(x[labels == c], y[labels == c], 9, alpha=0.8, linewidths=0, **point_style(c))
-        for c in present
-    ]
-    axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
-    legend_below(figure, marks, [names[c] for c in present])
+    if not (marks := draw_tsne(figure.subplots(), sample, names)):
+        return None
+    legend_below(figure, [*marks.values()], [*marks])
     return figure

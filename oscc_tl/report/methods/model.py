@@ -180,6 +180,8 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
     work = MODELS[model.name][1] if model.name in MODELS else "dosovitskiy2021"
     name = _title(model.name) + (f"; {cite(work)}" if work else "")
     start = "random weights"
+    if settings.initialisation == "he" and model.name in MODELS and work != "dosovitskiy2021":
+        start += ", with He's variance and each residual branch at zero"
     if model.weights.source != "none":
         start = f"{model.weights.source} (licence: {model.weights.licence})"
     sentences = [f"The network ({name}) was initialised from {start}."]
