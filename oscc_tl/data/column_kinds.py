@@ -28,15 +28,12 @@ _PERSONAL_HEADER = re.compile(
     r"|^(pa[tcz]iente?|pt|case|subject|participant|person|slide|specimen|sample|biopsy|block"
     r"|record)s?( code| key)?$"
 )
-# Under other headings than these, a word may be a person's name.
-_DESCRIBING_HEADER = re.compile(
-    r"site|loca|anatom|organ|tissue|side|lateral|histo|diagnos|type|class|stag|grad|differenti|status"
-    r"|margin|inva|smok|tobacco|alcohol|betel|areca|habit|sex|gender|race|ethnic|treatment|therap"
-    r"|hospital|cent(er|re)|cohort|country|scanner|stain|magnif|batch|\blab\b|hpv|p16"
-)
-_STAFF_HEADER = re.compile(
-    r"reader|rater|observer|assessor|examiner|grader|scorer|annotator|resident|dentist|nurse|staff"
-    r"|author|signed|reported"
+# Under a heading that ends otherwise, a word may be a person's name.
+_DESCRIBING_WORD = re.compile(
+    r"(sub)?site|locat?ion|locali[sz]ation|organ|tissue|side|laterality|histology|diagnosis"
+    r"|(sub)?type|class|stage|grade|differentiation|status|margins?|invasion|pattern|smok(er|ing)"
+    r"|tobacco|alcohol|betel|quid|areca|habits?|sex|gender|race|ethnicity|treatment|\w*therapy"
+    r"|hospital|cent(er|re)|cohort|country|scanner|camera|stain|magnification|batch|lab|hpv|p16"
 )
 _CODES_HEADER = re.compile(r"site|hospital|clinic\b|cent(er|re)|scanner|batch|code|ward|lab\b")
 _MEASURE_HEADER = re.compile(
@@ -80,9 +77,8 @@ def names_no_one(header: str, value: str) -> bool:
     """Whether it is certain that a category's value is no person's name."""
     if _STANDARD_VALUE.fullmatch(value) or not re.search(r"[^\W\d_]", value):
         return True
-    words = _words(header)
-    personal = names_people(header) or _STAFF_HEADER.search(words)
-    return not personal and bool(_DESCRIBING_HEADER.search(words))
+    last = _words(re.sub(r"\(.*\)", "", header)).rpartition(" ")[2]
+    return not names_people(header) and bool(_DESCRIBING_WORD.fullmatch(last))
 
 
 def column_kind(header: str, cells: pd.Series, owners: pd.Series) -> Kind | None:
@@ -105,13 +101,8 @@ def column_kind(header: str, cells: pd.Series, owners: pd.Series) -> Kind | None
 
 def plain_values(cells: pd.Series, owners: pd.Series) -> list[str]:
     """Those of a category's values that may be shown: no remark, and nothing like a name."""
-    holders, header = _holders(cells, owners), str(cells.name)
-    staff = _STAFF_HEADER.search(_words(header))
-    return [
-        value
-        for value in holders.index[_are_plain(holders)]
-        if names_no_one(header, value) or (value.islower() and not staff)
-    ]
+    holders = _holders(cells, owners)
+    return [v for v in holders.index[_are_plain(holders)] if names_no_one(str(cells.name), v)]
 
 
 def _holders(cells: pd.Series, owners: pd.Series) -> pd.Series:

@@ -7,20 +7,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.images.reading import is_slide, read_image, size_of
-from oscc_tl.images.tissue import tissue_fraction
 from oscc_tl.terminal.errors import UserError, some_of
 
-_OF_THE_GLASS = re.compile(r"(?i)macro|label|overview|preview|thumb")
+_OF_THE_GLASS = re.compile(r"(?i)(?<![a-z])(macro|label|overview|preview|thumb(nail)?)s?(?![a-z])")
 _OF_A_MASK = re.compile(r"(?i)mask|label|annot|outline|(?<![a-z])(seg|gt|roi)")
 _STARTS = re.compile(r"(?<=[^\W_])[\W_]")
 _FLAT = (".jpg", ".jpeg", ".png", ".bmp")
 _JUDGED_FILES = 5
 _MOST_LEVELS = 12
-_FULL_OF_TISSUE = 0.8
 
 
 def without_companions(files: list[Path], folder: Path) -> tuple[list[Path], list[str]]:
@@ -71,11 +70,12 @@ def _previews(files: Sequence[Path], folder: Path) -> set[Path]:
 
 
 def _is_a_case(file: Path, slide: Path) -> bool:
-    """A photograph down the microscope is nearly all tissue, and a copy as large as its slide."""
+    """A preview is smaller than its slide, and mostly bare glass."""
     if size_of(file) == size_of(slide):
         return True
     with suppress(UserError):
-        return tissue_fraction(np.asarray(read_image(file))) > _FULL_OF_TISSUE
+        pixels = np.asarray(read_image(file).resize((64, 64)))
+        return ((np.ptp(pixels, axis=2) < 20) & (pixels.min(axis=2) > 150)).mean() < 0.5
     return False
 
 
@@ -88,20 +88,34 @@ def _masks(files: Sequence[Path], folder: Path) -> set[Path]:
         if uses[stem] > 1 or start in uses or _OF_A_MASK.search(str(file), top):
             role = last if last.isalpha() else "".join(filter(str.isalpha, stem[:4]))
             series[file.parent, role, file.suffix].append(file)
-    found = {file for own in series.values() if _are_masks(own) for file in own}
+    flat = {key: levels for key, own in series.items() if (levels := _flat_colours(own))}
+    # One class's masks may all be white.
+    kinds = {
+        (place.name, *rest) for (place, *rest), own in flat.items() if any(map(_is_drawn, own))
+    }
+    found = {file for key in flat if (key[0].name, *key[1:]) in kinds for file in series[key]}
     return found if len(found) < len(files) else set()
 
 
-def _are_masks(files: Sequence[Path]) -> bool:
-    """Some may be empty or full, but not all can be white: that is bare glass."""
-    has_black = False
+def _flat_colours(files: Sequence[Path]) -> list[np.ndarray]:
+    """Of a few of the files, each channel's main levels. Nothing, unless all are flat."""
+    found = []
     for file in files[:: -(-len(files) // _JUDGED_FILES)]:
-        counts = np.zeros((3, 256))
-        with suppress(UserError):  # Whoever reads it next names the fault.
+        try:
             counts = np.reshape(read_image(file).histogram(), (3, 256))
-        total = counts[0].sum()
+        except UserError:  # Whoever reads it next names the fault.
+            return []
+        shares = counts / counts[0].sum()
+        main = shares >= np.maximum(np.sort(shares)[:, [-_MOST_LEVELS]], 0.005)
         # JPEG blurs the edges of its flat colours.
-        if not (np.sort(counts)[:, -_MOST_LEVELS:].sum(axis=1) > 0.9 * total).all():
-            return False
-        has_black |= bool(counts[:, :_MOST_LEVELS].sum(axis=1).min() > 0.01 * total)
-    return has_black
+        near = cv2.dilate(main.astype(np.uint8), np.ones((1, 41), np.uint8))
+        if (shares * main).sum(axis=1).min() < 0.8 or (shares * near).sum(axis=1).min() < 0.96:
+            return []
+        found.append(main)
+    return found
+
+
+def _is_drawn(levels: np.ndarray) -> bool:
+    """Black, or of two colours. Bare glass is as flat, but neither."""
+    spans = [np.ptp(np.flatnonzero(channel)) for channel in levels]
+    return bool(levels[:, :_MOST_LEVELS].any(axis=1).all() or max(spans) > 40)

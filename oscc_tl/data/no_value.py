@@ -1,7 +1,7 @@
 """The words that people, registries and programs write for "no value"."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -29,8 +29,7 @@ _WHOLE_ANSWERS = (
     *({"yes", "no"}, {"y", "n"}, {"true", "false"}, {"present", "absent"}),
     *({"ja", "nein"}, {"oui", "non"}, {"sim", "não"}, {"sí", "no"}, {"si", "no"}),
 )
-_DENIAL = re.compile(r"(?:not|no|non|não|nao|nicht|sem|sin)[ _-].+")
-_FEW_ANSWERS = 20
+_DENIAL = re.compile(r"(?:not|não|nao|nicht|sem|sin|no(?= \w+[ai]d[oa]$))[ _-](.+)")
 
 
 def means_no_value(text: str) -> bool:
@@ -46,23 +45,16 @@ def without_value(cells: pd.Series) -> pd.Series:
     """Which cells are empty or say so. Beside a +, a dash is a finding."""
     values = set(cells.unique())
     findings = {"-", "–"} if values & {"+", "++", "+++"} else set()
-    gaps = {value for value in values - findings if means_no_value(value)}
-    if len(values) <= _FEW_ANSWERS and _whole_answer(values):
-        gaps |= {value for value in values if _DENIAL.fullmatch(identity(value))}
-    return cells.isin(gaps)
-
-
-def _whole_answer(values: Iterable[str]) -> set[str]:
-    words = set(map(identity, values))
-    return next((pair for pair in _WHOLE_ANSWERS if pair <= words), set())
+    return cells.isin([value for value in values - findings if means_no_value(value)])
 
 
 def doubtful(classes: Collection[str]) -> set[str]:
     """Those that may mean no value. "Not informed" does, and "Not detected" does not."""
-    pair, words = _whole_answer(classes), set(map(identity, classes))
+    words = set(map(identity, classes))
+    pair = next((pair for pair in _WHOLE_ANSWERS if pair <= words), None)
 
     def is_doubtful(word: str) -> bool:
-        denied = re.fullmatch(r"(?:not|não|nao|nicht)[ _-](.+)", word)
+        denied = _DENIAL.fullmatch(word)
         lone = denied and len(words) > 2 and not any(denied[1] in w for w in words - {word})
         return word in _DOUBTFUL or bool(lone or (pair and word not in pair))
 

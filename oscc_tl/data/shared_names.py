@@ -13,9 +13,11 @@ from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
 
 BY_NAMES = "the start of the files' names"
-# A letter that ends a number, as in 1187B, is a word of its own.
-_WORD = re.compile(r"[^\W_]*\d\d(?=[^\W\d_]\d?$)|[^\W_]+")
-_YEAR = re.compile(r"\D*(19|20)\d\d")
+# A letter that ends a number, as in 1187B, is a word of its own. A TCGA patient is one word.
+_WORD = re.compile(r"TCGA-\w\w-\w{4}|[^\W_]*\d(?=[^\W\d_]\d?$)|[^\W_]+")
+_DATE = re.compile(r".?(19|20)\d\d|(.*\D)?(19|20)\d\d([-_.]?\d\d){2}")
+# As slides and blocks are counted. Cases have more digits.
+_COUNTER = re.compile(r"\D*\d{0,2}\D*")
 _MOST_WORDS, _JUDGED_NAMES = 6, 2000
 # Fewer starts than the first are classes or series. Below the second, so are those of many files.
 _FEWEST_PATIENTS, _MANY_PATIENTS, _FEW_FILES = 5, 20, 6
@@ -38,17 +40,20 @@ def _is_patient(names: Sequence[str], answers: Sequence[str], words: int) -> boo
         told[start].add(answer)
         sizes[start] += 1
     shared = [start for start, size in sizes.items() if size > 1]
-    numbered = [n for s, n in sizes.items() if any(map(str.isdigit, s)) and not _YEAR.fullmatch(s)]
+    numbered = [n for s, n in sizes.items() if any(map(str.isdigit, s)) and not _DATE.fullmatch(s)]
     enough = _FEWEST_PATIENTS if len(names) <= _FEW_FILES * len(sizes) else _MANY_PATIENTS
     if not shared or len(numbered) < enough or sum(numbered) < 0.9 * len(names):
         return False
 
     def most_share_a_tail(starts: Sequence[str]) -> bool:
-        return 2 * max(Counter(t for s in starts for t in tails[s]).values()) > len(starts)
+        counts = Counter(t for s in starts for t in tails[s] if _COUNTER.fullmatch(t))
+        return 2 * max(counts.values(), default=0) > len(starts)
 
     agreeing = sum(len(told[start]) == 1 for start in shared)
     alike = len(set(answers)) > 1 and agreeing >= max(_FEWEST_PATIENTS, 0.9 * len(shared))
-    return alike or (most_share_a_tail(shared) and most_share_a_tail([*sizes]))
+    # A patient may have a normal slide and a tumour. Many files of mixed answers are a hospital's.
+    mixed = 2 * agreeing < len(shared) and sum(sizes[start] for start in shared) > 4 * len(shared)
+    return alike or (not mixed and most_share_a_tail(shared) and most_share_a_tail([*sizes]))
 
 
 def group_by_shared_names(listing: Listing) -> bool:
@@ -57,19 +62,20 @@ def group_by_shared_names(listing: Listing) -> bool:
     units = table[~owners_of(table).duplicated()]
     paths = units[NAME].where(units["group"] == "", units["group"]).tolist()
     names = [path.rpartition("/")[2] for path in paths]
-    # Where names recur, as in P01/1.jpg, the folders tell the files apart.
-    names = names if len(set(names)) == len(names) else paths
-    judged = sorted(range(len(names)), key=names.__getitem__)[:_JUDGED_NAMES]
-    sample = [stem_of(names[row]) for row in judged]
-    answers = units[["label", *listing.answer_columns]].iloc[judged].astype(str).sum(axis=1)
-    for words in range(1, _MOST_WORDS):
-        if not _is_patient(sample, answers.tolist(), words):
-            continue
-        starts = pd.Series([_parted(stem_of(name), words)[0] for name in names], owners_of(units))
-        # Files may be named after their class, as 01_TUMOR_7.png is.
-        if listing.answer_columns or starts.nunique() > units["label"].nunique():
-            _group(listing, starts.groupby(starts.map(identity)).transform("min"))
-            return True
+    answers = units[["label", *listing.answer_columns]].astype(str)
+    # Failing that, or where names recur as in P01/1.jpg, the folders may be the patients.
+    spellings = [paths] if names == paths or len(set(names)) < len(names) else [names, paths]
+    for spelled in spellings:
+        judged = sorted(range(len(spelled)), key=spelled.__getitem__)[:_JUDGED_NAMES]
+        sample, told = [stem_of(spelled[row]) for row in judged], answers.iloc[judged].sum(axis=1)
+        for words in range(1, _MOST_WORDS):
+            if not _is_patient(sample, told.tolist(), words):
+                continue
+            starts = pd.Series([_parted(stem_of(n), words)[0] for n in spelled], owners_of(units))
+            # Files may be named after their class, as 01_TUMOR_7.png is.
+            if listing.answer_columns or starts.nunique() > units["label"].nunique():
+                _group(listing, starts.groupby(starts.map(identity)).transform("min"))
+                return True
     return False
 
 

@@ -8,9 +8,10 @@ import numpy as np
 _JUDGED_SIDE = 512
 # Glass in white light, and the most by which a channel is brightened to reach it.
 _GLASS, _MOST_GAIN = 245, 2.5
-# Of the brightest level: the surround is darker than the first, and the field's rim may be as dim
-# as the second. Nuclei are darker in green, but let red or blue through.
-_DARK, _DIMMEST_GLASS = 0.3, 0.7
+# Of the brightest level, in the brightest channel: nuclei let red or blue through.
+_BLACK, _DARK, _DIMMEST_GLASS = 0.2, 0.45, 0.7
+# The interquartile range of a surround's levels.
+_EVEN = 12
 _LEAST_SURROUND, _LEAST_GLASS = 0.002, 0.02
 
 
@@ -48,18 +49,24 @@ def lighting_of(picture: np.ndarray) -> Lighting:
 def _surround(small: np.ndarray) -> np.ndarray | None:
     """All that lies outside the lit field, if the picture is dark in two corners or more."""
     brightness = cv2.medianBlur(cv2.max(cv2.max(small[..., 0], small[..., 1]), small[..., 2]), 5)
-    lit = brightness > _DARK * np.quantile(brightness[::4, ::4], 0.99)
-    if lit[[0, 0, -1, -1], [0, -1, 0, -1]].sum() > 2 or not lit.any():
+    dark = np.sort(brightness[[0, 0, -1, -1], [0, -1, 0, -1]])[1]
+    bright = np.quantile(brightness[::4, ::4], 0.99)
+    lit = brightness > dark + (bright - dark) / 3
+    if dark > _DARK * bright or not lit.any():
         return None
     # The largest part, since a reflection or a date may stand in the dark.
     outlines, _ = cv2.findContours(lit.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     surround = np.ones(lit.shape, np.uint8)
     # A field is convex, so dark tissue at its rim stays within.
     cv2.fillConvexPoly(surround, cv2.convexHull(max(outlines, key=cv2.contourArea)), 0)
-    if not _LEAST_SURROUND < surround.mean() < 0.9:
+    if not _LEAST_SURROUND < surround.mean() < 0.99:
+        return None
+    # Dark tissue has detail, and reaches a corner without a sharp edge.
+    usual, most = np.quantile(brightness[surround > 0], [0.25, 0.75])
+    if most - usual > _EVEN or (dark > _BLACK * bright and surround.mean() < _LEAST_GLASS):
         return None
     # The rim is blurred.
-    side = 2 * max(1, round(np.sqrt((surround == 0).sum()) / 80)) + 1
+    side = 2 * max(1, round(np.sqrt((surround == 0).sum()) / 60)) + 1
     return cv2.dilate(surround, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)))
 
 

@@ -26,8 +26,8 @@ _MICRONS = {"µm": 1, "um": 1, "micron": 1, "microns": 1, "\\u00B5m": 1, "nm": 1
 # What every build of libtiff decodes, and so Pillow and OpenSlide too.
 COMMON_COMPRESSIONS = {1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946}
 
-_NO_SCENE = re.compile(r"label|macro|overview|thumbnail|preview|mask", re.IGNORECASE)
-# In microns: no scan is made at a coarser scale than this, beside a much finer one.
+_NO_SCENE = re.compile(r"(?i)(label|macro|overview|thumbnail|preview|mask)(?!.* - )")
+# In microns: no scan is made at a coarser scale than this, beside a finer one.
 _OVERVIEW_MICRONS = 2
 
 # Microns per pixel, across and down.
@@ -140,8 +140,8 @@ class Tiff:
         pictures = [s for s in pictures if not _NO_SCENE.search(s.name)] or pictures
         scales = [(_scale_in(self._described(s)) or (math.nan,))[0] for s in pictures]
         finest = min((scale for scale in scales if scale > 0), default=math.inf)
-        coarse = max(_OVERVIEW_MICRONS, 4 * finest)
-        return [s for s, scale in zip(pictures, scales, strict=True) if not scale >= coarse]
+        coarse = max(_OVERVIEW_MICRONS, 2 * finest)
+        return [s for s, scale in zip(pictures, scales, strict=True) if scale < coarse] or pictures
 
     def _planes_of(self, level: Any) -> list[Any]:
         """The page of each channel, or the one page that has them all."""

@@ -21,6 +21,7 @@ from oscc_tl.images.labelling.pairing import annotations_of, masks_of
 from oscc_tl.images.labelling.regions import Outlines
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import Tiling
+from oscc_tl.storage.names import unpadded
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import progress, say, warn
 from oscc_tl.terminal.errors import UserError, some_of
@@ -75,6 +76,9 @@ class PatchSet:
 
         labels = set(listing.table["label"])
         drawn, painted = self._classes_in_regions(flags.binary_masks)
+        # One patient may be typed in two ways on two slides.
+        spelling = {unpadded(name): name for names in self._cores.values() for name in names}
+        self._cores = {s: [spelling[unpadded(n)] for n in own] for s, own in self._cores.items()}
         values = set().union(*painted)
         new = renaming(flags.relabel, natural_order(labels | drawn | values))
         renamed = any(new[value] != value for value in values - labels)

@@ -91,12 +91,9 @@ def _fitted(a: np.ndarray, b: np.ndarray, in_a: np.ndarray, in_b: np.ndarray) ->
         return None
     rigid = np.abs(linear - linear.round()).max() < 0.02 and abs(most - 1) < 0.02
     overlap = _overlap(affine, a["size"], b["size"])
-    # What a camera draws, such as a scale bar or a caption, matches itself or its mirror image.
-    # A line of text says nothing of the map across it, so only the horizontal need stay.
-    upright = max(abs(linear[1, 0]), abs(abs(linear[0, 0]) - 1)) < 0.3
     agreeing = agrees.ravel().astype(bool)
     points = source[agreeing & turned_alike], target[agreeing & turned_alike]
-    if upright and overlap > 0.15 and _is_drawn(a, b, affine, *points):
+    if overlap > 0.15 and _is_drawn(a, b, affine, *points):
         # The tissue may still match by another map.
         return _fitted(a, b, in_a[~agreeing], in_b[~agreeing])
     return Match(inliers, overlap, not rigid)
@@ -105,13 +102,22 @@ def _fitted(a: np.ndarray, b: np.ndarray, in_a: np.ndarray, in_b: np.ndarray) ->
 def _is_drawn(
     a: np.ndarray, b: np.ndarray, affine: np.ndarray, source: np.ndarray, target: np.ndarray
 ) -> bool:
-    """Keypoints that keep their place, or lie in lines of text, need the rest to agree too."""
-    heights = (np.arange(_SKETCH_SIDE) + 0.5) * b["size"][1] / _SKETCH_SIDE
-    in_lines = np.abs(heights[:, None] - target[:, 1]).min(axis=1) < _LINE_PX
+    """What a camera draws, such as a scale bar or a caption, matches itself or its mirror image.
+
+    So keypoints that lie in lines, or keep their place, need the rest to agree too.
+    """
+    centres = (np.dstack(np.meshgrid(*[range(_SKETCH_SIDE)] * 2)) + 0.5) * b["size"] / _SKETCH_SIDE
+    along, across = np.linalg.svd(target - target.mean(axis=0), full_matrices=False)[2]
+    if np.ptp(target @ across) < _LINE_PX < np.ptp(target @ along) / 4:
+        return not _alike(a, b, affine, np.abs((centres - target.mean(axis=0)) @ across) > _LINE_PX)
+    # Lines of text say little of the map across them, so only the horizontal need stay.
+    if max(abs(affine[1, 0]), abs(abs(affine[0, 0]) - 1)) > 0.3:
+        return False
+    heights = centres[..., 1]
+    in_lines = np.abs(heights[..., None] - target[:, 1]).min(axis=2) < _LINE_PX
     top, bottom = sorted(affine[1] @ [a["size"][0] / 2, y, 1] for y in (0, a["size"][1]))
-    # A map that is fitted to a line may squeeze the rest of the picture.
     shared = ((top <= heights) & (heights <= bottom)).sum() / min(abs(affine[1, 1]) + 1e-6, 1)
-    if in_lines.sum() < 0.5 * shared or np.ptp(target[:, 1]) < _LINE_PX < np.ptp(target[:, 0]) / 4:
+    if in_lines.sum() < 0.5 * shared:
         return not _alike(a, b, affine, ~in_lines)
     moved = np.abs(np.median(target - source, axis=0))
     mirrored = np.linalg.det(affine[:, :2]) < 0
@@ -119,8 +125,8 @@ def _is_drawn(
     return bool(in_place) and not _alike(a, b, affine, np.ones_like(in_lines))
 
 
-def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether the map also lays much of one picture's detail on those `rows` of the other's."""
+def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray, part: np.ndarray) -> bool:
+    """Whether the map also lays much of one picture's detail on that `part` of the other's."""
 
     def from_sketch(record: np.ndarray) -> np.ndarray:
         x, y = record["size"] / _SKETCH_SIDE
@@ -134,10 +140,10 @@ def _alike(a: np.ndarray, b: np.ndarray, affine: np.ndarray, rows: np.ndarray) -
     first, second = first - around(first), second - around(second)
     first = cv2.warpAffine(first, between[:2], first.shape)
     powers = around(first**2), around(second**2)
-    detailed = (np.minimum(*powers) > 2) & rows[:, None]
+    detailed = (np.minimum(*powers) > 2) & part
     agreeing = around(first * second) > 0.5 * np.sqrt(powers[0] * powers[1])
     # Where the rest is blank, what little detail it has is the edge of the writing.
-    least = 0 if rows.all() else 0.25 * _SKETCH_SIDE * np.count_nonzero(rows)
+    least = 0 if part.all() else 0.25 * np.count_nonzero(part)
     judged = max(np.count_nonzero(detailed), least)
     return bool(np.count_nonzero(agreeing & detailed) > 0.4 * judged)
 

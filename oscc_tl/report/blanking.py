@@ -8,7 +8,20 @@ BLANK = 245
 _SIDE = 224
 _LEAST_CHROMA, _NOISE = 12, 1.5
 # A pixel is odd from this squared distance, and a line is writing if this share of it is odd.
-_ODD, _INKED = 30, 0.25
+_ODD, _INKED = 25, 0.25
+# White must be so many times as dense in a line as in the whole picture.
+_GATHERED = 7
+_INKS = [
+    (0, 0, 0),
+    (255, 0, 0),
+    (0, 200, 0),
+    (0, 0, 255),
+    (255, 255, 0),
+    (0, 255, 255),
+    (128, 0, 128),
+]
+# Thin print covers only part of a pixel, which lies within this cosine of the way to its ink.
+_COVERED, _STRAIGHT = 0.35, 0.93
 
 
 def _morphed(mask: np.ndarray, operation: int, across: float, down: float) -> np.ndarray:
@@ -29,24 +42,37 @@ def _strangeness(values: np.ndarray, tissue: np.ndarray) -> np.ndarray:
     return distances.reshape(values.shape[:2])
 
 
+def _inked(behind: np.ndarray, change: np.ndarray, ink: tuple[int, int, int]) -> np.ndarray:
+    """The pixels that have moved a good part of the way from what lies behind them to the ink."""
+    way = np.array(ink, np.float32) - behind
+    length, moved, along = (
+        np.einsum("...i,...i", *p) for p in ((way, way), (change, change), (way, change))
+    )
+    return (
+        (along > _COVERED * length) & (along**2 > _STRAIGHT**2 * length * moved) & (moved > 40**2)
+    )
+
+
 def _writing(picture: np.ndarray, tissue: np.ndarray) -> np.ndarray:
-    """Rows of fine strokes whose colour, or contrast, is not that of the tissue's own detail."""
-    odd = _strangeness(picture.astype(np.float32) - cv2.medianBlur(picture, 7), tissue)
+    """Rows of strokes in a pure colour, whose contrast is not that of the tissue's own detail."""
+    behind = cv2.medianBlur(picture, 13).astype(np.float32)
+    change = picture - behind
+    odd = _strangeness(change, tissue) > _ODD
+    coloured = odd & np.any([_inked(behind, change, ink) for ink in _INKS], axis=0)
     # White is the colour of the gaps in tissue too, so it counts only where it gathers.
-    darkest = picture.min(axis=2)
-    white = (darkest > 200) & (_morphed(darkest, cv2.MORPH_TOPHAT, 7, 7) > 60)
+    white = _inked(behind, change, (255, 255, 255)) & (picture.min(axis=2) > 215)
     found = np.zeros(odd.shape, bool)
-    for strokes, least in ((odd > _ODD, _INKED), (white, max(0.2, 8 * white.mean()))):
+    for strokes, least in ((coloured, _INKED), (white, max(_INKED, _GATHERED * white.mean()))):
         # Print is seldom on its side, and fibres often are.
-        found |= _lines(strokes, least) | _lines(strokes.T, 1.5 * least).T
+        found |= _lines(strokes, least) | _lines(strokes.T, 1.3 * least).T
     return found
 
 
 def _lines(strokes: np.ndarray, least: float) -> np.ndarray:
-    window = [max(round(side * max(strokes.shape) / _SIDE), 1) for side in (35, 5)]
+    window = [max(round(side * max(strokes.shape) / _SIDE), 1) for side in (45, 5)]
     dense = cv2.blur(strokes.astype(np.float32, order="C"), window) > least
     # A line's faint letters, and its first and last, lie beside the clear ones.
-    return _morphed(dense, cv2.MORPH_DILATE, 61, 13) > 0
+    return _morphed(dense, cv2.MORPH_DILATE, 131, 19) > 0
 
 
 def tissue_in(picture: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _DEPTHS, _JUDGED_FILES = range(1, 5), 2000
 _WORD, _GAP = r"[^\W_]+", r"(?:[^\w/]|_)+"
 # In a pattern: an escape, a set, a count or a flag, and else a run of plain letters and digits.
 _PATTERN_PART = re.compile(r"\\.|\[(?:\\.|[^\]])*\]|\{[\d,]*\}|\(\?(?:P?<\w+>|[a-z]+)|([^\W_]+)")
+_NOTHING = r"\x00"
 _WITHHELD = re.compile(r"\0(\d+):(\w+)\0")
 
 
@@ -31,17 +32,16 @@ class NamingRule(BaseModel):
     # Where it was learnt from the files and not given: the place in which it looks.
     place: str | None = None
 
-    def anonymous(self, cohort: pd.DataFrame) -> Self | None:
-        """With digests for its words. None if one of those may name a patient."""
+    def anonymous(self, cohort: pd.DataFrame) -> Self:
+        """With digests for its words, and without those that may name one of the patients."""
         paths = _paths_of(cohort).str.casefold()
         enough = min(_FEWEST_SHARING, cohort["group"].nunique())
-        for word in filter(None, _PATTERN_PART.findall(self.pattern)):
-            holders = cohort["group"][paths.str.contains(word.casefold(), regex=False)]
-            if holders.nunique() < enough:
-                return None
 
         def withheld(part: re.Match[str]) -> str:
-            return f"\0{len(part[1])}:{_digest(part[1])}\0" if part[1] else part[0]
+            if not (word := part[1]):
+                return part[0]
+            holders = cohort["group"][paths.str.contains(word.casefold(), regex=False)].nunique()
+            return _NOTHING if 0 < holders < enough else f"\0{len(word)}:{_digest(word)}\0"
 
         return self.model_copy(update={"pattern": _PATTERN_PART.sub(withheld, self.pattern)})
 
@@ -52,7 +52,7 @@ class NamingRule(BaseModel):
         def restored(word: re.Match[str]) -> str:
             size = int(word[1])
             parts = {run[n : n + size] for run in runs for n in range(len(run) - size + 1)}
-            return min((part for part in parts if _digest(part) == word[2]), default=r"\x00")
+            return min((part for part in parts if _digest(part) == word[2]), default=_NOTHING)
 
         return _WITHHELD.sub(restored, self.pattern)
 
@@ -78,6 +78,8 @@ def _places() -> Iterator[tuple[str, str, str, str]]:
             yield phrase, f"(?:{_WORD}{_GAP}){{{skipped}}}", own, f"{_GAP}[^/]*$"
         for up in () if skipped else _DEPTHS:
             yield "the folders' names", "", "[^/]+", f"(?:/[^/]+){{{up}}}$"
+    # A letter may count the slides, as in 1187B.
+    yield "the start of the files' names", "", r"[^/.]*\d", r"(?:[^\W\d_]\d?)?\.[^/]*$"
 
 
 def learnt_rule(cohort: pd.DataFrame) -> NamingRule | None:

@@ -7,6 +7,8 @@ from pathlib import Path
 from oscc_tl.terminal.errors import UserError, suggestion
 
 FOR_BAGS = "attention"
+# The oral paper's own network and its variant, for which nobody has published weights.
+FROM_SCRATCH = ("baseline", "residual-baseline")
 MODEL_NAMES = (
     "vgg16",
     "vgg19",
@@ -38,8 +40,7 @@ MODEL_NAMES = (
     "h-optimus-1",
     "h0-mini",
     "gigapath",
-    "baseline",
-    "residual-baseline",
+    *FROM_SCRATCH,
     FOR_BAGS,
     "custom",
 )

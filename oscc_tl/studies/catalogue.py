@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from oscc_tl.settings.model_names import FROM_SCRATCH
 from oscc_tl.studies.design import Arm, Study
 
 PLAIN = {
@@ -44,9 +45,11 @@ def freeze(models: Sequence[str], fractions: Sequence[float]) -> Study:
 def models(names: Sequence[str]) -> Study:
     means = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "mcnemar_one_model_p")
     times = ("training_seconds", "prediction_ms")
+    # --weights is for the networks that have any.
+    own = {name: {"weights": "none"} for name in FROM_SCRATCH}
     return Study(
         "models",
-        [Arm({"model": name}, {"model": name}) for name in names],
+        [Arm({"model": name}, {"model": name} | own.get(name, {})) for name in names],
         (*means, *times, "parameters"),
         facts=("licence", "parameters", "image_size", "epochs_run", *times),
         costs=("training_seconds", "parameters"),

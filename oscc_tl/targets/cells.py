@@ -13,10 +13,10 @@ _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 # 1,234.5 and 1.234,5 and 1 234 and 1,234,567 can each be read in one way only.
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([ '’.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?")
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_WITH_UNIT = re.compile(r"([^a-z]*\d\+?) ?([^\W\d_]+[23]?)")
+_WITH_UNIT = re.compile(r"([^a-z]*\d\+?) ?([^\W\d_]+[23]?(?:[ /.][^\W\d_]+[23]?)*)")
 _BOUND = re.compile(r"(?i)^(?:[<>≤≥]=?|over|under) ?(?=\d)|(?<=\d) ?(?:\+|(?:or|and) [a-z]+)$")
-# As registries write "unknown" or "does not apply": 98, 888, 990, 9997.
-_CODE = r"9[5-9]|9{2,}\d|8{2,}|7{2,}"
+# As registries write "unknown" or "does not apply": 98, 888, 990, 99.9, -1.
+_CODE = r"9[7-9]|9+[89]\d|99+\.9+|8{2,}|7{2,}|-([1789]|88|77)"
 # Among fewer numbers, none can be said to stand apart.
 _FEWEST_USUAL = 10
 # Units of one quantity differ by more than this factor, and cohorts by less.
@@ -40,27 +40,28 @@ def numbers_among(cells: pd.Series) -> pd.Series:
 
 def stated(cells: pd.Series) -> pd.Series:
     """Blank where a cell says that it has no value. 999 does so only far beyond the others."""
-    numbers, blank = numbers_among(cells), without_value(cells) | _matching(cells, "-99+|999+")
+    numbers = numbers_among(cells)
+    blank = without_value(cells) | _matching(numbers, "-99+|999+")
     least, most = numbers[~blank].min(), numbers[~blank].max()
     plausible = numbers.between(2 * least - most if least < 0 else 0, 2 * most - least)
     return cells.mask(blank & ~plausible, "")
 
 
-def _matching(cells: pd.Series, pattern: str) -> pd.Series:
-    return cells.isin([*filter(re.compile(pattern).fullmatch, cells.unique())])
+def _matching(numbers: pd.Series, pattern: str) -> pd.Series:
+    matches = re.compile(pattern).fullmatch
+    return numbers.isin([number for number in numbers.unique() if matches(f"{number:.12g}")])
 
 
 def without_unit(cells: pd.Series) -> tuple[pd.Series, str]:
-    """The bare cells and their unit, if every one ends in the same, as '67 years' does."""
-    bare, units = {"": ""}, set()
-    for text in set(cells.unique()) - {""}:
-        if not (found := _WITH_UNIT.fullmatch(identity(text))):
-            return cells, ""
-        bare[text] = found[1]
-        units.add(found[2])
-    if len({unit.removesuffix("s") for unit in units}) != 1:
+    """The bare cells and their unit, if most end in one, as '67 years' does, and no other."""
+    texts = [text for text in cells.unique() if text]
+    found = {text: _WITH_UNIT.fullmatch(identity(text)) for text in texts if not text.isdigit()}
+    units = {text: match[2] for text, match in found.items() if match}
+    kinds = {re.sub(r"s\b", "", unit) for unit in units.values()}
+    if len(kinds) != 1 or 2 * len(units) <= len(texts):
         return cells, ""
-    return cells.map(bare), max(units, key=len)
+    bare = {text: match[1] for text, match in found.items() if match}
+    return cells.map(lambda text: bare.get(text, text)), max(units.values(), key=len)
 
 
 def at_their_bounds(cells: pd.Series) -> pd.Series:
@@ -116,16 +117,17 @@ def _refuse_doubtful_signs(
 
 
 def _refuse_codes(cells: pd.Series, numbers: pd.Series, column: str, owners: pd.Series) -> None:
-    like_codes = _matching(cells, _CODE)
+    like_codes = _matching(numbers, _CODE)
     usual = numbers[~like_codes].dropna()
-    codes = like_codes & (numbers > 2 * usual.max() - min(usual.min(), 0))
+    below = (numbers < 0) & (usual.min() >= 0) & (usual.nunique() > _FEWEST_USUAL)
+    codes = like_codes & (below | (numbers > 2 * usual.max() - min(usual.min(), 0)))
     # One patient's 98 may well be a measurement.
-    suspect = owners[codes].nunique() > 1 or (numbers[codes] > 99).any()
+    suspect = owners[codes].nunique() > 1 or (numbers[codes] > 100).any()
     if suspect and len(usual) >= _FEWEST_USUAL:
         raise UserError(
             f"The column {column} runs from {usual.min():g} to {usual.max():g}, apart from what "
             f"look like a registry's codes: {examples(cells[codes], owners)}. Blank them, or "
-            f"write a true value with a decimal, such as {numbers[codes].iloc[0]:g}.1."
+            f"write a true value with another decimal, such as {numbers[codes].iloc[0] + 0.01:g}."
         )
 
 

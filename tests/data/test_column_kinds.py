@@ -60,7 +60,10 @@ def test_random_identifiers_are_never_plain():
 
 
 def test_a_remark_in_a_category_is_not_shown():
-    cells = pd.Series([*["pipe"] * 6, *["never"] * 4, "former", "Ada quit"])
+    cells = pd.Series([*["pipe"] * 6, *["never"] * 4, "former", "Ada quit"], name="smoking")
     owners = pd.Series(range(12))
     assert column_kind("smoking", cells, owners) == "category"
     assert set(plain_values(cells, owners)) == {"pipe", "never", "former"}
+    # Under a heading that does not describe the patient, "pipe" may be Dr Pipe.
+    for heading in ("Befunder", "Diagnosed", "Specialist (treatment)"):
+        assert set(plain_values(cells.rename(heading), owners)) == {"never", "former"}

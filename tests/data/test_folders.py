@@ -18,14 +18,14 @@ def names_in(folder):
 @pytest.mark.parametrize(
     "name", ["OSCC/label/{}.png", "OSCC/image/{}_mask.jpg", "OSCC/Maske/{}.png", "GT/OSCC/x{}.bmp"]
 )
-@pytest.mark.parametrize("values", [(0, 255), (0, 1, 2)])
+@pytest.mark.parametrize("values", [(0, 255), (0, 1, 2), (255, 128)])
 def test_masks_are_passed_over_and_blank_tiles_are_not(tmp_path, name, values):
-    pictures = {f"{label}/image/{n}.png" for label in ("OSCC", "Glass") for n in range(6)}
+    pictures = {f"{place}/{n}.png" for place in ("OSCC/image", "Glass") for n in range(6)}
     for n in range(6):
         save(tmp_path / f"OSCC/image/{n}.png", texture(n, 64))
-        save(tmp_path / f"Glass/image/{n}.png", np.full((64, 64, 3), 255, np.uint8))
+        save(tmp_path / f"Glass/{n}.png", np.full((64, 64, 3), 255, np.uint8))
         mask = np.resize(values, 4).repeat(16).astype(np.uint8) * np.ones((64, 1), np.uint8)
-        save(tmp_path / name.format(n), mask * (n > 0))
+        save(tmp_path / name.format(n), mask if n else np.full_like(mask, values[0]))
     names, warned = names_in(tmp_path)
     assert names == pictures and "6 pictures that are masks" in warned
 
@@ -54,6 +54,8 @@ def test_a_slides_preview_is_no_case(tmp_path, name):
     [
         (["First Set", "Second Set"], ["100x Normal Images", "100x OSCC Images"], True),
         (["Leeds", "Pune"], ["Keratinising", "Basaloid"], True),
+        (["Tata Cancer Centre", "City Hospital"], ["Normal", "OSCC"], True),
+        (["Set1", "Set2"], ["Grade 1", "Grade 2"], True),
         (["Normal", "OSCC"], ["Leeds", "Pune"], False),
         (["Stroma", "Mucosa"], ["100x", "400x"], False),
         (["Stroma", "Mucosa"], ["patient 1", "patient 2"], False),

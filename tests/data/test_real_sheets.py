@@ -6,6 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 import xlwt
+from PIL import Image
 
 from oscc_tl import UserError
 from oscc_tl.data.exclusions import refuse_lost_outcome
@@ -96,6 +97,12 @@ def test_a_row_may_name_several_slides(join, rows):
     assert read(listing) == OF_SLIDES and not (listing.left_out or listing.warnings)
 
 
+def test_every_cell_may_list_slides(join):
+    true = {f"{k}{700 + n}.h5": (f"P{n}", diagnosis(n)) for n in range(8) for k in "ST"}
+    rows = [(f"P{n}", f"S{700 + n}; T{700 + n}", diagnosis(n)) for n in range(8)]
+    assert read(join([("patient", "Slides", "label"), *rows], true)) == true
+
+
 def test_such_a_row_is_one_patient_even_without_a_name(join):
     found = read(join([row[1:] for row in wide("Slide 1", "Slide 2")], OF_SLIDES))
     assert found == {name: (SLIDES[p][0], label) for name, (p, label) in OF_SLIDES.items()}
@@ -104,6 +111,8 @@ def test_such_a_row_is_one_patient_even_without_a_name(join):
 def test_slides_that_may_not_share_their_rows_answer_are_asked_about(join):
     with pytest.raises(UserError, match="Resection names some files, and Earlier biopsy others"):
         join(wide("Resection", "Earlier biopsy"), OF_SLIDES)
+    with pytest.raises(UserError, match="names some files"):
+        join(wide("Slide (tumour)", "Slide (normal)"), OF_SLIDES)
     head, *rows = wide("Slide 1", "Slide 2")
     rows = [(*head[:-1], "Grade 1", "Grade 2"), *((*row, "Other") for row in rows)]
     with pytest.raises(UserError, match="not certain which answer is whose"):
@@ -117,6 +126,8 @@ def test_slides_that_may_not_share_their_rows_answer_are_asked_about(join):
         ("H24-11{:02}", "{} {}"),
         ("TCGA-BA-40{:02}", "{}-01Z-00-DX{}"),
         ("S24-11{:02}", "{0}{2}"),
+        ("P{}", "{0}{2}"),
+        ("HN20{:02}", "{}_{}"),
         ("PT1{:02}", "{0}_{3}"),
     ],
 )
@@ -143,6 +154,9 @@ def test_slides_whose_names_share_a_patient_are_one_patient(join, patient, slide
         lambda n: f"{2010 + n // 4}_{n % 4 + 1}",
         lambda n: f"{diagnosis(n)}_{100 + 300 * (n % 3 == 0)}x_{n}",
         lambda n: f"IMG_{n:04}",
+        lambda n: f"{101 + n // 5}-{n % 5 + 1:03}",
+        lambda n: f"S{18 + n // 8}-{n % 8 + 1}",
+        lambda n: f"IMG_202401{10 + n % 8}_{n}",
     ],
 )
 def test_a_year_a_series_or_a_counter_is_no_patient(join, name):
@@ -150,15 +164,31 @@ def test_a_year_a_series_or_a_counter_is_no_patient(join, name):
     assert join(rows, [f"{name(n)}.h5" for n in range(40)]).table["group"].nunique() == 40
 
 
+def test_a_tcga_hospital_is_no_patient_though_its_cases_agree(join):
+    names = [f"TCGA-{10 + n % 24}-{4000 + n}-01Z-00-DX1" for n in range(120)]
+    rows = [("Slide", "label"), *((name, "AB"[n % 2]) for n, name in enumerate(names))]
+    assert join(rows, [f"{name}.h5" for name in names]).table["group"].nunique() == 120
+
+
+def test_a_folder_of_a_cameras_files_is_a_patient(tmp_path):
+    for n in range(36):
+        path = tmp_path / f"{'AB'[n // 18]}/P{n // 3:02}/IMG_{n:04}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (32, 32), (200, 100, 150 + n)).save(path)
+    groups = list_labelled(Settings(data=str(tmp_path))).table["group"]
+    assert groups.tolist() == [f"{'AB'[n // 18]}/P{n // 3:02}" for n in range(36)]
+
+
 def test_a_patient_inside_the_name_but_no_counter_there(join, tmp_path):
-    rows = [("patient", "label"), *((n, diagnosis(n)) for n in range(1, 13))]
+    rows = [("patient", "label"), *((f"{n:03}", diagnosis(n)) for n in range(1, 13))]
     true = {f"Resection_HE_{n:03}.h5": (f"{n:03}", diagnosis(n)) for n in range(1, 13)}
     assert read(join(rows, true)) == true
     for number, names in enumerate(
         (
             [f"H24-{1100 + n}_{k}.h5" for n in range(9) for k in (1, 2, 3)],
             [f"{kind}_HE_{n}.h5" for kind in ("Normal", "OSCC") for n in range(1, 13)],
-            [f"IMG_{n:04}.h5" for n in range(1, 37)],
+            [f"IMG_{n:04}.h5" for n in range(1, 13)],
+            [f"HE_{n:04}.h5" for n in range(1, 13)],
         )
     ):
         with pytest.raises(UserError, match="match none of the files"):
@@ -166,18 +196,18 @@ def test_a_patient_inside_the_name_but_no_counter_there(join, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("labels", "kept", "doubted"),
+    ("labels", "doubted"),
     [
-        (["Yes", "No", "Not informed"], 2, False),
-        (["Sim", "Não", "Não informado"], 2, False),
-        (["Yes", "No", "Ignorado"], 3, True),
-        (["Mild", "Severe", "Not informed"], 3, True),
-        (["Amplified", "Equivocal", "Not amplified"], 3, False),
+        (["Yes", "No", "Not informed"], True),
+        (["Sim", "Não", "Ignorado"], True),
+        (["G1", "G2", "Sem informação"], True),
+        (["Mild", "Severe", "No dysplasia"], False),
+        (["Amplified", "Equivocal", "Not amplified"], False),
     ],
 )
-def test_other_words_for_no_value(join, labels, kept, doubted):
+def test_other_words_for_no_value(join, labels, doubted):
     listing = join([PLAIN[0], *zip(DIAGNOSES, labels * 4, strict=True)])
-    assert set(listing.table["label"]) == set(labels[:kept])
+    assert set(listing.table["label"]) == set(labels)
     assert (f"'{labels[2]}' was read as a class" in " ".join(listing.warnings)) == doubted
 
 

@@ -166,6 +166,11 @@ def test_the_oral_papers_recipe_brings_its_six_networks(plan):
     assert [run.settings.freeze_depth for run in runs.values()] == [26, 8, 9, 24, 15, None]
 
 
+def test_a_source_of_weights_leaves_the_baseline_from_scratch(plan):
+    runs = plan("models", models=["resnet50", "baseline"], weights="timm")
+    assert [run.settings.weights for run in runs.values()] == ["timm", "none"]
+
+
 @pytest.mark.slow
 def test_the_papers_tables_and_diagrams(trained, tiny_set, tmp_path):
     flags = {"data": tiny_set, "seeds": 0, "dpi": 50}

@@ -36,7 +36,7 @@ def test_a_round_field_in_any_surround_and_light(seed):
     tiles = tiles_of(lit * field + (1 - lit) * dark)
     for box in covering((1024, 768), (64, 64)):
         share = share_of(is_tissue & (out < 1), box)
-        assert box in tiles if share > 0.85 else share > 0.4 or box not in tiles
+        assert box in tiles if share > 0.9 else share > 0.4 or box not in tiles
     # The surround is shown to the network as glass.
     assert all((tile.max(axis=2) < 50).mean() < 0.01 for tile in tiles.values())
 

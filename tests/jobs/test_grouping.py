@@ -21,6 +21,7 @@ QUICK = {"epochs": 0, "folds": 2, "report": False, "stain_jitter": 0}
         ("/x/PT{0}_{1}.jpg", "PT{0}", ["pt7_1.jpg", "IMG_1.jpg", "a/PT8.png"], ["pt7", "", "PT8"]),
         ("/x/H23-{0}_{1}.jpg", "H23-{0}", ["H24-1187_1.jpg", "H24_1.jpg"], ["H24-1187", ""]),
         ("/x/Resection_HE_{0}.h5", "{0}", ["Biopsy_HE_007.h5", "7.h5"], ["007", ""]),
+        ("/x/{0}B.jpg", "{0}", ["1187A.jpg", "1187B.jpg"], ["1187", "1187"]),
         ("/x/case {0}/{1}.jpg", "case {0}", ["case 7/1.jpg", "batch 2/1.jpg"], ["case 7", ""]),
     ],
 )
@@ -33,12 +34,13 @@ def test_the_place_of_the_patient_is_learnt_and_sent_without_words(path, group, 
         assert found_by_pattern(new, each.pattern_for(new)) == found
 
 
-def test_a_pattern_that_names_patients_is_not_sent():
+def test_the_words_of_a_pattern_that_name_patients_are_not_sent():
     cohort = pd.DataFrame({"group": ["Smith", "Jones", *"abcd"]})
     cohort["path"] = "/x/" + cohort["group"] + "_1.jpg"
-    assert NamingRule(pattern="Smith|Jones|[a-d]").anonymous(cohort) is None
-    assert learnt_rule(cohort).anonymous(cohort) is None
-    assert NamingRule(pattern=r"(?i)([^/_]+)_\d{1,2}").anonymous(cohort)
+    new = ["Smith_2.jpg", "Zed7_1.jpg"]
+    sent = NamingRule(pattern=r"Smith|Jones|Zed\d").anonymous(cohort)
+    assert found_by_pattern(new, sent.pattern_for(new)) == ["", "Zed7"]
+    assert found_by_pattern(new, learnt_rule(cohort).anonymous(cohort).pattern_for(new)) == ["", ""]
 
 
 def patients_by(model, folder, **flags):

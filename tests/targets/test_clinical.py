@@ -155,7 +155,7 @@ def test_another_unit_is_refused_and_the_readers_names_are_not_sent(cohort, tmp_
     own = write_cohort(new, 6, seed=1).assign(Reader=sheet["Reader"], Subsite="Lip")
     own.to_csv(labels, index=False)
     assert_predicts_as_the_run(export, run, new / "manifest.csv", labels=labels)
-    for model, age in ((run, own["age"] * 12), (export, [650, *own["age"][1:]]), (run, 6)):
+    for model, age in ((run, own["age"] * 12), (export, [650, 700, *own["age"][2:]]), (run, 6)):
         own.assign(age=age).to_csv(labels, index=False)
         with pytest.raises(UserError, match=r"The column age (lies far outside|has a median)"):
             oscc_tl.predict(model, new / "manifest.csv", labels=labels, out=tmp_path / "no.csv")

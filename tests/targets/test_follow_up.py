@@ -55,6 +55,7 @@ def test_events_whose_direction_is_certain(header, yes, no):
         *[(header, "0 1") for header in ("status", "VITAL_STATUS", "OS", "censorship", "Estado")],
         *[(header, "0 1") for header in ("Event-free", "No recurrence", "Dead or alive")],
         ("Status (0=NED/AWD, 1=other)", "0 1"),
+        *[(header, "0 1") for header in ("Death (Y:0, N:1)", "Death (yes/no = 0/1)", "Dead: 0")],
         ("Died", "1 2"),
         ("Survival (Y/N)", "N Y"),
         ("Alive?", "no yes"),
@@ -72,6 +73,13 @@ def test_both_readings_are_offered_with_their_counts(header, values):
         events(cells, header, ["dead"])
 
 
+def test_a_code_for_unknown_and_a_mistyped_value():
+    found = events(["0", "1", "9"], "Status (0=alive, 1=dead, 9=unknown)")
+    assert found == pytest.approx([0, 1, np.nan], nan_ok=True)
+    with pytest.raises(UserError, match="none of --event-values DOOC"):
+        events(["DOD", "DOC", "NED"], "status", ["DOD", "DOOC"])
+
+
 def test_several_codes_are_counted_and_none_is_suggested():
     with pytest.raises(UserError, match=r"'AWD' \(1\), 'DOD' \(2\), 'NED' \(1\)\. Name those"):
         events(["DOD", "NED", "DOD", "AWD"], "status")
@@ -84,7 +92,7 @@ def test_several_codes_are_counted_and_none_is_suggested():
         *[(h, "months") for h in ("OS_MONTHS", "Follow-up [month]", "3 years DFS, mos")],
         *[(h, "days") for h in ("days_to_death", "OS (d)", "survdays")],
         *[(h, "") for h in ("5-year OS", "OS at 5 years", "Time from day of surgery", "time")],
-        ("Years or months", ""),
+        *[(h, "") for h in ("Years or months", "OS (days/30)")],
     ],
 )
 def test_a_unit_is_stated_only_where_it_is_certain(heading, unit):
@@ -119,7 +127,7 @@ def assert_true(found, unit="days"):
     "form",
     [
         *("%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%Y-%m-%dT00:00:00", "%d/%m/%Y", "%m/%d/%Y"),
-        *("%d.%m.%y", "%m/%d/%y 0:00", "%d-%b-%y", "%B %d, %Y", "%d %B %Y"),
+        *("%d.%m.%y", "%d%m%Y", "%m/%d/%y 0:00", "%d-%b-%y", "%B %d, %Y", "%d %B %Y"),
     ],
 )
 def test_two_dates_give_the_time(read, form):
@@ -170,9 +178,14 @@ def test_the_last_visit_counts_in_any_order_of_rows(read):
 
 def test_blanks_are_censored_only_when_the_user_says_so(read):
     columns = {"days": DAYS, "died": np.where(DIED, "yes", "")}
-    with pytest.raises(UserError, match="18 patients are blank, and 0 are without the event"):
+    with pytest.raises(UserError, match="18 patients who have a time are blank"):
         read(columns, "days", "died")
     assert_true(read(columns, "days", "died", event_values="yes"))
+    columns["died"] = np.where(DIED, "yes", "-")
+    assert_true(read(columns, "days", "died", event_values="yes"))
+    columns["died"] = np.where(DIED, np.where(N % 2, "Cancer", "Other"), "")
+    with pytest.raises(UserError, match="18 patients who have a time are blank"):
+        read(columns, "days", "died", event_values="Cancer")
 
 
 EARLY = (START + pd.offsets.MonthBegin()).strftime("%d/%m/%Y")
@@ -184,6 +197,9 @@ HALF_CONVERTED = np.where(END.day <= 12, END.strftime("%Y-%d-%m"), END.strftime(
     [
         ({"t": np.where(DIED, DAYS, np.nan)}, "18 of the 18 patients without the event"),
         ({"t": np.where(DIED & (N > 5), np.nan, DAYS)}, "9 of the 12 patients with the event"),
+        ({"t": np.where(DIED, DAYS, 0)}, "18 of the 18 patients without the event"),
+        ({"Date seen": DAYS + 19_000}, "holds dates"),
+        ({"t": END.strftime("%y%m%d")}, "holds dates"),
         ({"op": START, "died": END.where(DIED)}, "18 of the 18 patients without the event"),
         *[({"t": dates}, "t holds dates") for dates in (END, END.strftime("%Y%m%d"), END.year)],
         ({"a": EARLY, "b": EARLY}, "may have the day or the month first"),

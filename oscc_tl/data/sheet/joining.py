@@ -16,7 +16,7 @@ from oscc_tl.data.patients import PATIENT, find_patients, with_whole_patients
 from oscc_tl.data.sheet.columns import add_columns, agreed, comparable
 from oscc_tl.data.sheet.places import tail_of
 from oscc_tl.data.sheet.readings import Reading, choose_reading
-from oscc_tl.data.sheet.several import a_row_for_each_slide, siblings_of
+from oscc_tl.data.sheet.several import a_row_for_each_slide, siblings_of, with_first_of_lists
 from oscc_tl.data.tables.headings import names_anything, names_files, names_parts, patient_heading
 from oscc_tl.data.tables.spreadsheet import (
     Table,
@@ -73,10 +73,12 @@ def join_sheet(
         codes, rest = _codes_of(cells), sheet.drop(columns=answer)
         return cells, codes, choose_reading(listing, rest, codes, column, path, bool(read_visits))
 
-    in_sheet, codes, reading = read(sheet, id_column)
+    in_sheet, codes, reading = read(firsts := with_first_of_lists(sheet), id_column)
     keyed = [id_column] if id_column else siblings_of(reading.column, sheet.drop(columns=answer))
     if (stacked := a_row_for_each_slide(sheet, reading, keyed, answer, path)) is not None:
         in_sheet, codes, reading = read(sheet := stacked, reading.column)
+    elif firsts is not sheet:  # They were no lists.
+        in_sheet, codes, reading = read(sheet, id_column)
 
     ids = as_text(sheet[reading.column])
     ids = ids.map(lambda cell: tail_of(cell, reading.parts)) if reading.parts else ids
@@ -166,7 +168,8 @@ def _read(path: Path, columns: list[str]) -> Table:
     tables = {name: table.shown for name, table in found.items() if len(table.shown)}
     hidden = pd.concat([table.hidden for table in found.values()]).fillna("")
     if not tables:
-        raise UserError(f"{path} has a header but no rows.")
+        cure = " All are hidden: clear its filter." if len(hidden) else ""
+        raise UserError(f"{path} has a header but no rows.{cure}")
     # Worksheets with the same columns are parts of one table, or versions that have to agree.
     main = max(tables.values(), key=len)
     spelling = {column_identity(name): name for name in main}

@@ -19,6 +19,7 @@ from oscc_tl.storage.names import unpadded
 MOST_PARTS = 4
 _ENDINGS = "|".join(map(re.escape, {*IMAGE_SUFFIXES, *SLIDE_SUFFIXES, *BAG_SUFFIXES, ".ome"}))
 _SUFFIX = re.compile(f"({_ENDINGS})+$", re.IGNORECASE)
+_OF_A_CAMERA = re.compile(r"(?i)(img|image|dsc.?|pxl|photo|picture|snap|capture|scan)[\W_]+\d")
 
 
 def stem_of(name: str) -> str:
@@ -69,6 +70,7 @@ def places_in(listing: Listing) -> Iterator[Place]:
 def places_inside_names(listing: Listing) -> Iterator[Place]:
     """As 007 stands in Resection_HE_007. They are tried only where no other place fits."""
     stems = [stem_of(name.rpartition("/")[2]) for name in listing.table[NAME]]
+    stems = ["" if _OF_A_CAMERA.match(stem) else stem for stem in stems]
     later = [[stem[gap.end() :] for gap in re.finditer(r"[\W_]+", stem)] for stem in stems]
     for skipped in range(min(MOST_PARTS, max(map(len, later)))):
         # A name that recurs behind other words, as in Normal_1 and OSCC_1, is a counter.

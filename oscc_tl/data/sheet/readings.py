@@ -95,7 +95,9 @@ def choose_reading(
         return [reading for reading in found if reading.fits]
 
     readings = _without_chance(fitting(places_in(listing)))
-    readings = readings or [*filter(_is_certain, fitting(places_inside_names(listing)))]
+    readings = readings or [
+        r for r in fitting(places_inside_names(listing)) if _is_certain(r, sheet)
+    ]
     if not readings:
         shown = [name for name in columns if names_anything(name)] or columns
         ours = listing.table["group" if listing.grouping else NAME].unique().tolist()
@@ -118,13 +120,19 @@ def choose_reading(
     return best
 
 
-def _is_certain(inside: Reading) -> bool:
+def _is_certain(inside: Reading, sheet: pd.DataFrame) -> bool:
     """A number inside a name is as often a counter, so nearly every file and most rows must fit."""
     if not names_anything(inside.column) or inside.place.kind != "inside":
         return False
-    return inside.lettered or (
-        (inside.of_file >= 0).mean() >= 0.9 and (inside.of_row >= 0).mean() >= 0.5
-    )
+    if inside.lettered:
+        return True
+    found = inside.of_file >= 0
+    if found.mean() < 0.9 or (inside.of_row >= 0).mean() < 0.5:
+        return False
+    numbers = pd.to_numeric(pd.Series(inside.names[found]), errors="coerce").drop_duplicates()
+    # Any list of patients fits 1, 2, 3, so there the zeros must agree too.
+    written = as_text(sheet[inside.column]).to_numpy()[inside.first_row[found]]
+    return numbers.max() > 1.2 * len(numbers) or (written == inside.names[found]).all()
 
 
 def _merit(reading: Reading) -> tuple[int, ...]:

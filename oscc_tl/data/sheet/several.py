@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from oscc_tl.data.patients import find_patients
+from oscc_tl.data.sheet.places import tail_of
 from oscc_tl.data.sheet.readings import Reading
 from oscc_tl.data.tables.headings import names_parts, unnumbered
 from oscc_tl.data.tables.spreadsheet import as_text
+from oscc_tl.storage.names import unpadded
 from oscc_tl.terminal.errors import UserError
 
 _SEPARATOR = re.compile(r"\s*[;,|\n]\s*")
@@ -21,17 +22,32 @@ def siblings_of(column: str, sheet: pd.DataFrame) -> list[str]:
     return [name for name in sheet if unnumbered(name) == unnumbered(column)]
 
 
+def _may_list(heading: str) -> bool:
+    return names_parts(unnumbered(heading))
+
+
+def with_first_of_lists(sheet: pd.DataFrame) -> pd.DataFrame:
+    """Where every cell of a column lists slides, its first ones must tell how it is read."""
+    for name in filter(_may_list, sheet.columns):
+        cells = as_text(sheet[name])
+        if cells.str.contains(r"[;|\n]|, ").mean() > 0.5:
+            sheet = sheet.assign(**{name: cells.str.split(_SEPARATOR, n=1).str[0]})
+    return sheet
+
+
 def a_row_for_each_slide(
     sheet: pd.DataFrame, reading: Reading, columns: list[str], answer: Sequence[str], path: Path
 ) -> pd.DataFrame | None:
     """With all of the `columns` in the one that was read. None if each row names one slide."""
     key = reading.column
-    if (reading.of_file >= 0).all() or not (columns[1:] or names_parts(unnumbered(key))):
+    if not (columns[1:] or _may_list(key)):
         return None
     cells = pd.concat([as_text(sheet[name]) for name in columns], ignore_index=True)
-    whole = np.pad(reading.of_row >= 0, (columns.index(key) * len(sheet), len(cells)))
-    listed = ~whole[: len(cells)] & cells.str.contains(_SEPARATOR)
-    if not (columns[1:] or listed.any()):
+    listed = cells.str.contains(_SEPARATOR)
+    # A file's own name may hold a comma.
+    whole = cells[listed].map(lambda cell: unpadded(tail_of(cell, reading.parts or 1)))
+    listed[whole.index[whole.isin(reading.place.coded[1])]] = False
+    if not (listed.any() or (columns[1:] and (reading.of_file < 0).any())):
         return None
     for name in answer if columns[1:] else ():
         if len(alike := siblings_of(name, sheet)) > 1:

@@ -46,7 +46,7 @@ def names_parts(heading: str) -> bool:
 
 def unnumbered(heading: str) -> str:
     """What Slide 1, Slide B and a second column headed Slide have in common."""
-    return _flat(re.sub(r"\d+|(?<=[\W_])[A-Za-z]$", "", heading.partition(" (column ")[0]))
+    return re.sub(r"(?<=[\W_])[a-d]\W*$|[\W\d_]", "", identity(heading.partition(" (column ")[0]))
 
 
 def names_cases(heading: str) -> bool:

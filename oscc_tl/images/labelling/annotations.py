@@ -41,13 +41,13 @@ class Drawn:
     # ImageScope's negative pen takes its area from the regions of its own layer.
     erases: bool = False
     layer: int = 0
-    # Of a microarray's core: the details that were typed for it, such as its Case ID.
-    core: dict[str, str] | None = None
 
 
 @dataclass
 class Annotations:
     regions: list[Drawn] = field(default_factory=list)
+    # Those of a microarray, each with the details that were typed for it, such as its Case ID.
+    cores: list[tuple[Drawn, dict[str, str]]] = field(default_factory=list)
     origin: Origin = "scanned area"
     passed_over: int = 0
     # Of a stack in depth or time, only the first plane is read.
@@ -143,9 +143,12 @@ def _from_geojson(content: Any) -> Annotations:
         # The name of a microarray's core is its place in the grid, such as A-1.
         name = "" if _CORE.fullmatch(kind) else tidy(str(properties.get("name") or ""))
         core = _details(properties) if _CORE.fullmatch(kind) else None
-        for polygon in [] if properties.get("isMissing") else _polygons(geometry):
-            rings = [_ring(ring) for ring in polygon]
-            found.regions.append(Drawn(rings, tidy(str(given)), name, core=core))
+        for polygon in _polygons(geometry):
+            drawn = Drawn([_ring(ring) for ring in polygon], tidy(str(given)), name)
+            if core is not None:
+                found.cores.append((drawn, core))
+            if not properties.get("isMissing"):
+                found.regions.append(drawn)
     return found
 
 
@@ -167,7 +170,7 @@ def _from_xml(content: bytes) -> Annotations:
     if root.tag not in ("ASAP_Annotations", "Annotations"):
         raise ValueError(f"it starts with <{root.tag}>")
     regions = _from_asap(root) if root.tag == "ASAP_Annotations" else _from_imagescope(root)
-    return Annotations(list(regions), "file")
+    return Annotations(list(regions), origin="file")
 
 
 def _points(parent: ElementTree.Element, tag: str) -> list[list[str]]:

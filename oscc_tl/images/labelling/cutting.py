@@ -83,7 +83,7 @@ def cut(
         if outlines and outlines.cores:
             places = [(tile["x"], tile["y"], tile["side"], tile["side"]) for tile in tiles]
             cores = zip(tiles, outlines.cores_under(scene, places), strict=True)
-            tiles = [tile | {"core": int(core)} for tile, core in cores]
+            tiles = [tile | {"core": int(core)} if core >= 0 else tile for tile, core in cores]
         overview = _overview(tiler.thumbnail, scene.size[0], tiles)
     _save(overview, folder / f"{key}.jpg", quality=90, subsampling=0)
     return tiles, tiler.dropped if boxes else Counter([TOO_SMALL])

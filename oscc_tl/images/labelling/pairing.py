@@ -86,6 +86,12 @@ def _one_each(images: Sequence[Path], files: Iterable[Path], folder: Path) -> li
         found = _candidates(image, by_name)
         if len(found) > 1 or uses[_stem(image)] > 1:
             found = [file for file in found if file.parent.name == image.parent.name]
+        sections = sorted({file.name for file in _candidates(image, by_name) if " - " in file.name})
+        if len(sections) > 1:
+            raise UserError(
+                f"{image} has regions for several sections ({some_of(sections, 3)}), and only one "
+                "can be read. Export each section as a slide of its own, with its regions."
+            )
         if len(found) != 1:
             raise UserError(
                 f"{folder} needs exactly one file named {image.stem} for {image}. Where images "

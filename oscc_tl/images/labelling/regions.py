@@ -80,19 +80,20 @@ class Outlines:
     @property
     def cores(self) -> list[dict[str, str]]:
         """The details of each core of a microarray."""
-        return [region.core for region in self._found.regions if region.core is not None]
+        return [details for _, details in self._found.cores]
 
     def cores_under(self, scene: Scene, boxes: Sequence[Box]) -> np.ndarray:
-        """For each box, the position in `cores` of the one that is nearest to its centre."""
-        is_core = [region.core is not None for region in self._found.regions]
+        """For each box, the position in `cores` of the one that its centre lies in, or -1."""
+        shapes = self._shapes([core for core, _ in self._found.cores], scene)
         x, y, width, height = np.reshape(boxes, (-1, 4)).T
         centres = shapely.points(x + width / 2, y + height / 2)
-        return shapely.STRtree(self._shapes(scene)[is_core]).nearest(centres)
+        box, core = shapely.STRtree(shapes).query(centres, "intersects")
+        found = np.full(len(centres), -1)
+        found[box] = core
+        return found
 
-    def _shapes(self, scene: Scene) -> np.ndarray:
-        shapes = np.array(
-            [_polygon(r, self._found.origin, scene) for r in self._found.regions], object
-        )
+    def _shapes(self, regions: Sequence[Drawn], scene: Scene) -> np.ndarray:
+        shapes = np.array([_polygon(r, self._found.origin, scene) for r in regions], object)
         if not (scene.sections and len(shapes)):
             return shapes
         # A hand may stray over the edge.
@@ -102,7 +103,8 @@ class Outlines:
 
     def _areas(self, scene: Scene, new_names: Mapping[str, str]) -> dict[str, np.ndarray]:
         """Each class's polygons, which do not overlap each other."""
-        regions, shapes = self._found.regions, self._shapes(scene)
+        regions = self._found.regions
+        shapes = self._shapes(regions, scene)
         if not shapely.intersects(shapes, shapely.box(0, 0, *scene.size)).any():
             others = self._found.passed_over
             cause = f"Its {others:,} tiles and detections are not annotations. " if others else ""

@@ -30,10 +30,8 @@ def naming_rule(run: Path, record: RunRecord) -> NamingRule | None:
 
 
 def rule_to_send(run: Path, record: RunRecord) -> NamingRule | None:
-    """Where a pattern may name a patient, the place in which it found them may still serve."""
-    if not (rule := naming_rule(run, record)) or (cohort := cohort_of(run, read_split)) is None:
-        return None
-    return rule.anonymous(cohort) or ((rule := learnt_rule(cohort)) and rule.anonymous(cohort))
+    rule, cohort = naming_rule(run, record), cohort_of(run, read_split)
+    return rule.anonymous(cohort) if rule and cohort is not None else None
 
 
 @contextmanager

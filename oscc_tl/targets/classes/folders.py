@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.storage.names import heading_words, identity
-from oscc_tl.targets.classes.names import tells_of_disease
+from oscc_tl.targets.classes.names import parts_well_from_ill, tells_of_disease
 from oscc_tl.terminal.errors import UserError, some_of
 
 
@@ -15,11 +15,8 @@ def ask_of_folders(listing: Listing, rules: Sequence[str]) -> None:
     for folder in {name.rpartition("/")[0] for name in listing.table[NAME]}:
         outer, *below = folder.split("/")[depth:] or [""]
         inner[outer].add(below[0] if below else "")
-    told = Counter(words for names in inner.values() for words in _told_apart_by(names))
-    everywhere = sorted(words for words, count in told.items() if count == len(inner) and words)
     ruled = {identity(name) for rule in rules for name in rule.split("=")}
-    chosen = tells_of_disease([*inner]) or not ruled.isdisjoint(map(identity, inner))
-    if len(everywhere) > 1 and not chosen:
+    if _may_hold_classes(inner) and ruled.isdisjoint(map(identity, inner)):
         first = min(inner)
         raise UserError(
             f"The classes may be the folders {some_of(sorted(inner), 3)}, or their subfolders, "
@@ -27,6 +24,21 @@ def ask_of_folders(listing: Listing, rules: Sequence[str]) -> None:
             "images into one folder for each class, or list them in a manifest. For the outer "
             f'folders, give --relabel "{first}={first}".'
         )
+
+
+def _may_hold_classes(inner: dict[str, set[str]]) -> bool:
+    """`inner` has the subfolders of each folder."""
+    outer = [*inner]
+    if len(outer) < 2 or parts_well_from_ill(outer):
+        return False
+    if any(parts_well_from_ill([*names]) for names in inner.values()):
+        return True
+    if _told_apart_by(set(outer)) == {""}:  # Set1 and Set2.
+        told = Counter(identity(name) for names in inner.values() for name in names)
+    else:
+        told = Counter(words for names in inner.values() for words in _told_apart_by(names))
+    recurring = [words for words, count in told.items() if words and 2 * count > len(outer)]
+    return len(recurring) > 1 and not tells_of_disease([*_told_apart_by(set(outer))])
 
 
 def _told_apart_by(names: set[str]) -> set[str]:

@@ -80,6 +80,11 @@ def tells_of_disease(names: Sequence[str]) -> bool:
     return any(_illness(name) != _UNKNOWN for name in names)
 
 
+def parts_well_from_ill(names: Sequence[str]) -> bool:
+    ranks = set(map(_illness, names))
+    return _WELL in ranks and max(ranks) > _UNKNOWN
+
+
 def choose_positive_class(classes: Sequence[str], asked: str | None) -> str | None:
     """Of two classes, the one asked for, else the disease if their names settle it."""
     if len(classes) != 2:

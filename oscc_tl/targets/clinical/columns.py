@@ -163,21 +163,25 @@ def new_case_warnings(fit: Calibration | None, rows: pd.DataFrame) -> list[str]:
             f"The run needs the clinical columns {', '.join(names)}, and these cases have no "
             f"{', '.join(missing)}. Give them in the manifest, or in a sheet as --labels."
         )
-    for column, codes in zip(
-        fit.clinical.columns, codes_of(fit.clinical.columns, rows).T, strict=True
-    ):
+    columns, warnings = fit.clinical.columns, []
+    for column, codes in zip(columns, codes_of(columns, rows).T, strict=True):
         if isinstance(column, Measurement):
-            _refuse_other_scale(column, pd.Series(codes, rows.index), rows)
-    return list(_gaps(fit.clinical.columns, rows))
+            warnings += _far_from_training(column, pd.Series(codes, rows.index), rows)
+    return [*warnings, *_gaps(columns, rows)]
 
 
-def _refuse_other_scale(column: Measurement, numbers: pd.Series, rows: pd.DataFrame) -> None:
+def _far_from_training(column: Measurement, numbers: pd.Series, rows: pd.DataFrame) -> list[str]:
+    """A warning of a few such values. Where they are a quarter or more, it is another unit."""
     (low, high), owners = column.limits, owners_of(rows)
-    if (far := (numbers < low) | (numbers > high)).any():
+    far = (numbers < low) | (numbers > high)
+    told = (
+        f"The column {column.column} lies far outside the run's range, whose median is "
+        f"{column.median:g}: {examples(_cells(rows, column.column)[far], owners)}."
+    )
+    if far.any() and 4 * far.sum() >= numbers.count():
         raise UserError(
-            f"The column {column.column} lies far outside the run's range, whose median is "
-            f"{column.median:g}: {examples(_cells(rows, column.column)[far], owners)}. Give it in "
-            f"the unit that the run was trained with. A value outside {low:g} to {high:g} cannot "
-            "be judged: mend or blank it."
+            f"{told} Give it in the unit that the run was trained with. For a true value beyond "
+            f"{low:g} or {high:g}, write that limit."
         )
     refuse_other_unit(numbers[~owners.duplicated()], column.median, column.column)
+    return [f"{told} Check those values."] if far.any() else []

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from oscc_tl.data.labels import natural_order
+from oscc_tl.data.no_value import means_no_value
 from oscc_tl.storage.names import heading_words, identity
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -27,7 +28,6 @@ _FLAGS |= dict.fromkeys(("0", "no", "n", "false", "nein", "non", "não", "falsch
 _NEUTRAL = re.compile(
     r"os|[dprme]fs|[dp]fi|[dc]ss|overall|local|regional|distant|any|all|cause|malignant|disease"
     r"|cancer|tumou?r|specific|patient|is|has|had|of|from|status|flag|indicator|observed|occurred"
-    r"|yes|no|y|n|0|1"
 )
 _CODED = re.compile(r"(\d+)\s*[:=,-]\s*(\D.*)")
 # In a heading: "0=dead" or "dead=0".
@@ -47,8 +47,8 @@ def _legend(heading: str) -> tuple[str, dict[str, str]]:
 
 def _names_the_event(heading: str) -> bool:
     """And nothing that could turn it round, as "free" or "no" would."""
-    asks = re.sub(r"(?i)\b(y(es)?\W+no?|no?\W+y(es)?)\b", "", heading)
-    others = [word for word in heading_words(asks) if word == "no" or not _NEUTRAL.fullmatch(word)]
+    asks = re.sub(r"(?i)\b(y(es)?[ /]+no?|no?[ /]+y(es)?|0/1|1/0)\b", "", heading, count=1)
+    others = [word for word in heading_words(asks) if not _NEUTRAL.fullmatch(word)]
     return bool(others) and all(re.fullmatch(_EVENT, word) for word in others)
 
 
@@ -74,16 +74,22 @@ def read_events(
     cells: pd.Series, column: str, owners: pd.Series, named: Sequence[str] = ()
 ) -> pd.Series:
     """1 for an event, 0 for a censored time, NaN for a blank. `named` values are the events."""
-    values = natural_order(set(cells.unique()) - {""})
+    unknown = [code for code, word in _legend(column)[1].items() if means_no_value(word)]
+    values = natural_order(
+        value for value in cells.unique() if identity(value) not in ("", *unknown)
+    )
     if not named:
         if len(meanings := _meanings(values, column)) < len(values):
             raise _question(cells, column, owners, values)
         return cells.map(meanings).astype(float)
     events = set(map(identity, named))
-    if events.isdisjoint(map(identity, values)):
+    absent = [value for value in named if identity(value) not in map(identity, values)]
+    others = [value for value in values if identity(value) not in events]
+    # A value that is named and absent may be a slip for one that would then count as censored.
+    if absent and (others == values or not all(_CENSORED.fullmatch(identity(v)) for v in others)):
         raise UserError(
-            f"The column {column} holds {some_of(values, 8)}, and none of --event-values. "
-            "Name one of those."
+            f"The column {column} holds {some_of(values, 8)}, and none of --event-values "
+            f"{' '.join(absent)}. Name only values that it holds."
         )
     return cells.map({value: identity(value) in events for value in values}).astype(float)
 

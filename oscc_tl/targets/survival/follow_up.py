@@ -15,8 +15,9 @@ from oscc_tl.terminal.errors import UserError, some_of
 
 UNIT = "time_unit"
 _OUTCOMES = {1: "with the event", 0: "without the event (the censored)"}
-# An outcome that is rarer than this may be what the blanks or the absent rows stand for.
-_SCARCE = 0.05
+# Beyond these shares, the blanks or the absent rows are likely to stand for one outcome.
+_MOST_BLANK, _FEW_CENSORED = 0.25, 0.15
+_BLANK_IS_CENSORED = " If blank means no event, name the event's value with --event-values."
 
 
 def read_follow_up(cells: pd.DataFrame, rows: pd.DataFrame, settings: Settings) -> pd.DataFrame:
@@ -47,8 +48,8 @@ def _events(written: pd.Series, owners: pd.Series, settings: Settings) -> pd.Ser
     name, cells = str(written.name), stated(written)
     event = read_events(cells, name, owners, settings.event_values)
     if settings.event_values and not (event == 0).any():
-        # The user has named every value, so the empty cells are all that can be censored.
-        event = event.mask(written == "", 0.0)
+        # The user has named every value, so only the commonest kind of blank can be censored.
+        event = event.mask(written.isin(written[event.isna()].mode()[:1]), 0.0)
     yes, no = (some_of([*cells[event == had].replace("", "blank").unique()]) for had in (1, 0))
     say(f"In {name}, the event is {yes or 'absent'}, and censored is {no or 'absent'}.")
     return event
@@ -77,7 +78,7 @@ def _end(ends: list[pd.Series], event: pd.Series, keys: pd.Series) -> pd.Series:
     if len(ends) == 1:
         return ends[0]
     censored = event.groupby(keys).transform("max") == 0
-    of_event, of_others = sorted(ends, key=lambda end: end[censored].count())
+    of_event, of_others = sorted(ends, key=lambda end: (end[censored] > 0).sum())
     if of_event[censored].any() or not of_others[censored].count():
         raise UserError(
             f"Of {ends[0].name} and {ends[1].name}, one must be the event's, and blank for all who "
@@ -120,9 +121,16 @@ def _last_visits(
 def refuse_one_sided_loss(listing: Listing, settings: Settings) -> None:
     """Before those without a time or an event are left out. Deaths alone are no cohort."""
     patients = listing.table[~owners_of(listing.table).duplicated()]
-    untimed, event = patients["time"].isna(), patients["event"]
-    gone = {row.group or row.path for row in listing.left_out if row.reason in (HIDDEN, NO_ROW)}
-    blank = int((event.isna() & ~untimed).sum())
+    time, event = patients["time"], patients["event"]
+    blank = int((event.isna() & time.notna()).sum())
+    if blank >= max(FEWEST_LOST, _MOST_BLANK * time.count()):
+        raise UserError(
+            f"In {settings.event_column}, {blank:,} patients who have a time are blank, beside "
+            f"{(event == 1).sum():,} with the event and {(event == 0).sum():,} censored. Fill in "
+            "the blanks, or remove the times of those whose fate is unknown."
+            + ("" if (event == 0).any() else _BLANK_IS_CENSORED)
+        )
+    untimed = ~(time > 0)
     for had, who in _OUTCOMES.items():
         theirs, others = untimed[event == had], untimed[event == 1 - had]
         if theirs.sum() >= FEWEST_LOST and theirs.mean() > max(0.5, 2 * others.mean()):
@@ -132,16 +140,10 @@ def refuse_one_sided_loss(listing: Listing, settings: Settings) -> None:
                 "survival. If another column has theirs, such as that of the last follow-up, add "
                 "it to --time-column."
             )
-        if len(theirs) > _SCARCE * event.count():
-            continue
-        if blank >= max(FEWEST_LOST, 4 * len(theirs)):
-            raise UserError(
-                f"In {settings.event_column}, {blank:,} patients are blank, and {len(theirs):,} "
-                f"are {who}. Fill in the blanks. If the column marks only the events, name their "
-                "value with --event-values, and the blanks count as censored."
-            )
-        if not had and len(gone) >= max(FEWEST_LOST, 4 * len(theirs)):
-            raise UserError(
-                f"The sheet shows {len(theirs):,} patients {who}, and {len(gone):,} patients have "
-                "a hidden row or none. Clear its filter, or add the survivors' rows."
-            )
+    gone = {row.group or row.path for row in listing.left_out if row.reason in (HIDDEN, NO_ROW)}
+    censored = int((event == 0).sum())
+    if censored < _FEW_CENSORED * event.count() and len(gone) >= max(FEWEST_LOST, 4 * censored):
+        raise UserError(
+            f"The sheet shows {censored:,} patients {_OUTCOMES[0]}, and {len(gone):,} patients "
+            "have a hidden row or none. Clear its filter, or add the survivors' rows."
+        )

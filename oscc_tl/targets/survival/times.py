@@ -1,5 +1,6 @@
 """Lengths of time and dates, and the unit that a heading states."""
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -17,18 +18,21 @@ _LONGEST_LIFE = 120
 # A workbook counts days from here. These counts are of the years 1968 to 2064.
 _DAY_ZERO, _SERIALS = pd.Timestamp("1899-12-30"), (25_000, 60_000)
 _YEARS = (1900, 2100)
+_DATE_WORDS, _SPAN_WORDS = {"date", "datum", "fecha"}, {"time", "from", "since", "to", "interval"}
 _CLOCK = r"(?i)[ t]+\d\d?:\d\d.*$"
 # Each order of day, month and year, with the ways in which it is written.
 _ORDERS = {
     "year first": ("%Y-%m-%d", "%Y%m%d"),
-    "day first": ("%d-%m-%Y", "%d-%m-%y"),
-    "month first": ("%m-%d-%Y", "%m-%d-%y"),
+    "day first": ("%d-%m-%Y", "%d-%m-%y", "%d%m%Y"),
+    "month first": ("%m-%d-%Y", "%m-%d-%y", "%m%d%Y"),
     "named": ("%d-%b-%Y", "%d-%b-%y", "%b-%d-%Y", "%b-%d-%y", "%Y-%b-%d"),
 }
 
 
 def unit_in(heading: str) -> str:
     """The one unit that it states, or "". "5-year" and "day of surgery" state none."""
+    if re.search(r"[/*×÷] ?\d", heading):  # As in days/30.
+        return ""
     words, found = heading_words(heading), set()
     bracketed = re.findall(r"[(\[]\s*(?:in )?(\w+)\.?\s*[)\]]", identity(heading))
     for before, word in zip(["", *words], words, strict=False):
@@ -46,13 +50,15 @@ def is_credible(unit: str, times: pd.Series) -> bool:
 
 
 def holds_dates(cells: pd.Series) -> bool:
-    """Also as the numbers 20190314 and 43538, or as bare years."""
+    """Also as the numbers 20190314 and 43538, as bare years, or where the heading says so."""
     distinct = pd.Series(cells[cells != ""].unique(), dtype=str)
     numbers = numbers_among(distinct)
     if numbers.isna().any():
         return bool(distinct[numbers.isna()].map(holds_date).sum() > len(distinct) / 2)
-    packed = tuple(year * 10_000 for year in _YEARS)
-    spans = (_SERIALS, packed, *([_YEARS] if len(distinct) > 2 else []))
+    words = set(heading_words(heading := str(cells.name)))
+    if words & _DATE_WORDS and not (words & _SPAN_WORDS or unit_in(heading)):
+        return True
+    spans = ((_SERIALS[0], math.inf), *([_YEARS] if len(distinct) > 2 else []))
     return len(distinct) > 0 and any(numbers.between(*span).mean() > 0.9 for span in spans)
 
 
@@ -63,12 +69,14 @@ def _in_each_order(cells: pd.Series) -> dict[str, pd.Series]:
     texts = texts.str.replace(r"[\s/.,-]+", "-", regex=True)
     texts = texts.str.replace(r"(?i)(?<=\d)(?:st|nd|rd|th)\b", "", regex=True)
     texts = texts.str.replace(r"(?i)([a-z]{3})[a-z]*", r"\1", regex=True)
+    # A spreadsheet drops the first zero of 03042019.
+    packed = texts.where(texts.str.fullmatch(r"\d{7,8}")).str.zfill(8)
     serials = numbers_among(distinct) // 1
     found = {"counted": serials.where(serials.between(*_SERIALS))}
     for order, forms in _ORDERS.items():
         days = pd.Series(float("nan"), texts.index)
         for form in forms:
-            fitting = texts.where(texts.str.len() == 8) if form == "%Y%m%d" else texts
+            fitting = texts if "-" in form else packed
             dates = pd.to_datetime(fitting, format=form, errors="coerce")
             dates = dates.where(dates.dt.year.between(*_YEARS))
             days = days.fillna((dates - _DAY_ZERO).dt.days)
