@@ -82,7 +82,6 @@ def predict(
         listing.table["group"], listing.grouping = patient.strip(), "--patient"
     with grouped_as_in_run(run, record, listing):
         apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
-    say_grouping(listing, record)
     listing.warnings += new_case_warnings(record.calibration, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
     inputs += [run] * run.is_file()
@@ -93,6 +92,7 @@ def predict(
         replacing_file(out, "predict", [details.name], overwrite, [*inputs, labels]) as output,
         generators_kept(),
     ):
+        say_grouping(listing, record)
         start_backend(backend)
         from oscc_tl.engine.hardware import memory_advice
         from oscc_tl.inference.trained_run import TrainedRun

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -31,11 +31,10 @@ def _parted(name: str, words: int) -> tuple[str, str]:
     return name[: found[words - 1].end()], found[words][0].casefold()
 
 
-def _is_patient(names: Sequence[str], answers: Sequence[str], words: int) -> bool:
+def _is_patient(names: Sequence[tuple[str, str]], answers: pd.Series) -> bool:
     """The start is numbered, and a counter follows it or its files share their answer."""
     tails, told, sizes = defaultdict(set), defaultdict(set), Counter[str]()
-    for name, answer in zip(names, answers, strict=True):
-        start, tail = _parted(name, words)
+    for (start, tail), answer in zip(names, answers, strict=True):
         tails[start].add(tail)
         told[start].add(answer)
         sizes[start] += 1
@@ -62,20 +61,28 @@ def group_by_shared_names(listing: Listing) -> bool:
     units = table[~owners_of(table).duplicated()]
     paths = units[NAME].where(units["group"] == "", units["group"]).tolist()
     names = [path.rpartition("/")[2] for path in paths]
-    answers = units[["label", *listing.answer_columns]].astype(str)
-    # Failing that, or where names recur as in P01/1.jpg, the folders may be the patients.
-    spellings = [paths] if names == paths or len(set(names)) < len(names) else [names, paths]
-    for spelled in spellings:
-        judged = sorted(range(len(spelled)), key=spelled.__getitem__)[:_JUDGED_NAMES]
-        sample, told = [stem_of(spelled[row]) for row in judged], answers.iloc[judged].sum(axis=1)
+    folders = [path.rpartition("/")[0] for path in paths]
+    # Where names recur, as in P01/1.jpg, the folders tell the files apart.
+    names = names if len(set(names)) == len(names) else paths
+    judged = sorted(range(len(names)), key=names.__getitem__)[:_JUDGED_NAMES]
+    answers = units[["label", *listing.answer_columns]].iloc[judged].astype(str).sum(axis=1)
+    sample = [stem_of(names[row]) for row in judged]
+
+    def candidates() -> Iterator[list[str]]:
         for words in range(1, _MOST_WORDS):
-            if not _is_patient(sample, told.tolist(), words):
-                continue
-            starts = pd.Series([_parted(stem_of(n), words)[0] for n in spelled], owners_of(units))
-            # Files may be named after their class, as 01_TUMOR_7.png is.
-            if listing.answer_columns or starts.nunique() > units["label"].nunique():
-                _group(listing, starts.groupby(starts.map(identity)).transform("min"))
-                return True
+            if _is_patient([_parted(name, words) for name in sample], answers):
+                yield [_parted(stem_of(name), words)[0] for name in names]
+        if _is_patient([(folders[row], "") for row in judged], answers):
+            yield folders
+
+    for found in candidates():
+        # Normal/P01 and OSCC/P01 may well be one patient's folders.
+        own = [folder.rpartition("/")[2] for folder in found] if found == folders else found
+        starts = pd.Series(own, owners_of(units))
+        # Files may be named after their class, as 01_TUMOR_7.png is.
+        if listing.answer_columns or starts.nunique() > units["label"].nunique():
+            _group(listing, starts.groupby(starts.map(identity)).transform("min"))
+            return True
     return False
 
 

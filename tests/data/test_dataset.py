@@ -50,7 +50,9 @@ def test_junk_nesting_and_location_change_nothing(tmp_path):
     write_set(tmp_path / "clean", classes)
     messy = tmp_path / "moved here"
     for n, file in enumerate(sorted((tmp_path / "clean").glob("*/*"), reverse=True)):
-        folder = messy / unicodedata.normalize("NFD", file.parent.name) / f"patient {n % 3}"
+        folder = (
+            messy / unicodedata.normalize("NFD", file.parent.name) / ("more", "old", "new")[n % 3]
+        )
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(file, folder / f"é {n}.PNG")
     for junk in (".DS_Store", "._a.jpg", "Thumbs.db", "__MACOSX/a.png", ".ipynb_checkpoints/a.png"):

@@ -172,11 +172,11 @@ def test_a_tcga_hospital_is_no_patient_though_its_cases_agree(join):
 
 def test_a_folder_of_a_cameras_files_is_a_patient(tmp_path):
     for n in range(36):
-        path = tmp_path / f"{'AB'[n // 18]}/P{n // 3:02}/IMG_{n:04}.png"
+        path = tmp_path / f"{'AB'[n // 18]}/P{n // 3 % 10:02}/IMG_{n:04}.png"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (32, 32), (200, 100, 150 + n)).save(path)
     groups = list_labelled(Settings(data=str(tmp_path))).table["group"]
-    assert groups.tolist() == [f"{'AB'[n // 18]}/P{n // 3:02}" for n in range(36)]
+    assert sorted(groups) == sorted(f"P{n // 3 % 10:02}" for n in range(36))
 
 
 def test_a_patient_inside_the_name_but_no_counter_there(join, tmp_path):
