@@ -15,7 +15,7 @@ from oscc_tl.stats.scores import Tally, unit_numbers
 from oscc_tl.terminal.command_line import run_command
 
 if TYPE_CHECKING:
-    from oscc_tl.jobs.training.planning import Job
+    from oscc_tl.jobs.training.job import Job
 
 SCORES = ("balanced_accuracy", "auroc")
 ADAPTER_RANK = 8
@@ -25,17 +25,18 @@ ADAPTER_TRAINING = {"epochs": 3, "freeze": 0.7, "learning_rate": 1e-3, "best_by"
 def _jobs(flags: dict[str, Any], views: int = 1) -> Iterator["Job"]:
     """One for each fold, as `train` would make them."""
     from oscc_tl.data.splitting.splits import split_for_fold
-    from oscc_tl.jobs.training.completing import completed
+    from oscc_tl.jobs.training.facts import plan_for
     from oscc_tl.jobs.training.making import JobMaker
-    from oscc_tl.jobs.training.request import Request, settings_and_frame
+    from oscc_tl.jobs.training.request import Request, asked_for, settings_and_frame
     from oscc_tl.targets import kind_of
 
     fixed = {"report": False, "folds": 5, "val_fraction": 0.0}
     recipe, asked, _ = settings_and_frame(None, None, fixed | flags, None)
     asked = asked.model_copy(update={"backend": backend_name(asked.backend)})
     listing = kind_of(asked).listed(asked, None)
+    plan = plan_for(asked_for(recipe, asked, None), listing.table, None)
     # `train` offers one view or eight.
-    settings = completed(asked, listing.table, None).model_copy(update={"test_views": views})
+    settings = plan.settings.model_copy(update={"test_views": views})
     request = Request(Path(), None, resume=False, overwrite=False, dry_run=False)
     job_for = JobMaker(recipe, settings, listing, None, request, None)
     for fold in range(settings.folds or 0):
@@ -82,7 +83,16 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
         if isinstance(layer, keras.layers.Dense) and layer.trainable:
             layer.enable_lora(ADAPTER_RANK)
     prepared, truth = inputs.prepared(job), target.truth(job.table)
-    fit(target, job.plan, network, prepared, (train, val), truth, FitState(), lambda state: None)
+    fit(
+        target,
+        job.resources,
+        network,
+        prepared,
+        (train, val),
+        truth,
+        FitState(),
+        lambda state: None,
+    )
     after = inputs.scorer().logits(inputs.pooled(val)[0])
     return _answers(job, val, before), _answers(job, val, after)
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl.images.shifts import Restaining
-from oscc_tl.models.defaults import USUAL_STAIN_JITTER
+from oscc_tl.planning.defaults import USUAL_STAIN_JITTER
 from oscc_tl.terminal.command_line import run_command
 
 DRAWS = 2000

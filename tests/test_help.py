@@ -14,7 +14,8 @@ import pytest
 from PIL import Image
 
 import oscc_tl
-from oscc_tl.jobs.training.completing import completed
+from oscc_tl.jobs.training.facts import plan_for
+from oscc_tl.planning.facts import Asked
 from oscc_tl.settings import Settings, setting_flags
 from oscc_tl.settings.keywords import SettingKeywords
 from oscc_tl.terminal.help_pages import TOPICS
@@ -54,7 +55,7 @@ def test_a_default_that_follows_the_data_is_given_in_words(file, model, tmp_path
     cases = {"path": str(tmp_path / f"a.{file}"), "label": ["a", "b"] * 60}
     table = pd.DataFrame(cases | {"group": [*map(str, range(120))]})
     asked = Settings(data="x", **({"model": model} if model else {}))
-    used = completed(asked, table, None)
+    used = plan_for(Asked(asked), table, None).settings
     # Bags have no network to choose, and nothing to feed.
     flags = [flag for flag in setting_flags() if flag.name not in ("model", "feed")]
     changed = [flag for flag in flags if getattr(used, flag.name) != getattr(asked, flag.name)]

@@ -16,9 +16,11 @@ import pytest
 
 import oscc_tl
 from oscc_tl.data.named.demo import write_cohort
+from oscc_tl.planning.method import Method
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.settings import Settings, setting_flags
 from oscc_tl.terminal.command_line import build_parser
+from tests.planning.test_plan import MANY_BAGS, SLIDES, TILES, plan_of
 from tests.tiny import ROOT, record_of, tiny_backbone
 
 DOCS = ROOT / "docs"
@@ -61,7 +63,7 @@ def workplace(tiny_set, tmp_path, monkeypatch):
 
     @functools.wraps(train)
     def quickly(**flags):
-        flags |= {"cpls_warmup": 0, "epochs": min(flags.get("epochs", 0), 2)}
+        flags["epochs"] = min(flags.get("epochs", 0), 2)
         flags |= {"image_size": 32, "report": False} | ({} if flags["epochs"] else {"folds": 2})
         flags.pop("model", None)
         return train(**{"backbone": tiny_backbone(), "precision": "float32"} | flags)
@@ -141,10 +143,7 @@ def parse_script(words, monkeypatch):
 def test_every_command_parses(page, monkeypatch):
     for program, *words in commands(page):
         if program == "oscc-tl":
-            flags = vars(parser_of(words[0]).parse_args(words[1:]))
-            if words[0] == "train" and "split_from" not in flags:
-                given = {name: flags[name] for name in flags.keys() & Settings.model_fields}
-                resolve_settings(flags.get("recipe"), None, given)
+            parser_of(words[0]).parse_args(words[1:])
         elif program == "python":
             parse_script(words, monkeypatch)
         elif program == "make":
@@ -154,6 +153,26 @@ def test_every_command_parses(page, monkeypatch):
                 assert f"\n{extra} =" in (ROOT / "setup.cfg").read_text()
         else:
             assert program in OTHER_PROGRAMS
+
+
+def test_each_train_command_gets_the_method_that_its_page_means():
+    """With the real model and flags, on the kind of data that the command names."""
+    fine_tuned, found = {"runs/small", "runs/paper", "runs/tuned"}, {}
+    for words in (words for page in PAGES for words in commands(page)):
+        if words[:2] != ["oscc-tl", "train"]:
+            continue
+        flags = vars(parser_of("train").parse_args(words[2:]))
+        given = {name: flags[name] for name in flags.keys() & Settings.model_fields}
+        given.pop("split_from", None)
+        data, out = given.pop("data"), str(flags["out"])
+        if "bags" in data or "features" in given.get("root", ""):
+            table, wanted = MANY_BAGS, Method.ATTENTION
+        else:
+            table = SLIDES if data in ("slides", "photographs") else TILES
+            wanted = Method.FINE_TUNING if out in fine_tuned else Method.LINEAR_PROBE
+        found[out] = plan_of(table.assign(site=table["label"]), flags.get("recipe"), **given)
+        assert found[out].method.value is wanted, words
+    assert fine_tuned < found.keys() and found["runs/mine"].split.value == 5
 
 
 def test_every_flag_in_the_text_exists():

@@ -71,8 +71,13 @@ def tiny_backbone():
     return keras.Model(images, layers.Add()([start, unit(unit(start))]))
 
 
+def tiny(**settings):
+    """A probe has no rate."""
+    return TINY | ({"learning_rate": None} if settings.get("epochs") == 0 else {}) | settings
+
+
 def train_tiny(data, out, **settings):
-    return oscc_tl.train(data=data, out=out, backbone=tiny_backbone(), **TINY | settings)
+    return oscc_tl.train(data=data, out=out, backbone=tiny_backbone(), **tiny(**settings))
 
 
 def start_python(code, **environment):

@@ -24,25 +24,28 @@ from oscc_tl.training.epochs import Bookkeeper
 SIZE, IMAGES_PER_CLASS = 32, 20
 # The largest difference in a probability. In float32, only the order of sums may differ.
 TOLERANCE = {"float32": 0.005, "bfloat16": 0.05, "float16": 0.05}
-# Dropout is off because devices draw different random numbers.
 _COMMON = {
     "stain": "none",
+    "batch_size": 16,
+    "precision": "float32",
+    "feature_cache": False,
+    "report": False,
+}
+# Dropout is off because devices draw different random numbers.
+_FINE_TUNING = {
     "views": "paper",
     "pooling": "last",
     "head_start": "random",
     "dropout": 0.0,
     "epochs": 3,
-    "batch_size": 16,
     "learning_rate": 0.01,
     "best_by": "last",
-    "precision": "float32",
-    "feature_cache": False,
-    "report": False,
 }
 _RECIPES: dict[str, dict[str, Any]] = {
-    "fine-tuning": {},
-    "probe": {"epochs": 0, "head_start": "probe", "pooling": "depths", "views": "flips"},
-    "CPLS": {"loss": "cpls", "cpls_warmup": 0, "stain": "reinhard", "median": True}
+    "fine-tuning": _FINE_TUNING,
+    "probe": {"epochs": 0, "head_start": "probe", "pooling": "depths"},
+    "CPLS": _FINE_TUNING
+    | {"loss": "cpls", "cpls_warmup": 0, "stain": "reinhard", "median": True}
     | {"views": "flips", "zoom": 0.2, "stain_jitter": 0.05},
 }
 

@@ -15,7 +15,7 @@ from oscc_tl.features.store import Encodes
 from oscc_tl.images.source import short_digest
 from oscc_tl.inference.loading import Loader
 from oscc_tl.inference.scorer import Scorer
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.names import HEAD, RANGES, RECORD
@@ -47,7 +47,7 @@ def open_encoder(
         flags = {"model": str(model), "weights": weights, "image_size": image_size}
         fixed = {"data": "demo", "pooling": "last", "recognise_model": recognise_model}
         asked = resolve_settings("probe", None, flags | fixed)[1]
-        settings = complete_settings(asked)
+        settings = planned_for_tiles(asked)
         if settings.weights == "none" and weights != "none":
             raise UserError(
                 f"{model} has no published weights. Give another model, or a run of it."

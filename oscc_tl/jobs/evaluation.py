@@ -28,8 +28,8 @@ from oscc_tl.jobs.predicting.own_cases import (
 from oscc_tl.jobs.predicting.scoring import Scored, Scoring
 from oscc_tl.jobs.predicting.sources import sources_for_run
 from oscc_tl.jobs.predicting.verdicts import with_tile_counts
+from oscc_tl.jobs.training.job import check_columns, set_record, write_split
 from oscc_tl.jobs.training.one_model import finish
-from oscc_tl.jobs.training.planning import check_columns, set_record, write_split
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.groups import SUMMED_UP

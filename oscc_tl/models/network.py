@@ -9,7 +9,6 @@ from pathlib import Path
 import keras
 from keras import layers
 
-from oscc_tl.models.defaults import training_defaults
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.initialisation import initialise_as_he
@@ -26,6 +25,8 @@ from oscc_tl.models.pooling import pooled_as_asked
 from oscc_tl.models.row import Backbone
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.models.unlisted import unlisted_row
+from oscc_tl.planning.facts import Asked, DataFacts, ModelFacts
+from oscc_tl.planning.plan import make_plan
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
 from oscc_tl.settings import Settings
@@ -119,8 +120,8 @@ def _choose(settings: Settings, own: keras.Model | None) -> Backbone:
     return row_for_weights(row, settings)
 
 
-def complete_settings(settings: Settings, own: keras.Model | None = None) -> Settings:
-    """Fill in what the settings leave to the model, and refuse what the model cannot do."""
+def model_facts(settings: Settings, own: keras.Model | None = None) -> ModelFacts:
+    """Refuses what the model cannot do."""
     row = _choose(settings, own)
     weights = settings.weights or ("imagenet" if row.weights else "none")
     size = settings.image_size or row.image_size
@@ -132,8 +133,23 @@ def complete_settings(settings: Settings, own: keras.Model | None = None) -> Set
             f"The paper's head for {settings.model} has weights for {row.image_size} px only. "
             "Leave --image-size out, or pass --head pool."
         )
-    chosen = settings.model_copy(update={"weights": weights, "image_size": size})
-    return training_defaults(chosen, row, pretrained=weights != "none" or own is not None)
+    pretrained = weights != "none" or own is not None
+    return ModelFacts(
+        weights=weights,
+        image_size=size,
+        pretrained=pretrained,
+        transformer=row.transformer is not None,
+        allows_probe=settings.head == "pool" or row.paper_head == (False, ()),
+        suits_probe=pretrained and settings.head == "pool" and not row.hidden,
+        reads_depths=not row.own_vector and settings.model != "custom",
+        learning_rate=row.learning_rate,
+    )
+
+
+def planned_for_tiles(settings: Settings, own: keras.Model | None = None) -> Settings:
+    """With the defaults filled in, to build a network that belongs to no run."""
+    tiles = DataFacts("tiles", cases=1, patients=1, folds=2, has_split=True)
+    return make_plan(Asked(settings), tiles, model_facts(settings, own)).settings
 
 
 def build_network(
@@ -144,7 +160,7 @@ def build_network(
     load: bool = True,
     earlier: WeightsRecord | None = None,
 ) -> Network:
-    """Build from completed settings. A plan that will not train needs no `load`.
+    """Build from a plan's settings. A run that will not train needs no `load`.
 
     A resumed run or a later fold gives the `earlier` weights' record, and keeps to their source.
     """

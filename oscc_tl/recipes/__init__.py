@@ -44,7 +44,7 @@ def resolve_settings(
     name = str(recipe or named_in_file or usual)
     if name not in get_args(RecipeName):
         raise UserError(f"There is no recipe '{name}'. {suggestion(name, get_args(RecipeName))}")
-    from_recipe = tomllib.loads(resources.files(__name__).joinpath(f"{name}.toml").read_text())
+    from_recipe = _read_recipe(name)
 
     sources = [from_recipe, from_file, given]
     merged: dict[str, Any] = stored.settings.model_dump() if stored else {}
@@ -56,6 +56,15 @@ def resolve_settings(
     if merged.get("split_from"):
         merged["folds"] = _folds_of(Path(merged["split_from"]), merged.get("folds"))
     return name, _validated(merged)
+
+
+def _read_recipe(name: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files(__name__).joinpath(f"{name}.toml").read_text())
+
+
+def recipe_values(name: str, model: str) -> dict[str, Any]:
+    values = _read_recipe(name)
+    return overlay(values, values.pop("models", {}).get(model, {}))
 
 
 def _folds_of(run: Path, asked: int | None) -> int | None:

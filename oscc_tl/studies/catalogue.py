@@ -75,6 +75,9 @@ def smoothing(
     for beta, warmup in sweep if "cpls" in losses else []:
         settings = {"loss": "cpls", "cpls_beta": beta, "cpls_warmup": warmup}
         chosen[f"cpls beta {beta} N {warmup}"] = settings
+    for name, settings in chosen.items():
+        if name != "smooth":
+            settings["smoothing"] = None
     arms = [
         Arm({"model": model, "loss": name}, {"model": model} | settings, fine_tunes=True)
         for model in models

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from oscc_tl.data.sources import list_labelled
-from oscc_tl.jobs.training.request import FRAME, settings_and_frame
+from oscc_tl.jobs.training.request import FRAME, asked_for, settings_and_frame
 from oscc_tl.process.backend import backend_name, process_count, start_backend
 from oscc_tl.recipes import overlay
 from oscc_tl.runs.folder import refuse_changed_settings, stored_record
@@ -113,6 +113,9 @@ def _checked(arm: Arm, seed: int, shared: Shared, like: RunRecord | None) -> tup
     usual: dict[str, Any] = {} if "report" in asked.model_fields_set else {"report": False}
     # Arms are paired on one split, whether or not they fine-tune, and none needs a model to ship.
     usual |= asked.model_dump(include={"test_fraction", "final_fit"})
+    if "views" in arm.settings:
+        # Some steps act only on epochs, so all arms get them.
+        usual["epochs"] = asked.epochs
     asked = asked.model_copy(update=usual | {"backend": backend_name(asked.backend)})
     if arm.fine_tunes and "epochs" in asked.model_fields_set and not asked.epochs:
         raise UserError(
@@ -120,9 +123,9 @@ def _checked(arm: Arm, seed: int, shared: Shared, like: RunRecord | None) -> tup
             "Give --epochs 1 or more."
         )
     start_backend(asked.backend)
-    from oscc_tl.jobs.training.completing import completed
+    from oscc_tl.jobs.training.facts import plan_for
 
-    return recipe, completed(asked, shared.files, None)
+    return recipe, plan_for(asked_for(recipe, asked, like), shared.files, None).settings
 
 
 def _ungrouped(

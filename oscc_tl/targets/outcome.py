@@ -59,6 +59,7 @@ class Outcome(Target):
     # Why a score may have no value.
     undefined: ClassVar[str]
     baseline_names, difference_words = ("probe",), DIFFERENCE_WORDS
+    defaults: ClassVar[Mapping[str, Any]] = {"class_weights": "none", "best_by": "loss"}
 
     @classmethod
     def settled(cls, settings: Settings) -> Settings:
@@ -69,7 +70,7 @@ class Outcome(Target):
                     f"{flag_of(name)} {value} is for unordered classes, and has no meaning for "
                     f"{cls.noun}. Leave it out, or the recipe that sets it."
                 )
-        usual = {name: _FOR_CLASSES[name][0] for name in {"class_weights", "best_by"} - given}
+        usual = {name: value for name, value in cls.defaults.items() if name not in given}
         # They stay defaults: what the user gave also decides others.
         return Settings.model_construct(set(given), **dict(settings) | usual)
 

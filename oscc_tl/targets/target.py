@@ -95,6 +95,8 @@ class Target(ABC):
     # Whether the rows are another set's than the model's own.
     external: bool = False
 
+    # The settings whose default is another for this kind.
+    defaults: ClassVar[Mapping[str, Any]] = {}
     # What the column `label` holds, and what the saved model gives.
     label_title: ClassVar[str] = "Outcome"
     output_words: ClassVar[str] = "the answers"

@@ -8,8 +8,8 @@ import numpy as np
 from oscc_tl.process.backend import process_count, process_index
 from oscc_tl.settings import Settings
 from oscc_tl.training.bag_feed import PreparedBags
-from oscc_tl.training.plan import views_per_epoch
 from oscc_tl.training.preparation import Prepared
+from oscc_tl.training.resources import views_per_epoch
 from oscc_tl.transforms.augmentation import VIEWS, Augmentation, draw_augmentation
 
 

@@ -19,8 +19,8 @@ from oscc_tl.training.feeds import Batches, as_tf_dataset
 from oscc_tl.training.learner import Learner, ResidentRows
 from oscc_tl.training.losses import objective_of, validation_order
 from oscc_tl.training.optimizer import ScheduledAdam
-from oscc_tl.training.plan import Plan
 from oscc_tl.training.preparation import Prepared
+from oscc_tl.training.resources import Resources
 from oscc_tl.transforms.augmentation import Augmentation
 
 LONGEST_LOOP = 1024
@@ -34,7 +34,7 @@ def _loop_length(steps: int, folds: int | None) -> int:
 
 def fit(
     target: Target,
-    plan: Plan,
+    resources: Resources,
     network: Network,
     prepared: Prepared | PreparedBags,
     rows: tuple[np.ndarray, np.ndarray],
@@ -48,15 +48,15 @@ def fit(
     """
     settings = target.settings
     # A bag, like a trunk's output, has no pixels left to turn or scale.
-    features = plan.trunk_cache or isinstance(prepared, PreparedBags)
+    features = resources.trunk_cache or isinstance(prepared, PreparedBags)
     augmentation = None if features else Augmentation(settings)
     hardware = current_hardware()
-    in_pipeline = hardware.augments_in_pipeline(plan.feed)
-    loops = hardware.loops_steps(plan.feed, settings.devices)
+    in_pipeline = hardware.augments_in_pipeline(resources.feed)
+    loops = hardware.loops_steps(resources.feed, settings.devices)
 
     with spread_over(settings.devices), true_float32():
         trained = network if settings.devices == 1 else _replica(network)
-        resident = ResidentRows(prepared.tensors) if plan.feed == "resident" else None
+        resident = ResidentRows(prepared.tensors) if resources.feed == "resident" else None
         learner = Learner(trained, resident, None if in_pipeline else augmentation, features)
         objective = objective_of(target, truth, rows[0])
         train = Batches(settings, prepared, rows[0], objective.labels, objective.weights)
@@ -70,7 +70,7 @@ def fit(
             jit_compile=hardware.uses_xla(devices=settings.devices),
             auto_scale_loss=False,
         )
-        if plan.precision == "float16":
+        if resources.precision == "float16":
             learner.optimizer = keras.optimizers.LossScaleOptimizer(learner.optimizer)
         learner.optimizer.build(learner.trainable_variables)
         if state.history:
@@ -84,7 +84,7 @@ def fit(
         averaging = keras.callbacks.SwapEMAWeights() if settings.weight_averaging else None
         steps_left = (settings.epochs - len(state.history)) * len(train)
         with (
-            trained.computing_in(plan.precision),
+            trained.computing_in(resources.precision),
             progress("Training", steps_left, main=True) as advance,
         ):
             books = Bookkeeper(settings, state, targets, (train, val), averaging, advance, save)

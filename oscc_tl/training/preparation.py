@@ -18,7 +18,7 @@ from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.storage.row_store import RowStore
 from oscc_tl.terminal.console import progress
-from oscc_tl.training.plan import Plan
+from oscc_tl.training.resources import Resources
 from oscc_tl.transforms.augmentation import DRAW_COLUMNS, VIEWS, Augmentation
 from oscc_tl.transforms.base import Tensor
 from oscc_tl.transforms.normalisation import StainNormalisation
@@ -51,7 +51,7 @@ class Prepared:
     def __init__(
         self,
         settings: Settings,
-        plan: Plan,
+        resources: Resources,
         network: Network,
         fixed: list[Any],
         dataset: ImageSet,
@@ -65,13 +65,15 @@ class Prepared:
         self._dataset, self._size = dataset, _block_size(settings)
         self._filled = 0
         self._fix = _fixing(fixed)
-        self._trunk = _trunk_function(settings, plan, network) if plan.trunk_cache else None
+        self._trunk = (
+            _trunk_function(settings, resources, network) if resources.trunk_cache else None
+        )
 
         blocks = self._blocks([(train, views), (val, range(1))])
-        if plan.feed == "stream":
+        if resources.feed == "stream":
             self._write(blocks)
             return
-        copies = len(views) if plan.trunk_cache else 1
+        copies = len(views) if resources.trunk_cache else 1
         count = copies * math.ceil(len(train) / self._size) + math.ceil(len(val) / self._size)
         if settings.folds:
             # The same shape in every fold lets them share one compiled program.
@@ -117,7 +119,7 @@ def _fixing(fixed: list[Any]) -> Any:
     return compiled(lambda x: ops.cast(through(fixed, x), "uint8"), variables, elementwise=True)
 
 
-def _trunk_function(settings: Settings, plan: Plan, network: Network) -> Any:
+def _trunk_function(settings: Settings, resources: Resources, network: Network) -> Any:
     trunk, _ = trunk_and_rest(network.backbone, network.record.frozen_depth)
     assert trunk is not None
     trunk = with_fast_kernels(trunk)
@@ -125,6 +127,6 @@ def _trunk_function(settings: Settings, plan: Plan, network: Network) -> Any:
 
     def run(images: Tensor, draws: Tensor) -> list[Tensor]:
         outputs = trunk(scaling(augmentation(images, draws)), training=False)
-        return [ops.cast(tensor, plan.precision) for tensor in keras.tree.flatten(outputs)]
+        return [ops.cast(tensor, resources.precision) for tensor in keras.tree.flatten(outputs)]
 
     return compiled(run, trunk.variables)

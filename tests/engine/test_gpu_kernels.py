@@ -6,7 +6,7 @@ import pytest
 from oscc_tl.engine.hardware import planning_for
 from oscc_tl.models import attention
 from oscc_tl.models.classifier import fixed_transforms, through
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.settings import Settings
 from oscc_tl.training.learner import Learner, ResidentRows
 from oscc_tl.transforms.augmentation import DRAW_COLUMNS, Augmentation
@@ -50,7 +50,7 @@ def test_the_step_that_two_gpus_share_without_xla(views):
 
     flags = {"views": views, "zoom": 0.2, "stain_jitter": 0.1, "head_start": "random", "epochs": 2}
     backbone = tiny_backbone()
-    settings = complete_settings(Settings(data="x", model="custom", **flags), backbone)
+    settings = planned_for_tiles(Settings(data="x", model="custom", **flags), backbone)
     network, rows = build_network(settings, 2, backbone), ResidentRows([tf.constant(IMAGES)])
     with planning_for(H100):
         learner = Learner(network, rows, Augmentation(settings), trunk_cached=False)

@@ -17,7 +17,7 @@ from oscc_tl.features import cluster as clusters
 from oscc_tl.features.worker import Parcel
 from oscc_tl.storage.tables import read_table
 from tests.data.pictures import texture, write_pyramid
-from tests.tiny import ROOT, TINY, probabilities_in, tiny_backbone
+from tests.tiny import ROOT, probabilities_in, tiny, tiny_backbone
 
 HERE = "127.0.0.1"
 
@@ -72,7 +72,7 @@ def test_slides_get_one_process_s_vectors_though_a_worker_is_killed(
 def test_train_sends_its_pass_and_keeps_the_vectors(cluster, tiny_set, tmp_path, monkeypatch):
     monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "cache"))
     # One backbone for all, since the cluster's threads draw from the generator that seeds it.
-    flags = TINY | {"data": tiny_set, "backbone": tiny_backbone(), "epochs": 0}
+    flags = tiny(data=tiny_set, backbone=tiny_backbone(), epochs=0)
     flags["head_start"] = "probe"
     oscc_tl.train(out=tmp_path / "alone", feature_cache=False, **flags)
     cluster.scale(2)

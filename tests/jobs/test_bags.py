@@ -13,9 +13,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.data.bags import write_bag
 from oscc_tl.models.attention import HIDDEN_WIDTH, GatedAttention, padded
-from oscc_tl.models.bag_network import complete_bag_settings
 from oscc_tl.runs.checkpoint import read_checkpoint
-from oscc_tl.settings import Settings
 from tests.tiny import SIZE, assert_same_run, planted, probabilities_in, record_of, tissue
 
 WIDTH, LESION = 8, 2
@@ -61,12 +59,6 @@ def test_the_layer_is_the_papers_formula_and_ignores_padding():
     expected = [softmax((np.tanh(h @ v) * expit(h @ u)) @ w)[:, 0] @ h for h in bags]
     found = keras.ops.convert_to_numpy(layer(padded(bags, 20)))[:, 0, 0]
     np.testing.assert_allclose(found, expected, atol=1e-5)
-
-
-@pytest.mark.parametrize(("count", "epochs"), [(30, 40), (200, 25), (500, 10), (9000, 10)])
-def test_a_small_set_gets_more_epochs_unless_they_are_given(count, epochs):
-    assert complete_bag_settings(Settings(data="bags"), count).epochs == epochs
-    assert complete_bag_settings(Settings(data="bags", epochs=3), count).epochs == 3
 
 
 @pytest.mark.slow

@@ -18,7 +18,6 @@ from oscc_tl.images.source import Source
 from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
 from oscc_tl.jobs.training import inputs, one_model, probing
-from oscc_tl.jobs.training.completing import completed
 from oscc_tl.patches import main as patches
 from oscc_tl.report import maps, run_report
 from oscc_tl.runs.groups import SUMMED_UP, group_table
@@ -26,7 +25,6 @@ from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.tiling import ScaleFlags
-from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.targets.calibration import Calibration
 from oscc_tl.viewer.results import stored_vectors
@@ -181,39 +179,6 @@ def test_attention_must_show_its_gain_on_enough_patients():
 
     assert shown(0.03, 0.25, 100) and shown(0.4, 0.3, 12)
     assert not (shown(0.1, 0.01, 4) or shown(0.03, 0.4, 15) or shown(-0.01, 0.01, 100))
-
-
-def listed(patients, suffix=".h5", **columns):
-    names = [f"p{n}" for n in range(patients)]
-    table = {"path": [name + suffix for name in names], "group": names}
-    return pd.DataFrame(table | {"label": ["ab"[n % 2] for n in range(patients)]} | columns)
-
-
-@pytest.mark.parametrize(
-    ("table", "flags", "expected"),
-    [
-        (listed(30), {}, {"folds": 5, "final_fit": True, "val_fraction": 0, "aggregate": "mean"}),
-        (listed(7), {}, {"folds": 3}),
-        (listed(200), {}, {"folds": 5, "val_fraction": 0.15, "aggregate": "attention"}),
-        (listed(30), {"test_fraction": 0.2}, {"folds": None, "final_fit": False}),
-        (listed(30), {"folds": 2, "final_fit": False}, {"folds": 2, "final_fit": False}),
-        (listed(4, split=["train", "test"] * 2), {}, {"folds": None}),
-        (listed(8, split="test", fold=list("01230123")), {}, {"folds": 4}),
-        (listed(30, site=list("abc") * 10), {"split_by": "site"}, {"folds": 3}),
-        (listed(30, ".png"), {}, {"folds": 5, "treat_as": None, "pooling": "depths"}),
-        (listed(30, ".png"), {"epochs": 1}, {"folds": None}),
-        (listed(30, ".png"), {"epochs": 1, "folds": 5}, {"val_fraction": 0.15, "final_fit": False}),
-        (listed(30, ".svs"), {}, {"treat_as": "bags", "epochs": 0, "pooling": "last"}),
-        (listed(200, ".svs"), {}, {"aggregate": "attention", "epochs": 25, "freeze": 1}),
-        (listed(200, ".svs"), {"epochs": 2}, {"aggregate": "mean", "freeze": 0.5, "folds": None}),
-    ],
-)
-def test_defaults_follow_the_data_and_a_resumed_run_keeps_them(table, flags, expected):
-    settings = completed(Settings(data="x", **flags), table, None)
-    assert settings.model_dump(include=set(expected)) == expected
-    assert completed(Settings(**settings.model_dump()), table, None).model_dump() == (
-        settings.model_dump()
-    )
 
 
 def test_slides_of_two_scanners_are_cut_at_the_encoders_scale(tmp_path):

@@ -18,7 +18,7 @@ from oscc_tl.inference.grad_cam import GradCam, overlay
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.report import run_report
 from oscc_tl.runs.predictions import read_predictions
@@ -26,7 +26,7 @@ from oscc_tl.training.epochs import Bookkeeper
 from tests.data.pictures import save
 from tests.sharing.colleague import assert_predicts_as_the_run
 from tests.sharing.marks import marks_in
-from tests.tiny import TINY, probabilities_in, record_of, tiny_backbone
+from tests.tiny import probabilities_in, record_of, tiny, tiny_backbone
 
 PROBE = {"epochs": 0, "head_start": "probe", "pooling": "depths", "group_pattern": r"patient\d+"}
 
@@ -37,11 +37,11 @@ def two_stages():
 
 
 def train_tiny(data, out, **settings):
-    return oscc_tl.train(data=data, out=out, backbone=two_stages(), **TINY | settings)
+    return oscc_tl.train(data=data, out=out, backbone=two_stages(), **tiny(**settings))
 
 
 def settings_for(recipe=None, own=None, **flags):
-    return complete_settings(resolve_settings(recipe, None, flags | {"data": "x"})[1], own)
+    return planned_for_tiles(resolve_settings(recipe, None, flags | {"data": "x"})[1], own)
 
 
 @pytest.fixture
@@ -174,7 +174,7 @@ def test_the_key_follows_all_that_changes_a_vector():
         (None, {"stain_jitter": 0.3, "zoom": 0.5}, {"epochs": 0, "stain_jitter": 0.3}),
         (None, {"epochs": 1}, {"stain_jitter": 0}),
         ("oral-paper", {"model": "vgg16"}, {"learning_rate": 1e-4, "freeze_depth": 8}),
-        (None, {"views": "paper"}, {"epochs": 15, "views": "paper"}),
+        (None, {"freeze": 0.5, "views": "paper"}, {"epochs": 15, "views": "paper"}),
         (None, {"epochs": 3}, {"head_start": "probe", "freeze": 0.5, "learning_rate": 3e-5}),
         (None, {"loss": "cpls"}, {"head_start": "probe", "epochs": 15}),
         (None, {"head_start": "random"}, {"pooling": "last", "epochs": 15}),

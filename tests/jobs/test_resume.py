@@ -111,7 +111,7 @@ def test_begun_work_never_passes_for_a_plan(tiny_set, tmp_path, monkeypatch):
     train_tiny(tiny_set, tmp_path, folds=2, fold=0)
     with pytest.raises(UserError, match="dry run another --out"):
         train_tiny(tiny_set, tmp_path, folds=2, fold=1, dry_run=True)
-    monkeypatch.setattr("oscc_tl.jobs.training.planning.write_split", full_disk)
+    monkeypatch.setattr("oscc_tl.jobs.training.job.write_split", full_disk)
     with pytest.raises(OSError, match="No space"):
         train_tiny(tiny_set, tmp_path, folds=2, resume=True)
     assert record_of(tmp_path)["status"] == "running"

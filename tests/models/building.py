@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.scaling import Scaling
 from tests.models.references.inputs import random_tensor, waves
@@ -18,7 +18,7 @@ REFERENCES = json.loads(lzma.decompress(_STORED.read_bytes()))
 
 def build(backbone=None, load=True, earlier=None, **flags):
     settings = Settings(**{"data": "x", "pooling": "last", "head_start": "random"} | flags)
-    settings = complete_settings(settings, backbone)
+    settings = planned_for_tiles(settings, backbone)
     return build_network(settings, 2, backbone, load=load, earlier=earlier)
 
 

@@ -11,7 +11,7 @@ from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.models.classifier import assemble
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.memory import shapes_only
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.models.row import transformer_row
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.recipes import resolve_settings
@@ -95,7 +95,7 @@ def test_backbone(name, row, tmp_path, monkeypatch):
 def test_oral_paper_table(name, size, frozen, parameters):
     _, settings = resolve_settings("oral-paper", None, {"data": "x", "model": name})
     with shapes_only():
-        record = build_network(complete_settings(settings), 2, load=False).record
+        record = build_network(planned_for_tiles(settings), 2, load=False).record
     assert (record.image_size, record.frozen_depth, record.parameters) == (size, frozen, parameters)
 
 
@@ -161,7 +161,7 @@ def test_own_backbone_may_be_sequential_nested_and_of_any_size():
 def test_he_initialisation_starts_each_residual_block_as_its_shortcut(model):
     flags = {"data": "x", "model": model, "image_size": 32}
     backbone = build_network(
-        complete_settings(resolve_settings("cpls-paper", None, flags)[1]), 2
+        planned_for_tiles(resolve_settings("cpls-paper", None, flags)[1]), 2
     ).backbone
     joins = [layer for layer in backbone.layers if isinstance(layer, keras.layers.Add)]
     images = np.random.default_rng(0).normal(size=(2, 32, 32, 3)).astype("float32")

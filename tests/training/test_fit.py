@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import oscc_tl
 from oscc_tl.models.depth import layer_depths
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
 from oscc_tl.terminal.errors import RunFailed
@@ -92,7 +92,7 @@ def test_patience_and_the_best_epoch_wait_for_cpls():
 
 def _optimizer(**flags):
     backbone = tiny_backbone()
-    settings = complete_settings(Settings(data="x", model="custom", **flags), backbone)
+    settings = planned_for_tiles(Settings(data="x", model="custom", **flags), backbone)
     network = build_network(settings, 2, backbone)
     return ScheduledAdam(settings, 7, network), network
 

@@ -11,7 +11,7 @@ from oscc_tl.jobs.training.shifting import shifted_tiles
 from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
-from oscc_tl.training.plan import Plan, views_per_epoch
+from oscc_tl.training.resources import Resources, views_per_epoch
 from oscc_tl.transforms.augmentation import VIEWS
 
 # Networks reach about this share of the rate of one large matrix product.
@@ -50,7 +50,7 @@ def _operations_per_second() -> float:
 
 
 def estimated_seconds(
-    settings: Settings, plan: Plan, network: Network, images: int, train: int, val: int
+    settings: Settings, resources: Resources, network: Network, images: int, train: int, val: int
 ) -> tuple[float, float]:
     """For a probe's features, where none are kept yet, and for the whole run."""
     frozen, rest = operations(network)
@@ -61,11 +61,11 @@ def estimated_seconds(
     probe = (images + shifted_tiles(settings, images)) * passes * (frozen + rest)
     views = train * views_per_epoch(settings.views)
     fitting = epochs * (3 * views + val) * rest
-    if plan.trunk_cache:
+    if resources.trunk_cache:
         fitting += (train * len(VIEWS[settings.views]) + val) * frozen
     else:
         fitting += epochs * (views + val) * frozen
-    fitting /= 1 if plan.precision == "float32" else 2
+    fitting /= 1 if resources.precision == "float32" else 2
     scoring = (images - train) * settings.test_views * (frozen + rest) if epochs else 0
     whole = probe * (settings.head_start == "probe") + models * (fitting + scoring)
     rate = _operations_per_second()

@@ -10,7 +10,7 @@ from oscc_tl.features.arithmetic import frozen_precision
 from oscc_tl.features.cluster import open_store
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.inference.scorer import Scorer
-from oscc_tl.jobs.training.planning import Job
+from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.shifting import restained_moves, trial_moves
 from oscc_tl.process.backend import process_count
 from oscc_tl.storage.row_store import RowStore
@@ -56,10 +56,10 @@ class Inputs:
             job.pooling.backbone.get_layer("attention").adapt(tiles)
             return PreparedBags(bags)
         assert job.network and isinstance(job.dataset, ImageSet)
-        with job.network.computing_in(job.plan.precision):
+        with job.network.computing_in(job.resources.precision):
             return Prepared(
                 self._settings,
-                job.plan,
+                job.resources,
                 job.network,
                 self.fixed,
                 job.dataset,

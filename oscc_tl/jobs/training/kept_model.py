@@ -16,7 +16,7 @@ from oscc_tl.inference.scorer import Scorer
 from oscc_tl.jobs.baselines import baselines_of
 from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples
 from oscc_tl.jobs.training.inputs import Inputs
-from oscc_tl.jobs.training.planning import Job
+from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.probing import probe_for
 from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
 from oscc_tl.process.cache import NO_CACHE, Cache

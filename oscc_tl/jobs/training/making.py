@@ -12,7 +12,7 @@ from oscc_tl.data.loading import load_dataset
 from oscc_tl.engine.distribution import pick_devices
 from oscc_tl.engine.whole_numbers import Ranges
 from oscc_tl.features.arithmetic import planned_precision
-from oscc_tl.jobs.training.planning import Job, Reused, plan_job
+from oscc_tl.jobs.training.job import Job, Reused, plan_job
 from oscc_tl.jobs.training.request import Request
 from oscc_tl.models.bag_network import build_bag_network
 from oscc_tl.models.network import Network, build_network

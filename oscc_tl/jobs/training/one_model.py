@@ -10,8 +10,8 @@ import pandas as pd
 
 from oscc_tl.engine.hardware import memory_advice
 from oscc_tl.jobs.training.inputs import Inputs
+from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.kept_model import write_model_and_results
-from oscc_tl.jobs.training.planning import Job
 from oscc_tl.jobs.training.probing import attention_on_trial, start_from_probe
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState, read_checkpoint, write_checkpoint
@@ -36,7 +36,9 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
     if state.history:
         say(f"Resuming after epoch {len(state.history)}.")
     cure = "Lower --batch-size or --image-size"
-    with memory_advice(cure + (", or pass --feed stream." if job.plan.feed == "resident" else ".")):
+    with memory_advice(
+        cure + (", or pass --feed stream." if job.resources.feed == "resident" else ".")
+    ):
         started, earlier_seconds = time.perf_counter(), state.seconds
         inputs, tuned = Inputs(job), job.as_tuned()
         if settings.head_start == "probe":
@@ -48,7 +50,7 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
             with attention_on_trial(job, inputs, state):
                 target = job.record.target
                 truth = target.truth(tuned.table)
-                fit(target, job.plan, job.trained, prepared, rows, truth, state, save)
+                fit(target, job.resources, job.trained, prepared, rows, truth, state, save)
         if job.network and job.pooling:
             job.network.head.set_weights(job.pooling.head.get_weights())
         job.record.training.seconds = earlier_seconds + time.perf_counter() - started

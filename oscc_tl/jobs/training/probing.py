@@ -10,7 +10,7 @@ from sklearn.metrics import confusion_matrix
 
 from oscc_tl.features.probe import Probe, fit_probe
 from oscc_tl.jobs.training.inputs import Inputs
-from oscc_tl.jobs.training.planning import Job
+from oscc_tl.jobs.training.job import Job
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.runs.record import ProbeRecord
 from oscc_tl.stats.scores import unit_numbers

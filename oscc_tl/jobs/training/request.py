@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from oscc_tl.outputs import Output
+from oscc_tl.planning.facts import Asked
 from oscc_tl.process.backend import process_index
-from oscc_tl.recipes import resolve_settings
+from oscc_tl.recipes import recipe_values, resolve_settings
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import Settings
@@ -35,6 +36,22 @@ def settings_and_frame(
         return *resolve_settings(recipe, config, given, stored), None
     name, settings = resolve_settings(recipe, config, {**given, "data": FRAME}, stored)
     return name, settings.model_copy(update={"data": FRAME}), frame
+
+
+def asked_for(recipe: str, settings: Settings, begun: RunRecord | None) -> Asked:
+    """Tells the user's own settings from those that the recipe or the `begun` run would give."""
+    kind = kind_of(settings)
+    inherited = [recipe_values(recipe, settings.model), kind.defaults]
+    origin = f"the recipe {recipe}"
+    if begun:
+        inherited.append(dict(begun.settings))
+        origin = "the begun run"
+    own = frozenset(
+        name
+        for name in settings.model_fields_set
+        if not any((name, getattr(settings, name)) in values.items() for values in inherited)
+    )
+    return Asked(kind.settled(settings), own, origin)
 
 
 def settings_for_another_set(

@@ -14,13 +14,14 @@ from oscc_tl.data.splitting.earlier_runs import take_rows_as_begun
 from oscc_tl.data.splitting.splits import split_for_final, split_for_fold
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.tissue import TissueRule
-from oscc_tl.jobs.training.completing import completed
+from oscc_tl.jobs.training.facts import plan_for
+from oscc_tl.jobs.training.job import Job, class_counts, write_plan
 from oscc_tl.jobs.training.kept_model import explain_pooled_mistakes
 from oscc_tl.jobs.training.making import JobMaker
 from oscc_tl.jobs.training.one_model import finish, say_what_was_kept, train_model
-from oscc_tl.jobs.training.planning import Job, class_counts, write_plan
 from oscc_tl.jobs.training.printed_plan import print_plan
-from oscc_tl.jobs.training.request import Request
+from oscc_tl.jobs.training.request import Request, asked_for
+from oscc_tl.planning.plan import Plan
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.arrays import read_arrays, write_arrays
@@ -34,34 +35,36 @@ from oscc_tl.terminal.console import progress_in_parts
 
 
 def run_training(
-    recipe: str, asked: Settings, request: Request, backbone: keras.Model | None
+    recipe: str, given: Settings, request: Request, backbone: keras.Model | None
 ) -> None:
-    asked = kind_of(asked).settled(asked)
     goes_on = request.resume or request.fold is not None
     stored = runs.stored_record(request.out) if goes_on else None
+    if stored:
+        given = given.model_copy(update={"blind_to_test": stored.settings.blind_to_test})
+    asked, kind = asked_for(recipe, given, stored if request.resume else None), kind_of(given)
     if stored and stored.resumes_from_split:
-        data = asked.data if request.frame is None else request.frame
-        listing = list_data(data, asked.root, labelled=False)
+        data = given.data if request.frame is None else request.frame
+        listing = list_data(data, given.root, labelled=False)
         take_rows_as_begun(listing, request.out, stored.data.grouping, stored.settings)
-        if answer := kind_of(asked).answer(asked):
+        if answer := kind.answer(given):
             listing.answer_columns = answer.columns
         listing.classes = stored.classes
     else:
-        listing = kind_of(asked).listed(asked, request.frame)
-        kind_of(asked).ask_of_new(listing, asked)
+        listing = kind.listed(asked.settings, request.frame)
+        kind.ask_of_new(listing, asked.settings)
     if stored:
-        asked = asked.model_copy(update={"blind_to_test": stored.settings.blind_to_test})
         listing.detector = TissueRule.parse(stored.data.tissue_rule).detector
     listing.reading = Reading.parse(stored.data.reading) if stored else reading_of(listing.table)
-    settings = completed(asked, listing.table, backbone)
+    plan = plan_for(asked, listing.table, backbone)
+    settings = plan.settings
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
     if settings.folds:
-        _cross_validate(request, settings, job_for)
+        _cross_validate(request, plan, job_for)
         return
     job = job_for(job_for.dataset.table["split"])
-    print_plan(job)
+    print_plan(plan, job)
     _train(request.out, job, request)
 
 
@@ -77,7 +80,7 @@ def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
             return False
         # A checkpoint made in float16 holds the loss scale too, so it fits no other precision.
         job.record.training.precision = stored.training.precision
-        job.plan = replace(job.plan, precision=stored.training.precision)
+        job.resources = replace(job.resources, precision=stored.training.precision)
     if process_index() == 0:
         # Only a cross-validation's are not made again by the work that is left.
         kept = stored and stored.kind == "cross-validation" and (folder / VECTORS).exists()
@@ -109,12 +112,13 @@ def _is_finished(folder: Path) -> bool:
     return whole and read_record(folder).status == "finished"
 
 
-def _cross_validate(request: Request, settings: Settings, job_for: JobMaker) -> None:
+def _cross_validate(request: Request, plan: Plan, job_for: JobMaker) -> None:
+    settings = plan.settings
     out, alone, table = request.out, request.fold is None, job_for.dataset.table
     folders = [runs.fold_folder(out, fold) for fold in range(settings.folds or 0)]
     mine = range(len(folders)) if request.fold is None else [request.fold]
     first = job_for(split_for_fold(table, mine[0], settings))
-    print_plan(first)
+    print_plan(plan, first)
     pooled_table = table.assign(split="test")
     record = first.record.model_copy(update={"kind": "cross-validation"}, deep=True)
     record.target_state = job_for.target.state

@@ -13,7 +13,7 @@ from oscc_tl.features.store import VectorStore
 from oscc_tl.images.reading import read_image, resize
 from oscc_tl.images.shifts import TRIALS, Fixed, Restaining, Shift, ShiftedCase
 from oscc_tl.images.source import Case, KnownTile
-from oscc_tl.jobs.training.planning import Job
+from oscc_tl.jobs.training.job import Job
 from oscc_tl.settings import Settings
 from oscc_tl.terminal.console import progress
 

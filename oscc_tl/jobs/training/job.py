@@ -32,7 +32,7 @@ from oscc_tl.storage.tables import write_table
 from oscc_tl.targets.clinical.columns import clinical_warnings
 from oscc_tl.targets.target import Target
 from oscc_tl.terminal.errors import UserError, suggestion
-from oscc_tl.training.plan import Plan, make_plan
+from oscc_tl.training.resources import Resources, choose_resources
 
 SPLITS = ("train", "val", "calibration", "test")
 
@@ -62,7 +62,7 @@ class Job:
     # From pixels, and from a bag of vectors. A job has either or both, and the last one trains.
     network: Network | None
     pooling: Network | None
-    plan: Plan
+    resources: Resources
     record: RunRecord
     reused: Reused = field(default_factory=Reused)
     probe: Probe | None = None
@@ -189,11 +189,13 @@ def plan_job(
         model = model.model_copy(update=counts)
     # Every fold's resident set is padded to the size of the whole.
     train, val = (int(tiles[split == name].sum()) for name in ("train", "val"))
-    plan = make_plan(settings, last, *((int(tiles.sum()), 0) if settings.folds else (train, val)))
+    resources = choose_resources(
+        settings, last, *((int(tiles.sum()), 0) if settings.folds else (train, val))
+    )
     if network and not settings.fine_tunes and reused.scheduler:
-        plan = replace(plan, device="a Dask cluster")
+        resources = replace(resources, device="a Dask cluster")
     elif reused.arithmetic == "int8" and current_hardware().accelerated:
-        plan = replace(plan, device="CPU")
+        resources = replace(resources, device="CPU")
     warnings = list(dataset.warnings)
     if model.frozen_depth and model.weights.source == "none":
         cure = "Pass --freeze 0 to train them" if settings.fine_tunes else "Use published ones"
@@ -216,17 +218,17 @@ def plan_job(
         model=model,
         data=_data_record(dataset, table, settings.treat_as == "bags"),
         training=TrainingRecord(
-            device=plan.device,
-            feed=plan.feed,
-            precision=plan.precision if settings.epochs else reused.arithmetic,
+            device=resources.device,
+            feed=resources.feed,
+            precision=resources.precision if settings.epochs else reused.arithmetic,
             arithmetic=reused.arithmetic,
-            trunk_cache=plan.trunk_cache,
+            trunk_cache=resources.trunk_cache,
         ),
         warnings=warnings,
         versions={"oscc_tl": oscc_tl.__version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in libraries},
     )
-    return Job(dataset, table, network, pooling, plan, record, reused)
+    return Job(dataset, table, network, pooling, resources, record, reused)
 
 
 def write_split(folder: Path, dataset: Dataset, table: pd.DataFrame) -> None:

@@ -20,7 +20,7 @@ DISK_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Plan:
+class Resources:
     device: str
     precision: str
     feed: str
@@ -49,7 +49,9 @@ def _cache_obstacle(settings: Settings, frozen_depth: int) -> str | None:
     return None
 
 
-def make_plan(settings: Settings, network: Network, train_images: int, val_images: int) -> Plan:
+def choose_resources(
+    settings: Settings, network: Network, train_images: int, val_images: int
+) -> Resources:
     # Without epochs, the devices may be those of a cluster's workers.
     devices = settings.devices if settings.epochs else 1
     pick_devices(devices)
@@ -92,4 +94,4 @@ def make_plan(settings: Settings, network: Network, train_images: int, val_image
     device = hardware.name
     if settings.devices > 1 and (settings.epochs or settings.model != FOR_BAGS):
         device = f"{settings.devices} × {device}"
-    return Plan(device, precision, feed, obstacle, stored)
+    return Resources(device, precision, feed, obstacle, stored)

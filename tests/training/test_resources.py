@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from oscc_tl.engine.hardware import Hardware, planning_for
-from oscc_tl.models.network import build_network, complete_settings
+from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.settings import Settings
-from oscc_tl.training.plan import make_plan
+from oscc_tl.training.resources import choose_resources
 from tests.tiny import tiny_backbone
 
 # 100 images are 0.3 MB; their eight views of two 16 × 16 × 8 float32 tensors are 13 MB.
@@ -31,8 +31,12 @@ def test_feed_and_cache_follow_free_memory(
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=disk))
     backbone, flags = tiny_backbone(), {"epochs": 20, "stain_jitter": 0, "zoom": 0} | flags
     settings = Settings(data="x", model="custom", precision="float32", freeze=0.5, **flags)
-    settings = complete_settings(settings, backbone)
+    settings = planned_for_tiles(settings, backbone)
     with planning_for(Hardware("nvidia" if gpu else "cpu", "device", free_bytes=lambda _: memory)):
-        plan = make_plan(settings, build_network(settings, 2, backbone), 100, 10)
-    assert plan.feed == feed
-    assert no_cache_because in plan.no_cache_because if no_cache_because else plan.trunk_cache
+        resources = choose_resources(settings, build_network(settings, 2, backbone), 100, 10)
+    assert resources.feed == feed
+    assert (
+        no_cache_because in resources.no_cache_because
+        if no_cache_because
+        else resources.trunk_cache
+    )
