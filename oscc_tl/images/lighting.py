@@ -8,6 +8,7 @@ import numpy as np
 _JUDGED_SIDE = 512
 # Glass in white light, and the most by which a channel is brightened to reach it.
 _GLASS, _MOST_GAIN = 245, 2.5
+_PINKEST_GLASS = 0.75
 # Of the brightest level, in the brightest channel: nuclei let red or blue through.
 _BLACK, _DARK, _DIMMEST_GLASS = 0.2, 0.45, 0.7
 # The interquartile range of a surround's levels.
@@ -75,6 +76,9 @@ def _glass(small: np.ndarray, field: np.ndarray) -> np.ndarray | None:
     if not field[::2, ::2].any():
         return None
     brightest = np.quantile(small[::2, ::2][field[::2, ::2]], 0.99, axis=0)
+    # No lamp is as short of green as eosin is: that is smooth tissue, such as keratin.
+    if brightest.argmin() == 1 and brightest[1] < _PINKEST_GLASS * brightest.max():
+        return None
     smooth = cv2.morphologyEx(small[..., 1], cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)) < 12
     shares = small[smooth & field] / np.maximum(brightest, 1)
     # A lamp's shading dims all channels alike, and a stain does not.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from oscc_tl.images.lighting import lighting_of
 from oscc_tl.images.scenes import Photograph
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import covering
@@ -49,3 +50,9 @@ def test_a_clean_photograph_and_a_stored_rule_are_as_they_were():
         assert all(np.array_equal(ours[box], theirs[box]) for box in ours)
     round_field = TISSUE * (np.hypot(X - 512, Y - 384) < 380)[..., None]
     assert min(tile.max(axis=2).min() for tile in tiles_of(round_field, stored).values()) == 0
+
+
+def test_smooth_pink_tissue_is_not_taken_for_tinted_glass():
+    keratin = np.full((200, 200, 3), (240, 150, 185), np.uint8)
+    keratin[::20] = (120, 60, 150)
+    assert lighting_of(keratin).glass is None
