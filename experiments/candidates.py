@@ -28,12 +28,12 @@ def _jobs(flags: dict[str, Any], views: int = 1) -> Iterator["Job"]:
     from oscc_tl.jobs.training.facts import plan_for
     from oscc_tl.jobs.training.making import JobMaker
     from oscc_tl.jobs.training.request import Request, asked_for, settings_and_frame
-    from oscc_tl.targets import kind_of
+    from oscc_tl.tasks import task_type
 
     fixed = {"report": False, "folds": 5, "val_fraction": 0.0}
     recipe, asked, _ = settings_and_frame(None, None, fixed | flags, None)
     asked = asked.model_copy(update={"backend": backend_name(asked.backend)})
-    listing = kind_of(asked).listed(asked, None)
+    listing = task_type(asked).listed(asked, None)
     plan = plan_for(asked_for(recipe, asked, None), listing.table, None)
     # `train` offers one view or eight.
     settings = plan.settings.model_copy(update={"test_views": views})
@@ -44,7 +44,7 @@ def _jobs(flags: dict[str, Any], views: int = 1) -> Iterator["Job"]:
 
 
 def _answers(job: "Job", rows: np.ndarray, logits: np.ndarray) -> pd.DataFrame:
-    truth = job.record.target.truth(job.table)
+    truth = job.record.task.truth(job.table)
     units = unit_numbers(job.table["group"].to_numpy(str))
     index = pd.MultiIndex.from_arrays([rows, truth[rows], units[rows]])
     return pd.DataFrame(softmax(logits, axis=1), index)
@@ -73,7 +73,7 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
     from oscc_tl.training.fit import fit
 
     job = next(_jobs(ADAPTER_TRAINING | {"val_fraction": 0.25, "views": "none"} | flags))
-    target, network, inputs = job.record.target, job.trained, Inputs(job)
+    task, network, inputs = job.record.task, job.trained, Inputs(job)
     train, val, vectors = job.rows("train"), job.rows("val"), inputs.untrained(job).means
     start_from_probe(job, vectors)
     before = inputs.scorer().logits(vectors[val])
@@ -82,9 +82,9 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
     for layer in all_layers(network.backbone):
         if isinstance(layer, keras.layers.Dense) and layer.trainable:
             layer.enable_lora(ADAPTER_RANK)
-    prepared, truth = inputs.prepared(job), target.truth(job.table)
+    prepared, truth = inputs.prepared(job), task.truth(job.table)
     fit(
-        target,
+        task,
         job.resources,
         network,
         prepared,

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from oscc_tl.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from oscc_tl.adapt import adapt
     from oscc_tl.audit import audit
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
     from oscc_tl.view import view
 
-__version__ = "0.4.0"
 __all__ = [
     "CPLSLoss",
     "ConfusionMatrixCallback",

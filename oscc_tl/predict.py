@@ -64,7 +64,7 @@ def predict(
     from oscc_tl.jobs.predicting.sources import list_sources, sources_for_run
     from oscc_tl.runs.exported import read_model_record
     from oscc_tl.runs.tiling import ScaleFlags
-    from oscc_tl.targets.clinical.columns import new_case_warnings
+    from oscc_tl.tasks.clinical.columns import new_case_warnings
 
     run, out = Path(run), Path(out)
     if out.is_dir():
@@ -82,7 +82,8 @@ def predict(
         listing.table["group"], listing.grouping = patient.strip(), "--patient"
     with grouped_as_in_run(run, record, listing):
         apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
-    listing.warnings += new_case_warnings(record.calibration, listing.table)
+    clinical = record.calibration.clinical if record.calibration else None
+    listing.warnings += new_case_warnings(clinical, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
     inputs += [run] * run.is_file()
     for warning in listing.warnings:

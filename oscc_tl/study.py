@@ -68,11 +68,11 @@ def study(
     from oscc_tl.studies.choosing import chosen_study, listed
     from oscc_tl.studies.conducting import conduct
     from oscc_tl.studies.planning import Shared
-    from oscc_tl.targets import kind_name
+    from oscc_tl.tasks import task_key
 
     check_choice("study", name, StudyName)
     shared = Shared(recipe, Path(config) if config else None, settings)
-    if kind_name(shared.resolved()[1]) != "classes":
+    if task_key(shared.resolved()[1]) != "classes":
         raise UserError("A study compares classes. For this answer, train each way and compare.")
     arms = {"models": models, "fractions": fractions, "steps": steps, "splits": splits}
     arms |= {"losses": losses, "betas": betas, "warmups": warmups}

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from oscc_tl import UserError, compare
 from oscc_tl.compare import main
 from oscc_tl.report import comparison_report
-from oscc_tl.runs.record import Calibration
+from oscc_tl.tasks.calibration import Calibration
 from tests.runs.simulated import TWO, HeldOut, make_held_out, make_record, write_run
 
 

@@ -5,12 +5,12 @@ from importlib import import_module
 
 import keras
 
-import oscc_tl
 from oscc_tl.engine.advice import CUDNN_PACKAGES, installed_version
 from oscc_tl.engine.distribution import visible_devices
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.machine import ask_nvidia
 from oscc_tl.features.arithmetic import frozen_precision
+from oscc_tl.version import __version__
 
 
 def facts() -> dict[str, str]:
@@ -21,7 +21,7 @@ def facts() -> dict[str, str]:
     drivers = [f"NVIDIA {version}" for version in ask_nvidia("driver_version")[:1]]
     drivers += [f"cuDNN {version}" for version in map(installed_version, CUDNN_PACKAGES) if version]
     return {
-        "System": f"oscc_tl {oscc_tl.__version__}, Python {platform.python_version()}, "
+        "System": f"oscc_tl {__version__}, Python {platform.python_version()}, "
         + platform.platform(),
         "Backend": f"{backend} {import_module(backend).__version__}, Keras {keras.__version__}, "
         + ("with XLA" if hardware.uses_xla() else "without XLA"),

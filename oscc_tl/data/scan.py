@@ -14,7 +14,6 @@ import PIL
 import tifffile
 from PIL import Image
 
-import oscc_tl
 from oscc_tl.images.cameras import surveyed
 from oscc_tl.images.reading import SlideGiven, decode_image, read_file, read_image, spans_files
 from oscc_tl.images.samples import USUAL_READING, Reading
@@ -26,6 +25,7 @@ from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
 from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.terminal.errors import UserError
+from oscc_tl.version import __version__
 
 # Raise it when decoding, the rule for copies or that for tissue changes between releases.
 FINDINGS_VERSION = 1
@@ -100,7 +100,7 @@ def is_flat_file(path: str) -> bool:
 
 def scan_cache(size: int, limit_gb: float) -> Cache:
     """For what is found in pictures, by these decoders, for a network that takes `size` px."""
-    versions = [library.__version__ for library in (oscc_tl, PIL, imagecodecs, tifffile, cv2)]
+    versions = [__version__, *(each.__version__ for each in (PIL, imagecodecs, tifffile, cv2))]
     return Cache(short_digest(f"{FINDINGS_VERSION} {versions} {size}"), limit_gb)
 
 

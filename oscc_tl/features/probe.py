@@ -1,4 +1,4 @@
-"""The probe: ridge regression from frozen vectors to a target, such as one-hot classes."""
+"""The probe: ridge regression from frozen vectors to a task, such as one-hot classes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from oscc_tl.features.search import LAST_SHARES, best_trial, emphasis_of
 from oscc_tl.features.stain_penalty import Moves, shrinking
-from oscc_tl.targets.target import Folds, Linear, Target
+from oscc_tl.tasks.task import Folds, Linear, Task
 
 # The search solves a system of this many rows at most, so its cost does not grow with the set.
 SEARCH_ROWS = 3000
@@ -46,7 +46,7 @@ def fit_probe(
     truth: np.ndarray,
     train: np.ndarray,
     folds_of: Callable[[np.ndarray], Folds],
-    target: Target,
+    task: Task,
     last_width: int | None = None,
     units: np.ndarray | None = None,
     moves: Moves | None = None,
@@ -65,21 +65,21 @@ def fit_probe(
     order = order[np.argsort(~np.isin(order, moves.rows), kind="stable")]
     sample, last_width = np.sort(order[:SEARCH_ROWS]), last_width or x.shape[1]
     folds, share = folds_of(train[sample]), LAST_SHARES[1] if last_width < x.shape[1] else 1.0
-    if target.by_ridge:
-        best = best_trial(x[sample], y[sample], moves.among(sample), folds, target, last_width)
+    if task.by_ridge:
+        best = best_trial(x[sample], y[sample], moves.among(sample), folds, task, last_width)
         share = best.last_share
     x *= (emphasis := emphasis_of(share, last_width, x.shape[1]))
     shrunk = shrinking(moves.vectors * emphasis)
     x = shrunk(x)
-    if target.by_ridge:
+    if task.by_ridge:
         mix, bias, _ = best.scaled
         ridge = Ridge(best.strength * len(y), copy_X=False, solver="cholesky")
-        ridge.fit(x, *target.ridge_targets(y))
+        ridge.fit(x, *task.ridge_targets(y))
         kernel = ridge.coef_.reshape(len(mix), -1).T @ mix
         fitted = Linear(kernel, ridge.intercept_ @ mix + bias, best.strength, best.logits)
     else:
         within = [(sample[known], sample[scored]) for known, scored in folds]
-        fitted = target.own_probe(x, y, train if units is None else units[train], within)
+        fitted = task.own_probe(x, y, train if units is None else units[train], within)
     return Probe(
         centre=centre,
         spread=spread / emphasis,

@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from oscc_tl.features.stain_penalty import Moves, shrunk_products
 from oscc_tl.process.parallel import on_each_core
-from oscc_tl.targets.target import Folds, Scaled, Target
+from oscc_tl.tasks.task import Folds, Scaled, Task
 
 # The penalty for each image, on vectors whose mean squared length is 1. Below the first, float32
 # has too few digits for the system.
@@ -61,8 +61,8 @@ class _System:
         chosen = [own.get(row, unseen[n % len(unseen)]) for n, row in enumerate(scored)]
         return cls(known, among, np.stack([across, across + products[chosen]]))
 
-    def solved(self, y: np.ndarray, target: Target, strength: float) -> np.ndarray:
-        wanted, weights = target.ridge_targets(y[self.known])
+    def solved(self, y: np.ndarray, task: Task, strength: float) -> np.ndarray:
+        wanted, weights = task.ridge_targets(y[self.known])
         penalised, rows = self.among.copy(), len(self.known)
         penalised.flat[:: rows + 1] += strength * rows / weights
         factor = cho_factor(penalised.T, overwrite_a=True, check_finite=False)
@@ -70,7 +70,7 @@ class _System:
 
 
 def best_trial(
-    x: np.ndarray, y: np.ndarray, moves: Moves, folds: Folds, target: Target, last_width: int
+    x: np.ndarray, y: np.ndarray, moves: Moves, folds: Folds, task: Task, last_width: int
 ) -> Trial:
     """Steps to a neighbouring strength or share for as long as the loss falls.
 
@@ -79,8 +79,8 @@ def best_trial(
     shares = LAST_SHARES if last_width < x.shape[1] else (1.0,)
     place = STRENGTHS.index(USUAL_STRENGTH), len(shares) // 2
     if not folds:
-        nothing = np.zeros((0, target.width), "float32")
-        return Trial(USUAL_STRENGTH, shares[place[1]], target.ridge_loss(nothing, y[:0]), nothing)
+        nothing = np.zeros((0, task.width), "float32")
+        return Trial(USUAL_STRENGTH, shares[place[1]], task.ridge_loss(nothing, y[:0]), nothing)
     # These products serve every fold and trial. The moves follow the rows.
     parts = np.hsplit(np.vstack([x, moves.vectors]), [last_width])
     last, earlier = (part @ part.T / max(part.shape[1], 1) for part in parts)
@@ -94,14 +94,14 @@ def best_trial(
     @cache
     def outputs(place: tuple[int, int]) -> np.ndarray:
         """Versions × scored rows × width."""
-        solved = partial(_System.solved, y=y, target=target, strength=STRENGTHS[place[0]])
+        solved = partial(_System.solved, y=y, task=task, strength=STRENGTHS[place[0]])
         return np.concatenate(on_each_core(solved, systems(shares[place[1]])), axis=1)
 
     @cache
     def loss(place: tuple[int, int]) -> float:
         versions = outputs(place)
         truth = np.concatenate([labels] * len(versions))
-        return target.ridge_loss(np.concatenate(versions), truth).loss
+        return task.ridge_loss(np.concatenate(versions), truth).loss
 
     def walk(place: tuple[int, int], step: tuple[int, int]) -> tuple[int, int]:
         ahead = place[0] + step[0], place[1] + step[1]
@@ -110,6 +110,6 @@ def best_trial(
 
     for step in ((-1, 0), (1, 0), (0, -1), (0, 1)):
         place = walk(place, step)
-    scaled = target.ridge_loss(plain := outputs(place)[0], labels)
+    scaled = task.ridge_loss(plain := outputs(place)[0], labels)
     logits = (plain @ scaled.mix + scaled.bias).astype("float32")
     return Trial(STRENGTHS[place[0]], shares[place[1]], scaled, logits)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from distributed import WorkerPlugin, get_worker
 
-import oscc_tl
 from oscc_tl.features.store import Result, VectorStore
 from oscc_tl.images.source import Case
 from oscc_tl.process.backend import backend_name, start_backend
 from oscc_tl.terminal.errors import UserError
+from oscc_tl.version import __version__
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder
@@ -30,14 +30,12 @@ class Parcel(WorkerPlugin):
         self._parts = [(serialize_keras_object(part), part.get_weights()) for part in parts]
         self._record, self._ranges = network.record.model_dump(), encoder.ranges
         self._options = encoder.options
-        self._backend, self._version = backend_name(None), oscc_tl.__version__
+        self._backend, self._version = backend_name(None), __version__
         self.key = encoder.key
 
     def opened(self) -> "Encoder":
-        if self._version != oscc_tl.__version__:
-            raise UserError(
-                f"A worker has oscc_tl {oscc_tl.__version__}. Install {self._version} for it."
-            )
+        if self._version != __version__:
+            raise UserError(f"A worker has oscc_tl {__version__}. Install {self._version} for it.")
         start_backend(self._backend)
         from keras.saving import deserialize_keras_object
 

@@ -1,62 +1,21 @@
 """The Keras export: a plain model, whose last layer carries what `predict` needs beside it."""
 
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import keras
 import numpy as np
 
 from oscc_tl.features.arithmetic import frozen_precision
 from oscc_tl.features.encoder import Encoder
-from oscc_tl.inference.encoders import source_of_bags
 from oscc_tl.inference.loading import Member, load_model
 from oscc_tl.inference.novelty import Familiar
 from oscc_tl.inference.scorer import Scorer
-from oscc_tl.models.classifier import Carrier, fixed_transforms_in
+from oscc_tl.models.classifier import fixed_transforms_in
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.network import Network
-from oscc_tl.runs.exported import LAYER, Exported, ExportedMember, exportable, read_export
-from oscc_tl.runs.names import PREDICTIONS
-from oscc_tl.runs.naming import NamingRule
-from oscc_tl.runs.results import at_prevalence, run_calibration
-from oscc_tl.runs.sharing.record import shareable_model
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.runs.exported import LAYER, read_export
+from oscc_tl.runs.results import at_prevalence
+from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
-
-if TYPE_CHECKING:
-    from oscc_tl.inference.trained_run import TrainedRun
-
-
-def carrying(
-    model: keras.Model, run: "TrainedRun", encoder: keras.Model | None, naming: NamingRule | None
-) -> keras.Model:
-    """The run's `model`, with the `encoder` of its vectors if it takes those."""
-    record, settings = run.record, run.record.settings
-    about = Exported(
-        record=exportable(record),
-        naming=naming,
-        calibrations={settings.aggregate: run.calibration.anonymous()},
-        members=[
-            ExportedMember(
-                calibration=member.calibration.anonymous(),
-                familiar={k: v.tolist() for k, v in vars(member.familiar.averaged()).items()},
-                ranges={name: values.tolist() for name, values in member.scorer.ranges.items()},
-            )
-            for member in run.members
-        ],
-    )
-    others = {"mean", "top"} - {settings.aggregate} if (run.folder / PREDICTIONS).exists() else ()
-    for aggregate in sorted(others):
-        with suppress(UserError):  # Not every kind of answer has both.
-            record.target.settled(settings.model_copy(update={"aggregate": aggregate}))
-            about.calibrations[aggregate] = run_calibration(run.folder, aggregate).anonymous()
-    if record.data.bags and encoder is not None:
-        about.encoder = shareable_model(run.sole_encoder.record)
-        source = source_of_bags(record.data.bags.attributes)
-        about.encoder_precision = source.get("precision", "float32")
-    last = Carrier(about.model_dump_json(), encoder, name=LAYER)
-    return keras.Model(model.input, last(model.output), name="classifier")
 
 
 class ExportFile:
@@ -94,7 +53,7 @@ class ExportFile:
             return Scorer(own, fixed_transforms_in(model), None)
         # Grad-CAM needs the same head on a whole feature map.
         backbone = self._encoder.get_layer("backbone")
-        for_pixels = build_head(record.settings, backbone, record.target.width)
+        for_pixels = build_head(record.settings, backbone, record.task.width)
         for_pixels.set_weights(head.get_weights())
         network = Network(backbone, for_pixels, record.model)
         return Scorer(network, fixed_transforms_in(self._encoder), own)

@@ -15,7 +15,7 @@ from oscc_tl.images.source import key_of
 from oscc_tl.inference.scorer import Scorer
 from oscc_tl.models.classifier import through
 from oscc_tl.process.cache import NO_CACHE, Cache
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.task import Task
 from oscc_tl.transforms.base import Tensor
 from oscc_tl.transforms.scaling import Scaling
 
@@ -31,9 +31,9 @@ def has_map(scorer: Scorer) -> bool:
 class GradCam:
     """The mean map of several models. Those that share a backbone run it once."""
 
-    def __init__(self, scorers: Sequence[Scorer], target: Target, cache: Cache = NO_CACHE) -> None:
+    def __init__(self, scorers: Sequence[Scorer], task: Task, cache: Cache = NO_CACHE) -> None:
         """`cache` must be that of the scorers' one frozen network."""
-        self._direction, self._cache = target.direction, cache
+        self._direction, self._cache = task.direction, cache
         self._steps: dict[int, list[Tensor]] = {}
         self._heads, parts = [], []
         for scorer in scorers:

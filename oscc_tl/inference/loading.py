@@ -15,7 +15,7 @@ from oscc_tl.models.network import Network
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
 
 

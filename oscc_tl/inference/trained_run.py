@@ -53,7 +53,7 @@ class TrainedRun:
         if self._asked[0] == "attention":
             raise UserError("This run learned no attention. Pass --aggregate mean or top.")
         if self._asked[0]:
-            self.record.target.settled(settings.model_copy(update={"aggregate": aggregate}))
+            self.record.task.settled(settings.model_copy(update={"aggregate": aggregate}))
         self.views = 8 if eight_views else settings.test_views
         self._loader, self._encoders = Loader(self.record), dict[int, Encodes]()
         self._export = ExportFile(folder) if is_export(folder) else None
@@ -69,7 +69,7 @@ class TrainedRun:
         self.record.settings = settings.model_copy(
             update={"aggregate": aggregate or settings.aggregate}
         )
-        self.target = self.record.target
+        self.task = self.record.task
 
     def _member(self, folder: Path) -> Member:
         calibration = run_calibration(folder, None, self._asked[1])
@@ -113,7 +113,7 @@ class TrainedRun:
 
     @cached_property
     def grad_cam(self) -> GradCam:
-        return GradCam([member.scorer for member in self.members], self.target)
+        return GradCam([member.scorer for member in self.members], self.task)
 
     @cached_property
     def _spans(self) -> dict[int, slice]:
@@ -157,10 +157,10 @@ class TrainedRun:
         logits = [member.scorer.logits(rows[member]) for member in self.members]
         each = zip(logits, self.members, strict=True)
         answers = np.mean(
-            [self.target.answers(x, member.calibration.of_image) for x, member in each], axis=0
+            [self.task.answers(x, member.calibration.of_image) for x, member in each], axis=0
         )
         return Scores(
-            logits[0] if len(logits) == 1 else self.target.logits_of(answers),
+            logits[0] if len(logits) == 1 else self.task.logits_of(answers),
             answers,
             np.hstack([*{m.network_id or m: features[m] for m in self._describing}.values()]),
             np.mean([m.familiar.novelty(features[m], colour) for m in self.members], axis=0),
@@ -187,7 +187,7 @@ class TrainedRun:
         weights = {member: member.scorer.weights(vectors) for member, vectors in own.items()}
         means = {member: (weights[member] @ vectors)[None] for member, vectors in own.items()}
         scores = self._scores(means, tiles.colour.mean(axis=0, keepdims=True))
-        direction = self.target.direction(scores.logits)[0]
+        direction = self.task.direction(scores.logits)[0]
         shown = [
             weights[member] if self.attends else member.scorer.evidence(own[member], direction)
             for member in self.members
@@ -212,7 +212,7 @@ class TrainedRun:
             [member.scorer for member in self.members],
             self.record.settings.test_views,
         )
-        lasts = [output_layer(self.target, member.calibration) for member in self.members]
+        lasts = [output_layer(self.task, member.calibration) for member in self.members]
         if len(scorers) > 1 and len(self._spans) == 1 and not self.exports_pooling:
             assert scorers[0].network
             heads = [scorer.head for scorer in scorers]

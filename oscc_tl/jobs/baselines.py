@@ -6,8 +6,8 @@ import numpy as np
 
 from oscc_tl.features.probe import logits_of
 from oscc_tl.stats.baselines import baseline_predictions
-from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.task import Task
 
 # What each of a run's models kept of its training data.
 Seen = Sequence[dict[str, np.ndarray]]
@@ -18,7 +18,7 @@ def joined(seen: Seen, name: str) -> np.ndarray:
 
 
 def baselines_of(
-    targets: Sequence[Target], seen: Seen, means: np.ndarray | None, colour: np.ndarray | None
+    tasks: Sequence[Task], seen: Seen, means: np.ndarray | None, colour: np.ndarray | None
 ) -> dict[str, np.ndarray]:
     """Each model's probe on its `means` of the bags where the run pooled, and else `colour`."""
     labels = joined(seen, "labels")
@@ -28,9 +28,9 @@ def baselines_of(
     else:
         assert means is not None
         each = [
-            target.answers(logits_of(arrays, own), Calibration(more=target.state))
-            for target, arrays, own in zip(targets, seen, means, strict=True)
+            task.answers(logits_of(arrays, own), Calibration(more=task.state))
+            for task, arrays, own in zip(tasks, seen, means, strict=True)
         ]
         majority = np.full(len(means[0]), np.bincount(labels).argmax())
         found = {"majority": majority, "probe": np.mean(each, axis=0)}
-    return {name: rule for name, rule in found.items() if name in targets[0].baseline_names}
+    return {name: rule for name, rule in found.items() if name in tasks[0].baseline_names}

@@ -34,14 +34,14 @@ from oscc_tl.leakage.copies import find_copies
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.names import GROUPS, SEEN
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.targets.clinical.columns import new_case_warnings
+from oscc_tl.tasks.clinical.columns import new_case_warnings
+from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -53,12 +53,12 @@ TRY_ADAPT = " oscc-tl adapt fits a run to another laboratory."
 def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> tuple[Settings, Listing]:
-    listing = run.target.listed(settings, frame, partial(grouped_as_in_run, run.folder, run.record))
-    run.target.check_external(settings, listing.table)
+    listing = run.task.listed(settings, frame, partial(grouped_as_in_run, run.folder, run.record))
+    run.task.check_external(settings, listing.table)
     settings = settings.model_copy(update={"by": as_spelled(listing.table, settings.by)})
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
-    listing.warnings += new_case_warnings(run.calibration, listing.table)
+    listing.warnings += new_case_warnings(run.calibration.clinical, listing.table)
     listing.reading = Reading.parse(run.record.data.reading)
     return settings, listing
 
@@ -184,8 +184,8 @@ class Evaluation:
             colour = np.where(self.summed[:, None], column("colour"), dataset.colour)
         if self._seen:
             means = column("means").swapaxes(0, 1)
-            targets = [run.target.in_unit_of(member.calibration) for member in run.members]
-            part.baselines = baselines_of(targets, self._seen, means, colour)
+            tasks = [run.task.in_unit_of(member.calibration) for member in run.members]
+            part.baselines = baselines_of(tasks, self._seen, means, colour)
         write_results(out, self.record, part, column("features"))
         if (out / GROUPS).exists():
             groups = with_tile_counts(read_table(out / GROUPS), part, self._results)

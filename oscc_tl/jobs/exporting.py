@@ -1,7 +1,7 @@
 """`export`: writes a model and its card, and proves the model against the run."""
 
 import io
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import keras
@@ -9,24 +9,58 @@ import numpy as np
 
 from oscc_tl.features.encoder import Encoder
 from oscc_tl.features.store import Tiles
-from oscc_tl.inference.export_file import carrying
+from oscc_tl.inference.encoders import source_of_bags
 from oscc_tl.inference.formats import FORMATS, Format
 from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.grouping import rule_to_send
-from oscc_tl.models.classifier import assemble_encoder, with_columns
+from oscc_tl.models.classifier import Carrier, assemble_encoder, with_columns
 from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.runs.arrays import read_arrays
-from oscc_tl.runs.exported import LAYER
-from oscc_tl.runs.names import MISTAKES, TRANSFORMS
+from oscc_tl.runs.exported import LAYER, Exported, ExportedMember, exportable
+from oscc_tl.runs.names import MISTAKES, PREDICTIONS, TRANSFORMS
+from oscc_tl.runs.naming import NamingRule
+from oscc_tl.runs.results import run_calibration
+from oscc_tl.runs.sharing.record import shareable_model
 from oscc_tl.storage.files import write_text, writing
-from oscc_tl.targets.clinical.fitting import joint_answers
-from oscc_tl.targets.clinical.model import Category
+from oscc_tl.tasks.clinical.model import Category
+from oscc_tl.tasks.joint_model import joint_answers
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
 TOLERANCE = 1e-3
 Batches = list[list[np.ndarray]]
+
+
+def _carrying(
+    model: keras.Model, run: TrainedRun, encoder: keras.Model | None, naming: NamingRule | None
+) -> keras.Model:
+    """The run's `model`, with the `encoder` of its vectors if it takes those."""
+    record, settings = run.record, run.record.settings
+    about = Exported(
+        record=exportable(record),
+        naming=naming,
+        calibrations={settings.aggregate: run.calibration.anonymous()},
+        members=[
+            ExportedMember(
+                calibration=member.calibration.anonymous(),
+                familiar={k: v.tolist() for k, v in vars(member.familiar.averaged()).items()},
+                ranges={name: values.tolist() for name, values in member.scorer.ranges.items()},
+            )
+            for member in run.members
+        ],
+    )
+    others = {"mean", "top"} - {settings.aggregate} if (run.folder / PREDICTIONS).exists() else ()
+    for aggregate in sorted(others):
+        with suppress(UserError):  # Not every kind of answer has both.
+            record.task.settled(settings.model_copy(update={"aggregate": aggregate}))
+            about.calibrations[aggregate] = run_calibration(run.folder, aggregate).anonymous()
+    if record.data.bags and encoder is not None:
+        about.encoder = shareable_model(run.sole_encoder.record)
+        source = source_of_bags(record.data.bags.attributes)
+        about.encoder_precision = source.get("precision", "float32")
+    last = Carrier(about.model_dump_json(), encoder, name=LAYER)
+    return keras.Model(model.input, last(model.output), name="classifier")
 
 
 def _check_tiles(run: TrainedRun) -> np.ndarray:
@@ -110,16 +144,16 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
     batches = [cases[:1, :3] if width else cases[:1], cases[1:]]
     inputs, clinical = [[batch] for batch in batches], run.calibration.clinical
     if clinical:
-        model = with_columns(model, run.target, run.calibration)
+        model = with_columns(model, run.task, run.calibration)
         codes = clinical.examples(len(cases))
         inputs = [[batches[0], codes[:1]], [batches[1], codes[1:]]]
 
     def answers_of(source: TrainedRun) -> np.ndarray:
         image = np.concatenate([source.score(batch) for batch in batches])
-        return joint_answers(run.target, run.calibration, image, codes) if clinical else image
+        return joint_answers(run.task, run.calibration, image, codes) if clinical else image
 
     if in_one_file:
-        model = carrying(model, run, encoder, rule_to_send(folder, run.record))
+        model = _carrying(model, run, encoder, rule_to_send(folder, run.record))
     found = _answers_of_written(model, kind, out, inputs)
     exact = run if run.precision == "float32" else run.in_float32()
     difference = _require_same(found, answers_of(exact))

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from oscc_tl.report.verdict import result_warnings, summary_lines
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.names import GROUPS, METRICS, MODEL, PREDICTIONS, RECORD, REPORT, SPLIT
 from oscc_tl.runs.record import read_record
-from oscc_tl.runs.verdict import result_warnings, summary_lines
 from oscc_tl.terminal.console import say, warn
 
 

@@ -18,9 +18,10 @@ from oscc_tl.inference.grad_cam import GradCam, overlay
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.settings import Settings
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.metrics import metrics_of
+from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
 from oscc_tl.transforms.base import Tensor
@@ -66,11 +67,11 @@ def _stages(settings: Settings, fixed: list[Any], images: np.ndarray) -> dict[st
 
 def _worth_showing(part: Predictions) -> np.ndarray:
     """The worst cases, and the worst of each group that is wrong as a whole."""
-    wrong = part.target.mistakes(part)
+    wrong = metrics_of(part.task).mistakes(part)
     worst = wrong[:MISTAKES_SHOWN]
     if (groups := group_predictions(part)) is None:
         return worst
-    names = groups.column("group")[part.target.mistakes(groups)[:GROUPS_SHOWN]]
+    names = groups.column("group")[metrics_of(part.task).mistakes(groups)[:GROUPS_SHOWN]]
     order = pd.unique(np.concatenate([wrong, np.arange(len(part.rows))]))
     owners = owners_of(part.rows).iloc[order]
     theirs = owners[owners.isin(names)].groupby(owners).head(CASES_OF_A_GROUP).index

@@ -9,10 +9,10 @@ from keras.tree import flatten
 from oscc_tl.models.network import Network
 from oscc_tl.models.pooling import vector_of
 from oscc_tl.settings import Settings
-from oscc_tl.targets import kind_name, kind_named
-from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.clinical.fitting import joint_answers
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks import task_key, task_type_of_key
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.joint_model import joint_answers
+from oscc_tl.tasks.task import Task
 from oscc_tl.transforms.base import Tensor, saved_in_models
 from oscc_tl.transforms.median import Median
 from oscc_tl.transforms.scaling import Scaling
@@ -54,7 +54,7 @@ class CalibratedSoftmax(layers.Layer):
 
 @saved_in_models
 class Answers(layers.Layer):
-    """From logits to a target's calibrated answers. It holds nothing of the data."""
+    """From logits to a task's calibrated answers. It holds nothing of the data."""
 
     def __init__(self, kind: str, calibration: str, **kwargs: Any) -> None:
         """`calibration` is JSON."""
@@ -63,15 +63,15 @@ class Answers(layers.Layer):
 
     def call(self, logits: Tensor) -> Tensor:
         calibration = Calibration.model_validate_json(self.calibration)
-        return kind_named(self.kind).answers(logits, calibration, ops)
+        return task_type_of_key(self.kind).answers(logits, calibration, ops)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"kind": self.kind, "calibration": self.calibration}
 
 
-def output_layer(target: Target, calibration: Calibration) -> Answers:
+def output_layer(task: Task, calibration: Calibration) -> Answers:
     fitted = calibration.of_image.model_dump_json()
-    return Answers(kind_name(target.settings), fitted, name="probabilities")
+    return Answers(task_key(task.settings), fitted, name="probabilities")
 
 
 @saved_in_models
@@ -80,8 +80,8 @@ class JointAnswers(Answers):
 
     def call(self, inputs: list[Tensor]) -> Tensor:
         fit = Calibration.model_validate_json(self.calibration)
-        target = kind_named(self.kind)(Settings.model_construct(), [], state=fit.more)
-        return joint_answers(target, fit, inputs[0], inputs[1], ops)
+        task = task_type_of_key(self.kind)(Settings.model_construct(), [], state=fit.more)
+        return joint_answers(task, fit, inputs[0], inputs[1], ops)
 
 
 @saved_in_models
@@ -104,13 +104,13 @@ class Carrier(layers.Layer):
         return cls(**config | {"encoder": keras.saving.deserialize_keras_object(config["encoder"])})
 
 
-def with_columns(model: keras.Model, target: Target, calibration: Calibration) -> keras.Model:
+def with_columns(model: keras.Model, task: Task, calibration: Calibration) -> keras.Model:
     """With a second input, if the calibration has clinical columns."""
     if not calibration.clinical:
         return model
     codes = keras.Input((len(calibration.clinical.columns),), name="clinical")
     fitted = calibration.anonymous().model_dump_json(exclude={"alone"})
-    last = JointAnswers(kind_name(target.settings), fitted, name="joint")
+    last = JointAnswers(task_key(task.settings), fitted, name="joint")
     return keras.Model([model.input, codes], last([model.output, codes]))
 
 

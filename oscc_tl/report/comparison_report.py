@@ -15,7 +15,6 @@ from oscc_tl.report.tables.latex import as_latex, latex_text
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import as_markdown, as_plain_text, markdown_text
 from oscc_tl.report.tables.writing import write_tables
-from oscc_tl.runs import verdict
 from oscc_tl.runs.comparing.comparison import Comparison
 from oscc_tl.storage.files import write_json, write_text
 from oscc_tl.storage.tables import write_table
@@ -85,6 +84,5 @@ def write_comparison(out: Path, comparison: Comparison, dpi: int) -> None:
         notes=notes,
         tabled=tabled,
         estimate=estimate,
-        words=verdict,
     )
     write_text(out / "comparison.html", page)

@@ -21,8 +21,9 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from PIL import Image, ImageDraw
 
 from oscc_tl.report.style import COLOURS, COLUMN, figure_names, figure_style
-from oscc_tl.runs.predictions import Predictions
+from oscc_tl.report.wording.base import wording_of
 from oscc_tl.storage.files import atomic
+from oscc_tl.tasks.predictions import Predictions
 
 OPACITY = 0.6
 GALLERY_TILES = 12
@@ -96,13 +97,13 @@ def write_heatmap(
     tiles: Predictions,
     unfamiliar: int,
 ) -> None:
-    target = tiles.target
-    names = figure_names(target.answer_names)
+    task = tiles.task
+    names = figure_names(task.answer_names)
     with figure_style():
-        if target.mapped:
-            number, title = target.mapped
+        if mapped := wording_of(task).mapped:
+            number, title = mapped
             values = tiles.answers[:, number]
-            ends = (0, 1) if target.call_names else (values.min(), values.max())
+            ends = (0, 1) if task.call_names else (values.min(), values.max())
             key = ScalarMappable(Normalize(*ends), "viridis")
             figure, axes = _map(overview, boxes, key.to_rgba(values))
             label = title.format(names[number])
@@ -174,7 +175,7 @@ def _write_tiles(path: Path, boxes: np.ndarray, properties: Iterable[dict[str, A
 
 
 def write_geojson(path: Path, boxes: np.ndarray, tiles: Predictions) -> None:
-    names, table = tiles.target.call_names, tiles.table().select_dtypes("number")
+    names, table = tiles.task.call_names, tiles.table().select_dtypes("number")
     table = table.drop(columns=["confidence", "threshold"], errors="ignore").dropna(axis=1)
     colours = (255 * _class_colours(len(names))[:, :3]).round().astype(int).tolist()
     properties = (

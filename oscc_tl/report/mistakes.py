@@ -11,6 +11,7 @@ from oscc_tl.report.blanking import blanked
 from oscc_tl.report.pages import data_uri
 from oscc_tl.report.run_view import Level, RunView, pictures_in
 from oscc_tl.runs.names import MISTAKES
+from oscc_tl.tasks.metrics import metrics_of
 
 # Of groups all are listed, as far as a page can hold them. Of single cases, the worst.
 _MOST_GROUPS, _MOST_WITH_PICTURES, _MOST_CASES = 300, 24, 12
@@ -69,11 +70,11 @@ def _of_level(run: RunView, level: Level, saved: Pictures) -> Mistakes:
     for path in filter(cases.index.__contains__, saved):
         owner = (level.of_groups and cases["group"][path]) or path
         of_name.setdefault(owner, []).append(path)
-    wrong = chosen = run.target.mistakes(level.part)
+    wrong = chosen = metrics_of(run.task).mistakes(level.part)
     if not level.of_groups and saved:
         chosen = wrong[np.array([name in of_name for name in names[wrong]], bool)]
     part = level.part.take(chosen[: _MOST_GROUPS if level.of_groups else _MOST_CASES])
-    captions, shown = run.target.captions(part) if len(chosen) else [], list[Mistake]()
+    captions, shown = run.wording.captions(part) if len(chosen) else [], list[Mistake]()
     for name, group, caption in zip(part.rows["path"], part.rows["group"], captions, strict=True):
         own = of_name.get(name, [])[:2] if len(shown) < _MOST_WITH_PICTURES else []
         pictures = {path: saved[path]() for path in own}

@@ -12,13 +12,14 @@ from oscc_tl.report.methods.model import STAINS, model_sentences, model_title
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.pages import render
 from oscc_tl.report.tables.table import markdown_text
+from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.metrics import current_metrics, row_kind
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.tiling import ScaleFlags
-from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.terminal.errors import UserError
 
 
@@ -76,12 +77,12 @@ def model_card(run: Path, private: RunRecord, written: Written) -> str:
         title=model_title(record),
         text=markdown_text,
         quoted=shlex.quote,
-        names=record.target.answer_names,
+        names=record.task.answer_names,
         inside=", ".join(step for step in inside if step),
         clinical=calibration.clinical.anonymous().columns if calibration.clinical else [],
         thresholds=rule_lines(record, calibration),
-        pooling=record.target.pooling_recipe(calibration),
-        meaning=record.target.meaning(),
+        pooling=wording_of(record.task).pooling_recipe(calibration),
+        wording=wording_of(record.task),
         training=" ".join(
             model_sentences(record, members, Citations()) + adaptation_sentences(record)
         ),

@@ -7,10 +7,21 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from oscc_tl.report.wording.scores import BASELINE_NAMES, shown, shown_interval, shown_p
+from oscc_tl.terminal.words import counted, plural
+
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("oscc_tl.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
+)
+_ENVIRONMENT.globals.update(
+    counted=counted,
+    plural=plural,
+    shown=shown,
+    shown_interval=shown_interval,
+    shown_p=shown_p,
+    BASELINE_NAMES=BASELINE_NAMES,
 )
 
 

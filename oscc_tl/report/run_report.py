@@ -8,11 +8,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from oscc_tl.outputs import replacing, updating
+from oscc_tl.report import verdict
 from oscc_tl.report.figures import scores as score_figures
 from oscc_tl.report.figures import training
 from oscc_tl.report.figures.flow import flow_figure
 from oscc_tl.report.methods.model import model_title, probe_note
-from oscc_tl.report.methods.paragraph import methods_of
+from oscc_tl.report.methods_paragraph import methods_of
 from oscc_tl.report.mistakes import mistakes_of
 from oscc_tl.report.pages import render
 from oscc_tl.report.run_view import RunView, capital, pictures_in
@@ -20,7 +21,7 @@ from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_fig
 from oscc_tl.report.tables import cohort, fragility, model, scores
 from oscc_tl.report.tables.checklist import checklist_table
 from oscc_tl.report.tables.writing import write_tables
-from oscc_tl.runs import verdict
+from oscc_tl.report.tasks.base import pages_of
 from oscc_tl.runs.folder import RUN
 from oscc_tl.runs.names import (
     FIGURES,
@@ -76,8 +77,9 @@ def redraw_report(folder: Path, out: Path, dpi: int | None, overwrite: bool) -> 
 
 def _draw(run: RunView, out: Path, dpi: int) -> None:
     names, methods, for_paper = figure_names(run.record.classes), methods_of(run), run.for_paper
+    pages = pages_of(run.task)
     with figure_style(for_paper):
-        drawings = [[*run.target.figures(run, level)] for level in run.levels]
+        drawings = [[*pages.figures(run, level)] for level in run.levels]
         drawn = [(drawing.name, drawing.figure) for own in drawings for drawing in own]
         figures = {
             name: save_figure(figure, out / FIGURES, name, dpi)
@@ -85,7 +87,11 @@ def _draw(run: RunView, out: Path, dpi: int) -> None:
             if figure is not None
         }
     tables = [cohort.flow_table(run), cohort.cohort_table(run), cohort.split_table(run)]
-    results = [[*scores.level_tables(run, level)] for level in run.levels]
+    notes = [[*pages.notes(run, level)] for level in run.levels]
+    results = [
+        [*scores.level_tables(run, level, pages.tables(run, level), its_notes)]
+        for level, its_notes in zip(run.levels, notes, strict=True)
+    ]
     tables += [table for own in results for table in own]
     tables += filter(None, [fragility.shifts_table(run), fragility.sites_table(run)])
     tables += [model.model_table(run), model.settings_table(run)]
@@ -109,10 +115,10 @@ def _draw(run: RunView, out: Path, dpi: int) -> None:
         mistakes=mistakes_of(run),
         drawings=drawings,
         results=results,
-        notes=[[*run.target.notes(run, level)] for level in run.levels],
+        notes=notes,
         methods=methods,
-        words=verdict,
-        score_names=run.target.titles,
+        verdict=verdict,
+        score_names=run.scoring.titles,
         undefined_note=scores.undefined_note,
         capital=capital,
     )

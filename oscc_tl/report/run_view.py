@@ -9,17 +9,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.report import verdict
 from oscc_tl.report.style import fits
-from oscc_tl.runs import verdict
+from oscc_tl.report.wording.base import wording_of
+from oscc_tl.report.wording.scores import SPLIT_NAMES
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.groups import group_predictions
-from oscc_tl.runs.metrics import Metrics, current_metrics, main_split, read_metrics
+from oscc_tl.runs.metrics import current_metrics, levels, main_split, read_metrics
 from oscc_tl.runs.names import fold_folder
-from oscc_tl.runs.predictions import Predictions, read_predictions, read_split
+from oscc_tl.runs.predictions import read_predictions, read_split
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.sharing.key import Key
 from oscc_tl.runs.sharing.origins import origins_of
 from oscc_tl.runs.sharing.record import shareable
+from oscc_tl.tasks.metrics import Metrics, metrics_of
+from oscc_tl.tasks.predictions import Predictions
+from oscc_tl.terminal.words import counted, plural
 
 _LONGEST_NOUN = 12
 
@@ -53,7 +58,7 @@ class Level:
 
     @property
     def plural(self) -> str:
-        return verdict.plural(self.noun)
+        return plural(self.noun)
 
     @property
     def sample(self) -> str:
@@ -64,14 +69,15 @@ class Level:
         return self._counted(figure_noun(self.noun))
 
     def _counted(self, noun: str) -> str:
-        return verdict.counted(len(self.part.labels), f"{verdict.SPLIT_NAMES[self.split]} {noun}")
+        return counted(len(self.part.labels), f"{SPLIT_NAMES[self.split]} {noun}")
 
 
 class RunView:
     def __init__(self, folder: Path) -> None:
         private, rows = read_record(folder), read_split(folder)
         self.folder, self.record, self.key = folder, shareable(private), Key(folder, private, rows)
-        self.target = self.record.target
+        self.task = self.record.task
+        self.scoring, self.wording = metrics_of(self.task), wording_of(self.task)
         # A fold's report goes without the paper's figures and files.
         self.for_paper = True
         metrics = current_metrics(folder)
@@ -94,7 +100,7 @@ class RunView:
         self.part = predictions.of_split(self.split)
         self.row_level = Level(self.noun, self.split, self.scores, self.part)
         # The leading level comes first.
-        self.levels = [self._level(b, predictions) for b in verdict.levels(self.scores)]
+        self.levels = [self._level(b, predictions) for b in levels(self.scores)]
         # The folders that each hold one model's training: the run's own, or its folds'.
         folders = {
             "single": [folder],
@@ -120,7 +126,7 @@ class RunView:
         if self.record.kind == "cross-validation":
             folds = sorted(set(rows["fold"]), key=lambda fold: (len(fold), fold))
             return {f"Fold {fold}": rows[rows["fold"] == fold] for fold in folds}
-        parts = {capital(t): rows[rows["split"] == s] for s, t in verdict.SPLIT_NAMES.items()}
+        parts = {capital(t): rows[rows["split"] == s] for s, t in SPLIT_NAMES.items()}
         return {title: part for title, part in parts.items() if len(part)}
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from oscc_tl.runs.naming import NamingRule
 from oscc_tl.runs.record import ModelRecord, RunRecord, read_finished_record, record_in
 from oscc_tl.runs.sharing.record import LOCAL_MODEL, shareable
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
 
 # The model's last layer, which holds an `Exported` as JSON.

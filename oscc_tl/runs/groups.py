@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.runs.names import GROUPS
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import write_table
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibrator import calibrator_of
+from oscc_tl.tasks.predictions import Predictions
 
 # The column that marks a row whose answer sums up those of many tiles.
 SUMMED_UP = "summed_up"
@@ -28,39 +29,45 @@ def _first_rows(units: np.ndarray) -> np.ndarray:
 
 def _of_one_truth(part: Predictions) -> Predictions | None:
     """The rows of the groups that have one true answer. Without groups, none."""
-    rows, columns = part.rows, part.target.truth_columns(part.target.settings)
+    rows, columns = part.rows, part.task.truth_columns(part.task.settings)
     kept = (rows[columns].groupby(_group_numbers(rows)).transform("nunique") == 1).all(axis=1)
     return part.take(kept.to_numpy()) if kept.any() and (rows["group"] != "").any() else None
 
 
-def _pooled(part: Predictions, units: np.ndarray, raw: bool = False) -> Predictions:
+def _aggregated(part: Predictions, units: np.ndarray, raw: bool = False) -> Predictions:
     """A row for each unit. One with a single row keeps that row's answer, unless `raw`."""
-    target, first, sizes = part.target, part.take(_first_rows(units)), np.bincount(units)
-    alone, names = (sizes == 1) & target.settings.risks & (not raw), owners_of(first.rows)
+    task, calibrator = part.task, calibrator_of(part.task)
+    first, sizes = part.take(_first_rows(units)), np.bincount(units)
+    alone, names = (sizes == 1) & task.settings.risks & (not raw), owners_of(first.rows)
     # In the rows' own precision, so that a lone row's answer is the same to the last digit.
-    pooled = target.pooled(part, units).astype("float32" if target.settings.risks else "float64")
+    logits = calibrator.aggregated(part, units).astype(
+        "float32" if task.settings.risks else "float64"
+    )
     summed = (first.column(SUMMED_UP) == "True") if SUMMED_UP in first.rows else False
-    of_groups = [fit.groups or target.lent(fit) for fit in part.calibrations]
+    of_groups = [fit.groups or calibrator.lent(fit) for fit in part.calibrations]
     return Predictions(
-        target,
+        task,
         first.rows.assign(path=names, group=names, images=sizes),
-        np.where(alone[:, None], first.logits, pooled),
-        [*part.calibrations, *of_groups, *map(target.for_summary, part.calibrations)],
+        np.where(alone[:, None], first.logits, logits),
+        [*part.calibrations, *of_groups, *map(calibrator.for_summary, part.calibrations)],
         first.calibrated_by + len(part.calibrations) * np.where(alone, 2 * summed, 1),
-        {name: target.pooled_baseline(rule, units) for name, rule in part.baselines.items()},
+        {
+            name: calibrator.aggregated_baseline(rule, units)
+            for name, rule in part.baselines.items()
+        },
     )
 
 
 def group_predictions(predictions: Predictions) -> Predictions | None:
     """A row for each group that has one true answer, to be scored or drawn as cases are."""
     part = _of_one_truth(predictions)
-    return part and _pooled(part, _group_numbers(part.rows))
+    return part and _aggregated(part, _group_numbers(part.rows))
 
 
 def groups_to_calibrate(predictions: Predictions) -> Predictions | None:
-    """As `group_predictions`, but a group of one row is pooled too."""
+    """As `group_predictions`, but a group of one row is aggregated too."""
     part = _of_one_truth(predictions)
-    return part and _pooled(part, _group_numbers(part.rows), raw=True)
+    return part and _aggregated(part, _group_numbers(part.rows), raw=True)
 
 
 def calibrate_groups(predictions: Predictions, cohort: pd.DataFrame) -> Calibration | None:
@@ -68,7 +75,7 @@ def calibrate_groups(predictions: Predictions, cohort: pd.DataFrame) -> Calibrat
     if not (groups := groups_to_calibrate(predictions)):
         return None
     cohort = cohort[~cohort.assign(group=owners_of(cohort)).duplicated(["group", "label"])]
-    fit = groups.target.calibrate_groups(groups, cohort)
+    fit = calibrator_of(groups.task).calibrate_groups(groups, cohort)
     return fit.model_copy(update={"count": len(groups.rows)})
 
 
@@ -78,10 +85,10 @@ def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFr
     A column of the rows travels along if each group has one value in it.
     """
     units = pd.factorize(_group_numbers(part.rows))[0] if units is None else units
-    groups, known = _pooled(part, units), part.rows["label"].replace("", None).groupby(units)
+    groups, known = _aggregated(part, units), part.rows["label"].replace("", None).groupby(units)
     label = known.first().where(known.nunique() == 1, "")
     table = groups.rows[["group"]].assign(label=label, images=groups.rows["images"])
-    table = table.join(groups.table()).assign(**part.target.shares(part, units))
+    table = table.join(groups.table()).assign(**calibrator_of(part.task).shares(part, units))
     travelling = [
         name
         for name in part.rows

@@ -11,12 +11,14 @@ import numpy as np
 
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import FINAL, METRICS
-from oscc_tl.runs.predictions import Predictions, damaged, read_predictions
+from oscc_tl.runs.predictions import damaged, read_predictions
 from oscc_tl.runs.record import RunRecord, read_record
-from oscc_tl.runs.upgrades import needs_scoring_again, upgraded_metrics
+from oscc_tl.runs.result_upgrades import needs_scoring_again, upgraded_metrics
 from oscc_tl.stats.binning import holds_codes, subgroup_names
-from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.target import Metrics, Target
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.metrics import Metrics, metrics_of
+from oscc_tl.tasks.predictions import Predictions
+from oscc_tl.tasks.task import Task
 from oscc_tl.terminal.errors import UserError
 
 # For each column, the subgroup of each of its cells.
@@ -26,6 +28,8 @@ SPLITS = ("val", "calibration", "test")
 _MOST_VALUES_WITH_INTERVALS = 30
 # Answers that differ by no more than this share of their spread are the same.
 _ROUNDING = 0.01
+# Groups lead unless more than this share of them have several labels, and so no verdict.
+_MOST_MIXED = 0.1
 
 
 def main_split(splits: Container[str]) -> str:
@@ -36,6 +40,21 @@ def main_split(splits: Container[str]) -> str:
 def row_kind(record: RunRecord) -> str:
     """What a row of predictions.csv is."""
     return record.data.cut.noun if record.data.cut else "bag" if record.data.bags else "image"
+
+
+def groups_lead(with_verdict: int, mixed: int) -> bool:
+    return mixed <= _MOST_MIXED * (with_verdict + mixed)
+
+
+def levels(scores: Metrics) -> list[Metrics]:
+    """A split's scores over groups and over images, with the ones to quote first."""
+    groups = scores["per_group"]
+    if not groups:
+        return [scores]
+    if groups["groups"] == scores["images"]:
+        return [groups]
+    leads = groups_lead(groups["groups"], groups["mixed_groups"])
+    return [groups, scores] if leads else [scores, groups]
 
 
 def read_metrics(folder: Path) -> Metrics:
@@ -86,7 +105,7 @@ def _is_the_probe(record: RunRecord, predictions: Predictions) -> bool:
         return True
     logits = predictions.alone.get("image", predictions.logits)
     own = predictions.each(
-        lambda x, fit: record.target.answers(x, Calibration(more=fit.more)), logits
+        lambda x, fit: record.task.answers(x, Calibration(more=fit.more)), logits
     )
     return bool(np.abs(own - probe).max() <= _ROUNDING * probe.std())
 
@@ -105,7 +124,7 @@ def compute_metrics(record: RunRecord, predictions: Predictions) -> Metrics:
 
 def _of_split(record: RunRecord, part: Predictions, subgroups: _Subgroups) -> Metrics:
     members = {column: _members(part, column, names) for column, names in subgroups.items()}
-    scores: Metrics = part.target.scores(part) | {
+    scores: Metrics = metrics_of(part.task).scores(part) | {
         **_sizes(part, False),
         "row": row_kind(record),
         "grouped": bool((part.rows["group"] != "").any()),
@@ -114,7 +133,7 @@ def _of_split(record: RunRecord, part: Predictions, subgroups: _Subgroups) -> Me
     }
     groups = group_predictions(part)
     if groups is not None and len(groups.labels) > 1:
-        scores["per_group"] = part.target.scores(groups) | {
+        scores["per_group"] = metrics_of(part.task).scores(groups) | {
             **_sizes(groups, True),
             "row": "group",
             "grouped": True,
@@ -131,18 +150,18 @@ def _of_split(record: RunRecord, part: Predictions, subgroups: _Subgroups) -> Me
 
 def _beside(alone: Predictions, whole: Predictions) -> Metrics:
     """The scores of one part of a model, and what the whole gains over it in each key score."""
-    target = whole.target
-    ours, theirs = target.resampled(whole), target.resampled(alone)
+    task = whole.task
+    ours, theirs = metrics_of(task).resampled(whole), metrics_of(task).resampled(alone)
     scores: Metrics = {"intervals": {}}
-    for name in target.key_scores:
+    for name in metrics_of(task).key_scores:
         scores[name], scores["intervals"][name] = theirs.observed[name], theirs.interval(name)
-        key = gain_key(target, name)
+        key = gain_key(task, name)
         scores[key], *scores["intervals"][key] = ours.difference(theirs, name)
     return scores
 
 
-def gain_key(target: Target, score: str) -> str:
-    return "model_gain" if score == target.key_scores[0] else f"{score}_gain"
+def gain_key(task: Task, score: str) -> str:
+    return "model_gain" if score == metrics_of(task).key_scores[0] else f"{score}_gain"
 
 
 def _sizes(part: Predictions, of_groups: bool) -> Metrics:
@@ -160,7 +179,7 @@ def _by(parts: dict[str, Predictions], of_groups: bool) -> Metrics:
     found = {name: group_predictions(part) if of_groups else part for name, part in parts.items()}
     few = sum(map(bool, found.values())) <= _MOST_VALUES_WITH_INTERVALS
     return {
-        name: part.target.overall(part, few) | _sizes(part, of_groups)
+        name: metrics_of(part.task).overall(part, few) | _sizes(part, of_groups)
         for name, part in found.items()
         if part
     }

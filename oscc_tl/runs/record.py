@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from oscc_tl.runs.names import RECORD
-from oscc_tl.runs.upgrades import FORMAT_VERSION, upgraded
+from oscc_tl.runs.record_upgrades import FORMAT_VERSION, upgraded
 from oscc_tl.settings import Settings
 from oscc_tl.storage.files import write_json
-from oscc_tl.targets import kind_of
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks import task_type
+from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
-    from oscc_tl.targets.target import Target
+    from oscc_tl.tasks.task import Task
 
 
 class WeightsRecord(BaseModel):
@@ -163,9 +163,9 @@ class RunRecord(BaseModel):
     resumes_from_split: bool = False
 
     @property
-    def target(self) -> "Target":
+    def task(self) -> "Task":
         known = self.classes, self.positive_class, self.target_state
-        return kind_of(self.settings)(self.settings, *known, self.kind == "evaluation")
+        return task_type(self.settings)(self.settings, *known, self.kind == "evaluation")
 
 
 def write_record(folder: Path, record: RunRecord) -> None:

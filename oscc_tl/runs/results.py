@@ -9,22 +9,23 @@ import pandas as pd
 
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.groups import calibrate_groups, write_groups
-from oscc_tl.runs.metrics import Metrics, compute_metrics, main_split
+from oscc_tl.runs.metrics import compute_metrics, main_split
 from oscc_tl.runs.names import FINAL, METRICS, RECORD
 from oscc_tl.runs.predictions import (
     FeatureSample,
-    Predictions,
-    join_predictions,
     read_feature_sample,
     read_predictions,
     read_split,
     write_predictions,
 )
 from oscc_tl.runs.record import RunRecord, read_finished_record
-from oscc_tl.runs.upgrades import needs_fitting_again
+from oscc_tl.runs.result_upgrades import needs_fitting_again
 from oscc_tl.storage.files import write_json
-from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.clinical.fitting import fit_clinical
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibrator import calibrator_of
+from oscc_tl.tasks.joint_model import fit_clinical
+from oscc_tl.tasks.metrics import Metrics
+from oscc_tl.tasks.predictions import Predictions, join_predictions
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import RunFailed, UserError, some_of
 
@@ -41,7 +42,11 @@ def at_prevalence(record: RunRecord, fit: Calibration, prevalence: float | None)
     if prevalence is None:
         return fit
     groups = fit.groups and at_prevalence(record, fit.groups, prevalence)
-    return record.target.at_prevalence(fit, prevalence).model_copy(update={"groups": groups})
+    return (
+        calibrator_of(record.task)
+        .at_prevalence(fit, prevalence)
+        .model_copy(update={"groups": groups})
+    )
 
 
 def calibrate(
@@ -51,7 +56,7 @@ def calibrate(
     _require_finite(logits)
     fit = _calibrated(record, table, rows, logits, rehearsed)
     if record.settings.clinical:
-        fit = _with_columns(record, table, rows, record.target.answers(logits, fit), fit)
+        fit = _with_columns(record, table, rows, record.task.answers(logits, fit), fit)
     return at_prevalence(record, fit, record.settings.prevalence)
 
 
@@ -63,7 +68,7 @@ def _with_columns(
     image: Calibration,
 ) -> Calibration:
     """The joint model's, from the `answers` that the image alone gives under its own."""
-    model, *unseen = fit_clinical(record.target, table, rows, record.target.logits_of(answers))
+    model, *unseen = fit_clinical(record.task, table, rows, record.task.logits_of(answers))
     both, alone = (_calibrated(record, table, rows, each, image.rehearsed) for each in unseen)
     both.split, both.clinical, both.alone = image.split, model, {"clinical": alone, "image": image}
     return both
@@ -74,8 +79,8 @@ def _calibrated(
 ) -> Calibration:
     tuning, cohort = table.iloc[rows], table[table["split"] != "test"].fillna("")
     split = next((s for s in ("calibration", "val", "train") if s in set(tuning["split"])), "none")
-    part = Predictions.of(record.target, tuning.assign(split=split), logits, Calibration())
-    fit = record.target.calibrate(part, cohort)
+    part = Predictions.of(record.task, tuning.assign(split=split), logits, Calibration())
+    fit = calibrator_of(record.task).calibrate(part, cohort)
     fit.split, fit.count, fit.rehearsed = split, len(rows), rehearsed
     fit.groups = calibrate_groups(replace(part, calibrations=[fit]), cohort)
     return fit
@@ -84,7 +89,7 @@ def _calibrated(
 def _calibration_of_folds(record: RunRecord, pooled: Predictions) -> Calibration:
     """For the mean of the folds' models on new data. The folds' own scores never use it."""
     image, table = pooled.by_part("image") if pooled.alone else pooled, pooled.rows
-    fit = record.target.of_folds(image)
+    fit = calibrator_of(record.task).of_folds(image)
     fit.split, fit.count = "folds", len(table)
     fit.groups = calibrate_groups(image, table)
     if pooled.alone:
@@ -129,7 +134,7 @@ def run_calibration(
 
 def _refitted(folder: Path, record: RunRecord, stored: Calibration | None) -> Calibration:
     try:
-        part = replace(read_predictions(folder), target=record.target)
+        part = replace(read_predictions(folder), task=record.task)
         cohort = read_split(folder)
     except UserError as error:
         warn(f"Nothing can be fitted for groups, or for the folds as a whole: {error}")
@@ -155,7 +160,7 @@ def write_results(
         (chosen / (np.abs(chosen).max() or 1)).astype(np.float16),
         pd.Index(record.classes).get_indexer(predictions.rows["label"].iloc[rows]),
     )
-    return write_scores(folder, record, replace(predictions, target=record.target), sample)
+    return write_scores(folder, record, replace(predictions, task=record.task), sample)
 
 
 def write_scores(
@@ -180,7 +185,7 @@ def pool_folds(
     for number, part in enumerate(parts):
         if "fold" not in part.rows:
             part.rows["fold"] = str(number)
-    pooled = replace(join_predictions(parts), target=record.target)
+    pooled = replace(join_predictions(parts), task=record.task)
     if repeated := pooled.rows["path"][pooled.rows["path"].duplicated()].tolist():
         raise UserError(
             f"More than one fold in {folder} tested {some_of(repeated)}, so the folds come from "

@@ -9,7 +9,7 @@ from oscc_tl.outputs import adding
 from oscc_tl.report.tables.table import as_markdown, as_plain_text, markdown_text
 from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.runs.names import TABLES
-from oscc_tl.runs.predictions import Predictions, read_predictions
+from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.storage.files import write_text
@@ -23,6 +23,7 @@ from oscc_tl.studies.planning import Run, Shared, plan_runs
 from oscc_tl.studies.results import row_of, with_gains
 from oscc_tl.studies.running import finished_runs
 from oscc_tl.studies.tables import means_markdown, method_note, study_tables
+from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import UserError, some_of
 

@@ -19,11 +19,12 @@ from oscc_tl.report.style import (
     save_figure,
     unit_square,
 )
-from oscc_tl.runs.predictions import Predictions, read_feature_sample, read_predictions
+from oscc_tl.runs.predictions import read_feature_sample, read_predictions
 from oscc_tl.stats.calibration import probabilities_of, reliability
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.figure import arm_labels
 from oscc_tl.studies.planning import Run
+from oscc_tl.tasks.predictions import Predictions
 
 NAME = "diagrams"
 _ARMS_IN_A_ROW = 4
@@ -58,7 +59,7 @@ def write_diagrams(out: Path, study: Study, runs: Sequence[Run]) -> None:
             seeds = [read_predictions(folder).of_split("test") for folder in folders]
             _draw_reliability(upper, seeds)
             upper.set_title(label)
-            names = figure_names(seeds[0].target.classes)
+            names = figure_names(seeds[0].task.classes)
             classes = draw_tsne(lower, read_feature_sample(folders[0]), names)
             marks, stages = upper.get_legend_handles_labels()
             keys |= dict(zip(stages, marks, strict=True)) | classes

@@ -10,9 +10,10 @@ import pandas as pd
 from oscc_tl.runs.comparing.differences import Estimate, difference_of, estimate_of, resampled
 from oscc_tl.runs.comparing.pairing import by_file, differing_truth, with_one_grouping
 from oscc_tl.runs.metrics import strict
-from oscc_tl.runs.predictions import Predictions, join_repeats
 from oscc_tl.studies.design import Arm, Study
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.metrics import metrics_of
+from oscc_tl.tasks.predictions import Predictions, join_repeats
 from oscc_tl.terminal.errors import UserError
 
 UNDECIDED = "no difference shown"
@@ -99,7 +100,10 @@ def findings_of(study: Study, predictions: Mapping[str, Sequence[Predictions]]) 
             parts = _paired([*samples, *others])
             result = resampled(parts[: len(samples)])
             estimate, p = estimate_of(result, name), None
-            own = [strict(s.target.overall(s, intervals=False)[name]) for s in seeds[arm.stem]]
+            own = [
+                strict(metrics_of(s.task).overall(s, intervals=False)[name])
+                for s in seeds[arm.stem]
+            ]
             if reference is None:
                 found[arm.stem] = Finding(arm, score, estimate, own)
                 continue

@@ -6,14 +6,16 @@ import pandas as pd
 
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
+from oscc_tl.report.wording.scores import shown, shown_interval
 from oscc_tl.runs.comparing.differences import Estimate
 from oscc_tl.runs.metrics import row_kind
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.runs.verdict import counted, plural, shown, shown_interval
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.findings import Finding, seeds_share_images, statistic_of
 from oscc_tl.studies.results import SCORES
+from oscc_tl.tasks.metrics import metrics_of
+from oscc_tl.tasks.predictions import Predictions
+from oscc_tl.terminal.words import counted, plural
 
 HEADINGS = {
     "model": "Model",
@@ -71,7 +73,7 @@ def method_note(study: Study, record: RunRecord, seeds: Sequence[Predictions]) -
             f"others treat {plural(row)} as independent, as a leaky analysis does, and so are "
             "too narrow. Differences combine the two intervals by Newcombe's square-and-add method"
         )
-    method = f" {record.target.difference_words.format(plural(unit))}" * study.paired
+    method = f" {metrics_of(record.task).difference_words.format(plural(unit))}" * study.paired
     return f"{how} {intervals}, and are not corrected for the number of arms.{method}"
 
 

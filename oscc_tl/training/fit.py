@@ -11,7 +11,7 @@ from oscc_tl.engine.hardware import current_hardware, on_jax
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.runs.checkpoint import FitState
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.task import Task
 from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.epochs import Bookkeeper, is_finished
@@ -33,7 +33,7 @@ def _loop_length(steps: int, folds: int | None) -> int:
 
 
 def fit(
-    target: Target,
+    task: Task,
     resources: Resources,
     network: Network,
     prepared: Prepared | PreparedBags,
@@ -46,7 +46,7 @@ def fit(
 
     `rows` are those of the training and the validation images. `save` gets checkpoints.
     """
-    settings = target.settings
+    settings = task.settings
     # A bag, like a trunk's output, has no pixels left to turn or scale.
     features = resources.trunk_cache or isinstance(prepared, PreparedBags)
     augmentation = None if features else Augmentation(settings)
@@ -58,9 +58,9 @@ def fit(
         trained = network if settings.devices == 1 else _replica(network)
         resident = ResidentRows(prepared.tensors) if resources.feed == "resident" else None
         learner = Learner(trained, resident, None if in_pipeline else augmentation, features)
-        objective = objective_of(target, truth, rows[0])
+        objective = objective_of(task, truth, rows[0])
         train = Batches(settings, prepared, rows[0], objective.labels, objective.weights)
-        val = Batches(settings, prepared, validation_order(target, rows[1]), objective.labels, None)
+        val = Batches(settings, prepared, validation_order(task, rows[1]), objective.labels, None)
         targets = objective.targets
         learner.compile(
             optimizer=ScheduledAdam(settings, len(train), trained),

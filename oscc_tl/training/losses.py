@@ -1,4 +1,4 @@
-"""What epochs minimise: a target's own loss, or one of four that are all one cross-entropy.
+"""What epochs minimise: a task's own loss, or one of four that are all one cross-entropy.
 
 Those four differ in the matrix that they mix in.
 """
@@ -12,7 +12,7 @@ from keras import ops
 from sklearn.utils.class_weight import compute_class_weight
 
 from oscc_tl.settings import Settings
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.task import Task
 from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss, TargetCallback, row_shares
 from oscc_tl.transforms.base import Tensor
 
@@ -51,12 +51,12 @@ def class_weights(settings: Settings, labels: np.ndarray, classes: int) -> np.nd
     return weights
 
 
-class TargetLoss(keras.losses.Loss):
+class TaskLoss(keras.losses.Loss):
     """A row is 1 and then its truth. Padding is −1 throughout."""
 
-    def __init__(self, target: Target, flat: bool) -> None:
+    def __init__(self, task: Task, flat: bool) -> None:
         super().__init__(dtype="float32")
-        self._loss, self._truth = target.loss, 1 if flat else slice(1, None)
+        self._loss, self._truth = task.loss, 1 if flat else slice(1, None)
 
     def call(self, rows: Tensor, logits: Tensor) -> Tensor:
         return self._loss(rows[:, self._truth], logits, ops.relu(rows[:, 0]), ops)
@@ -72,15 +72,15 @@ class Objective:
     targets: TargetCallback | None = None
 
 
-def objective_of(target: Target, truth: np.ndarray, train: np.ndarray) -> Objective:
-    if not target.by_cross_entropy:
+def objective_of(task: Task, truth: np.ndarray, train: np.ndarray) -> Objective:
+    if not task.by_cross_entropy:
         labels = np.column_stack([np.ones(len(truth)), truth]).astype("float32")
-        return Objective(TargetLoss(target, truth.ndim == 1), labels, labels[:, 0])
-    targets = loss_callback(target.settings, target.width)
-    weights = class_weights(target.settings, truth[train], target.width)[truth]
+        return Objective(TaskLoss(task, truth.ndim == 1), labels, labels[:, 0])
+    targets = loss_callback(task.settings, task.width)
+    weights = class_weights(task.settings, truth[train], task.width)[truth]
     return Objective(targets.loss, truth.astype("int32"), weights, targets)
 
 
-def validation_order(target: Target, rows: np.ndarray) -> np.ndarray:
+def validation_order(task: Task, rows: np.ndarray) -> np.ndarray:
     """A loss may rank the rows of a batch, which must then be of many patients."""
-    return rows if target.by_cross_entropy else np.random.default_rng(0).permutation(rows)
+    return rows if task.by_cross_entropy else np.random.default_rng(0).permutation(rows)

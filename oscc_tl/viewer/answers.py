@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.targets.classes.names import choose_positive_class
-from oscc_tl.targets.survival.times import unit_in
+from oscc_tl.tasks.classification.names import choose_positive_class
+from oscc_tl.tasks.survival.times import unit_in
 from oscc_tl.viewer.columns import Column
 
 Columns = Mapping[str, Column]

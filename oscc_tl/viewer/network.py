@@ -121,7 +121,7 @@ class Network:
         tiles = self._tiles(run, cohort, file, tell)
         table = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
         table = table.assign(
-            **run.target.columns(run.each_tile(tiles).answers, run.calibration.of_image)
+            **run.task.columns(run.each_tile(tiles).answers, run.calibration.of_image)
         )
         return table.assign(attention=run.pooled(tiles)[1]) if run.attends else table
 

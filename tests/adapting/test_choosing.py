@@ -10,11 +10,11 @@ from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 from oscc_tl.jobs.adapting.cases import BIAS_SD, SLOPE_SD, Correction, LocalCases, Version
 from oscc_tl.jobs.adapting.choosing import adapted, obstacle
 from oscc_tl.settings import Settings
-from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.classes.target import Classes
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.classification.task import Classification
 
 CLASSES = ["normal", "tumour"]
-TARGET = Classes(Settings(data="demo"), CLASSES, "tumour")
+TASK = Classification(Settings(data="demo"), CLASSES, "tumour")
 # The classes lie so many SDs apart, for an AUROC of 0.94.
 APART = 2.2
 EVEN = [0.5, 0.5]
@@ -38,7 +38,7 @@ def laboratory(patients, seed, moved=0.0, ill=0.5, apart=APART, hidden=0.0, each
     rows = pd.DataFrame({"label": np.take(CLASSES, sick), "group": number.astype(str)})
     rows = rows.assign(digest=rows.index.astype(str), split="test")
     logits = np.column_stack([-odds, odds]).astype("float32")[:, None, None] / 2
-    return LocalCases(TARGET, rows, logits, np.zeros(len(rows), bool), [x])
+    return LocalCases(TASK, rows, logits, np.zeros(len(rows), bool), [x])
 
 
 def on_new_patients(version, **kind):
@@ -99,7 +99,7 @@ def test_another_mix_of_classes_moves_the_risks_and_no_call():
 def test_a_threshold_and_sets_that_miss_their_aims_are_fitted_again():
     loose = FIT.model_copy(update={"threshold": 0.9, "conformal_quantile": 0.05})
     found = adapted(laboratory(100, 0), Version([Correction()], [loose], loose))
-    scores = TARGET.scores(on_new_patients(found.version))
+    scores = TASK.scores(on_new_patients(found.version))
     assert {"threshold", "conformal sets"} <= set(found.refitted)
     assert scores["at_threshold"]["sensitivity"] > 0.9 and scores["conformal"]["coverage"] > 0.85
 

@@ -16,7 +16,7 @@ from oscc_tl.jobs.adapting import choosing, job
 from oscc_tl.runs.record import read_record
 from tests.outputs.failures import contents
 from tests.sharing.marks import MARK, marks_in, sendable
-from tests.targets.cohort import KINDS, train, write_cohort
+from tests.tasks.cohort import KINDS, train, write_cohort
 from tests.test_stored_runs import unpacked
 from tests.tiny import planted, probabilities_in, tissue
 from tests.viewer.visiting import Visitor

@@ -6,7 +6,7 @@ import tifffile
 
 from oscc_tl import UserError
 from oscc_tl.data.sources import list_data
-from oscc_tl.targets.classes.folders import ask_of_folders
+from oscc_tl.tasks.classification.folders import ask_of_folders
 from tests.data.pictures import save, texture
 
 

@@ -20,9 +20,9 @@ def test_no_fold_is_judged_on_its_test_rows(tiny_set):
 def test_only_adapters_train_in_the_backbone(tiny_set, monkeypatch):
     fit, changed = fitting.fit, set()
 
-    def watched(target, plan, network, *rest):
+    def watched(task, plan, network, *rest):
         before = network.backbone.get_weights()
-        fit(target, plan, network, *rest)
+        fit(task, plan, network, *rest)
         pairs = zip(network.backbone.weights, before, strict=True)
         changed.update(weight.name for weight, old in pairs if not np.array_equal(weight, old))
 

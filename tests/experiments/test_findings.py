@@ -8,10 +8,10 @@ from sklearn.metrics import balanced_accuracy_score
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from oscc_tl.runs.comparing.differences import Estimate
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.studies.design import Arm, Study
 from oscc_tl.studies.findings import findings_of, unpaired_difference
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.predictions import Predictions
 from tests.runs.simulated import make_record
 
 IMAGES = np.arange(400)
@@ -24,9 +24,7 @@ def predictions(seed, skill=2.0, images=IMAGES, heat=1.0, grouped=True):
     logits = np.column_stack([0 * evidence, skill * evidence * heat])
     rows = pd.DataFrame({"path": images + 1000 * seed, "label": labels, "digest": images})
     rows = rows.assign(group=images // 10 if grouped else "").astype(str)
-    return Predictions.of(
-        make_record(["0", "1"]).target, rows, logits, Calibration(temperature=heat)
-    )
+    return Predictions.of(make_record(["0", "1"]).task, rows, logits, Calibration(temperature=heat))
 
 
 def finding(reference, arm, score="balanced_accuracy"):

@@ -12,7 +12,7 @@ from tests.runs.simulated import make_record
 
 
 def classes(count, balanced=True):
-    return make_record(list("abc")[:count], class_weights="balanced" if balanced else "none").target
+    return make_record(list("abc")[:count], class_weights="balanced" if balanced else "none").task
 
 
 def patients(seed, count=30, each=8, width=40, classes=3, quirk=0.0):

@@ -7,7 +7,7 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl.jobs.training import shifting
-from tests.targets.cohort import KINDS, train, write_cohort
+from tests.tasks.cohort import KINDS, train, write_cohort
 from tests.tiny import probabilities_in, tiny_backbone, write_planted_set
 
 pytestmark = pytest.mark.slow

@@ -21,12 +21,12 @@ from oscc_tl.jobs.training import inputs, one_model, probing
 from oscc_tl.patches import main as patches
 from oscc_tl.report import maps, run_report
 from oscc_tl.runs.groups import SUMMED_UP, group_table
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.viewer.results import stored_vectors
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.sharing.colleague import assert_predicts_as_the_run, cases_in
@@ -319,13 +319,13 @@ def test_a_large_picture_among_tiles_and_the_vectors_of_a_run_resumed_at_its_end
 
 @pytest.mark.slow
 def test_one_large_image_is_called_at_the_threshold_of_groups_of_tiles(tiny_run):
-    target = read_record(tiny_run).target
+    task = read_record(tiny_run).task
     groups = Calibration(temperature=0.6, shift=[0.3, -0.2], cutoffs=[0.6, 0.4], threshold=0.35)
     fit = Calibration(shift=[0, 0.5], cutoffs=softmax([0, 0.5]), threshold=0.99, groups=groups)
     logits = np.random.default_rng(0).normal(size=(200, 2))
     rows = pd.DataFrame({"group": [f"p{n}" for n in range(200)], SUMMED_UP: True})
-    lone = Predictions.of(target, rows, logits, fit)
-    twice = Predictions.of(target, pd.concat([rows] * 2), np.tile(logits, (2, 1)), fit)
+    lone = Predictions.of(task, rows, logits, fit)
+    twice = Predictions.of(task, pd.concat([rows] * 2), np.tile(logits, (2, 1)), fit)
     found = group_table(lone)
     assert list(found["call_at_threshold"]) == list(group_table(twice)["call_at_threshold"])
     assert found["call_at_threshold"].nunique() == 2

@@ -66,7 +66,7 @@ def test_a_trial_is_what_predict_makes_of_the_shifted_picture(two_hospitals, tmp
     shifted = [TRIALS[name](x) for name in TRIALS for x in pictures]
     found = oscc_tl.predict(two_hospitals / "fold-1", shifted, out=tmp_path / "p.csv")
     logits = np.concatenate([tried.shifted[name] for name in TRIALS])
-    expected = tried.target.answers(logits, tried.calibrations[0])
+    expected = tried.task.answers(logits, tried.calibrations[0])
     assert len(pictures) > 20
     np.testing.assert_allclose(probabilities_in(found), expected, atol=1e-3)
 

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from oscc_tl.report import maps
-from oscc_tl.runs.predictions import Predictions
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.predictions import Predictions
 from tests.runs.simulated import make_record
 
 BOXES = np.array([(x, y, 500, 500) for y in (0, 500) for x in range(0, 4000, 500)])
@@ -31,7 +31,7 @@ def yellow(path):
 def test_maps_mark_the_tile_and_draw_the_bar_to_scale(tmp_path):
     maps.write_attention_map(tmp_path / "a.png", OVERVIEW, BOXES, ATTENTION)
     scores = np.column_stack([ATTENTION < 0.5, ATTENTION > 0.5]).astype(float)
-    tiles = Predictions.of(make_record().target, pd.DataFrame(BOXES), 20 * scores, Calibration())
+    tiles = Predictions.of(make_record().task, pd.DataFrame(BOXES), 20 * scores, Calibration())
     maps.write_heatmap(tmp_path / "h.png", OVERVIEW, BOXES, tiles, 0)
     for path in (tmp_path / "a.png", tmp_path / "h.png"):
         marked = yellow(path)

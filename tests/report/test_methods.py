@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from oscc_tl.data.revisions import REVISED
 from oscc_tl.report.methods.model import MODELS
-from oscc_tl.report.methods.paragraph import methods_of
 from oscc_tl.report.methods.references import WORKS, Citations
+from oscc_tl.report.methods_paragraph import methods_of
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.report.run_view import RunView

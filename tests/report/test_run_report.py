@@ -10,9 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_report import write_report
-from oscc_tl.runs.record import Calibration
-from oscc_tl.runs.verdict import summary_lines
+from oscc_tl.report.verdict import summary_lines
 from oscc_tl.storage.tables import read_table
+from oscc_tl.tasks.calibration import Calibration
 from tests.runs import simulated
 from tests.runs.simulated import make_held_out, make_record, write_run
 

@@ -9,14 +9,14 @@ import pytest
 
 import oscc_tl
 from oscc_tl.data.listing import LeftOut, list_manifest, write_left_out
-from oscc_tl.report.methods.paragraph import methods_of
+from oscc_tl.report.methods_paragraph import methods_of
 from oscc_tl.report.mistakes import mistakes_of
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.cohort import cohort_table, flow_table
 from oscc_tl.runs.record import BagsRecord, CutRecord
 from oscc_tl.storage.tables import read_table
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
 from tests.data.pictures import load, save, texture
 from tests.runs.simulated import make_held_out, make_record, write_run
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oscc_tl.runs.predictions import Predictions, read_predictions
+from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.runs.results import calibrate, pool_folds, write_results
 from oscc_tl.storage.tables import write_table
-from oscc_tl.targets.classes.names import choose_positive_class
+from oscc_tl.tasks.classification.names import choose_positive_class
+from oscc_tl.tasks.predictions import Predictions
 
 TWO = ["Normal", "OSCC"]
 
@@ -103,7 +104,7 @@ def write_run(folder, record, held_out):
     baselines = {"majority": held_out.majority_baseline}
     baselines["probe" if held_out.baseline.ndim == 2 else "colour"] = held_out.baseline
     part = Predictions.of(
-        record.target, held_out.rows, held_out.logits, record.calibration, baselines
+        record.task, held_out.rows, held_out.logits, record.calibration, baselines
     )
     metrics = write_results(folder, record, part, held_out.features)
     write_record(folder, record)

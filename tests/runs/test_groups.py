@@ -8,13 +8,14 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
 
+from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.groups import group_table
 from oscc_tl.runs.metrics import current_metrics, read_metrics
-from oscc_tl.runs.predictions import Predictions, read_predictions
+from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import calibrate, run_calibration
-from oscc_tl.runs.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.tasks.predictions import Predictions
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 
 P = ["p_Normal", "p_OSCC"]
@@ -72,7 +73,7 @@ def test_predicting_gives_a_group_the_verdict_that_training_gave_it(run):
 
     def table_of(*columns):
         rows = tiles.rows[[*columns]]
-        return group_table(Predictions.of(tiles.target, rows, tiles.logits, run_calibration(run)))
+        return group_table(Predictions.of(tiles.task, rows, tiles.logits, run_calibration(run)))
 
     table = table_of("group", "label").set_index("group")
     stored = pd.read_csv(run / "groups.csv", keep_default_na=False).set_index("group")

@@ -7,12 +7,13 @@ from scipy.special import softmax
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
+from oscc_tl.report.verdict import result_warnings, summary_lines
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.predictions import read_feature_sample, read_predictions, read_split
-from oscc_tl.runs.record import Calibration, read_record
+from oscc_tl.runs.record import read_record
 from oscc_tl.runs.results import pool_folds
-from oscc_tl.runs.verdict import result_warnings, summary_lines
 from oscc_tl.storage.tables import read_table, write_table
+from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.terminal.errors import RunFailed, UserError
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 

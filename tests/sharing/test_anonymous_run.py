@@ -23,7 +23,7 @@ from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.sharing.wording import reworded, shared_warnings
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.studies.design import Arm
-from oscc_tl.targets.clinical.columns import fit_columns
+from oscc_tl.tasks.clinical.columns import fit_columns
 from tests.runs.simulated import TWO, make_record
 from tests.sharing.marks import MARK, marked_sheet, marks_in, sendable
 
@@ -113,9 +113,9 @@ def phrases_in(module):
 def test_what_a_run_may_store_has_words_for_sharing():
     wording = tomllib.loads((ROOT / "oscc_tl/runs/sharing/wording.toml").read_text("utf-8"))
     starts = [max(re.split(r"\{\w*\}", start), key=len) for start in wording["warnings"]]
-    rooms = ("data", "jobs", "leakage", "targets", "features", "inference")
+    rooms = ("data", "jobs", "leakage", "tasks", "features", "inference")
     modules = [module for room in rooms for module in (ROOT / "oscc_tl" / room).rglob("*.py")]
-    # A target's words on the scores are not stored: they are made from the anonymous run.
+    # A task's words on the scores are not stored: they are made from the anonymous run.
     modules = [module for module in modules if module.name != "words.py"]
     phrases = [phrase for module in modules for phrase in phrases_in(module)]
     assert len(phrases) > 20

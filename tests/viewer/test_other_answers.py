@@ -7,7 +7,7 @@ from oscc_tl.data.bags import read_bag, write_bag
 from oscc_tl.train import main as train_command
 from oscc_tl.viewer.answers import Survival
 from oscc_tl.viewer.columns import Column
-from tests.targets.cohort import GRADES, KINDS, train, write_cohort
+from tests.tasks.cohort import GRADES, KINDS, train, write_cohort
 from tests.viewer.visiting import Visitor
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.outcomes.linear import fit_linear
-from oscc_tl.targets.calibration import Calibration
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibrator import calibrator_of
+from oscc_tl.tasks.predictions import Predictions
+from oscc_tl.tasks.task import Task
 
 # The SDs of the priors about the parent. Another stain or zoom can move log-odds by several units.
 SLOPE_SD, BIAS_SD = 0.5, 2.0
@@ -34,7 +35,7 @@ class Version:
 
 
 def natural(logits: np.ndarray, fit: Calibration) -> np.ndarray:
-    """On the scale of a target's likelihood: calibrated, but without any prevalence."""
+    """On the scale of a task's likelihood: calibrated, but without any prevalence."""
     return logits / fit.temperature + np.array(fit.shift or 0) - np.log(fit.cutoffs or 1)
 
 
@@ -45,7 +46,7 @@ def patients_a_row(part: Predictions) -> float:
 
 @dataclass
 class LocalCases:
-    target: Target
+    task: Task
     rows: pd.DataFrame
     # For each case, models × tiles × width. Only a case that is `summed` up has several tiles.
     logits: Sequence[np.ndarray]
@@ -58,9 +59,11 @@ class LocalCases:
         if not self.summed[rows].any():
             return tiles
         ends = np.cumsum([self.logits[row].shape[1] for row in rows])
-        target = self.target
+        task = self.task
         each = [
-            target.summed_up(Predictions.of_tiles(target, own, fit)) if summed else own[0]
+            calibrator_of(task).summed_up(Predictions.of_tiles(task, own, fit))
+            if summed
+            else own[0]
             for own, summed in zip(np.split(tiles, ends[:-1]), self.summed[rows], strict=True)
         ]
         return np.array(each)
@@ -70,7 +73,7 @@ class LocalCases:
 
     def logits_under(self, version: Version, rows: np.ndarray) -> np.ndarray:
         """As `TrainedRun` will give them."""
-        each, target = self._tiles(rows), self.target
+        each, task = self._tiles(rows), self.task
         for model, change in enumerate(version.corrections):
             each[model] = change.slope * each[model] + change.bias
             if change.kernel is not None:
@@ -78,20 +81,20 @@ class LocalCases:
         tiles = each[0]
         if len(each) > 1:
             pairs = zip(each, version.members, strict=True)
-            tiles = target.logits_of(np.mean([target.answers(x, f.of_image) for x, f in pairs], 0))
+            tiles = task.logits_of(np.mean([task.answers(x, f.of_image) for x, f in pairs], 0))
         return self._of_cases(tiles, rows, version.calibration)
 
     def predictions(self, version: Version, rows: np.ndarray) -> Predictions:
         logits = self.logits_under(version, rows)
-        return Predictions.of(self.target, self.rows.iloc[rows], logits, version.calibration)
+        return Predictions.of(self.task, self.rows.iloc[rows], logits, version.calibration)
 
     def correction(
         self, model: int, fit: Calibration, rows: np.ndarray, kernel_sd: float
     ) -> Correction:
         """The likeliest on these rows, drawn towards none. A `kernel_sd` of 0 fits no kernel."""
         raw = self._of_cases(self._tiles(rows)[model], rows, fit)
-        part = Predictions.of(self.target, self.rows.iloc[rows], raw, fit := fit.of_image)
-        given, likelihood = natural(raw, fit), self.target.in_unit_of(fit).likelihood(part.labels)
+        part = Predictions.of(self.task, self.rows.iloc[rows], raw, fit := fit.of_image)
+        given, likelihood = natural(raw, fit), self.task.in_unit_of(fit).likelihood(part.labels)
         # `fit_linear` gives the slope a prior of SD 1, so all else is scaled instead.
         centre, unit = given.mean(axis=0), SLOPE_SD**2
         weight = unit * patients_a_row(part)
@@ -105,7 +108,7 @@ class LocalCases:
         size = np.sqrt(x.var(axis=0).sum()) or 1.0
         terms, penalty = (given - centre)[..., None], unit / (kernel_sd or 1) ** 2
         kernel, bias, (slope,) = fit_linear(
-            loss, (x - mean) / size, self.target.width, penalty, terms, 1, unit / BIAS_SD**2
+            loss, (x - mean) / size, self.task.width, penalty, terms, 1, unit / BIAS_SD**2
         )
         kernel /= size
         bias += (slope - 1) * (natural(np.zeros(1), fit) - centre) - mean @ kernel

@@ -11,8 +11,8 @@ from scipy.stats import sem, t
 from oscc_tl.data.splitting.splits import patient_folds
 from oscc_tl.jobs.adapting.cases import Correction, LocalCases, Version, natural, patients_a_row
 from oscc_tl.runs.groups import group_predictions, groups_to_calibrate
-from oscc_tl.runs.predictions import Predictions, join_predictions
-from oscc_tl.targets.target import Refit
+from oscc_tl.tasks.calibrator import Refit, calibrator_of
+from oscc_tl.tasks.predictions import Predictions, join_predictions
 from oscc_tl.terminal.errors import some_of
 
 FOLDS = 5
@@ -44,7 +44,7 @@ def obstacle(part: Predictions) -> str | None:
     if (patients := part.units.max() + 1) < FEWEST_PATIENTS:
         return f"Nothing was refitted: that needs {FEWEST_PATIENTS} patients, not {patients}."
     holders = pd.Series(part.units).groupby(part.rows["label"]).nunique()
-    if rare := [n for n in part.target.call_names if holders.get(n, 0) < FEWEST_OF_A_CLASS]:
+    if rare := [n for n in part.task.call_names if holders.get(n, 0) < FEWEST_OF_A_CLASS]:
         return (
             f"Nothing was refitted: that needs {FEWEST_OF_A_CLASS} patients of each class, and "
             f"there are fewer of {some_of(rare)}."
@@ -54,11 +54,11 @@ def obstacle(part: Predictions) -> str | None:
 
 def misfit(part: Predictions) -> np.ndarray:
     """Each row's loss as training counts it, whatever the mix of the classes."""
-    target, logits, losses = part.target, part.each(natural, part.logits), np.zeros(len(part.rows))
+    task, logits, losses = part.task, part.each(natural, part.logits), np.zeros(len(part.rows))
     for first in range(batches := -(-len(losses) // _BATCH)):
         rows = slice(first, None, batches)
-        losses[rows] = target.loss(part.labels[rows], logits[rows], np.ones_like(losses[rows]), np)
-    return losses * (target.ridge_targets(part.labels)[1] if target.by_ridge else 1)
+        losses[rows] = task.loss(part.labels[rows], logits[rows], np.ones_like(losses[rows]), np)
+    return losses * (task.ridge_targets(part.labels)[1] if task.by_ridge else 1)
 
 
 def is_clear(gains: np.ndarray, part: Predictions, least: float) -> bool:
@@ -74,7 +74,7 @@ class _Trials:
 
     def __init__(self, cases: LocalCases, parent: Version, before: Predictions) -> None:
         self._cases, self._parent, self.held_out = cases, parent, before
-        self._fold = patient_folds(cases.rows, FOLDS, cases.target.settings.seed)
+        self._fold = patient_folds(cases.rows, FOLDS, cases.task.settings.seed)
         self._folds = np.unique(self._fold).tolist()
         self.versions = dict.fromkeys([*self._folds, _FINAL], parent)
         self._kernel_sd: float | None = None
@@ -120,7 +120,7 @@ class _Trials:
         rows = list(map(self._rows, others))
         logits = np.concatenate(list(map(self._cases.logits_under, heads, rows)))
         table = self._cases.rows.iloc[np.concatenate(rows)]
-        return Predictions.of(self._cases.target, table, logits, version.calibration)
+        return Predictions.of(self._cases.task, table, logits, version.calibration)
 
     def refit(self, refit: Refit, of_groups: bool) -> bool:
         def version_of(fold: int) -> Version:
@@ -131,7 +131,7 @@ class _Trials:
             if not of_groups:
                 fit = refit.fitted(fit, part)
             elif groups := groups_to_calibrate(part):
-                own = refit.fitted(fit.groups or part.target.lent(fit), groups)
+                own = refit.fitted(fit.groups or calibrator_of(part.task).lent(fit), groups)
                 fit = fit.model_copy(update={"groups": own})
             return replace(version, calibration=fit)
 
@@ -148,8 +148,8 @@ def adapted(cases: LocalCases, parent: Version) -> Adapted:
     if cases.vectors and before.units.max() + 1 >= FEWEST_FOR_HEAD:
         for kernel_sd in KERNEL_SDS:
             refitted = ["head", "calibration"] if trials.correct(kernel_sd) else refitted
-    grouped, word = group_predictions(before), cases.target.settings.group_name
-    for refit in cases.target.refits():
+    grouped, word = group_predictions(before), cases.task.settings.group_name
+    for refit in calibrator_of(cases.task).refits():
         # The rows' decisions are for single tiles. A picture that is summed up gets a group's.
         if (refit.moves_answers or not cases.summed.any()) and trials.refit(refit, False):
             refitted.append(refit.name)

@@ -32,6 +32,7 @@ from oscc_tl.settings import Settings
 from oscc_tl.storage.files import write_json
 from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.terminal.console import warn
 from oscc_tl.terminal.errors import UserError, some_of
 
@@ -132,7 +133,7 @@ def _with_labels(
         # As in `predict`, such a picture gets a group's verdict even if it is alone.
         rows["group"] = dataset.table["group"] = owners_of(rows)
     vectors = np.array([kept.vectors[path] for path in paths]).swapaxes(0, 1)
-    cases = LocalCases(record.target, rows, [kept.logits[path] for path in paths], summed)
+    cases = LocalCases(record.task, rows, [kept.logits[path] for path in paths], summed)
     # A picture's label does not say which of its tiles show it.
     if all(member.scorer.is_linear for member in run.members) and not summed.any():
         cases.vectors = [
@@ -165,7 +166,7 @@ def _with_labels(
 
 def _add_parents_scores(out: Path, record: RunRecord, found: Adapted) -> None:
     """To each level of metrics.json, with the change in each key score."""
-    metrics, target = read_metrics(out), record.target
+    metrics, task = read_metrics(out), record.task
     ours, theirs = metrics["test"], compute_metrics(record, found.before)["test"]
     rows = found.after, found.before
     for own, parents, parts in (
@@ -173,9 +174,9 @@ def _add_parents_scores(out: Path, record: RunRecord, found: Adapted) -> None:
         (ours, theirs, rows),
     ):
         if own:
-            after, before = (target.resampled(part) for part in parts if part)
+            after, before = (metrics_of(task).resampled(part) for part in parts if part)
             own["parent"] = parents
-            for name in target.key_scores:
+            for name in metrics_of(task).key_scores:
                 change, *ends = after.difference(before, name)
                 parents[f"{name}_change"], parents["intervals"][f"{name}_change"] = change, ends
     write_json(out / METRICS, strict(metrics))
@@ -185,12 +186,12 @@ def _without_labels(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> pd.DataFrame | None:
     """The files, unless they have labels or a flag speaks of any."""
-    target, asked = run.target, run.target.asked_columns(settings)
+    task, asked = run.task, run.task.asked_columns(settings)
     flagged = settings.labels or settings.label_column or settings.relabel
-    if flagged or asked != target.asked_columns(run.record.settings):
+    if flagged or asked != task.asked_columns(run.record.settings):
         return None
     table = list_data(settings.data if frame is None else frame, settings.root, False).table
-    names, known = set(map(identity, table["label"])) - {""}, set(map(identity, target.classes))
+    names, known = set(map(identity, table["label"])) - {""}, set(map(identity, task.classes))
     if asked:
         labelled = {*map(column_identity, asked)} & {*map(column_identity, table)}
         return None if labelled else table

@@ -66,7 +66,7 @@ def save_models(
             write_record(folder, alone)
         member.scorer.correct(change.slope, change.bias, change.kernel)
         views = record.settings.test_views
-        _save(folder, member.scorer, views, output_layer(record.target, fit), not frozen)
+        _save(folder, member.scorer, views, output_layer(record.task, fit), not frozen)
         member.familiar.save(folder)
         seen = read_arrays(source / SEEN)
         if signatures is not None and "signatures" in seen:

@@ -33,11 +33,11 @@ from oscc_tl.outputs import Output
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.runs.names import RANGES
 from oscc_tl.runs.record import DataRecord
-from oscc_tl.runs.verdict import counted
 from oscc_tl.storage.files import write_json
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import UserError, some_of
+from oscc_tl.terminal.words import counted
 
 if TYPE_CHECKING:
     from oscc_tl.features.encoder import Encoder

@@ -22,14 +22,15 @@ from oscc_tl.jobs.predicting.own_cases import (
 )
 from oscc_tl.jobs.predicting.scoring import Scoring
 from oscc_tl.jobs.predicting.verdicts import case_table, verdicts_of_groups
+from oscc_tl.report.verdict import rule_lines
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
-from oscc_tl.runs.verdict import counted, plural, rule_lines
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import say, warn
 from oscc_tl.terminal.errors import UserError, some_of
+from oscc_tl.terminal.words import counted, plural
 
 
 @dataclass(frozen=True)

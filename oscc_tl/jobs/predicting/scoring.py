@@ -13,8 +13,9 @@ from oscc_tl.features.store import Tiles, VectorStore, cases_of
 from oscc_tl.images.source import Case, Source
 from oscc_tl.inference.trained_run import Scores, TrainedRun
 from oscc_tl.jobs.predicting.own_cases import NO_FOLD
-from oscc_tl.runs.predictions import Predictions, join_predictions
 from oscc_tl.runs.tiling import ScaleFlags
+from oscc_tl.tasks.calibrator import calibrator_of
+from oscc_tl.tasks.predictions import Predictions, join_predictions
 from oscc_tl.terminal.console import progress
 from oscc_tl.terminal.errors import UserError
 
@@ -43,7 +44,7 @@ class Scored:
         return self.weights is None and self.case is not None and self.case.whole is None
 
     def predictions(self) -> Predictions:
-        return Predictions.of_tiles(self.run.target, self.scores.logits, self.run.calibration)
+        return Predictions.of_tiles(self.run.task, self.scores.logits, self.run.calibration)
 
 
 @dataclass
@@ -90,7 +91,9 @@ def result_of(scored: Scored) -> Result:
     assert scored.case and scored.case.extent and tiles.boxes is not None
     each, microns = scored.predictions(), scored.case.extent.microns_per_pixel
     areas = areas_mm2(tiles.boxes, microns) if microns else None
-    return replace(result, logits=scored.run.target.summed_up(each), calls=each.calls, areas=areas)
+    return replace(
+        result, logits=calibrator_of(scored.run.task).summed_up(each), calls=each.calls, areas=areas
+    )
 
 
 class Scoring:
@@ -122,9 +125,7 @@ class Scoring:
         runs = [self._answering[path] for path in rows["path"]]
         numbers, logits = pd.factorize(np.array([id(run) for run in runs]))[0], self.column(rows)
         parts = [
-            Predictions.of(
-                runs[own[0]].target, rows.iloc[own], logits[own], runs[own[0]].calibration
-            )
+            Predictions.of(runs[own[0]].task, rows.iloc[own], logits[own], runs[own[0]].calibration)
             for own in (np.flatnonzero(numbers == n) for n in range(numbers.max() + 1))
         ]
         return join_predictions(parts).take(np.argsort(np.argsort(numbers, kind="stable")))

@@ -9,8 +9,8 @@ import pandas as pd
 from oscc_tl.jobs.predicting.own_cases import OWN
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.runs.groups import SUMMED_UP, group_table
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.predictions import Predictions
 
 
 def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
@@ -25,7 +25,7 @@ def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
 
 def _by_class(part: Predictions, results: Sequence[Result], areas: bool) -> pd.DataFrame:
     """The tiles, or their areas, that were called each class. A whole case counts as one tile."""
-    classes = part.target.call_names
+    classes = part.task.call_names
     sums = np.full((len(results), len(classes)), np.nan)
     for row, (result, call) in enumerate(zip(results, part.calls, strict=True)):
         if classes and (not areas or result.areas is not None):

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import oscc_tl
 from oscc_tl.data.dataset import TUNED_TILES, Bags, BagSet, Dataset, ImageSet
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.whole_numbers import Ranges
@@ -29,10 +28,11 @@ from oscc_tl.runs.record import (
     write_record,
 )
 from oscc_tl.storage.tables import write_table
-from oscc_tl.targets.clinical.columns import clinical_warnings
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.clinical.columns import clinical_warnings
+from oscc_tl.tasks.task import Task
 from oscc_tl.terminal.errors import UserError, suggestion
 from oscc_tl.training.resources import Resources, choose_resources
+from oscc_tl.version import __version__
 
 SPLITS = ("train", "val", "calibration", "test")
 
@@ -170,14 +170,14 @@ def tiles_to_tune(dataset: ImageSet | BagSet) -> np.ndarray:
 
 def plan_job(
     recipe: str,
-    target: Target,
+    task: Task,
     dataset: ImageSet | BagSet,
     split: pd.Series,
     network: Network | None,
     pooling: Network | None,
     reused: Reused,
 ) -> Job:
-    settings, table = target.settings, dataset.table.assign(split=split)
+    settings, table = task.settings, dataset.table.assign(split=split)
     check_columns(dataset, settings.by)
     first, last = network or pooling, pooling or network
     assert first and last
@@ -202,18 +202,18 @@ def plan_job(
         warnings.append(
             f"Layers up to depth {model.frozen_depth} are frozen at random weights. {cure}."
         )
-    warnings += target.check(table)
+    warnings += task.check(table)
     if settings.blind_to_test:
-        target = target.fitted_on(table[table["split"] != "test"])
+        task = task.fitted_on(table[table["split"] != "test"])
     if reused.clinical_warnings is None:
-        reused.clinical_warnings = clinical_warnings(settings.clinical, table, target.truth(table))
+        reused.clinical_warnings = clinical_warnings(settings.clinical, table, task.truth(table))
     warnings += reused.clinical_warnings
     libraries = ("keras", str(settings.backend), "numpy", "pillow", "scikit-learn")
     record = RunRecord(
         recipe=recipe,
         classes=dataset.classes,
-        positive_class=target.positive_class,
-        target_state=target.state,
+        positive_class=task.positive_class,
+        target_state=task.state,
         settings=settings,
         model=model,
         data=_data_record(dataset, table, settings.treat_as == "bags"),
@@ -225,7 +225,7 @@ def plan_job(
             trunk_cache=resources.trunk_cache,
         ),
         warnings=warnings,
-        versions={"oscc_tl": oscc_tl.__version__, "python": platform.python_version()}
+        versions={"oscc_tl": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in libraries},
     )
     return Job(dataset, table, network, pooling, resources, record, reused)

@@ -33,10 +33,12 @@ from oscc_tl.runs.names import (
     VECTORS,
     fold_folder,
 )
-from oscc_tl.runs.predictions import Predictions, read_predictions
+from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.results import calibrate, write_results
 from oscc_tl.storage.files import atomic
-from oscc_tl.targets.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibrator import calibrator_of
+from oscc_tl.tasks.predictions import Predictions
 
 
 def _calibrate(job: Job, logits: np.ndarray, rows: np.ndarray, helper: Probe | None) -> Calibration:
@@ -50,7 +52,7 @@ def _calibrate(job: Job, logits: np.ndarray, rows: np.ndarray, helper: Probe | N
 def _files(folder: Path, job: Job, inputs: Inputs, top: Path | None) -> dict[Path, keras.Model]:
     record, network, files = job.record, job.network, {}
     assert record.calibration
-    output = output_layer(record.target, record.calibration)
+    output = output_layer(record.task, record.calibration)
     if network is None:
         whole = assemble_for_bags(job.trained, output)
     else:
@@ -103,8 +105,8 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
         table = table.assign(**{SUMMED_UP: np.isin(held, list(job.summed_up))})
         for position in np.flatnonzero(table[SUMMED_UP]):
             each = scorer.logits(inputs.tiles_of(held[position]))
-            tiles = Predictions.of_tiles(record.target, each, record.calibration)
-            logits[position] = record.target.summed_up(tiles)
+            tiles = Predictions.of_tiles(record.task, each, record.calibration)
+            logits[position] = calibrator_of(record.task).summed_up(tiles)
 
     with ThreadPoolExecutor(1) as background:
         saving = background.submit(_save, _files(folder, job, inputs, top))
@@ -129,11 +131,11 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
             means = inputs.untrained(job).means[None, held] if job.pooling else None
             whole = dataset.colour[held] if isinstance(dataset, ImageSet) else None
             predictions = Predictions.of(
-                record.target,
+                record.task,
                 table,
                 logits,
                 record.calibration,
-                baselines_of([record.target], [seen], means, whole),
+                baselines_of([record.task], [seen], means, whole),
             )
             predictions.shifted = _shifted(job, scorer, held, logits)
             write_results(folder, record, predictions, features)
@@ -155,7 +157,7 @@ def _shifted(
     for trial, moves in enumerate(map(np.array, zip(*map(tried.get, rows[own]), strict=True))):
         moved = logits[own] + scorer.logits(moves) - scorer.logits(0 * moves)
         cases = job.table.iloc[rows[own]]
-        found[trial, own] = Predictions.of(record.target, cases, moved, record.calibration).logits
+        found[trial, own] = Predictions.of(record.task, cases, moved, record.calibration).logits
     return dict(zip(TRIALS, found, strict=True))
 
 
@@ -178,7 +180,7 @@ def _grad_cam(job: Job, scorer: Scorer) -> GradCam | None:
         return None
     # With its maps kept, a repeat does not run the network at all.
     cache = NO_CACHE if settings.fine_tunes else Cache(scorer.encoder(1).key, settings.cache_gb)
-    return GradCam([scorer], job.record.target, cache)
+    return GradCam([scorer], job.record.task, cache)
 
 
 def explain_pooled_mistakes(top: Path, job: Job, folders: list[Path]) -> None:

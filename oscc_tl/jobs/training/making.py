@@ -20,7 +20,7 @@ from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.names import RANGES
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import Settings
-from oscc_tl.targets import kind_of
+from oscc_tl.tasks import task_type
 
 
 class JobMaker:
@@ -37,9 +37,9 @@ class JobMaker:
         if not request.scheduler:
             pick_devices(settings.devices)
         self.dataset = load_dataset(settings, settings.image_size, listing=listing)
-        self.target = kind_of(settings).of(settings, self.dataset.classes, self.dataset.table)
+        self.task = task_type(settings).of(settings, self.dataset.classes, self.dataset.table)
         if begun and begun.resumes_from_split:
-            self.target.state |= begun.target_state
+            self.task.state |= begun.target_state
         self._recipe, self._settings = recipe, settings
         self._backbone, self._load, self._begun = backbone, not request.dry_run, begun
         self._weights = begun.model.weights if begun else None
@@ -49,7 +49,7 @@ class JobMaker:
         self._network: Network | None = None
 
     def __call__(self, split: pd.Series) -> Job:
-        settings, dataset, classes = self._settings, self.dataset, self.target.width
+        settings, dataset, classes = self._settings, self.dataset, self.task.width
         if isinstance(dataset, BagSet):
             width = dataset.bags.means.shape[1]
             network, pooling = None, build_bag_network(settings, classes, width, dataset.attributes)
@@ -58,7 +58,7 @@ class JobMaker:
             if settings.trains_pooling:
                 width = sum(output.shape[-1] for output in network.backbone.outputs)
                 pooling = build_bag_network(settings, classes, width, {})
-        return plan_job(self._recipe, self.target, dataset, split, network, pooling, self._reused)
+        return plan_job(self._recipe, self.task, dataset, split, network, pooling, self._reused)
 
     def _for_pixels(self, classes: int) -> Network:
         # A probe changes only the head, and sets all of it, so one network serves every fold.

@@ -48,9 +48,9 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
             save = partial(_save_progress, folder) if writes else lambda state: None
             prepared, rows = inputs.prepared(tuned), (tuned.rows("train"), tuned.rows("val"))
             with attention_on_trial(job, inputs, state):
-                target = job.record.target
-                truth = target.truth(tuned.table)
-                fit(target, job.resources, job.trained, prepared, rows, truth, state, save)
+                task = job.record.task
+                truth = task.truth(tuned.table)
+                fit(task, job.resources, job.trained, prepared, rows, truth, state, save)
         if job.network and job.pooling:
             job.network.head.set_weights(job.pooling.head.get_weights())
         job.record.training.seconds = earlier_seconds + time.perf_counter() - started

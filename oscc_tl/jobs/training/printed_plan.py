@@ -5,11 +5,12 @@ from oscc_tl.engine.advice import hardware_warnings
 from oscc_tl.jobs.training.duration import estimated_seconds, time_line
 from oscc_tl.jobs.training.job import Job, tiles_to_tune
 from oscc_tl.planning.plan import Plan
+from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.metrics import row_kind
-from oscc_tl.runs.verdict import plural
 from oscc_tl.settings import Settings
-from oscc_tl.targets import kind_of
+from oscc_tl.tasks import task_type
 from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.words import plural
 
 
 def _tiles_line(plan: Plan, job: Job) -> str:
@@ -44,7 +45,7 @@ def _data_lines(plan: Plan, job: Job) -> dict[str, str]:
     return {
         "Data": data,
         "Tiles": _tiles_line(plan, job),
-        **record.target.plan_lines(job.table),
+        **wording_of(record.task).plan_lines(job.table),
         "Split": f"{split}; groups: {record.data.grouping or 'none'}",
     }
 
@@ -60,7 +61,7 @@ def _course(settings: Settings) -> str:
     if not settings.epochs:
         return "the probe with the stain penalty" if settings.penalises_stain else "the plain probe"
     start = "the probe" if settings.head_start == "probe" else "a random head"
-    loss = f", loss {settings.loss}" if kind_of(settings).by_cross_entropy else ""
+    loss = f", loss {settings.loss}" if task_type(settings).by_cross_entropy else ""
     return f"from {start}{loss}, up to {settings.epochs} epochs, batch {settings.batch_size}"
 
 

@@ -14,7 +14,7 @@ from oscc_tl.jobs.training.job import Job
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.runs.record import ProbeRecord
 from oscc_tl.stats.scores import unit_numbers
-from oscc_tl.targets.target import Target
+from oscc_tl.tasks.task import Task
 from oscc_tl.training.epochs import validation_scores
 from oscc_tl.training.losses import validation_order
 
@@ -28,10 +28,10 @@ def probe_for(job: Job, vectors: np.ndarray) -> Probe:
     settings, dataset = job.record.settings, job.dataset
     folds_of = partial(dataset.inner_folds, settings=settings)
     last_width = (job.network or job.trained).backbone.outputs[0].shape[-1]
-    target = job.record.target
-    truth, units = target.truth(job.table), unit_numbers(job.table["group"].to_numpy(str))
+    task = job.record.task
+    truth, units = task.truth(job.table), unit_numbers(job.table["group"].to_numpy(str))
     train, moves = job.rows("train"), job.reused.restained
-    return fit_probe(vectors, truth, train, folds_of, target, last_width, units, moves)
+    return fit_probe(vectors, truth, train, folds_of, task, last_width, units, moves)
 
 
 def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
@@ -40,9 +40,9 @@ def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
     job.trained.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
     job.trained.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
 
-    target = job.record.target
-    val, truth = validation_order(target, job.rows("val")), target.truth(job.table)
-    scores = _validated(target, probe.logits(vectors[val]), truth[val]) if len(val) else {}
+    task = job.record.task
+    val, truth = validation_order(task, job.rows("val")), task.truth(job.table)
+    scores = _validated(task, probe.logits(vectors[val]), truth[val]) if len(val) else {}
     views = job.record.settings.test_views
     job.record.training.probe = ProbeRecord(
         strength=probe.strength, last_share=probe.last_share, views=views, **scores
@@ -50,14 +50,14 @@ def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
     return scores
 
 
-def _validated(target: Target, logits: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+def _validated(task: Task, logits: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     """In an epoch's batches, since a row's loss may depend on the others there."""
-    size = target.settings.batch_size
+    size = task.settings.batch_size
     batches = (slice(start, start + size) for start in range(0, len(truth), size))
-    loss = sum(_losses(target, logits[rows], truth[rows]).sum() for rows in batches) / len(truth)
+    loss = sum(_losses(task, logits[rows], truth[rows]).sum() for rows in batches) / len(truth)
     scores = {"val_loss": float(loss)}
-    if target.by_cross_entropy:
-        confusion = confusion_matrix(truth, logits.argmax(axis=1), labels=np.arange(target.width))
+    if task.by_cross_entropy:
+        confusion = confusion_matrix(truth, logits.argmax(axis=1), labels=np.arange(task.width))
         scores = validation_scores(confusion, float(loss))
     return scores
 
@@ -71,10 +71,10 @@ def attention_on_trial(job: Job, inputs: Inputs, state: FitState) -> Iterator[No
         return
     start = pooling.backbone.get_weights(), pooling.head.get_weights()
     yield
-    val, target = job.rows("val"), job.record.target
-    truth, means = target.truth(job.table)[val], inputs.untrained(job).means[val]
+    val, task = job.rows("val"), job.record.task
+    truth, means = task.truth(job.table)[val], inputs.untrained(job).means[val]
     logits = inputs.scorer().logits(inputs.pooled(val)[0])
-    gains = _losses(target, probe.logits(means), truth) - _losses(target, logits, truth)
+    gains = _losses(task, probe.logits(means), truth) - _losses(task, logits, truth)
     if not shows_gain(gains, unit_numbers(job.table["group"].to_numpy(str)[val])):
         pooling.backbone.set_weights(start[0])
         pooling.head.set_weights(start[1])
@@ -89,5 +89,5 @@ def shows_gain(gains: np.ndarray, patients: np.ndarray) -> bool:
     return bool(each.mean() - t.ppf(0.95, len(each) - 1) * sem(each) > -HARMLESS_LOSS)
 
 
-def _losses(target: Target, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return target.loss(truth, logits, np.ones(len(truth)), np)
+def _losses(task: Task, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return task.loss(truth, logits, np.ones(len(truth)), np)

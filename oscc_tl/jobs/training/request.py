@@ -15,7 +15,7 @@ from oscc_tl.recipes import recipe_values, resolve_settings
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import Settings
-from oscc_tl.targets import kind_of
+from oscc_tl.tasks import task_type
 from oscc_tl.terminal.errors import UserError
 
 # What run.json gives as the data when that was no file.
@@ -40,7 +40,7 @@ def settings_and_frame(
 
 def asked_for(recipe: str, settings: Settings, begun: RunRecord | None) -> Asked:
     """Tells the user's own settings from those that the recipe or the `begun` run would give."""
-    kind = kind_of(settings)
+    kind = task_type(settings)
     inherited = [recipe_values(recipe, settings.model), kind.defaults]
     origin = f"the recipe {recipe}"
     if begun:
@@ -63,9 +63,9 @@ def settings_for_another_set(
     kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
     record.settings = record.settings.model_validate(kept)
     _, settings, frame = settings_and_frame(None, None, given, record)
-    if kind_of(settings) is not kind_of(record.settings):
+    if task_type(settings) is not task_type(record.settings):
         raise UserError(f"{run} gives another kind of answer. Leave out the flags for its columns.")
-    kind_of(settings).settled(settings)
+    task_type(settings).settled(settings)
     return settings, frame
 
 

@@ -30,7 +30,7 @@ from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import pool_folds
 from oscc_tl.settings import Settings
-from oscc_tl.targets import kind_of
+from oscc_tl.tasks import task_type
 from oscc_tl.terminal.console import progress_in_parts
 
 
@@ -41,7 +41,7 @@ def run_training(
     stored = runs.stored_record(request.out) if goes_on else None
     if stored:
         given = given.model_copy(update={"blind_to_test": stored.settings.blind_to_test})
-    asked, kind = asked_for(recipe, given, stored if request.resume else None), kind_of(given)
+    asked, kind = asked_for(recipe, given, stored if request.resume else None), task_type(given)
     if stored and stored.resumes_from_split:
         data = given.data if request.frame is None else request.frame
         listing = list_data(data, given.root, labelled=False)
@@ -121,7 +121,7 @@ def _cross_validate(request: Request, plan: Plan, job_for: JobMaker) -> None:
     print_plan(plan, first)
     pooled_table = table.assign(split="test")
     record = first.record.model_copy(update={"kind": "cross-validation"}, deep=True)
-    record.target_state = job_for.target.state
+    record.target_state = job_for.task.state
     record.data.counts = class_counts(pooled_table, record.classes)
 
     with request.turn():

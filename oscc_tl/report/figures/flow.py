@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from oscc_tl.report.run_view import RunView, figure_noun
 from oscc_tl.report.style import COLUMN, fits
 from oscc_tl.report.tables.cohort import Stage, group_count, stages
-from oscc_tl.runs.verdict import counted
+from oscc_tl.terminal.words import counted
 
 # In inches, down and across from the top left.
 _LINE, _PADDING, _GAP, _EDGE = 0.135, 0.06, 0.2, 0.02

@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from oscc_tl.report.run_view import Level
 from oscc_tl.report.style import COLUMN, GREY, legend_below, line_style, point_style, unit_square
+from oscc_tl.report.wording.scores import shown, shown_interval
 from oscc_tl.runs.predictions import FeatureSample
-from oscc_tl.runs.verdict import shown, shown_interval
 from oscc_tl.stats.roc import roc_band
 from oscc_tl.stats.scores import ratio
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from oscc_tl.data.dataset import TUNED_TILES
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.methods.tiles import tile_sentences
+from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.sharing.origins import Origins
-from oscc_tl.runs.verdict import counted, plural
+from oscc_tl.terminal.words import counted, plural
 
 # Each network's name in print, and the work to cite for it.
 MODELS = {
@@ -217,8 +218,8 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
     whole = f" that kept {plural(settings.group_name)} whole" if record.data.grouping else ""
     sentences = [
         f"The dense layer was {'first ' if settings.epochs else ''}fitted as a linear probe: "
-        f"{record.target.head_words()[0]} ({cite('hoerl1970')}) on the standardised {features}. "
-        f"Its strength{value} was chosen by folds inside the training split{whole}."
+        f"{wording_of(record.task).head_words()[0]} ({cite('hoerl1970')}) on the standardised "
+        f"{features}. Its strength{value} was chosen by folds inside the training split{whole}."
     ]
     if settings.penalises_stain:
         changes = ["stain, white balance, sharpness and JPEG quality"] * bool(settings.stain_jitter)
@@ -254,8 +255,8 @@ def _targets(record: RunRecord, cite: Citations) -> str:
 def _training(record: RunRecord, cite: Citations) -> list[str]:
     settings = record.settings
     sentences = [
-        f"We minimised {record.target.head_words()[1]}{_targets(record, cite)} using Adam "
-        f"({cite('kingma2015')}) with a decoupled weight decay of {settings.weight_decay:g} "
+        f"We minimised {wording_of(record.task).head_words()[1]}{_targets(record, cite)} using "
+        f"Adam ({cite('kingma2015')}) with a decoupled weight decay of {settings.weight_decay:g} "
         f"({cite('loshchilov2019')}) and batches of {settings.batch_size} (seed {settings.seed}). "
         f"The learning rate was {settings.learning_rate:g}, {_SCHEDULES[settings.schedule]}."
     ]

@@ -12,8 +12,8 @@ from oscc_tl.data.no_value import without_value
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.sharing.key import OTHER
-from oscc_tl.runs.verdict import plural
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.terminal.words import plural
 
 # A measurement with no more values than this, such as a magnification, is counted like words.
 _MOST_STEPS = 6
@@ -104,7 +104,7 @@ def flow_table(run: RunView) -> Table:
 
 
 def split_table(run: RunView) -> Table:
-    columns, heading = _columns(run), run.target.label_title
+    columns, heading = _columns(run), run.wording.label_title
     counts = [part["label"].value_counts() for part in columns.values()]
     rows = [[name, *(f"{n.get(name, 0):,}" for n in counts)] for name in run.record.classes]
     rows.append(["All", *(f"{len(part):,}" for part in columns.values())])
@@ -122,7 +122,7 @@ def cohort_table(run: RunView) -> Table:
     if run.grouped:
         title = f"{capital(plural(run.noun))} per {noun}, median (IQR)"
         rows.append([title, *(_median(units.value_counts()) for units in parts)])
-    rows += _shares(run.target.label_title, run.rows["label"], run.record.classes, parts)
+    rows += _shares(run.wording.label_title, run.rows["label"], run.record.classes, parts)
     for name, kind in run.key.kinds.items():
         rows += _described(name, run.rows[name], kind == "measurement", everyone, parts)
     note = "Numbers are counts (%), unless a row says otherwise. IQR is the interquartile range."

@@ -6,8 +6,9 @@ from typing import Any
 from oscc_tl.report.run_view import capital
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
+from oscc_tl.report.wording.scores import shown, shown_p
 from oscc_tl.runs.comparing.comparison import Comparison
-from oscc_tl.runs.verdict import counted, plural, shown, shown_p
+from oscc_tl.terminal.words import counted, plural
 
 _TESTS = ("mcnemar_chi2", "mcnemar_exact", "mcnemar_exact_holm", "sign_flip", "sign_flip_holm")
 _MOST_RUNS_ACROSS = 4

@@ -7,9 +7,10 @@ import numpy as np
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.scores import INTERVALS, estimate
 from oscc_tl.report.tables.table import Table
-from oscc_tl.runs import verdict
+from oscc_tl.report.wording.scores import shown
 from oscc_tl.runs.metrics import strict
 from oscc_tl.runs.sites import FOLDS, sites_revealed
+from oscc_tl.terminal.words import counted, plural
 
 _TITLES = {
     "stain": "Another stain: paler, and 20° redder",
@@ -23,27 +24,27 @@ _TITLES = {
 def shifts_table(run: RunView) -> Table | None:
     if not run.part.shifted:
         return None
-    target, score = run.target, run.target.key_scores[0]
+    task, score = run.task, run.scoring.key_scores[0]
     part = run.part.take(np.isfinite(next(iter(run.part.shifted.values()))[:, 0]))
     if not len(part.rows):
         return None
-    before = target.resampled(part)
+    before = run.scoring.resampled(part)
     first = estimate(strict(before.observed[score]), strict(before.interval(score)), score)
     rows = [["None", first, "", ""]]
     for name, logits in part.shifted.items():
         shifted = replace(part, logits=logits)
-        after, changed = target.resampled(shifted), shifted.calls != part.calls
+        after, changed = run.scoring.resampled(shifted), shifted.calls != part.calls
         change, *interval = after.difference(before, score)
         rows.append(
             [
                 _TITLES[name],
-                verdict.shown(strict(after.observed[score]), score),
+                shown(strict(after.observed[score]), score),
                 estimate(strict(change), strict(interval), score),
                 f"{changed.sum():,} ({changed.mean():.0%})",
             ]
         )
-    header = ["Shift", target.titles[score], "Change", "Calls that change"]
-    if not target.call_names:
+    header = ["Shift", run.scoring.titles[score], "Change", "Calls that change"]
+    if not task.call_names:
         header, *rows = (row[:-1] for row in [header, *rows])
     note = (
         "The shifts are simulated, and of another kind or size than any that the stain penalty "
@@ -51,16 +52,16 @@ def shifts_table(run: RunView) -> Table | None:
     )
     if run.record.data.cut:
         note += f" Each {run.noun} is moved as far as a sample of its tiles was."
-    sample = verdict.counted(len(part.rows), f"held-out {run.noun}")
+    sample = counted(len(part.rows), f"held-out {run.noun}")
     return Table("shifts", f"Scores under a shift, on a sample of {sample}", header, rows, note)
 
 
 def sites_table(run: RunView) -> Table | None:
     rows = [
-        [column, f"{sites:,}", verdict.shown(score), verdict.shown(1 / sites)]
+        [column, f"{sites:,}", shown(score), shown(1 / sites)]
         for column, sites, score in sites_revealed(run.folder)
     ]
-    whole = verdict.plural(run.record.settings.group_name if run.grouped else run.noun)
+    whole = plural(run.record.settings.group_name if run.grouped else run.noun)
     note = (
         f"A linear model guesses the column, over {FOLDS} folds that keep {whole} whole. Values "
         f"with fewer than {FOLDS} {whole} are left out. Far above chance, a model can tell where "

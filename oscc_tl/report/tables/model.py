@@ -3,7 +3,7 @@
 from oscc_tl.report.methods.model import model_title, starts_from_probe
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.table import Table
-from oscc_tl.runs.verdict import shown
+from oscc_tl.report.wording.scores import shown
 
 
 def model_table(run: RunView) -> Table:

@@ -1,12 +1,14 @@
 """The tables of a run's results, at one level: groups, or images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from oscc_tl.report import verdict
 from oscc_tl.report.run_view import Level, RunView, capital
 from oscc_tl.report.tables.table import Table
-from oscc_tl.runs import verdict
-from oscc_tl.runs.metrics import Metrics, gain_key
-from oscc_tl.runs.verdict import shown, shown_interval
+from oscc_tl.report.wording.scores import BASELINE_NAMES, SPLIT_NAMES, shown, shown_interval
+from oscc_tl.runs.metrics import gain_key
+from oscc_tl.tasks.metrics import Metrics
+from oscc_tl.terminal.words import plural
 
 _MOST_SUBGROUPS = 50
 _MOST_CLASSES_ACROSS = 10
@@ -30,7 +32,7 @@ def undefined_note(run: RunView, scores: Metrics) -> str:
     """Which scores are undefined, and why."""
     by_reason: dict[str, list[str]] = {}
     for score, reason in scores["undefined"].items():
-        if title := run.target.titles.get(score):
+        if title := run.scoring.titles.get(score):
             by_reason.setdefault(reason.rstrip("."), []).append(title)
     return " ".join(f"Undefined, as {why}: {', '.join(n)}." for why, n in by_reason.items())
 
@@ -40,34 +42,37 @@ def confusion_table(run: RunView, level: Level) -> Table | None:
     if len(classes) > _MOST_CLASSES_ACROSS:
         return None
     rows = [[c, *(f"{n:,}" for n in row)] for c, row in zip(classes, matrix, strict=True)]
-    header = [f"True {run.target.label_title.lower()}", *(f"Called {name}" for name in classes)]
+    header = [f"True {run.wording.label_title.lower()}", *(f"Called {name}" for name in classes)]
     return Table("confusion", f"Confusion matrix of {level.sample}", header, rows)
 
 
-def level_tables(run: RunView, level: Level) -> Iterator[Table]:
+def level_tables(
+    run: RunView, level: Level, own: Iterable[Table], notes: Iterable[tuple[str, str]]
+) -> Iterator[Table]:
+    """With the task's `own` tables and its `notes`."""
     for table in [
-        _overall(run, level),
+        _overall(run, level, [text for section, text in notes if section == "table"]),
         _adapted(run, level),
         _added(run, level),
         _subgroups(run, level),
-        *run.target.tables(run, level),
+        *own,
     ]:
         if table:
             table.name = level.prefix + table.name
             yield table
 
 
-def _overall(run: RunView, level: Level) -> Table:
-    columns = {capital(verdict.SPLIT_NAMES[run.split]): level.scores}
+def _overall(run: RunView, level: Level, own_notes: list[str]) -> Table:
+    columns = {capital(SPLIT_NAMES[run.split]): level.scores}
     for key, baseline in level.scores["baselines"].items():
         if key not in run.part.alone:
-            columns[capital(verdict.BASELINE_NAMES[key])] = baseline
+            columns[capital(BASELINE_NAMES[key])] = baseline
     for split, scores in run.metrics.items():
         if split != run.split and (block := scores["per_group"] if level.of_groups else scores):
-            columns[capital(verdict.SPLIT_NAMES[split])] = block
+            columns[capital(SPLIT_NAMES[split])] = block
     notes = [
         INTERVALS,
-        *(text for section, text in run.target.notes(run, level) if section == "table"),
+        *own_notes,
         "Validation scores guided training, so they run high."
         if "Validation" in [*columns][1:]
         else "",
@@ -75,7 +80,7 @@ def _overall(run: RunView, level: Level) -> Table:
     ]
     rows = [
         [title, *(score_cell(block, s) for block in columns.values())]
-        for s, title in run.target.titles.items()
+        for s, title in run.scoring.titles.items()
     ]
     note = " ".join(filter(None, notes))
     return Table("scores", f"Scores on {level.sample}", ["Score", *columns], rows, note)
@@ -97,11 +102,11 @@ def _added(run: RunView, level: Level) -> Table | None:
         return None
     columns, image = (level.scores["baselines"][name] for name in ("clinical", "image"))
     rows = []
-    for name in run.target.key_scores:
-        key = gain_key(run.target, name)
+    for name in run.scoring.key_scores:
+        key = gain_key(run.task, name)
         cells = [score_cell(scores, name) for scores in (columns, image, level.scores)]
         gain = estimate(columns[key], columns["intervals"][key], name)
-        rows.append([run.target.titles[name], *cells, gain])
+        rows.append([run.scoring.titles[name], *cells, gain])
     header = ["Score", "Columns alone", "Image alone", "Both", "Both less columns"]
     note = (
         f"The columns are {', '.join(run.record.settings.clinical)}. All three models were fitted "
@@ -119,12 +124,12 @@ def _subgroups(run: RunView, level: Level) -> Table | None:
     for column, values in level.scores["by"].items():
         for value, scores in list(values.items())[:_MOST_SUBGROUPS]:
             counts = (f"{scores[key]:,}" for key in sizes)
-            cells = (score_cell(scores, score) for score in run.target.key_scores)
+            cells = (score_cell(scores, score) for score in run.scoring.key_scores)
             rows.append([f"{column}: {value or '(blank)'}", *counts, *cells])
         if len(values) > _MOST_SUBGROUPS:
             note += f" Of {len(values):,} values of {column}, metrics.json has the rest."
     if any("undefined" in row for row in rows):
         note += " A score is undefined where a subgroup lacks the cases that it needs."
-    header = ["Subgroup", *(capital(verdict.plural(noun)) for noun in sizes.values())]
-    header += [run.target.titles[score] for score in run.target.key_scores]
+    header = ["Subgroup", *(capital(plural(noun)) for noun in sizes.values())]
+    header += [run.scoring.titles[score] for score in run.scoring.key_scores]
     return Table("subgroups", f"Subgroups of {level.sample}", header, rows, note) if rows else None

@@ -13,12 +13,13 @@ from oscc_tl.data.splitting.earlier_runs import pictures_of
 from oscc_tl.runs.comparing import pairing
 from oscc_tl.runs.comparing.differences import difference_of, estimate_of, resampled
 from oscc_tl.runs.metrics import row_kind, strict
-from oscc_tl.runs.predictions import Predictions, read_predictions, read_split
+from oscc_tl.runs.predictions import read_predictions, read_split
 from oscc_tl.runs.record import RunRecord, read_finished_record
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.stats.bootstrap import FEW_GROUPS
 from oscc_tl.storage.names import unpadded
-from oscc_tl.targets.target import Resampled
+from oscc_tl.tasks.metrics import Resampled, metrics_of
+from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.terminal.errors import UserError, some_of
 from oscc_tl.terminal.words import counted, plural
 
@@ -62,7 +63,7 @@ def compare_runs(folders: Sequence[Path]) -> Comparison:
     if len(folders) < 2:
         raise UserError("compare needs at least two runs. Give another run folder.")
     runs = [_read(folder, name) for folder, name in zip(folders, _names(folders), strict=True)]
-    if odd := [run for run in runs if type(run.test.target) is not type(runs[0].test.target)]:
+    if odd := [run for run in runs if type(run.test.task) is not type(runs[0].test.task)]:
         raise UserError(
             f"{runs[0].name} and {odd[0].name} give different kinds of answer, which have no "
             "score in common. Compare runs of one kind."
@@ -97,11 +98,11 @@ def _is_grouped(run: _Run) -> bool:
 
 
 def _compare(runs: list[_Run], row: str, paired: bool) -> Comparison:
-    target = runs[0].test.target
+    scoring = metrics_of(runs[0].test.task)
     results = {run.name: resampled([run.test]) for run in runs}
     compared = {
         column: score
-        for column, score in target.compared().items()
+        for column, score in scoring.compared().items()
         if all(score in result.observed for result in results.values())
     }
     rows = []
@@ -114,21 +115,27 @@ def _compare(runs: list[_Run], row: str, paired: bool) -> Comparison:
         scores["groups"] = test.units.max() + 1 if _is_grouped(run) else None
         rows.append(strict(scores | {"role": run.role}))
     units = _group_name(runs) if rows[0]["groups"] else row
-    tested = [run for run, own in zip(runs, rows, strict=True) if own[target.tested] is not None]
+    tested = [run for run, own in zip(runs, rows, strict=True) if own[scoring.tested] is not None]
     return Comparison(
         images=rows[0]["images"],
         groups=rows[0]["groups"],
-        titles={c: target.titles[score].removesuffix(" (recall)") for c, score in compared.items()},
-        tested=target.tested,
+        titles={
+            c: scoring.titles[score].removesuffix(" (recall)") for c, score in compared.items()
+        },
+        tested=scoring.tested,
         runs=rows,
         pairs=_pairs(runs, results, compared) if paired else [],
-        cochran_q=target.joint_test([r.test for r in runs]) if paired and len(runs) > 2 else None,
+        cochran_q=scoring.joint_test([r.test for r in runs]) if paired and len(runs) > 2 else None,
         warnings=[],
         row=row,
         group_name=_group_name(runs),
         paired=paired,
-        difference_method=target.difference_words.format(plural(units)),
-        curves={r.name: strict(curve) for r in tested if (curve := r.test.target.curve(r.test))},
+        difference_method=scoring.difference_words.format(plural(units)),
+        curves={
+            r.name: strict(curve)
+            for r in tested
+            if (curve := metrics_of(r.test.task).curve(r.test))
+        },
     )
 
 
@@ -140,17 +147,17 @@ def _group_name(runs: list[_Run]) -> str:
 def _pairs(
     runs: list[_Run], results: dict[str, Resampled], compared: dict[str, str]
 ) -> list[dict[str, Any]]:
-    pairs, target = [], runs[0].test.target
+    pairs, scoring = [], metrics_of(runs[0].test.task)
     for a, b in itertools.combinations(runs, 2):
-        own_tests = target.paired_tests(a.test, b.test)
+        own_tests = scoring.paired_tests(a.test, b.test)
         pair = {"run_a": a.name, "run_b": b.name} | own_tests
         for column, score in compared.items():
             difference, p = difference_of(results[a.name], results[b.name], score)
             pair |= difference.named(f"{column}_difference")
-            if column == target.tested and f"{column}_test" not in own_tests:
+            if column == scoring.tested and f"{column}_test" not in own_tests:
                 pair |= {f"{column}_test": "groups", f"{column}_p": p}
         pairs.append(pair)
-    for test in ("mcnemar_exact", "sign_flip", target.tested):
+    for test in ("mcnemar_exact", "sign_flip", scoring.tested):
         if f"{test}_p" not in pairs[0]:
             continue
         raw = np.array([pair[f"{test}_p"] for pair in pairs], float)
@@ -262,7 +269,7 @@ def _pair(runs: list[_Run], parts: list[Predictions]) -> list[str]:
             )
         if run.record.classes == first.record.classes and run.record.positive_class != positive:
             warnings.append(f"{run.name} has another positive class; {first.name}'s counts here.")
-            part = replace(part, target=replace(part.target, positive_class=positive))
+            part = replace(part, task=replace(part.task, positive_class=positive))
         run.test = part
     return warnings
 

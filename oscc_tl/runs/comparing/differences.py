@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from oscc_tl.runs.metrics import strict
-from oscc_tl.runs.predictions import Predictions
 from oscc_tl.stats.bootstrap import mean_of
-from oscc_tl.targets.target import Resampled
+from oscc_tl.tasks.metrics import Resampled, metrics_of
+from oscc_tl.tasks.predictions import Predictions
 
 
 class Estimate(NamedTuple):
@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
 def resampled(parts: Sequence[Predictions]) -> Resampled:
     """The parts must be paired."""
-    results: list[Any] = [part.target.resampled(part) for part in parts]
+    results: list[Any] = [metrics_of(part.task).resampled(part) for part in parts]
     return mean_of(results)
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from oscc_tl.data.splitting.earlier_runs import pictures_of
 from oscc_tl.runs.groups import group_predictions
-from oscc_tl.runs.predictions import Predictions
-from oscc_tl.runs.verdict import groups_lead
+from oscc_tl.runs.metrics import groups_lead
 from oscc_tl.storage.names import unpadded, words_of
+from oscc_tl.tasks.predictions import Predictions
 
 # A patient may be lost on the way to tiles or bags. Below this share, it is another test set.
 _LEAST_SHARED = 0.8
@@ -85,5 +85,5 @@ def with_one_grouping(parts: Sequence[Predictions]) -> list[Predictions]:
 
 def differing_truth(a: Predictions, b: Predictions) -> np.ndarray:
     """Which of the paired rows have another true answer."""
-    ours, theirs = (p.rows[p.target.truth_columns(p.target.settings)].to_numpy() for p in (a, b))
+    ours, theirs = (p.rows[p.task.truth_columns(p.task.settings)].to_numpy() for p in (a, b))
     return (ours != theirs).any(axis=1)

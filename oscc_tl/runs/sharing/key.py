@@ -17,10 +17,11 @@ from oscc_tl.data.column_kinds import (
 )
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.no_value import means_no_value
-from oscc_tl.runs.metrics import Metrics, row_kind
+from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.metrics import Metrics
 
 OTHER = "other"
 _OURS = ("label", "split", "fold")
@@ -36,7 +37,7 @@ class Key:
     def __init__(self, folder: Path, record: RunRecord, rows: pd.DataFrame) -> None:
         """`rows` are those of split.csv."""
         settings, owners = record.settings, owners_of(rows)
-        self._ours = {*_OURS, *record.target.truth_columns(settings)}
+        self._ours = {*_OURS, *record.task.truth_columns(settings)}
         self._secret = hashlib.sha256((folder / SPLIT).read_bytes()).digest()
         self._numbers: dict[str, dict[str, str]] = {}
         self._number("group", rows["group"].unique(), settings.group_name)

@@ -1,0 +1,1 @@
+"""Each task's own tables, figures and Methods."""

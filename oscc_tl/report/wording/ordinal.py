@@ -1,0 +1,44 @@
+"""Grades in words."""
+
+import pandas as pd
+
+from oscc_tl.report.wording.outcome import OutcomeWording
+from oscc_tl.report.wording.scores import score_line
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibrator import calibrator_of
+from oscc_tl.tasks.metrics import Metrics
+from oscc_tl.tasks.ordinal.task import Ordinal
+
+
+class OrdinalWording(OutcomeWording[Ordinal]):
+    label_title, output_words = "Grade", "calibrated probabilities"
+
+    def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
+        return {"Grades": " < ".join(f"{n} {sum(rows['label'] == n):,}" for n in self.task.classes)}
+
+    def summary(self, scores: Metrics, leading: bool) -> list[str]:
+        cuts = scores["at_least"].items() if leading else ()
+        lines = [score_line("AUROC", own, "auroc", f"{name} or higher") for name, own in cuts]
+        return super().summary(scores, leading) + lines
+
+    def rules(self, calibration: Calibration, noun: str) -> list[str]:
+        steps = zip(self.task.classes[1:], calibration.more["cuts"], strict=True)
+        return [
+            f"For each {noun}, predicted is {', '.join(f'{n} above {at:.4g}' for n, at in steps)} "
+            f"in expected_grade, which counts {self.task.classes[0]} as 0."
+        ]
+
+    def meaning(self) -> str:
+        return "Probabilities follow the mix of grades in the training cohort."
+
+    def pooling_recipe(self, calibration: Calibration) -> str:
+        fit = calibration.groups or calibrator_of(self.task).lent(calibration)
+        shifts = ", ".join(f"{shift:.4g}" for shift in fit.shift or [0])
+        return (
+            f"average the log-odds of being above each cut, divide by {fit.temperature:.4g} and "
+            f"add ({shifts}). If there is only one, its answer stands"
+        )
+
+    def head_words(self) -> tuple[str, str]:
+        cuts = "at each cut between the grades"
+        return f"ridge regression {cuts}", f"the sum of the cross-entropies {cuts}"

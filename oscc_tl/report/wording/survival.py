@@ -1,0 +1,55 @@
+"""Survival in words."""
+
+import numpy as np
+import pandas as pd
+
+from oscc_tl.report.wording.outcome import OutcomeWording
+from oscc_tl.report.wording.scores import score_line, shown_p
+from oscc_tl.stats.outcomes import survival
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.metrics import Metrics
+from oscc_tl.tasks.survival.task import Survival
+from oscc_tl.terminal.words import counted
+
+
+class SurvivalWording(OutcomeWording[Survival]):
+    output_words = "the risk"
+
+    def lasting(self, time: float | None) -> str:
+        if time is None or np.isnan(time):
+            return "not reached"
+        return f"{time:,.6g} {self.task.unit}".strip()
+
+    @property
+    def moment(self) -> str:
+        """The stated time, in words."""
+        return ("" if self.task.unit else "time ") + self.lasting(self.task.state["time"])
+
+    def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
+        time, event = self.task.of_patients(rows)
+        follow_up = self.lasting(survival.median_follow_up(time, event))
+        return {
+            "Survival": f"{counted(int(event.sum()), 'event')} and {sum(event == 0):,} censored; "
+            f"median follow-up {follow_up}; survival is given at {self.moment}"
+        }
+
+    def summary(self, scores: Metrics, leading: bool) -> list[str]:
+        test = f"high against low risk; log-rank p {shown_p(scores['log_rank']['p'])}"
+        ratio = score_line("Hazard ratio", scores, "hazard_ratio", test)
+        return super().summary(scores, leading) + [ratio] * leading
+
+    def rules(self, calibration: Calibration, noun: str) -> list[str]:
+        baseline = np.exp(-calibration.more["hazard"])
+        return [
+            f"For each {noun}, predicted is high risk above a risk of 0, and survival at "
+            f"{self.moment} is {baseline:.4g} to the power exp(risk)."
+        ]
+
+    def meaning(self) -> str:
+        return "A risk is the logarithm of the hazard ratio against the median training patient."
+
+    def head_words(self) -> tuple[str, str]:
+        return (
+            "ridge-penalised Cox regression",
+            "Cox's negative log partial likelihood in each batch",
+        )

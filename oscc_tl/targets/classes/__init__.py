@@ -1,1 +1,0 @@
-"""Unordered classes: the usual kind of answer."""

@@ -1,1 +1,0 @@
-"""Survival as a kind of answer."""

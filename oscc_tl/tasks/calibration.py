@@ -1,0 +1,49 @@
+"""What is fitted after training, to turn a head's logits into answers and decisions."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from oscc_tl.tasks.clinical.model import Clinical
+
+
+class Calibration(BaseModel):
+    """Fitted on `count` rows of `split`, or of all the "folds"."""
+
+    # The groups' part is of the same split as the rest, and does not repeat it.
+    split: str = "none"
+    count: int = 0
+    # The training rows among them, each scored by a probe that had not seen its group.
+    rehearsed: int = 0
+    # Answers come from logits / temperature + shift.
+    temperature: float = 1.0
+    shift: list[float] | None = None
+    # The classes' shares that the probabilities follow, and their shares in the run's own data.
+    prevalence: list[float] | None = None
+    cohort: list[float] | None = None
+    # The class is predicted whose probability is the highest multiple of its cut-off.
+    cutoffs: list[float] | None = None
+    # The positive class is called at or above this probability, to reach the wanted sensitivity.
+    threshold: float | None = None
+    # The conformal score that the wanted share of rows stay within. None with too few.
+    conformal_quantile: float | None = None
+    # Quantiles of how ill the healthy rows looked, from which `top` allows for a group's size.
+    healthy: list[float] | None = None
+    # Whatever else a kind fits, as JSON.
+    more: dict[str, Any] = {}
+    # The same again for the pooled rows of a patient, or other group.
+    groups: "Calibration | None" = None
+    # With clinical columns, all the above is of the joint logits, which this makes.
+    clinical: Clinical | None = None
+    # The same again for each part alone: "image" and "clinical".
+    alone: dict[str, "Calibration"] = {}
+
+    def anonymous(self) -> Self:
+        """For a file that is sent."""
+        changes = {"clinical": self.clinical and self.clinical.anonymous()}
+        return self.model_copy(update=changes | {"groups": self.groups and self.groups.anonymous()})
+
+    @property
+    def of_image(self) -> "Calibration":
+        """The one that applies to the head's own logits."""
+        return self.alone.get("image", self)

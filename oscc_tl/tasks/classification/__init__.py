@@ -1,0 +1,1 @@
+"""Classification: unordered classes, by softmax and cross-entropy."""

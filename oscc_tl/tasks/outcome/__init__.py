@@ -1,0 +1,1 @@
+"""What the ordinal, regression and survival tasks share."""
