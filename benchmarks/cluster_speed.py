@@ -44,7 +44,7 @@ def measure(scratch: Path, stack: contextlib.ExitStack) -> None:
             write_pyramid(scratch / name / f"{number}.tif", side, tissue, "jpeg")
 
     start_backend(None)
-    from oscc_tl.inference import encoders
+    from oscc_tl.predictor import encoders
 
     # The command's time is all but opening this.
     encoder = encoders.open_encoder(options.model, on_cluster=True)

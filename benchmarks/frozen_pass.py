@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from measuring import with_spread
 
-from oscc_tl.features.store import VectorStore, cases_of
+from oscc_tl.embeddings.store import VectorStore, cases_of
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import EVERY_SIZE, Tiling
 from oscc_tl.images.tissue import TissueRule
@@ -71,7 +71,7 @@ def main() -> None:
     flags.add_argument("--earlier", type=Path, help="a checkout of version 0.2")
     options = flags.parse_args()
     start_backend(None)
-    from oscc_tl.inference.encoders import open_encoder
+    from oscc_tl.predictor.encoders import open_encoder
 
     files = sorted(options.images.rglob("*.jpg"))
     sources = [Source(str(file), file.name) for file in files[:: len(files) // options.count // 2]]

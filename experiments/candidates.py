@@ -26,7 +26,7 @@ def _jobs(flags: dict[str, Any], views: int = 1) -> Iterator["Job"]:
     """One for each fold, as `train` would make them."""
     from oscc_tl.data.splitting.splits import split_for_fold
     from oscc_tl.jobs.training.facts import plan_for
-    from oscc_tl.jobs.training.making import JobMaker
+    from oscc_tl.jobs.training.job_maker import JobMaker
     from oscc_tl.jobs.training.request import Request, asked_for, settings_and_frame
     from oscc_tl.tasks import task_type
 
@@ -50,15 +50,15 @@ def _answers(job: "Job", rows: np.ndarray, logits: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(softmax(logits, axis=1), index)
 
 
-def rehearsed(flags: dict[str, Any], views: int = 1) -> pd.DataFrame:
+def out_of_fold(flags: dict[str, Any], views: int = 1) -> pd.DataFrame:
     """The probabilities of every fold's inner folds, by fold, row, label and group."""
     from oscc_tl.jobs.training.inputs import Inputs
-    from oscc_tl.jobs.training.probing import probe_for
+    from oscc_tl.jobs.training.probe_step import probe_for
 
     parts = []
     for job in _jobs(flags, views):
         probe = probe_for(job, Inputs(job).untrained(job).means)
-        parts.append(_answers(job, probe.rehearsed_rows, probe.rehearsed_logits))
+        parts.append(_answers(job, probe.out_of_fold_rows, probe.out_of_fold_logits))
     return pd.concat(parts, keys=range(len(parts)))
 
 
@@ -67,7 +67,7 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
     import keras
 
     from oscc_tl.jobs.training.inputs import Inputs
-    from oscc_tl.jobs.training.probing import start_from_probe
+    from oscc_tl.jobs.training.probe_step import start_from_probe
     from oscc_tl.models.depth import all_layers
     from oscc_tl.runs.checkpoint import FitState
     from oscc_tl.training.fit import fit
@@ -93,7 +93,7 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
         FitState(),
         lambda state: None,
     )
-    after = inputs.scorer().logits(inputs.pooled(val)[0])
+    after = inputs.logits(val)
     return _answers(job, val, before), _answers(job, val, after)
 
 
@@ -125,15 +125,15 @@ def candidates(
         before, after = with_adapters(flags)
         print(_line("Low-rank adapters", after, before))
         return
-    usual = rehearsed(flags)
+    usual = out_of_fold(flags)
     others: dict[str, dict[str, Any]] = {
         "Two models": {"model": second_model, "epochs": 0},
         "Two scales": {"image_size": second_size},
     }
     for name, changes in others.items():
-        both = (usual + rehearsed(flags | changes)).dropna() / 2
+        both = (usual + out_of_fold(flags | changes)).dropna() / 2
         print(_line(name, both, usual), flush=True)
-    print(_line("Two views", rehearsed(flags, views=2), usual))
+    print(_line("Two views", out_of_fold(flags, views=2), usual))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

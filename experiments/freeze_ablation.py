@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from oscc_tl.recipes import RecipeName
 from oscc_tl.settings import setting_flags
 from oscc_tl.studies import catalogue
-from oscc_tl.studies.conducting import conduct
+from oscc_tl.studies.job import conduct
 from oscc_tl.studies.planning import Shared
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.flags import Config

@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from oscc_tl.embed import embed
     from oscc_tl.evaluate import evaluate
     from oscc_tl.export import export
+    from oscc_tl.messages.errors import UserError
     from oscc_tl.patches import patches
     from oscc_tl.predict import predict
     from oscc_tl.report import report
     from oscc_tl.study import study
-    from oscc_tl.terminal.errors import UserError
     from oscc_tl.train import train
     from oscc_tl.training.cpls import ConfusionMatrixCallback, CPLSLoss
     from oscc_tl.view import view
@@ -67,7 +67,7 @@ _COMMANDS = (
 _HOMES = {name: name for name in _COMMANDS} | {
     "CPLSLoss": "training.cpls",
     "ConfusionMatrixCallback": "training.cpls",
-    "UserError": "terminal.errors",
+    "UserError": "messages.errors",
 }
 
 

@@ -7,7 +7,7 @@ import os
 import sys
 
 import oscc_tl
-from oscc_tl.terminal.errors import suggestion
+from oscc_tl.messages.errors import suggestion
 
 _FOOTER = """
 Start with: oscc-tl train --help

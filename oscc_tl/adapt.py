@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Union
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.outputs import replacing
 from oscc_tl.process.backend import start_backend
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.terminal import flags
 from oscc_tl.terminal.command_line import run_command
-from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd

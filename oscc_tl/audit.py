@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
+from oscc_tl.messages.events import announce
 from oscc_tl.outputs import replacing
 from oscc_tl.storage.files import write_text
 from oscc_tl.terminal.command_line import run_command
-from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.console import say
 from oscc_tl.terminal.flags import (
     GroupBlocks,
     GroupPattern,
@@ -74,8 +75,7 @@ def audit(
     say(f"{count}. Related pairs: {len(findings.pairs):,}.")
     for kind, meaning in KINDS.items():
         say(f"  {(findings.pairs['kind'] == kind).sum():>6,} {kind}: {meaning}")
-    for warning in findings.warnings:
-        warn(warning)
+    announce(*findings.warnings)
     say(f"Open {out / 'audit.html'}. To keep families whole, train on {out / 'manifest.csv'}.")
     return out
 

@@ -9,10 +9,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
+from oscc_tl.messages.errors import RunFailed, UserError, some_of
+from oscc_tl.messages.events import progress
 from oscc_tl.process.backend import backend_name
 from oscc_tl.terminal.command_line import run_command
-from oscc_tl.terminal.console import progress, say
-from oscc_tl.terminal.errors import RunFailed, UserError, some_of
+from oscc_tl.terminal.console import say
 from oscc_tl.terminal.flags import BackendFlag
 
 LOG_LINES = 15
@@ -48,7 +49,7 @@ def doctor(
         say(f"{heading:10} {text}")
     for warning in found["warnings"]:
         say(f"{'WARNING':10} {warning}")
-    outcomes = _outcomes(found["trials"], findings, "Training")
+    outcomes = _outcomes(found["trials"], findings, "training")
     if found["warnings"]:
         lines = [line for line in outcomes["log"] if _ABOUT_GPUS.search(line)]
         for line in lines[:LOG_LINES]:
@@ -57,7 +58,7 @@ def doctor(
     trials = {}
     if train:
         findings = _findings("references", environment | _CPU_ONLY)
-        references = _outcomes(next(findings)["trials"], findings, "Training on the CPU")
+        references = _outcomes(next(findings)["trials"], findings, "training_on_cpu")
         say(f"\n{'Trial':28} Result  Images/s  Difference from the CPU's plain path")
         trials = {name: _judged(name, outcomes[name], references) for name in found["trials"]}
     if failed := [name for name, trial in trials.items() if not trial["passed"]]:
@@ -90,10 +91,10 @@ def _findings(task: str, environment: dict[str, str]) -> Iterator[dict[str, Any]
     yield {"log": lines}
 
 
-def _outcomes(names: list[str], findings: Iterator[dict[str, Any]], doing: str) -> dict[str, Any]:
+def _outcomes(names: list[str], findings: Iterator[dict[str, Any]], step: str) -> dict[str, Any]:
     """Each trial's outcome, and the `log`. After a crash, the trials that were left have failed."""
     reported = []
-    with progress(doing, len(names) + 1) as advance:
+    with progress(step, len(names) + 1) as advance:
         for finding in findings:
             reported.append(finding)
             advance(1)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Union
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.backend import start_backend
 from oscc_tl.settings import CACHE_GB, Precision
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.terminal.flags import (
     BackendFlag,
     Edges,
@@ -83,9 +83,9 @@ def embed(
     from oscc_tl.data.groups import apply_grouping, note_pattern
     from oscc_tl.data.scenes import given_scales, list_scenes
     from oscc_tl.data.sheet import apply_labels
-    from oscc_tl.features.cluster import check_scheduler
-    from oscc_tl.jobs.embedding.arithmetic import precision_for
+    from oscc_tl.embeddings.cluster import check_scheduler
     from oscc_tl.jobs.embedding.job import MANIFEST, NAMES, RECIPE, TilingFlags, run_embedding
+    from oscc_tl.jobs.embedding.precision import precision_for
     from oscc_tl.outputs import adding, replacing
     from oscc_tl.runs.names import RECORD
     from oscc_tl.runs.record import read_finished_record
@@ -125,7 +125,7 @@ def embed(
 
         start_backend(backend)
         from oscc_tl.engine.hardware import memory_advice
-        from oscc_tl.inference.encoders import open_encoder
+        from oscc_tl.predictor.encoders import open_encoder
 
         with memory_advice("Lower --batch-size."):
             encoder = open_encoder(

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
+from oscc_tl.messages.errors import RunFailed, UserError
 from oscc_tl.outputs import replacing_file
 from oscc_tl.process.backend import backend_name, start_backend
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.terminal.command_line import run_command
 from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import RunFailed, UserError
 from oscc_tl.terminal.flags import Overwrite, RunFolder, check_choice
 
 FormatName = Literal["keras", "savedmodel", "onnx", "litert"]
@@ -69,7 +69,7 @@ def export(
 def _export_in_new_process(run: Path, format: str, out: Path, overwrite: bool) -> None:
     command = [sys.executable, "-m", "oscc_tl.export", str(run.absolute()), "--format", format]
     result = subprocess.run(
-        [*command, "--out", str(out), *["--overwrite"] * overwrite],
+        [*command, "--out", str(out), *(["--overwrite"] if overwrite else [])],
         env=os.environ | {"KERAS_BACKEND": "tensorflow", "PYTHONIOENCODING": "utf-8"},
         capture_output=True,
         encoding="utf-8",

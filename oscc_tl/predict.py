@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Union
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.outputs import replacing_file
 from oscc_tl.process.backend import start_backend
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.terminal import flags
 from oscc_tl.terminal.command_line import run_command
-from oscc_tl.terminal.console import say, warn
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.terminal.console import say
 
 if TYPE_CHECKING:
     import numpy as np
@@ -79,15 +81,15 @@ def predict(
     if patient is not None:
         if group_pattern or group_blocks or not patient.strip():
             raise UserError("--patient needs a name, and no --group-pattern or --group-blocks.")
-        listing.table["group"], listing.grouping = patient.strip(), "--patient"
+        listing.table["group"], listing.grouping = patient.strip(), notice("by_patient_flag")
     with grouped_as_in_run(run, record, listing):
         apply_labels(listing, labels, label_column, id_column, named=named, labelled=False)
     clinical = record.calibration.clinical if record.calibration else None
     listing.warnings += new_case_warnings(clinical, listing.table)
     sources = sources_for_run(listing.table, scale, record.data, arrays)
-    inputs += [run] * run.is_file()
-    for warning in listing.warnings:
-        warn(warning)
+    if run.is_file():
+        inputs.append(run)
+    announce(*listing.warnings)
 
     with (
         replacing_file(out, "predict", [details.name], overwrite, [*inputs, labels]) as output,
@@ -96,8 +98,8 @@ def predict(
         say_grouping(listing, record)
         start_backend(backend)
         from oscc_tl.engine.hardware import memory_advice
-        from oscc_tl.inference.trained_run import TrainedRun
         from oscc_tl.jobs.predicting.prediction import Wanted, run_prediction
+        from oscc_tl.predictor.trained_run import TrainedRun
 
         wanted = Wanted(output.folder / out.name, output.folder / details.name, embeddings, explain)
         with memory_advice("Close other programs that use it."):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.recipes import RecipeName
 from oscc_tl.settings import setting_flags
 from oscc_tl.settings.keywords import SettingKeywords
 from oscc_tl.terminal.command_line import run_command
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.terminal.flags import Config, check_choice
 from oscc_tl.terminal.parser import Flag
 
@@ -65,8 +65,8 @@ def study(
 
     >>> oscc_tl.study("models", data="images", models=["dinov2", "phikon"], out="study")
     """
-    from oscc_tl.studies.choosing import chosen_study, listed
-    from oscc_tl.studies.conducting import conduct
+    from oscc_tl.studies.arms import chosen_study, listed
+    from oscc_tl.studies.job import conduct
     from oscc_tl.studies.planning import Shared
     from oscc_tl.tasks import task_key
 

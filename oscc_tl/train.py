@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.backend import backend_name, process_count, process_index, start_backend
 from oscc_tl.process.seeds import generators_kept
 from oscc_tl.recipes import RecipeName
 from oscc_tl.settings import setting_flags
 from oscc_tl.settings.keywords import SettingKeywords
 from oscc_tl.terminal.command_line import run_command
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.terminal.flags import Config, Overwrite, Scheduler
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def train(
     ...     data="photographs", labels="patients.xlsx", label_column="Diagnosis", out="runs/mine"
     ... )
     """
-    from oscc_tl.features.cluster import check_scheduler
+    from oscc_tl.embeddings.cluster import check_scheduler
     from oscc_tl.jobs.outcome import report_outcome
     from oscc_tl.jobs.training.request import Request, settings_and_frame
     from oscc_tl.runs import folder as runs

@@ -46,7 +46,7 @@ def test_parts_share_one_bar_with_the_time_left_for_all(clock, capsys):
             with console.progress("Scoring", 4) as advance:
                 advance(4)
                 assert console._works == [work]
-            part_done()
+            part_done(1)
     assert work.bar.tasks[0].finished and capsys.readouterr().err.count("Said once") == 1
     assert left == [f"0:{time} left" for time in ("02:30", "01:30", "00:30")]
 

@@ -12,12 +12,12 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
 from oscc_tl.data.listing import list_manifest
-from oscc_tl.features.store import VectorStore
+from oscc_tl.embeddings.store import VectorStore
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Tiling
-from oscc_tl.inference import encoders
 from oscc_tl.jobs.embedding import writer
+from oscc_tl.predictor import encoders
 from oscc_tl.storage.tables import read_table
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.images.fake_encoder import Quarters, quarters

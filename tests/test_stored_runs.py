@@ -15,7 +15,7 @@ import pytest
 from PIL import Image
 
 import oscc_tl
-from oscc_tl.inference.formats import FORMATS
+from oscc_tl.predictor.export_formats import FORMATS
 from oscc_tl.report.run_report import write_report
 from oscc_tl.storage.tables import read_table
 from tests.tiny import TINY, assert_same_run, probabilities_in, record_of, tiny_backbone

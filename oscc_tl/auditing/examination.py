@@ -13,7 +13,8 @@ from oscc_tl.data.scan import Scan, identical_pairs, scan_images
 from oscc_tl.images.tissue import MIN_SHARPNESS, sharpness, tissue_fraction
 from oscc_tl.leakage.copies import families_of
 from oscc_tl.leakage.overlaps import OverlapSearch
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import Notice, notice
 
 _BLANK_BELOW = 0.05
 # Focus is judged at about the size at which a network sees the picture.
@@ -32,7 +33,7 @@ class Examination:
     problems: list[tuple[int, str, str]]
     # What a classifier could see without looking at the tissue: by name, a row for each file.
     properties: dict[str, np.ndarray]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def examine_images(paths: Sequence[str]) -> Examination:
@@ -95,7 +96,7 @@ def examine_bags(paths: Sequence[str]) -> Examination:
     try:
         warnings = shared_attributes({paths[row]: bag for row, bag in bags.items()})[1]
     except UserError as mixed:
-        warnings = [str(mixed)]
+        warnings = [notice("bags_cannot_be_mixed", error=mixed)]
     rows = np.array(list(bags))
     digests, tiles = np.full(len(paths), "", object), np.zeros((len(paths), 1))
     digests[rows], tiles[rows, 0] = zip(*((b.digest, b.tiles) for b in bags.values()), strict=True)

@@ -14,10 +14,11 @@ from oscc_tl.data.labels import check_classes, patients_as_classes
 from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.patients import with_ties_as_groups
 from oscc_tl.data.splitting.splits import missing_classes
+from oscc_tl.leakage.confounders import SHORTCUT_GAIN, confounder_warnings
 from oscc_tl.leakage.copies import families_of
-from oscc_tl.leakage.giveaways import SHORTCUT_GAIN, giveaway_warnings
 from oscc_tl.leakage.leaks import crossing_groups, under_two_labels
-from oscc_tl.terminal.errors import some_of
+from oscc_tl.messages.errors import some_of
+from oscc_tl.messages.notices import Notice, notice
 
 KINDS = {
     "identical": "the same bytes",
@@ -44,7 +45,7 @@ class Findings:
     left_out: list[LeftOut]
     class_counts: pd.DataFrame
     shortcuts: pd.DataFrame
-    warnings: list[str]
+    warnings: list[Notice]
 
     @property
     def two_label_pairs(self) -> pd.DataFrame:
@@ -94,7 +95,7 @@ def examine(listing: Listing) -> Findings:
     findings.warnings += _leak_warnings(findings, everything, merged, leaky)
     if folds is not None:
         sound = [scored[column] for column in given if column not in leaky]
-        findings.warnings += giveaway_warnings(scored, sound[0] if sound else folds)
+        findings.warnings += confounder_warnings(scored, sound[0] if sound else folds)
     findings.warnings += _set_warnings(findings, listing)
     return findings
 
@@ -138,80 +139,61 @@ def _class_counts(table: pd.DataFrame) -> pd.DataFrame:
 
 def _leak_warnings(
     findings: Findings, table: pd.DataFrame, merged: list[str], leaky: list[str]
-) -> list[str]:
+) -> list[Notice]:
     warnings = []
     if sets := findings.copy_sets:
-        warnings.append(
-            f"Sets of copies: {len(sets):,}, with {sum(sets):,} files in all and {sets[0]:,} in "
-            "the largest. Each set shows one picture. manifest.csv keeps it on one side of a split."
-        )
+        warnings.append(notice("copies", sets=len(sets), files=sum(sets), largest=sets[0]))
     if len(two_labels := findings.two_label_pairs):
         same = two_labels["kind"].isin(["identical", "copy"]).sum()
-        warnings.append(
-            f"Pairs with different labels: {same} show the same picture and are left out of "
-            f"manifest.csv; {len(two_labels) - same} share tissue and need a pathologist's look."
-        )
+        warnings.append(notice("pairs_with_two_labels", same=same, related=len(two_labels) - same))
     for column in ("split", "fold"):
         if column not in table:
             continue
         if crossing := findings.pairs["crosses"].str.contains(column).sum():
-            warnings.append(
-                f"Pairs of related images that lie in different {column}s: {crossing}. "
-                "duplicates.csv names them."
-            )
+            warnings.append(notice("related_pairs_cross", column=column, count=crossing))
         if groups := list(crossing_groups(table, column)):
-            warnings.append(
-                f"Groups that lie in several {column}s: {some_of(groups)}. Give each one."
-            )
+            warnings.append(notice("groups_cross", column=column, names=some_of(groups)))
         if column in leaky:
-            warnings.append(
-                f"manifest.csv has no {column} column, because the given one leaks. Train on it "
-                "for a new one."
-            )
+            warnings.append(notice("leaky_column_dropped", column=column))
     if "split" in table:
         missing = missing_classes(table[table["label"] != ""], "split")
         warnings += [
-            f"The split {name} lacks {some_of(lost)}. Move some there."
+            notice("split_lacks_classes", split=name, classes=some_of(lost))
             for name, lost in missing.items()
         ]
     if merged:
         named = some_of(merged, 3, "; ")
-        warnings.append(
-            f"manifest.csv keeps groups that share tissue on one side: {named}. If they are one "
-            "patient, give them one name."
-        )
+        warnings.append(notice("groups_share_tissue", names=named))
     return warnings
 
 
-def _set_warnings(findings: Findings, listing: Listing) -> list[str]:
+def _set_warnings(findings: Findings, listing: Listing) -> list[Notice]:
     warnings = list(filter(None, [patients_as_classes(listing.table)]))
     if listing.grouping is None:
-        warnings.append(
-            "The set has no groups. The audit links images that share tissue, but cannot tell "
-            f"which other images come from one patient. {grouping_advice(listing.table)}"
-        )
+        warnings.append(notice("audit_without_groups", cure=grouping_advice(listing.table)))
     counts = findings.problems["problem"].value_counts()
     poor = [
         f"{counts[name]} {name}" for name in ("unreadable", "blurred", "blank") if name in counts
     ]
     if poor:
-        warnings.append(
-            f"Poor {findings.noun}: {', '.join(poor)}. problems.csv names them: remove or replace "
-            "them."
-        )
+        warnings.append(notice("poor_files", noun=findings.noun, counts=", ".join(poor)))
     sizes = findings.class_counts["images"]
     if "" in sizes:
-        warnings.append(f"Images without a label: {sizes['']}. train needs one for each.")
+        warnings.append(notice("unlabelled_images", count=sizes[""]))
         sizes = sizes.drop("")
     if len(sizes) > 1 and sizes.max() >= _UNEVEN_RATIO * sizes.min():
         warnings.append(
-            f"The classes are uneven: {sizes.idxmax()} has {sizes.max():,} images and "
-            f"{sizes.idxmin()} {sizes.min():,}. Judge a model by balanced accuracy."
+            notice(
+                "uneven_classes",
+                largest=sizes.idxmax(),
+                most=sizes.max(),
+                smallest=sizes.idxmin(),
+                fewest=sizes.min(),
+            )
         )
     chance = 1 / max(len(sizes), 1)
     warnings += [
-        f"On a random split, {name} alone reaches {score:.0%} balanced accuracy; "
-        f"chance is {chance:.0%}. Keep patients whole, and see that a model beats this."
+        notice("shortcut", feature=name, score=score, chance=chance)
         for name, score in findings.shortcuts["random"].items()
         if score > chance + SHORTCUT_GAIN * (1 - chance)
     ]

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.backend import start_backend
-from oscc_tl.terminal.errors import UserError
 
 
 def findings(task: str) -> Iterator[dict[str, Any]]:

@@ -15,9 +15,9 @@ from keras import layers
 
 from oscc_tl.data.named.demo import CLASSES, write_demo
 from oscc_tl.engine.distribution import visible_devices
+from oscc_tl.messages.errors import RunFailed
 from oscc_tl.runs.names import HISTORY, PREDICTIONS
 from oscc_tl.runs.record import read_finished_record
-from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.train import train
 from oscc_tl.training.epochs import Bookkeeper
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from oscc_tl.data.bags import is_bag
 from oscc_tl.images.reading import is_slide, read_image, size_of
-from oscc_tl.terminal.errors import UserError, some_of
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 
 _OF_THE_GLASS = re.compile(r"(?i)(?<![a-z])(macro|label|overview|preview|thumb(nail)?)s?(?![a-z])")
 _OF_A_MASK = re.compile(r"(?i)mask|label|annot|outline|(?<![a-z])(seg|gt|roi)")
@@ -22,15 +23,14 @@ _JUDGED_FILES = 5
 _MOST_LEVELS = 12
 
 
-def without_companions(files: list[Path], folder: Path) -> tuple[list[Path], list[str]]:
+def without_companions(files: list[Path], folder: Path) -> tuple[list[Path], list[Notice]]:
     """The other files, and a warning for each kind."""
     warnings = []
     for kind, find in (("masks", _masks), ("previews of the slides beside them", _previews)):
         if files and not is_bag(files[0]) and (found := find(files, folder)):
             named = some_of(sorted(file.relative_to(folder).as_posix() for file in found), 3)
             warnings.append(
-                f"Passed over {len(found):,} pictures that are {kind}: {named}. To use one as a "
-                "case, list it in a manifest."
+                notice("companions_passed_over", count=len(found), kind=kind, names=named)
             )
             files = [file for file in files if file not in found]
     return files, warnings

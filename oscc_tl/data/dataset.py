@@ -1,8 +1,11 @@
-"""A checked and split set of images or of bags, ready for training or evaluation."""
+"""A checked and split set of pictures or of stored bags, ready for training or evaluation."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,19 +15,24 @@ from oscc_tl.data.bags import Attributes
 from oscc_tl.data.pictures import Pictures
 from oscc_tl.data.splitting.splits import SplitSettings, inner_folds
 from oscc_tl.data.splitting.strata import with_own_strata
+from oscc_tl.images.reading import resize
 from oscc_tl.images.samples import Reading
+from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Case, Source
 from oscc_tl.images.tiling import Tiling
-from oscc_tl.terminal.console import progress
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import progress
+from oscc_tl.messages.notices import Notice
 
 TWO_LABELS = "the same picture under two labels"
 # Fine-tuning sees at most this many tiles of one picture.
 TUNED_TILES = 64
+BAG_PICTURE_SIDE = 320
 
 
 @dataclass
-class Dataset:
-    """What sets of images and of bags have in common. Arrays follow the rows of `table`."""
+class Cases:
+    """Who is in a set, whatever its files hold."""
 
     table: pd.DataFrame
     classes: list[str]
@@ -33,9 +41,9 @@ class Dataset:
     # Before any was left out or joined to another; None without groups.
     groups_found: int | None
     groups_left_out: dict[str, int]
-    warnings: list[str]
+    warnings: list[Notice]
     fingerprint: str
-    grouping: str | None
+    grouping: Notice | None
     synthetic: bool
     credit: str | None
     microns_per_pixel: float | None
@@ -75,6 +83,66 @@ class Bags:
     read: Callable[[int], np.ndarray]
 
 
+class StoredBags(NamedTuple):
+    width: int
+    # The median number in a bag.
+    tiles: int
+    # Those on which all the bags agree.
+    attributes: Attributes
+
+
+class Thumbnails(NamedTuple):
+    # Among the rows that were asked for.
+    positions: np.ndarray
+    images: np.ndarray
+    # Each one's own width and height.
+    sizes: np.ndarray
+
+
+@dataclass
+class Dataset(Cases, ABC):
+    """Cases, each of which gives its tiles' embeddings. Arrays follow the rows of `table`.
+
+    Only its two kinds know whether a file is a tile, a larger picture or a stored bag.
+    """
+
+    @abstractmethod
+    def embeddings(self, encode: Callable[["ImageSet"], Bags]) -> Bags:
+        """`encode` runs a network over pictures, if these are pictures."""
+
+    @abstractmethod
+    def thumbnails(self, rows: np.ndarray) -> Thumbnails | None:
+        """Of those rows whose pixels are at hand."""
+
+    @property
+    def stored(self) -> "StoredBags | None":
+        """What is known of embeddings that came from files."""
+        return None
+
+    @property
+    def cut_rows(self) -> Collection[int]:
+        """The pictures that are more than one tile."""
+        return ()
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """How many tiles a network reads of each case, at most."""
+        return np.ones(len(self.table), int)
+
+    @cached_property
+    def tiles(self) -> tuple["Dataset", np.ndarray]:
+        """What a network is fine-tuned on: a set of single tiles, and the row that each is of."""
+        return self, np.arange(len(self.table))
+
+    def colour_of(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        """For the baseline of colour alone."""
+        return None
+
+    def signatures_of(self, rows: np.ndarray | slice) -> np.ndarray | None:
+        """By which a copy of a picture is known."""
+        return None
+
+
 @dataclass
 class ImageSet(Dataset):
     # Of each whole picture: the means of red, green and blue, then their standard deviations.
@@ -89,6 +157,22 @@ class ImageSet(Dataset):
     _pictures: Pictures
     _stored_rows: np.ndarray
 
+    def embeddings(self, encode: Callable[["ImageSet"], Bags]) -> Bags:
+        return encode(self)
+
+    def thumbnails(self, rows: np.ndarray) -> Thumbnails:
+        return Thumbnails(np.arange(len(rows)), self.images(rows), self.sizes[rows])
+
+    @property
+    def cut_rows(self) -> Collection[int]:
+        return self.cut
+
+    def colour_of(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.colour[rows]
+
+    def signatures_of(self, rows: np.ndarray | slice) -> np.ndarray:
+        return self.signatures[rows]
+
     def images(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """Each whole picture, at the network's size."""
         return self._pictures.take(self._stored_rows[np.asarray(rows, np.intp)])
@@ -102,7 +186,6 @@ class ImageSet(Dataset):
 
     @cached_property
     def places(self) -> np.ndarray:
-        """How many tiles each case has at most."""
         counts = np.ones(len(self.table), int)
         counts[list(self.cut)] = [len(case.boxes()) for case in self.cut.values()]
         return counts
@@ -113,12 +196,11 @@ class ImageSet(Dataset):
         return np.array([t for row in rows for t in self.case(row).sample(count // len(rows))])
 
     @cached_property
-    def tiles(self) -> tuple["ImageSet", np.ndarray]:
-        """What a network is fine-tuned on: a set of single tiles, and the row that each is of."""
+    def tiles(self) -> tuple[Dataset, np.ndarray]:
         if not self.cut:
             return self, np.arange(len(self.table))
         pictures, owners = Pictures(self._pictures.size), list[int]()
-        with progress("Cutting tiles", len(self.table)) as advance:
+        with progress("cutting_tiles", len(self.table)) as advance:
             for row in range(len(self.table)):
                 for tile in self.case(row).sample(TUNED_TILES):
                     pictures.put(len(owners), Image.fromarray(tile))
@@ -141,8 +223,28 @@ class ImageSet(Dataset):
 @dataclass
 class BagSet(Dataset):
     bags: Bags
-    # Those on which all the bags agree.
     attributes: Attributes
+
+    def embeddings(self, encode: Callable[[ImageSet], Bags]) -> Bags:
+        return self.bags
+
+    def thumbnails(self, rows: np.ndarray) -> Thumbnails | None:
+        """Of each slide or photograph that is still where it was."""
+        sources = self.table["source"].iloc[rows] if "source" in self.table else []
+        found = {}
+        for position, path in enumerate(sources):
+            if path:
+                with suppress(UserError, OSError), open_scene(path, None) as scene:
+                    found[position] = Image.fromarray(scene.thumbnail(BAG_PICTURE_SIDE))
+        if not found:
+            return None
+        images = np.array([resize(image, BAG_PICTURE_SIDE) for image in found.values()])
+        return Thumbnails(np.array([*found]), images, np.array([x.size for x in found.values()]))
+
+    @property
+    def stored(self) -> StoredBags:
+        tiles = int(np.median(self.bags.counts))
+        return StoredBags(self.bags.means.shape[1], tiles, self.attributes)
 
 
 def evenly_spaced(rows: np.ndarray, most: int) -> np.ndarray:

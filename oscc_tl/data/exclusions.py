@@ -4,8 +4,8 @@ from collections import Counter
 
 from oscc_tl.data.listing import CHOSEN, NO_IMAGES, NO_ROW, NO_VALUE, Listing
 from oscc_tl.data.no_value import means_no_value
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.storage.owners import owners_of
-from oscc_tl.terminal.errors import UserError, some_of
 
 FEWEST_LOST = 5
 _NEARLY_ALL = 0.8

@@ -22,10 +22,11 @@ from oscc_tl.images.tiling import (
     is_tile_sized,
 )
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.process.cache import Cache
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import UserError, some_of
 
 # That of a 20× scan, on which pathology encoders were trained.
 ENCODERS_MICRONS = 0.5
@@ -45,16 +46,13 @@ def are_tiles(table: pd.DataFrame, input_px: int) -> bool:
     return 2 * sum(small) >= len(small)
 
 
-def _one_scale(scales: list[float], warnings: list[str], whole: bool) -> float | None:
+def _one_scale(scales: list[float], warnings: list[Notice], whole: bool) -> float | None:
     if not scales:
         return None
     if max(scales) <= SAME_SCALE * min(scales):
         return float(np.median(scales))
     if whole:
-        warnings.append(
-            "The column microns_per_pixel does not give one scale, so the run has none. Give "
-            "--microns-per-pixel."
-        )
+        warnings.append(notice("no_one_scale"))
         return None
     return float(np.quantile(scales, _FINEST_SHARE, method="lower"))
 
@@ -147,7 +145,7 @@ def _leave_out_empty(
             return False
 
     rows = list(cut)
-    found = map_in_threads(is_empty, rows, "Finding tissue")
+    found = map_in_threads(is_empty, rows, "finding_tissue")
     empty = [row for row, is_so in zip(rows, found, strict=True) if is_so]
     if len(empty) == len(listing.table):
         raise UserError("No picture has a tile to use. Lower --min-tissue or --min-sharpness.")
@@ -160,12 +158,9 @@ def _name_odd_ones(
     field = "{} × {} px".format(*tiling.field)
     if larger:
         listing.warnings.append(
-            f"Some pictures show more than the others, and were cut into tiles of their field, "
-            f"{field}: {some_of([case.source.name for case in larger])}. If they only have finer "
-            "pixels, give their scale in a column microns_per_pixel."
+            notice(
+                "pictures_cut", field=field, names=some_of([case.source.name for case in larger])
+            )
         )
     if smaller:
-        listing.warnings.append(
-            f"Some pictures are smaller than a tile, {field}, and were enlarged: "
-            f"{some_of(smaller)}. If they show less tissue, leave them out."
-        )
+        listing.warnings.append(notice("pictures_enlarged", field=field, names=some_of(smaller)))

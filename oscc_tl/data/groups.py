@@ -11,7 +11,8 @@ from oscc_tl.data.labels import natural_order, unify_spellings
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.patients import tied
 from oscc_tl.leakage.copies import families_of
-from oscc_tl.terminal.errors import UserError, some_of
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import notice
 
 PATTERN_SECONDS = 2
 # The column in which a manifest that we write keeps the pattern that made its groups.
@@ -32,7 +33,7 @@ def apply_grouping(listing: Listing, pattern: str | None, blocks: int | None) ->
             )
     elif blocks is not None:
         listing.table["group"] = _by_blocks(listing.table[NAME].tolist(), blocks)
-        listing.grouping = f"runs of {blocks} consecutive file numbers"
+        listing.grouping = notice("by_blocks", count=blocks)
     if pattern is not None or blocks is not None:
         listing.keep_patients_whole()
 
@@ -50,7 +51,7 @@ def group_where_found(listing: Listing, pattern: str) -> list[str]:
     if (found != "").any():
         listing.table["group"], notes = unify_spellings(found, "groups")
         listing.warnings += notes
-        listing.grouping = f"the pattern {pattern} in the paths"
+        listing.grouping = notice("by_pattern", pattern=pattern)
     return names[found == ""].tolist()
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError, some_of, suggestion
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.settings import MAX_CLASSES
 from oscc_tl.storage.names import identity, tidy
-from oscc_tl.terminal.errors import UserError, some_of, suggestion
 
 _DIGITS = re.compile("([0-9]+)")
 _PATIENTS_CURE = (
@@ -30,7 +31,7 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(sorted(dict.fromkeys(names)), key=key)
 
 
-def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
+def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[Notice]]:
     """Give names that differ only in case or form their commonest spelling, and say so."""
     names = names.map({name: tidy(name) for name in names.unique()})
     counts = names.value_counts().to_dict()
@@ -39,10 +40,7 @@ def unify_spellings(names: pd.Series, what: str) -> tuple[pd.Series, list[str]]:
         chosen.setdefault(identity(name), name)
     spelling = {name: chosen[identity(name)] for name in counts}
     changed = [f"'{old}' as '{new}'" for old, new in spelling.items() if old != new]
-    notes = [
-        f"Some {what} are spelled in two ways. Read {', '.join(changed[:5])}. If they differ, "
-        "rename one."
-    ]
+    notes = [notice("two_spellings", noun=what, readings=", ".join(changed[:5]))]
     return names.map(spelling), notes if changed else []
 
 
@@ -82,7 +80,7 @@ def renaming(rules: Sequence[str], classes: Sequence[str], complete: bool = True
     return {name: new_names.get(identity(name), name) for name in classes}
 
 
-def patients_as_classes(table: pd.DataFrame) -> str | None:
+def patients_as_classes(table: pd.DataFrame) -> Notice | None:
     """A warning, if the classes look like patients."""
     classes = natural_order(set(table["label"].unique()) - {""})
     shapes = Counter(re.sub(r"\d+", "0", name.casefold()) for name in classes)
@@ -96,7 +94,12 @@ def patients_as_classes(table: pd.DataFrame) -> str | None:
     )
     if not any(signs):
         return None
-    return f"The {len(classes):,} classes ({some_of(classes, 3)}) may be patients. {_PATIENTS_CURE}"
+    return notice(
+        "classes_may_be_patients",
+        count=len(classes),
+        names=some_of(classes, 3),
+        cure=_PATIENTS_CURE,
+    )
 
 
 def check_classes(labels: pd.Series, fewest: int = 2) -> None:

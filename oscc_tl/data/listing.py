@@ -21,9 +21,10 @@ from oscc_tl.images.reading import images_among
 from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.tissue import Detector
 from oscc_tl.images.walk import walk
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.outputs import without_own_output
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.terminal.errors import UserError, some_of
 
 # The path as the user knows it, below the folder or as the manifest gives it.
 NAME = "_name"
@@ -63,8 +64,8 @@ class Listing:
     left_out: list[LeftOut] = field(default_factory=list)
     # How many groups lost their last file, or never had one, for each reason.
     groups_left_out: Counter[str] = field(default_factory=Counter)
-    warnings: list[str] = field(default_factory=list)
-    grouping: str | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    grouping: Notice | None = None
     synthetic: bool = False
     credit: str | None = None
     microns_per_pixel: float | None = None
@@ -90,7 +91,7 @@ class Listing:
         patients = find_patients(self.table, self.table.__getitem__)
         table = None if patients is None else with_whole_patients(self.table, patients)
         if table is not None:
-            self.table, self.grouping = table, "the manifest's patients"
+            self.table, self.grouping = table, notice("by_manifest_patients")
 
     def leave_out(self, which: np.ndarray | pd.Series, reason: str, by_group: bool = False) -> None:
         """Move rows from the table, which keeps its index, to `left_out`."""
@@ -113,13 +114,14 @@ class Listing:
         self._lost.update(lost)
         self.groups_left_out += Counter({reason: len(lost)})
         files = [Path(row.path).name for row in rows if row.path]
+        if not (cure := _CURES.get(reason, "To use them, mend that in the files or the sheet.")):
+            return
         if by_group and lost:
-            theirs = f" and {len(files):,} of the files" if files else ""
-            text = f"{len(lost):,} of the patients{theirs} ({reason}): {some_of(lost, 10)}"
+            code = "patients_and_files_left_out" if files else "patients_left_out"
+            about = {"patients": len(lost), "names": some_of(lost, 10)}
         else:
-            text = f"{len(files)} of the files ({reason}): {some_of(files, 3)}"
-        if cure := _CURES.get(reason, "To use them, mend that in the files or the sheet."):
-            self.warnings.append(f"Left out {text}. {cure}")
+            code, about = "files_left_out", {"names": some_of(files, 3)}
+        self.warnings.append(notice(code, files=len(files), reason=reason, cure=cure, **about))
 
 
 def write_left_out(folder: Path, rows: list[LeftOut]) -> None:
@@ -200,9 +202,7 @@ def list_folder(folder: Path, labelled: bool = True) -> Listing:
         listing.leave_out(loose, "not in a class folder")
         listing.table = listing.table.reset_index(drop=True)
     if manifest.is_file():
-        listing.warnings.append(
-            f"{folder} was read as class folders. For its groups, give {manifest}."
-        )
+        listing.warnings.append(notice("manifest_not_read", folder=folder, manifest=manifest))
     return _with_one_spelling(listing)
 
 
@@ -233,7 +233,7 @@ def list_manifest(source: Source, root: Path | None = None, labelled: bool = Tru
             f"{manifest} mixes bags (line {bags.idxmax()}) with images (line {bags.idxmin()}). "
             "Keep one kind."
         )
-    grouping = "the manifest's groups" if (table["group"] != "").any() else None
+    grouping = notice("by_manifest_groups") if (table["group"] != "").any() else None
     listing = Listing(table.reset_index(drop=True), grouping=grouping, labels_from_table=True)
     _with_one_spelling(listing).keep_patients_whole()
     if len(hidden):

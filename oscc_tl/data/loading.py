@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import is_bag, read_bag, shared_attributes, summarise_bags
-from oscc_tl.data.dataset import TWO_LABELS, Bags, BagSet, Dataset, ImageSet
+from oscc_tl.data.dataset import TWO_LABELS, Bags, BagSet, Cases, Dataset, ImageSet
 from oscc_tl.data.exclusions import refuse_lost_outcome
 from oscc_tl.data.field_of_view import one_field_of_view
 from oscc_tl.data.groups import join_families
@@ -19,8 +19,9 @@ from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splitting.division import divide
 from oscc_tl.images.source import Case, Source
 from oscc_tl.leakage.leaks import under_two_labels
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import notice
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import UserError, some_of
 
 KEPT_BAG_BYTES = 2**27
 _LEADING_COLUMNS = ("path", "label", "group", "digest", "split", "fold")
@@ -31,7 +32,7 @@ def load_dataset(
     image_size: int | None,
     frame: pd.DataFrame | None = None,
     listing: Listing | None = None,
-) -> ImageSet | BagSet:
+) -> Dataset:
     """Read every file once, guard against copies, and make the split or the folds.
 
     A `frame` stands for `settings.data`, and a `listing` for both. Bags need no `image_size`.
@@ -49,7 +50,7 @@ def load_external(
     classes: Sequence[str],
     listing: Listing | None = None,
     unusable: Sequence[str] = (),
-) -> ImageSet | BagSet:
+) -> Dataset:
     """A set to score a finished run on, without the paths `unusable`. All of it is `test`."""
     listing = listing or list_labelled(settings)
     listing.table["label"] = match_classes(listing.table["label"], classes)
@@ -59,7 +60,7 @@ def load_external(
 
 def _load(
     listing: Listing, settings: Settings, image_size: int | None, classes: list[str] | None
-) -> ImageSet | BagSet:
+) -> Dataset:
     # From here on the table's index is the row in the scan and in the store.
     listing.table = listing.table.reset_index(drop=True)
     if is_bag(listing.table["path"][0]):
@@ -114,9 +115,7 @@ def _load_bags(listing: Listing, settings: Settings, classes: list[str] | None) 
     copies = identical_pairs(listing.table["digest"].to_numpy(str))
     if len(copies):
         pairs = [" and ".join(listing.table[NAME].iloc[pair]) for pair in copies]
-        listing.warnings.append(
-            f"Some bags hold the same vectors: {some_of(pairs, 5, '; ')}. Keep one of each."
-        )
+        listing.warnings.append(notice("identical_bags", names=some_of(pairs, 5, "; ")))
     common = _settle(listing, copies, settings, classes)
     kept = [bags[row] for row in listing.table.index]
     small: dict[int, np.ndarray] = {}
@@ -145,7 +144,7 @@ def _leave_out_broken(listing: Listing, problems: dict[int, str], what: str, ski
 
 def _settle(
     listing: Listing, copies: np.ndarray, settings: Settings, classes: list[str] | None
-) -> Dataset:
+) -> Cases:
     """Drop copies with two labels, and divide the rest; with a run's `classes`, all is test."""
     conflict = under_two_labels(listing.table["label"], copies)
     listing.leave_out(conflict, TWO_LABELS)
@@ -162,10 +161,7 @@ def _settle(
         listing.table = table.assign(group=join_families(table, copies)[0])
         present = set(classes if listing.answer_columns else table["label"])
         if absent := [name for name in classes if name not in present]:
-            listing.warnings.append(
-                f"This set has no images of {some_of(absent)}. If it has, under another name, give "
-                "--relabel."
-            )
+            listing.warnings.append(notice("classes_absent", classes=some_of(absent)))
     leading = [name for name in _LEADING_COLUMNS if name in listing.table]
     further = [name for name in listing.table if name not in (*leading, NAME)]
     table = listing.table[leading + further].reset_index(drop=True)
@@ -174,7 +170,7 @@ def _settle(
     if settings.folds and settings.split_by and "fold" in table:
         # Each fold's validation split follows this column, so a resumed run needs it unchanged.
         decisive += {column_named(table, settings.split_by, "--split-by")} - set(decisive)
-    return Dataset(
+    return Cases(
         table=table,
         classes=classes,
         left_out=pd.DataFrame(listing.left_out, columns=LeftOut._fields, dtype=str),

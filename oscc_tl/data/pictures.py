@@ -8,9 +8,9 @@ from PIL import Image
 
 from oscc_tl.images.reading import read_image, resize
 from oscc_tl.images.source import KnownTile, Source, key_of
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.parallel import map_in_threads, usable_cores
 from oscc_tl.storage.row_store import RowStore
-from oscc_tl.terminal.errors import UserError
 
 _AHEAD_A_CORE = 16
 
@@ -57,4 +57,4 @@ class Pictures:
             del self._undecoded[row]
 
         if left := [row for row in dict.fromkeys(rows) if row in self._undecoded]:
-            list(map_in_threads(decode, left, "Reading images"))
+            list(map_in_threads(decode, left, "reading_images"))

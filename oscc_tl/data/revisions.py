@@ -1,11 +1,12 @@
 """A manifest that `view` wrote after a review, in which labels may have followed the model."""
 
 from oscc_tl.data.listing import SET_ASIDE, Listing
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import notice
 
 REVIEW_COLUMN = "review_after_predictions"
 KEPT, RELABELLED, UNUSABLE = "kept", "relabelled", "unusable"
-REVISED = "Labels were revised after predictions had been seen, which may flatter the scores."
+REVISED = notice("labels_revised")
 
 
 def apply_review(listing: Listing, sheet: str | None) -> None:

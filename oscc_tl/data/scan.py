@@ -22,9 +22,9 @@ from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import THUMBNAIL_SIDE, Source, extent_of, short_digest
 from oscc_tl.images.tiling import Extent
 from oscc_tl.leakage.copies import SIGNATURE_LENGTH, find_copies, signature_of
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.process.parallel import map_in_threads
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.version import __version__
 
 # Raise it when decoding, the rule for copies or that for tissue changes between releases.
@@ -178,7 +178,7 @@ def scan_images(
         scan.signatures[row], scan.notes[row] = facts["signature"], facts["note"]
         return None
 
-    for row, problem in enumerate(map_in_threads(describe, range(count), "Reading images")):
+    for row, problem in enumerate(map_in_threads(describe, range(count), "reading_images")):
         if problem:
             scan.problems[row] = problem
     return scan

@@ -14,8 +14,9 @@ from oscc_tl.images.samples import AS_STORED, Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import SAME_SCALE, check_scale
 from oscc_tl.images.tissue import TissueRule
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 
 
 def list_scenes(
@@ -86,4 +87,4 @@ def beside_run(path: str, stated: float | None, trained: float | None) -> float 
 def warn_of_mixed_scales(manifest: pd.DataFrame) -> None:
     scales = pd.to_numeric(manifest["microns_per_pixel"], errors="coerce")
     if scales.max() > SAME_SCALE * scales.min():
-        warn("The slides differ in scale. Give --microns-per-pixel for one field of view.")
+        announce(notice("slides_differ_in_scale"))

@@ -9,10 +9,11 @@ import pandas as pd
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.data.patients import with_whole_patients
 from oscc_tl.data.sheet.places import stem_of
+from oscc_tl.messages.notices import notice
 from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
 
-BY_NAMES = "the start of the files' names"
+BY_NAMES = notice("by_start_of_names")
 # A letter that ends a number, as in 1187B, is a word of its own. A TCGA patient is one word.
 _WORD = re.compile(r"TCGA-\w\w-\w{4}|[^\W_]*\d(?=[^\W\d_]\d?$)|[^\W_]+")
 _DATE = re.compile(r".?(19|20)\d\d|(.*\D)?(19|20)\d\d([-_.]?\d\d){2}")
@@ -93,8 +94,4 @@ def _group(listing: Listing, starts: pd.Series) -> None:
     listing.table, listing.grouping = listing.table if table is None else table, BY_NAMES
     several = starts[starts.duplicated()].iloc[0]
     theirs = " and ".join(listing.table[NAME][patients == several].iloc[[0, -1]])
-    listing.warnings.append(
-        "There are no groups of patients, so files whose names begin alike count as one: "
-        f"{theirs} are {several}'s. A patient under two names may still be in both training and "
-        "test. To be sure, add a column headed Patient, or give --group-pattern."
-    )
+    listing.warnings.append(notice("grouped_by_names", names=theirs, patient=several))

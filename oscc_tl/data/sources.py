@@ -16,8 +16,8 @@ from oscc_tl.data.shared_names import group_by_shared_names
 from oscc_tl.data.sheet import Answer, apply_answer, apply_labels
 from oscc_tl.data.sheet.joining import EACH_SLIDE
 from oscc_tl.data.splitting.earlier_runs import repeat_split
+from oscc_tl.messages.errors import UserError, suggestion
 from oscc_tl.settings import NAMED_SETS
-from oscc_tl.terminal.errors import UserError, suggestion
 
 # What is done to a listing before, and after, its sheet is joined to it.
 AroundSheet = Callable[[Listing], AbstractContextManager[object]]

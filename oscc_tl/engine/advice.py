@@ -6,7 +6,7 @@ from importlib import metadata
 
 from oscc_tl.engine import machine
 from oscc_tl.engine.hardware import Hardware, current_hardware, on_jax
-from oscc_tl.terminal.errors import install_line
+from oscc_tl.messages.errors import install_line
 
 # The first driver for CUDA 12.
 OLDEST_DRIVER = 525

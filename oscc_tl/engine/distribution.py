@@ -7,8 +7,8 @@ import keras
 import numpy as np
 
 from oscc_tl.engine.hardware import on_jax
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.backend import process_count
-from oscc_tl.terminal.errors import UserError
 
 
 def visible_devices() -> list[Any]:

@@ -11,8 +11,9 @@ import keras
 
 from oscc_tl.engine.machine import cpu_flags
 from oscc_tl.engine.memory import free_gpu_bytes, free_host_bytes, gpu_memory_is_known
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.words import counted
 from oscc_tl.process.parallel import usable_cores
-from oscc_tl.terminal.errors import UserError
 
 Kind = Literal["cpu", "nvidia", "amd", "apple", "tpu"]
 # A larger batch only overflows a CPU's caches.
@@ -61,7 +62,9 @@ class Hardware:
         """Those that it is built for. A frozen network gets the first, the closest to float32."""
         if self.precision == "float32":
             return []
-        return [*dict.fromkeys(["float16"] * (self.kind in ("nvidia", "amd")) + [self.precision])]
+        if self.kind in ("nvidia", "amd") and self.precision != "float16":
+            return ["float16", self.precision]
+        return [self.precision]
 
     @property
     def onednn(self) -> bool:
@@ -126,7 +129,7 @@ def _found() -> Hardware:
             capability = ".".join(map(str, details.get("compute_capability", ())))
             return gpu_record(details.get("device_name", "GPU"), capability)
     cores = usable_cores()
-    return Hardware("cpu", f"CPU, {cores} core{'s' * (cores > 1)}", cpu_flags())
+    return Hardware("cpu", f"CPU, {counted(cores, 'core')}", cpu_flags())
 
 
 _handed_in: list[Hardware] = []

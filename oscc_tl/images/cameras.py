@@ -7,9 +7,9 @@ from dataclasses import replace
 from oscc_tl.images.reading import is_deep, is_slide, read_file, spans_files
 from oscc_tl.images.samples import OVERFLOW, Reading, fewest_bits
 from oscc_tl.images.source import Source, short_digest
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.process.parallel import map_in_threads
-from oscc_tl.terminal.errors import UserError
 
 # Exposure alone leaves no wider gap than this between pictures' lights. Two bits are a factor
 # of four, so pictures of one size, which are surely one camera's, are given more room.
@@ -31,7 +31,7 @@ def surveyed(reading: Reading, sources: Sequence[Source], cache: Cache = NO_CACH
                 return _seen(source, cache)
         return None
 
-    found = sorted(filter(None, map_in_threads(look, sources, "Finding bit depths")))
+    found = sorted(filter(None, map_in_threads(look, sources, "finding_bit_depths")))
     depths = {_depth(brightest, reading) for brightest in _brightest_of_each_camera(found)}
     return replace(reading, camera_bits=tuple(sorted(depths))) if depths else reading
 

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import warnings
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,11 +15,12 @@ from PIL import ExifTags, Image, ImageOps
 from PIL import TiffImagePlugin as Tags
 
 from oscc_tl.images.colours import profile_of
+from oscc_tl.images.decoded import current_store
 from oscc_tl.images.samples import USUAL_READING, Reading, as_rgb, light_of, picture_of, upright
 from oscc_tl.images.scanners import SLIDE_SUFFIXES, scanner_of, spare_dicom_files
 from oscc_tl.images.tiffs import COMMON_COMPRESSIONS, Tiff
 from oscc_tl.images.walk import walk
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 RESIZE_FILTER = "Pillow Image.Resampling.BICUBIC"
 MAX_PIXELS = 80_000_000
@@ -184,6 +186,15 @@ def decode_image(content: bytes, path: Path, reading: Reading = USUAL_READING) -
     `format` tells the file's type. Where the file gives them, `info` has its `scale`, across and
     down, its `light` and the number of `other_scenes`.
     """
+    if not (store := current_store()):
+        return _decode(content, path, reading)
+    key = path, len(content), zlib.crc32(content), reading
+    if (image := store.get(key)) is None:
+        store.put(key, image := _decode(content, path, reading))
+    return image
+
+
+def _decode(content: bytes, path: Path, reading: Reading) -> Image.Image:
     if content.startswith(TIFF_STARTS):
         plain = content.startswith(_PILLOWS_TIFFS) and _decode_plain_tiff(content, path, reading)
         return plain or _decode_any_tiff(content, path, reading)

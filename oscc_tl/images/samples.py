@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from oscc_tl.images.colours import in_srgb
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 _CAMERA_BITS = (8, 10, 12, 14, 16)
 # A picture whose light exceeds a known camera's range by no more than this is clipped to it.

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from oscc_tl.terminal.errors import UserError, import_extra
+from oscc_tl.messages.errors import UserError, import_extra
 
 # Listed so that they are named as unreadable rather than passed over.
 _CLOSED_SUFFIXES = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".mds", ".mdsx", ".tmap"}

@@ -113,7 +113,7 @@ class Slide(Scene):
             return self._piece(*start, size[0] * across, size[1] * down, level, size)
 
         whole = Image.new("RGB", out)
-        pieces = map_in_threads(piece_at, corners, f"Reducing {self._path.name}")
+        pieces = map_in_threads(piece_at, corners, "reducing", file=self._path.name)
         for corner, piece in zip(corners, pieces, strict=True):
             whole.paste(piece, corner)
         return whole

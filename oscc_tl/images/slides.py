@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +20,12 @@ from oscc_tl.images.scanners import (
 )
 from oscc_tl.images.scenes import PIECE, Photograph, Scene, Section, Slide
 from oscc_tl.images.tiffs import Scale, Tiff, check_stored_tiles
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError, import_extra
+from oscc_tl.messages.errors import UserError, import_extra
+from oscc_tl.messages.events import announce_once
+from oscc_tl.messages.notices import notice
 
 # A pyramid's resolution tags count up to here. A flatbed's 2,400 dpi lie beyond.
 _COARSEST_TAGGED_MICRONS = 10
-_warn_once = cache(warn)
 
 
 class ScannerSlide(Slide):
@@ -168,7 +167,7 @@ def _if_plausible(tagged: Scale | None, reading: Reading) -> Scale | None:
 
 
 def _warn_of_unread(path: str | Path, count: int, kind: str) -> None:
-    _warn_once(f"Not every scene is read: {path} has {count} more, {kind}. Export each on its own.")
+    announce_once(notice("scenes_unread", path=path, count=count, kind=kind))
 
 
 def _with_other_scenes(first: Tiff, reading: Reading, closing: ExitStack) -> Slide:

@@ -18,7 +18,7 @@ from oscc_tl.images.slides import open_scene
 from oscc_tl.images.stamps import content_stamp
 from oscc_tl.images.tiler import Tiler
 from oscc_tl.images.tiling import EVERY_SIZE, Box, Extent, Tiling
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 # A slide is known by its thumbnail of this side, since its file may be too large to read.
 THUMBNAIL_SIDE = 1024

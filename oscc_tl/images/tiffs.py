@@ -17,7 +17,7 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from oscc_tl.images.colours import JPEG_HEAD_BYTES, holds_chroma
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 MAX_STORED_TILE_SIDE = 8192
 MAX_PLANES = 100_000

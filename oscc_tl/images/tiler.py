@@ -16,8 +16,8 @@ from oscc_tl.images.reading import resize
 from oscc_tl.images.scenes import Photograph, Scene
 from oscc_tl.images.tiling import Box
 from oscc_tl.images.tissue import TissueRule, tissue_region
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.parallel import map_in_threads
-from oscc_tl.terminal.errors import UserError
 
 _THUMBNAIL_SIDE = 2000
 # A tile that is brighter than this all over, in the thumbnail, is glass and is not even read.
@@ -105,7 +105,9 @@ class Tiler:
                 pixels = resize(Image.fromarray(pixels), out_size)
             return fault or use(box, pixels, tissue)
 
-        for result in map_in_threads(read, self._without_clear_glass(boxes), self._name):
+        for result in map_in_threads(
+            read, self._without_clear_glass(boxes), "tiling", file=self._name
+        ):
             if isinstance(result, str):
                 self.dropped[result] += 1
             else:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, NamedTuple, Self
 
 from oscc_tl.images.tissue import TissueRule
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import announce_once
+from oscc_tl.messages.notices import notice
 
 MAX_POSITIONS = 5_000_000
 MIN_TILE_SIDE, MAX_TILE_SIDE = 16, 4096
@@ -21,7 +21,6 @@ EVERY_SIZE = (math.inf, math.inf)
 _FEWEST_PIXELS = 8
 # From a 10× scan to 20× is common. Beyond that, tiles are a blur.
 _MOST_ENLARGEMENT = 2.2
-_warn_once = cache(warn)
 
 # Left, top, width and height, in full-resolution pixels.
 Box = tuple[int, int, int, int]
@@ -146,9 +145,14 @@ class Tiling:
                 "Check the scales and the size of a tile."
             )
         if zoom * _MOST_ENLARGEMENT < 1:
-            _warn_once(
-                f"Tiles are enlarged {1 / zoom:.1f} times from {path}, which has no such detail. "
-                f"If its scale is not {extent.microns_per_pixel:.3g} µm, pass {self.scale_flag}."
+            announce_once(
+                notice(
+                    "tiles_enlarged",
+                    times=1 / zoom,
+                    path=path,
+                    scale=extent.microns_per_pixel,
+                    flag=self.scale_flag,
+                )
             )
         if self.largest[0]:
             width, height = min(width, extent.size[0]), min(height, extent.size[1])

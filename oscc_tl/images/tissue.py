@@ -9,7 +9,7 @@ from typing import Literal, Self, cast
 import cv2
 import numpy as np
 
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 # Below this a tile counts as out of focus.
 MIN_SHARPNESS = 0.17

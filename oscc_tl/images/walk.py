@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 MAX_DEPTH = 32
 _JUNK_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oscc_tl.features.probe import logits_of
 from oscc_tl.stats.baselines import baseline_predictions
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.task import Task
+from oscc_tl.training.linear_probe import logits_of
 
 # What each of a run's models kept of its training data.
 Seen = Sequence[dict[str, np.ndarray]]

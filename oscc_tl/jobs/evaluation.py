@@ -8,30 +8,35 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import BagSet, ImageSet
+from oscc_tl.data.dataset import Dataset
 from oscc_tl.data.labels import as_spelled
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.loading import load_external
 from oscc_tl.data.patients import groups_are_patients
+from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.samples import Reading
-from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
-from oscc_tl.jobs.predicting.own_cases import (
+from oscc_tl.jobs.predicting.scoring import Scored, Scoring
+from oscc_tl.jobs.predicting.sources import sources_for_run
+from oscc_tl.jobs.predicting.training_overlap import (
     OWN,
-    own_case_warnings,
-    own_cases,
+    overlap_warnings,
+    overlap_with_training,
     read_cohort,
     same_name_warnings,
 )
-from oscc_tl.jobs.predicting.scoring import Scored, Scoring
-from oscc_tl.jobs.predicting.sources import sources_for_run
 from oscc_tl.jobs.predicting.verdicts import with_tile_counts
-from oscc_tl.jobs.training.job import check_columns, set_record, write_split
+from oscc_tl.jobs.training.job import check_columns, write_split
 from oscc_tl.jobs.training.one_model import finish
 from oscc_tl.leakage.copies import find_copies
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import Notice, notice
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.data_record import set_record
 from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.names import GROUPS, SEEN
 from oscc_tl.runs.record import write_record
@@ -42,12 +47,8 @@ from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.tasks.clinical.columns import new_case_warnings
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError, some_of
 
 Observer = Callable[[Scored], None]
-
-TRY_ADAPT = " oscc-tl adapt fits a run to another laboratory."
 
 
 def listed_for(
@@ -65,60 +66,52 @@ def listed_for(
 
 def loaded_for(
     run: TrainedRun, settings: Settings, listing: Listing, unusable: Sequence[str] = ()
-) -> ImageSet | BagSet:
+) -> Dataset:
     # Pictures are kept at this size only to be shown.
     size = run.record.model.image_size or 224
     return load_external(settings, size, run.record.classes, deepcopy(listing), unusable)
 
 
-def copies_of_seen(dataset: ImageSet | BagSet, seen: Seen) -> np.ndarray:
+def copies_of_seen(dataset: Dataset, seen: Seen) -> np.ndarray:
     """The rows of the images that the run was fitted on, even if resized or saved again."""
-    if not (isinstance(dataset, ImageSet) and seen and "signatures" in seen[0]):
+    signatures = dataset.signatures_of(slice(None))
+    if signatures is None or not (seen and "signatures" in seen[0]):
         return np.zeros(0, int)
-    return np.unique(find_copies(dataset.signatures, joined(seen, "signatures"))[:, 0])
+    return np.unique(find_copies(signatures, joined(seen, "signatures"))[:, 0])
 
 
-def _overlap_warnings(
-    run: TrainedRun, dataset: ImageSet | BagSet, seen: Seen, marks: np.ndarray
-) -> list[str]:
-    table, warnings = dataset.table, own_case_warnings(marks, "files")
+def _leak_warnings(
+    run: TrainedRun, dataset: Dataset, seen: Seen, marks: np.ndarray
+) -> list[Notice]:
+    table, warnings = dataset.table, overlap_warnings(marks)
     copies = copies_of_seen(dataset, seen)
     if len(copies := copies[marks[copies] == ""]):
         names = some_of([Path(path).name for path in table["path"][copies]], 3)
         warnings.append(
-            f"{len(copies):,} of these {len(table):,} images are, or are copies of, images "
-            f"that the run trained on or was tuned on ({names}). This is no external validation. "
-            "For one, leave them out."
+            notice("copies_of_training", count=len(copies), total=len(table), names=names)
         )
     new = table["group"][marks == ""] if dataset.grouping else []
     return warnings + same_name_warnings(map(read_cohort, run.folders), run.record, new)
 
 
-def _answer_warnings(summed: np.ndarray, novelty: np.ndarray) -> list[str]:
+def _answer_warnings(summed: np.ndarray, novelty: np.ndarray) -> list[Notice]:
     warnings = []
     if summed.any():
-        warnings.append(
-            f"{summed.sum():,} of the {len(summed):,} images are larger than the training images, "
-            "and were scored tile by tile. The threshold and conformal sets for images were "
-            "fitted on single tiles, and may not hold for them. Quote the scores by group."
-        )
+        warnings.append(notice("scored_tile_by_tile", count=summed.sum(), total=len(summed)))
     if unfamiliar := np.sum(novelty > 1):
-        warnings.append(
-            f"{unfamiliar:,} of the {len(novelty):,} files are unlike the training data; see the "
-            f"column unfamiliar. Check their stain and scale.{TRY_ADAPT}"
-        )
+        warnings.append(notice("unfamiliar_files", count=unfamiliar, total=len(novelty)))
     return warnings
 
 
 def _scored(
     run: TrainedRun, settings: Settings, listing: Listing, scale: ScaleFlags, observe: Observer
-) -> tuple[ImageSet | BagSet, Scoring]:
+) -> tuple[Dataset, Scoring]:
     """The set, less what could not be scored."""
     record, dataset = run.record, loaded_for(run, settings, listing)
     check_columns(dataset, settings.by)
     scoring = Scoring(run, scale, stops=not settings.skip_broken)
     sources = sources_for_run(dataset.table, scale, record.data)
-    scoring.score(sources, own_cases(run.folder, record, dataset.table)[1], observe)
+    scoring.score(sources, overlap_with_training(run.folder, record, dataset.table)[1], observe)
     if reasons := [scoring.failures[s.path] for s in sources if s.path in scoring.failures]:
         if not (scoring.results and settings.skip_broken):
             cure = "" if settings.skip_broken else "\nWith --skip-broken they are left out."
@@ -145,10 +138,10 @@ class Evaluation:
         self._run, self._scale, self.dataset, self.scoring = run, scale, dataset, scoring
         table, seen = dataset.table, [read_arrays(member / SEEN) for member in run.folders]
         results = [scoring.results[path] for path in table["path"]]
-        marks = own_cases(run.folder, run.record, table)[0]
+        marks = overlap_with_training(run.folder, run.record, table)[0]
         novelty = scoring.column(table, "novelty")
         summed = np.array([result.calls is not None for result in results])
-        warnings = _overlap_warnings(run, dataset, seen, marks) + dataset.warnings
+        warnings = _leak_warnings(run, dataset, seen, marks) + dataset.warnings
         warnings += scoring.warnings + _answer_warnings(summed, novelty)
         if summed.any() and settings.aggregate == "top":
             # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
@@ -165,7 +158,7 @@ class Evaluation:
                 "settings": settings,
                 "data": run.record.data.model_copy(update=set_record(dataset, table)),
                 "calibration": run.calibration,
-                "warnings": warnings,
+                "notices": warnings,
             }
         )
 
@@ -173,15 +166,13 @@ class Evaluation:
         """With these answers for its `rows`."""
         run, dataset, table = self._run, self.dataset, self.dataset.table
         column = partial(self.scoring.column, table)
-        for warning in self.record.warnings:
-            warn(warning)
+        announce(*self.record.notices)
         write_record(out, self.record)
         write_split(out, dataset, table)
         write_scored_by(out, run.folder, self._scale)
-        colour = None
-        if isinstance(dataset, ImageSet):
+        if (colour := dataset.colour_of(slice(None))) is not None:
             # Like with like: a run on tiles knows tiles' colours, and others those of pictures.
-            colour = np.where(self.summed[:, None], column("colour"), dataset.colour)
+            colour = np.where(self.summed[:, None], column("colour"), colour)
         if self._seen:
             means = column("means").swapaxes(0, 1)
             tasks = [run.task.in_unit_of(member.calibration) for member in run.members]
@@ -194,6 +185,7 @@ class Evaluation:
         save_mistakes(out, dataset, np.arange(len(table)), part, run.grad_cam if explains else None)
 
 
+@decoding_once()
 def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:

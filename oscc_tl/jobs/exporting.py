@@ -7,26 +7,27 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from oscc_tl.features.encoder import Encoder
-from oscc_tl.features.store import Tiles
-from oscc_tl.inference.encoders import source_of_bags
-from oscc_tl.inference.formats import FORMATS, Format
-from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.embeddings.encoder import Encoder
+from oscc_tl.embeddings.store import Embeddings
 from oscc_tl.jobs.predicting.grouping import rule_to_send
+from oscc_tl.messages.errors import RunFailed, UserError, import_extra
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.models.classifier import Carrier, assemble_encoder, with_columns
+from oscc_tl.predictor.encoders import source_of_bags
+from oscc_tl.predictor.export_formats import FORMATS, Format
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.process.backend import native_logs_hidden
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.runs.arrays import read_arrays
+from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.exported import LAYER, Exported, ExportedMember, exportable
 from oscc_tl.runs.names import MISTAKES, PREDICTIONS, TRANSFORMS
 from oscc_tl.runs.naming import NamingRule
-from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.sharing.record import shareable_model
 from oscc_tl.storage.files import write_text, writing
 from oscc_tl.tasks.clinical.model import Category
 from oscc_tl.tasks.joint_model import joint_answers
-from oscc_tl.terminal.console import say, warn
-from oscc_tl.terminal.errors import RunFailed, UserError, import_extra
 
 TOLERANCE = 1e-3
 Batches = list[list[np.ndarray]]
@@ -44,7 +45,7 @@ def _carrying(
         members=[
             ExportedMember(
                 calibration=member.calibration.anonymous(),
-                familiar={k: v.tolist() for k, v in vars(member.familiar.averaged()).items()},
+                familiar={k: v.tolist() for k, v in vars(member.detector.averaged()).items()},
                 ranges={name: values.tolist() for name, values in member.scorer.ranges.items()},
             )
             for member in run.members
@@ -112,14 +113,14 @@ def _exported_encoder(run: TrainedRun, kind: Format, out: Path | None) -> keras.
     except UserError as error:
         if not bags:
             raise
-        warn(f"The export lacks the encoder of the run's bags, and scores only bags. {error}")
+        announce(notice("export_without_encoder", error=error))
         return None
     # A run on bags has no pictures.
     tiles = np.random.default_rng(0).integers(0, 256, (3, *model.input.shape[1:]), np.uint8)
     inputs = [[tiles[:1]], [tiles[1:]]]
     found = _answers_of_written(model, kind, out, inputs) if out else model.predict_on_batch(tiles)
     exact = Encoder(own.network, len(tiles), own.fixed, depths=not bags)
-    _require_same(found, Tiles.of_images(tiles, exact, views).vectors)
+    _require_same(found, Embeddings.of_images(tiles, exact, views).vectors)
     return model
 
 
@@ -137,7 +138,7 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
     if run.exports_pooling:
         encoder = _exported_encoder(run, kind, None if in_one_file else beside)
         # Bags whose tiles are the training bags' pooled vectors.
-        cases = np.resize(run.members[0].familiar.features, (6, 5, width := model.input.shape[-1]))
+        cases = np.resize(run.members[0].detector.features, (6, 5, width := model.input.shape[-1]))
     else:
         cases = _check_tiles(run)
     # Two batch sizes, and for bags two lengths, so that one frozen into the file shows.
@@ -149,7 +150,7 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
         inputs = [[batches[0], codes[:1]], [batches[1], codes[1:]]]
 
     def answers_of(source: TrainedRun) -> np.ndarray:
-        image = np.concatenate([source.score(batch) for batch in batches])
+        image = np.concatenate([source.answers_for(batch) for batch in batches])
         return joint_answers(run.task, run.calibration, image, codes) if clinical else image
 
     if in_one_file:
@@ -170,8 +171,6 @@ def export_run(folder: Path, format_name: str, out: Path, card: Path, beside: Pa
         written.side = encoder.input.shape[1]
     for column in clinical.columns if clinical else ():
         if isinstance(column, Category) and column != column.anonymous():
-            say(
-                f"The card withholds words of {column.column}, which may be names: {column.coding}."
-            )
+            announce(notice("words_withheld", column=column.column, coding=column.coding))
     write_text(card, model_card(folder, run.record, written))
     return difference

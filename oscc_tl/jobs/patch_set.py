@@ -21,11 +21,13 @@ from oscc_tl.images.labelling.pairing import annotations_of, masks_of
 from oscc_tl.images.labelling.regions import Outlines
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import Tiling
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce, progress
+from oscc_tl.messages.notices import notice
+from oscc_tl.messages.words import counted
 from oscc_tl.storage.names import unpadded
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.console import progress, say, warn
-from oscc_tl.terminal.errors import UserError, some_of
-from oscc_tl.terminal.words import counted
+from oscc_tl.terminal.console import say
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,7 @@ def _patients_of(cores: list[dict[str, str]], source: Marked) -> list[str]:
     found = find_patients(details, details.__getitem__)
     patients = [""] * len(cores) if found is None else found.tolist()
     if unknown := patients.count(""):
-        warn(
-            f"{unknown:,} cores of the microarray {source.source.name} name no patient, and are "
-            "grouped by their slide. A patient with cores on two slides may then be in both "
-            "training and test. Give each core its Case ID in QuPath."
-        )
+        announce(notice("cores_without_patient", count=unknown, slide=source.source.name))
     return patients
 
 
@@ -85,10 +83,12 @@ class PatchSet:
         several = any(len(own) > 1 for own in painted) or (len(values) > 1 and labels == {""})
         if several and not any(new[value] != value for value in values):
             ordered = natural_order(values)
-            warn(
-                f"The masks' values are the tiles' classes: {some_of(ordered)}. Name them with "
-                f"--relabel {shlex.quote(ordered[0] + '=NAME')}, or pass --binary-masks to keep "
-                "the images' labels."
+            announce(
+                notice(
+                    "mask_values_as_classes",
+                    values=some_of(ordered),
+                    rule=shlex.quote(ordered[0] + "=NAME"),
+                )
             )
         self._labelling = Labelling(flags.min_inside, new, several or renamed)
         dropped = listing.table["label"].map(lambda label: bool(label) and not new[label])
@@ -104,8 +104,7 @@ class PatchSet:
                     drawn |= outlines.classes
                     if outlines.cores:
                         self._cores[source] = _patients_of(outlines.cores, source)
-                    if outlines.notice:
-                        warn(outlines.notice)
+                    announce(*outlines.warnings)
                 if source.mask and not binary_masks:
                     painted.append(Mask(source.mask).classes())
         return drawn, painted
@@ -130,11 +129,10 @@ class PatchSet:
     def write(self, tiling: Tiling, folder: Path) -> None:
         """Each source's columns pass to its tiles."""
         listing = self._listing
-        for warning in listing.warnings:
-            warn(warning)
+        announce(*listing.warnings)
         rows: list[dict] = []
         dropped: Counter[str] = Counter()
-        with progress("Cutting tiles", len(listing.table)) as advance:
+        with progress("cutting_tiles", len(listing.table)) as advance:
             for index, given in listing.table.to_dict("index").items():
                 if (source := self._sources[index]) not in self._skipped:
                     with self._skipping(source):
@@ -145,7 +143,9 @@ class PatchSet:
                 advance(1)
         if self._skipped:
             named = some_of(list(self._skipped.values()), 10, "\n  ")
-            warn(f"Skipped {counted(len(self._skipped), 'image')}, to mend or remove:\n  {named}")
+            announce(
+                notice("images_skipped", images=counted(len(self._skipped), "image"), reasons=named)
+            )
         if not rows:
             raise UserError(
                 f"No tile was kept{reasons(dropped)}. Lower --size, --min-tissue, "
@@ -160,8 +160,5 @@ class PatchSet:
         used = f"{manifest['source'].nunique()} of {len(self._sources)} images"
         say(f"Kept {len(rows):,} tiles from {used}{reasons(dropped)}.")
         if unlabelled := (manifest["label"] == "").sum():
-            warn(
-                f"{unlabelled:,} tiles have no label. Use class folders, a sheet of --labels, "
-                "or classified annotations."
-            )
+            announce(notice("unlabelled_tiles", count=unlabelled))
         warn_of_mixed_scales(manifest)

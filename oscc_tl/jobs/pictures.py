@@ -1,20 +1,16 @@
 """The tiles that a report shows, stored so that it can be made without the data."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from keras import ops
-from PIL import Image
 
-from oscc_tl.data.dataset import BagSet, ImageSet
+from oscc_tl.data.dataset import Dataset, ImageSet
 from oscc_tl.engine.functions import compiled, to_numpy
-from oscc_tl.images.reading import resize
 from oscc_tl.images.shifts import Restaining
-from oscc_tl.images.slides import open_scene
-from oscc_tl.inference.grad_cam import GradCam, overlay
+from oscc_tl.predictor.grad_cam import GradCam, overlay
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
@@ -22,13 +18,11 @@ from oscc_tl.settings import Settings
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.augmentation import Augmentation, draw_augmentation
 from oscc_tl.transforms.base import Tensor
 
 EXAMPLE_TILES = 6
 MISTAKES_SHOWN, GROUPS_SHOWN, CASES_OF_A_GROUP = 12, 24, 2
-BAG_PICTURE_SIDE = 320
 
 
 def save_transform_examples(
@@ -78,31 +72,18 @@ def _worth_showing(part: Predictions) -> np.ndarray:
     return order[np.isin(order, [*worst, *theirs])]
 
 
-def _pictures_of_bags(sources: pd.Series) -> dict[int, np.ndarray]:
-    """By position, a thumbnail of each slide or photograph that is still where it was."""
-    found = {}
-    for position, path in sources[sources != ""].items():
-        with suppress(UserError, OSError), open_scene(path, None) as scene:
-            found[position] = scene.thumbnail(BAG_PICTURE_SIDE)
-    return found
-
-
 def save_mistakes(
     folder: Path,
-    dataset: ImageSet | BagSet,
+    dataset: Dataset,
     rows: np.ndarray,
     part: Predictions,
     grad_cam: GradCam | None,
 ) -> None:
     """Pictures of the mistakes among `rows`, which `part` follows."""
     worst = _worth_showing(part)
-    if isinstance(dataset, ImageSet):
-        images, sizes = dataset.images(rows[worst]), dataset.sizes[rows[worst]]
-    elif "source" in part.rows and (found := _pictures_of_bags(part.rows["source"].iloc[worst])):
-        worst, sizes = np.array([*found]), np.array([x.shape[1::-1] for x in found.values()])
-        images = np.array([resize(Image.fromarray(x), BAG_PICTURE_SIDE) for x in found.values()])
-    else:
+    if (found := dataset.thumbnails(rows[worst])) is None:
         return
+    worst, images, sizes = worst[found.positions], found.images, found.sizes
     arrays = {"paths": part.column("path")[worst], "images": images, "sizes": sizes}
     if grad_cam and len(worst):
         maps = grad_cam(images, part.logits[worst])

@@ -66,7 +66,7 @@ class OverlapSearch:
 
         with threadpool_limits(1):  # Our own threads fill the cores.
             candidates = self._shortlist(rows)
-            checked = map_in_threads(check, candidates, "Checking geometry")
+            checked = map_in_threads(check, candidates, "checking_geometry")
             found = [(c, result) for c, result in zip(candidates, checked, strict=True) if result]
         found.sort(key=lambda item: item[1].inliers)
         return {(a, b): result for (a, b, _), result in found}
@@ -81,7 +81,7 @@ class OverlapSearch:
         position = np.zeros(len(self._counts), np.int64)
         position[rows] = np.arange(len(rows))
         vote = functools.partial(self._votes, position)
-        ballots = np.concatenate(list(map_in_threads(vote, self._cells(used), "Voting")))
+        ballots = np.concatenate(list(map_in_threads(vote, self._cells(used), "voting")))
         # A vote counts for its bin and the next, so that a turn on a bin's edge is not halved.
         following = ballots - ballots % _TURN_BINS + (ballots + 1) % _TURN_BINS
         keys, votes = np.unique(np.concatenate([ballots, following]), return_counts=True)
@@ -116,7 +116,7 @@ class OverlapSearch:
             block = self._descriptors[used[start : start + 2048]].astype(np.float32)
             return (block @ centres.T).argmax(1)
 
-        cell = np.concatenate(list(map_in_threads(cell_of, range(0, len(used), 2048), "Indexing")))
+        cell = np.concatenate(list(map_in_threads(cell_of, range(0, len(used), 2048), "indexing")))
         ends = np.cumsum(np.bincount(cell))
         return [
             members[start : start + _MAX_CELL]

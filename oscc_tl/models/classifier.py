@@ -135,7 +135,8 @@ def _up_to_head(network: Network, fixed: list[layers.Layer], views: int) -> tupl
     size = network.record.image_size
     images = keras.Input((size, size, 3), dtype="uint8", name="image")
     steps = [*fixed, Scaling(network.record.scaling, name="scaling")]
-    steps += [EightViews(name="views")] * (views == 8)
+    if views == 8:
+        steps.append(EightViews(name="views"))
     return images, network.backbone(through(steps, images))
 
 

@@ -10,7 +10,7 @@ import keras
 from keras import layers
 from keras.tree import flatten
 
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 _COUNTED = (
     layers.Conv2D,

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import keras
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.models.pretrained import timm_vit
 from oscc_tl.models.pretrained.repositories import read_config
 from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, KerasWeights, Source
@@ -17,8 +20,6 @@ from oscc_tl.models.row import Backbone
 from oscc_tl.runs.record import WeightsRecord
 from oscc_tl.settings import Settings
 from oscc_tl.settings.model_names import MODEL_NAMES
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError
 
 PUBLISHED = ("imagenet", "timm", "keras")
 
@@ -70,10 +71,8 @@ def unreached_source(
             f"{second.address} on another machine, and pass it as --weights FILE. On a slow "
             f"connection, --weights {row.layout} waits longer."
         )
-    warn(
-        f"{first.address} cannot be reached, so the weights come from {second.address}. The two "
-        f"were trained apart, and give different results. --weights {row.other.layout} always "
-        "takes these."
+    announce(
+        notice("other_weights", first=first.address, second=second.address, layout=row.other.layout)
     )
     return first.address
 

@@ -7,10 +7,10 @@ import keras
 from keras.src.backend.common import global_state
 
 from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.messages.errors import UserError
 from oscc_tl.models.architectures.transformer import Transformer
 from oscc_tl.runs.record import ModelRecord
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import UserError
 
 # Copies of each weight: one in use, and one while the model is saved or the next fold's is built.
 COPIES = 2

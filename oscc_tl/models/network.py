@@ -9,6 +9,7 @@ from pathlib import Path
 import keras
 from keras import layers
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.initialisation import initialise_as_he
@@ -31,7 +32,6 @@ from oscc_tl.process.seeds import generators_kept
 from oscc_tl.runs.record import ModelRecord, WeightsRecord
 from oscc_tl.settings import Settings
 from oscc_tl.settings.model_names import FOR_BAGS
-from oscc_tl.terminal.errors import UserError
 
 # Keras's 0.99 leaves the moving statistics stale after the few hundred steps of a fine-tuning.
 NORMALISATION_MOMENTUM = 0.9

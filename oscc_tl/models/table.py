@@ -1,4 +1,7 @@
-"""The backbones, a row each. A revision of "main" is one that we could not fetch and pin."""
+"""The backbones and foundation models, a row each.
+
+A revision of "main" is one that we could not fetch and pin.
+"""
 
 from dataclasses import replace
 from functools import partial

@@ -1,11 +1,14 @@
 """Rows for what the table lacks: hf:OWNER/NAME, and the user's folder of the same files."""
 
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import announce_once
+from oscc_tl.messages.notices import notice
 from oscc_tl.models.architectures.transformer import Transformer
+from oscc_tl.models.known_copies import Likeness, recognised
 from oscc_tl.models.pretrained import timm_vit, transformers_vit
 from oscc_tl.models.pretrained.repositories import (
     read_config,
@@ -15,15 +18,11 @@ from oscc_tl.models.pretrained.repositories import (
 )
 from oscc_tl.models.pretrained.sources import FolderWeights, HubWeights, Repository
 from oscc_tl.models.pretrained.tensors import Misfit
-from oscc_tl.models.recognising import Likeness, recognised
 from oscc_tl.models.row import Backbone, Layout, transformer_row
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.settings.model_names import HUB_PREFIX
-from oscc_tl.terminal.console import say, warn
-from oscc_tl.terminal.errors import UserError
 
 USUAL_SIZE = 224
-_say_once, _warn_once = cache(say), cache(warn)
 _VECTORS = {"class": "the class token", "class and patches": "the class token and patches' mean"}
 _BY_REPOSITORY = {
     row.weights.repository.lower(): replace(row, other=None)
@@ -87,10 +86,7 @@ def _described(
     # DINOv2 and its kin hold positions for 518 px, and are used at the usual size.
     usual = config.get("image_size", USUAL_SIZE)
     size = _input_size(model, repository, config, USUAL_SIZE if usual == 518 else usual)
-    _say_once(
-        f"{model} is no model of our table, so its vector is taken to be "
-        f"{_VECTORS[transformer.pooling]}, of the whole tile without a crop."
-    )
+    announce_once(notice("unlisted_model", model=model, vector=_VECTORS[transformer.pooling]))
     return transformer_row(transformer, repository, layout, _scaling(repository, config), size)
 
 
@@ -101,9 +97,15 @@ def _copy_of(
     assert row.transformer and row.weights
     if named:  # A copy is still bound by its makers' terms.
         repository = replace(repository, licence=row.weights.licence)
-    _say_once(
-        f"{model} {'is a copy of' if named else 'has the network of'} {name}, and is read as that: "
-        f"{row.image_size} px, its scaling, and {_VECTORS[row.transformer.pooling]}."
+    announce_once(
+        notice(
+            "recognised_model",
+            model=model,
+            relation="is a copy of" if named else "has the network of",
+            name=name,
+            size=row.image_size,
+            vector=_VECTORS[row.transformer.pooling],
+        )
     )
     transformer = replace(row.transformer, epsilon=described.epsilon)
     return replace(row, weights=repository, transformer=transformer, build=transformer.build)
@@ -111,10 +113,10 @@ def _copy_of(
 
 def _input_size(model: str, repository: Repository, config: dict[str, Any], usual: int) -> int:
     stated = read_input_size(repository, config)
-    _say_once(
-        f"{model} states an input of {stated} px, which --image-size changes."
+    announce_once(
+        notice("stated_input_size", model=model, size=stated)
         if stated
-        else f"{model} states no input size, so it is taken to be {usual} px."
+        else notice("assumed_input_size", model=model, size=usual)
     )
     return stated or int(usual)
 
@@ -136,8 +138,5 @@ def _scaling(repository: Repository, config: dict[str, Any]) -> str:
     )
     dinov2 = str(config.get("architecture")).endswith("dinov2")
     scaling, usual = ("tf", "0.5 and 0.5") if plain_vit and not dinov2 else ("torch", "ImageNet's")
-    _warn_once(
-        f"The model's files do not say how to scale its input, so the mean and SD are taken to be "
-        f"{usual}. For others, give image_mean and image_std in its preprocessor_config.json."
-    )
+    announce_once(notice("assumed_scaling", usual=usual))
     return scaling

@@ -6,7 +6,7 @@ killed command left is cleared by the next.
 """
 
 from oscc_tl.outputs.guard import Output, adding, replacing, replacing_file, reserved, updating
-from oscc_tl.outputs.recognising import without_own_output
+from oscc_tl.outputs.own_output import without_own_output
 
 __all__ = [
     "Output",

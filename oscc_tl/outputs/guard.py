@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.outputs import locks
 from oscc_tl.outputs.place import Files, Place, digest_of, files_under, note_files
 from oscc_tl.outputs.swap import settle, stage_of, swap
 from oscc_tl.storage.files import remove, watched, watcher_of
-from oscc_tl.terminal.errors import UserError, some_of
 
 Inputs = Iterable[str | Path | None]
 _RESUMABLE = "resumable"

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import filelock
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.outputs.place import PREFIX, Place
-from oscc_tl.terminal.errors import UserError
 
 FOREVER = -1.0
 # Those who share a place hold its door only in passing. Whoever holds it longer is alone in it.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, TypeVar
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.planning.facts import Asked, DataFacts, ModelFacts
-from oscc_tl.terminal.errors import UserError
 
 # With fewer, a validation split is too small to show a gain, and its patients are missed.
 FEWEST_PATIENTS_FOR_ATTENTION = 120

@@ -1,11 +1,11 @@
 """Refuses what the plan cannot do, and any setting of the user's that it would pass over."""
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.planning.defaults import Values
 from oscc_tl.planning.facts import Asked, DataFacts, ModelFacts
 from oscc_tl.planning.method import Method
 from oscc_tl.settings import Settings, flag_of
 from oscc_tl.settings.model_names import FOR_BAGS
-from oscc_tl.terminal.errors import UserError
 
 # A bag has no pixels left for these to act on.
 _OF_PIXELS = (

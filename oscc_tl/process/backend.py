@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from oscc_tl.messages.errors import UserError, import_extra
 from oscc_tl.storage.files import cache_folder
-from oscc_tl.terminal.errors import UserError, import_extra
 
 _ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "3",

@@ -12,8 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.storage.files import atomic, cache_folder
-from oscc_tl.terminal.console import warn
 
 
 def _checksum(content: bytes) -> bytes:
@@ -71,7 +72,7 @@ class Cache:
     def _stop(self, reason: str) -> None:
         if self._writable:
             self._writable = False
-            warn(f"The work goes on, but no more vectors are kept in {self._all}: {reason}.")
+            announce(notice("cache_stopped", folder=self._all, cause=reason))
 
     def trim(self) -> None:
         """Remove the entries of any maker that were used longest ago, down to the limit."""

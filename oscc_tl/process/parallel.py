@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from oscc_tl.terminal.console import progress
+from oscc_tl.messages.events import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,9 +30,9 @@ def on_each_core(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 
 def map_in_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], description: str
+    function: Callable[[Item], Result], items: Sequence[Item], step: str, **values: object
 ) -> Iterator[Result]:
-    """Results in the order of the items, with a progress bar."""
+    """Results in the order of the items, with the progress of this `step`."""
     workers = usable_cores()
     chunk = max(1, min(32, len(items) // (4 * workers)))
     waiting: deque[Future[list[Result]]] = deque()
@@ -42,7 +42,7 @@ def map_in_threads(
 
     pool = ThreadPoolExecutor(workers)
     try:
-        with progress(description, len(items)) as advance:
+        with progress(step, len(items), False, **values) as advance:
             starts = deque(range(0, len(items), chunk))
             while starts or waiting:
                 while starts and len(waiting) < 2 * workers:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import ValidationError
 
+from oscc_tl.messages.errors import UserError, suggestion
 from oscc_tl.settings import ALTERNATIVES, NAMED_SETS, Settings, flag_of
 from oscc_tl.settings.model_names import MODEL_NAMES, checked_model, names_a_folder
-from oscc_tl.terminal.errors import UserError, suggestion
 
 if TYPE_CHECKING:
     from oscc_tl.runs.record import RunRecord

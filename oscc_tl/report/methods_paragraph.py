@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from oscc_tl.data.revisions import REVISED
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.methods.adaptation import adaptation_sentences
 from oscc_tl.report.methods.model import model_sentences
 from oscc_tl.report.methods.references import WORKS, Citations
@@ -11,7 +12,6 @@ from oscc_tl.report.tables.cohort import group_count, stages
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.report.tasks.base import pages_of
 from oscc_tl.tasks.clinical.columns import FEWEST_WITH_A_VALUE
-from oscc_tl.terminal.words import counted, plural
 
 _PUBLIC_SETS = ("kather2016", "rahman2020")
 
@@ -68,15 +68,17 @@ def _data(run: RunView, cite: Citations) -> list[str]:
     if lost := data.groups_left_out:
         reasons = "; ".join(f"{reason}, {number:,}" for reason, number in lost.items())
         sentences.append(f"We lost {counted(sum(lost.values()), word)} altogether ({reasons}).")
-    if REVISED in record.warnings:
-        sentences.append(REVISED)
+    sentences += [str(each) for each in record.notices if each.code == REVISED.code]
     if record.kind == "cross-validation":
         took = f", took each fold's validation {plural(run.noun)} from its training side,"
         sentences.append(
             f"We ran {settings.folds}-fold cross-validation{took if settings.val_fraction else ''} "
             "and pooled the out-of-fold predictions."
-            + " A final model, which has no test set, was then fitted on all."
-            * settings.final_fit
+            + (
+                " A final model, which has no test set, was then fitted on all."
+                if settings.final_fit
+                else ""
+            )
         )
     elif record.kind == "single":
         shares = [f"{len(rows):,} {title.lower()}" for title, rows in run.parts().items()]

@@ -79,6 +79,6 @@ def _of_level(run: RunView, level: Level, saved: Pictures) -> Mistakes:
         own = of_name.get(name, [])[:2] if len(shown) < _MOST_WITH_PICTURES else []
         pictures = {path: saved[path]() for path in own}
         of_group = f", of {group}" if group not in ("", name) else ""
-        unlike = ". It is unlike the training data" * (name in (run.unfamiliar or ()))
+        unlike = ". It is unlike the training data" if name in (run.unfamiliar or ()) else ""
         shown.append(Mistake(name + of_group, caption + unlike, pictures))
     return Mistakes(level, len(wrong), shown)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oscc_tl.images.tiling import Tiling
+from oscc_tl.messages.errors import UserError
 from oscc_tl.report.methods.adaptation import adaptation_sentences
 from oscc_tl.report.methods.model import STAINS, model_sentences, model_title
 from oscc_tl.report.methods.references import Citations
@@ -14,13 +15,12 @@ from oscc_tl.report.pages import render
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.report.wording.base import wording_of
+from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.folder import model_folders
 from oscc_tl.runs.metrics import current_metrics, row_kind
 from oscc_tl.runs.record import RunRecord, read_record
-from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.tiling import ScaleFlags
-from oscc_tl.terminal.errors import UserError
 
 
 class Usage(NamedTuple):
@@ -53,7 +53,7 @@ class Written:
 def _tiling(record: RunRecord) -> Tiling | None:
     """Of a run that pools. Another tool's bags do not record theirs."""
     with suppress(UserError):
-        return ScaleFlags().tiling(record.data) if record.data.pooled else None
+        return ScaleFlags().tiling(record.data) if record.data.learned_from_bags else None
     return None
 
 

@@ -7,8 +7,8 @@ import jinja2
 import numpy as np
 from PIL import Image
 
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.wording.scores import BASELINE_NAMES, shown, shown_interval, shown_p
-from oscc_tl.terminal.words import counted, plural
 
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("oscc_tl.report"),

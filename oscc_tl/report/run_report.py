@@ -18,7 +18,7 @@ from oscc_tl.report.mistakes import mistakes_of
 from oscc_tl.report.pages import render
 from oscc_tl.report.run_view import RunView, capital, pictures_in
 from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
-from oscc_tl.report.tables import cohort, fragility, model, scores
+from oscc_tl.report.tables import cohort, model, robustness, scores
 from oscc_tl.report.tables.checklist import checklist_table
 from oscc_tl.report.tables.writing import write_tables
 from oscc_tl.report.tasks.base import pages_of
@@ -93,7 +93,7 @@ def _draw(run: RunView, out: Path, dpi: int) -> None:
         for level, its_notes in zip(run.levels, notes, strict=True)
     ]
     tables += [table for own in results for table in own]
-    tables += filter(None, [fragility.shifts_table(run), fragility.sites_table(run)])
+    tables += filter(None, [robustness.shifts_table(run), robustness.sites_table(run)])
     tables += [model.model_table(run), model.settings_table(run)]
     if for_paper:
         tables.append(checklist_table(run))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report import verdict
 from oscc_tl.report.style import fits
 from oscc_tl.report.wording.base import wording_of
@@ -24,7 +25,6 @@ from oscc_tl.runs.sharing.origins import origins_of
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.tasks.metrics import Metrics, metrics_of
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.words import counted, plural
 
 _LONGEST_NOUN = 12
 

@@ -13,9 +13,9 @@ from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.report.pages import uri
 from oscc_tl.storage.files import atomic
-from oscc_tl.terminal.errors import UserError
 
 # Okabe and Ito's colours for colour-blind readers, with grey for the yellow, which fades on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C")

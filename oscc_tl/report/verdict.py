@@ -1,5 +1,6 @@
 """A run's result in words: the scores for a terminal, and what undermines them."""
 
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.report.wording.scores import SPLIT_NAMES, shown, shown_interval
 from oscc_tl.runs.metrics import levels, main_split, row_kind
@@ -7,7 +8,6 @@ from oscc_tl.runs.record import RunRecord
 from oscc_tl.stats.bootstrap import FEW_GROUPS
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.metrics import Metrics, metrics_of
-from oscc_tl.terminal.words import counted, plural
 
 
 def noun(record: RunRecord, scores: Metrics) -> str:
@@ -37,7 +37,7 @@ def added_lines(record: RunRecord, scores: Metrics) -> list[str]:
     if not alone or alone["model_gain"] is None:
         return []
     gain, ends = shown(alone["model_gain"], name), alone["intervals"]["model_gain"]
-    unclear = ", which may be nothing" * (not ends or ends[0] <= 0)
+    unclear = ", which may be nothing" if not ends or ends[0] <= 0 else ""
     columns = ", ".join(record.settings.clinical)
     return [f"To {columns}, the image adds {gain} ({shown_interval(ends, name)}){unclear}."]
 

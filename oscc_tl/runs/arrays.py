@@ -6,8 +6,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.files import atomic
-from oscc_tl.terminal.errors import UserError
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

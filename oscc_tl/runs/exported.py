@@ -6,11 +6,11 @@ from zipfile import BadZipFile, ZipFile
 
 from pydantic import BaseModel
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.runs.naming import NamingRule
 from oscc_tl.runs.record import ModelRecord, RunRecord, read_finished_record, record_in
 from oscc_tl.runs.sharing.record import LOCAL_MODEL, shareable
 from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.terminal.errors import UserError
 
 # The model's last layer, which holds an `Exported` as JSON.
 LAYER = "export"
@@ -22,7 +22,7 @@ class ExportedMember(BaseModel):
     """One of the models whose mean answer the file gives."""
 
     calibration: Calibration
-    # A `Familiar` of one row, the mean of all, and int8's ranges.
+    # A `OutOfDistributionDetector` of one row, the mean of all, and int8's ranges.
     familiar: dict[str, list[list[float]] | list[float]]
     ranges: dict[str, list[list[float]]]
 
@@ -45,7 +45,10 @@ def exportable(record: RunRecord) -> RunRecord:
     model = "custom" if shared.settings.model == LOCAL_MODEL else shared.settings.model
     shared.settings = shared.settings.model_copy(update={"model": model, "group_pattern": None})
     if (bags := record.data.bags) and shared.data.bags:
-        kept = {*_OF_THE_ENCODER, *["encoder"] * (shared.data.bags.encoder == bags.encoder)}
+        kept = {
+            *_OF_THE_ENCODER,
+            *(["encoder"] if shared.data.bags.encoder == bags.encoder else []),
+        }
         shared.data.bags.attributes |= {k: v for k, v in bags.attributes.items() if k in kept}
     return shared
 

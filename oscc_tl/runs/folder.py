@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.outputs import Output, reserved
 from oscc_tl.outputs.place import Place
 from oscc_tl.outputs.swap import stage_of
@@ -13,7 +14,6 @@ from oscc_tl.runs.names import EVERY_NAME, FINAL, RECORD, fold_folder
 from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.settings import Settings, flag_of
-from oscc_tl.terminal.errors import UserError, some_of
 
 # `train`, `evaluate` and `report` write the same kind of folder, so they keep one record.
 RUN = "run"

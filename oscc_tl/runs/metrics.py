@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import FINAL, METRICS
 from oscc_tl.runs.predictions import damaged, read_predictions
@@ -19,7 +20,6 @@ from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.metrics import Metrics, metrics_of
 from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.tasks.task import Task
-from oscc_tl.terminal.errors import UserError
 
 # For each column, the subgroup of each of its cells.
 _Subgroups = dict[str, dict[str, str]]

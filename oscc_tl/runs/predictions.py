@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.names import DETAILS, PREDICTIONS, SPLIT
 from oscc_tl.runs.record import read_record
@@ -14,7 +15,6 @@ from oscc_tl.runs.result_upgrades import upgraded_details
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.predictions import FIRST_COLUMNS, Predictions
-from oscc_tl.terminal.errors import UserError
 
 _BASELINE, _ALONE, _SHIFTED = "baseline_", "alone_", "shifted_"
 

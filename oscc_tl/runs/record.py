@@ -4,15 +4,16 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, computed_field
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import Notice
 from oscc_tl.runs.names import RECORD
-from oscc_tl.runs.record_upgrades import FORMAT_VERSION, upgraded
+from oscc_tl.runs.record_upgrades.formats import FORMAT_VERSION, upgraded
 from oscc_tl.settings import Settings
 from oscc_tl.storage.files import write_json
 from oscc_tl.tasks import task_type
 from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.terminal.errors import UserError
 
 if TYPE_CHECKING:
     from oscc_tl.tasks.task import Task
@@ -58,8 +59,8 @@ class DataRecord(BaseModel):
     fingerprint: str
     synthetic: bool = False
     credit: str | None = None
-    # How groups were formed, as a phrase for the methods paragraph; None for a random split.
-    grouping: str | None = None
+    # How groups were formed; None for a random split.
+    grouped_by: Notice | None = None
     # Images of each class in each split.
     counts: dict[str, dict[str, int]]
     # Images left out, by reason. left_out.csv names them.
@@ -83,8 +84,14 @@ class DataRecord(BaseModel):
     bags: BagsRecord | None = None
     cut: CutRecord | None = None
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def pooled(self) -> bool:
+    def grouping(self) -> str | None:
+        """In words."""
+        return str(self.grouped_by) if self.grouped_by else None
+
+    @property
+    def learned_from_bags(self) -> bool:
         """Whether the head learned from whole bags of tiles, and not from single tiles."""
         return bool(self.bags or self.cut)
 
@@ -108,7 +115,7 @@ class TrainingRecord(BaseModel):
     feed: str
     precision: str
     trunk_cache: bool
-    # Of the network when it made the vectors that were scored, which `predict` repeats.
+    # The precision in which the scored vectors were made, which `predict` repeats.
     arithmetic: str = "float32"
     probe: ProbeRecord | None = None
     epochs_run: int = 0
@@ -154,13 +161,19 @@ class RunRecord(BaseModel):
     calibration: Calibration | None = None
     # An evaluation keeps that of the run which it scored.
     adaptation: AdaptationRecord | None = None
-    # Anything that undermines the result, a sentence or two each. The report opens with them.
-    warnings: list[str] = []
+    # Anything that undermines the result. The report opens with them.
+    notices: list[Notice] = []
     versions: dict[str, str]
     # Whether new files are grouped as the run's were, and its own get their held-out answers.
     remembers_cohort: bool = True
     # Other rules gave it its labels and groups, so it resumes with the rows of its split.csv.
     resumes_from_split: bool = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        """In words. run.json has both, and only the notices are read back."""
+        return list(map(str, self.notices))
 
     @property
     def task(self) -> "Task":

@@ -12,7 +12,7 @@ import pandas as pd
 from oscc_tl.runs.groups import calibrate_groups
 from oscc_tl.runs.names import fold_folder
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.runs.record_upgrades import Content, with_shift
+from oscc_tl.runs.record_upgrades.formats import Content, with_shift
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.predictions import Predictions
 

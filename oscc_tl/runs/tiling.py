@@ -6,10 +6,10 @@ from pathlib import Path
 from oscc_tl.images.source import Case
 from oscc_tl.images.tiling import Tiling, check_scale, no_scale_of_run
 from oscc_tl.images.tissue import TissueRule
+from oscc_tl.messages.errors import UserError
 from oscc_tl.runs.names import SCORED_BY
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.storage.files import write_json
-from oscc_tl.terminal.errors import UserError
 
 _FLAG = "--microns-per-pixel"
 _WIDEST_TILE = 100_000
@@ -50,7 +50,7 @@ class ScaleFlags:
         assert case.extent
         scale = case.tiling.microns_per_pixel
         related = self.tile_size or (scale and case.extent.microns_per_pixel)
-        return not related and bool(scale or not data.pooled)
+        return not related and bool(scale or not data.learned_from_bags)
 
 
 def write_scored_by(folder: Path, run: Path, scale: ScaleFlags) -> None:

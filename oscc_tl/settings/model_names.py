@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from oscc_tl.terminal.errors import UserError, suggestion
+from oscc_tl.messages.errors import UserError, suggestion
 
 FOR_BAGS = "attention"
 # The oral paper's own network and its variant, for which nobody has published weights.

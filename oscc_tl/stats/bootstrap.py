@@ -60,7 +60,7 @@ class Bootstrap:
             self.units,
         ):
             scores[key] = scores[name][number, ...]
-        self.binomial += (key,) * (name in self.binomial)
+        self.binomial += (key,) if name in self.binomial else ()
 
     def interval(self, name: str) -> np.ndarray:
         """Low and high in the last axis; NaN where the score is undefined or rests on one unit."""

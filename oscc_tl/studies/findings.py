@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.runs.comparing.differences import Estimate, difference_of, estimate_of, resampled
 from oscc_tl.runs.comparing.pairing import by_file, differing_truth, with_one_grouping
 from oscc_tl.runs.metrics import strict
@@ -14,7 +15,6 @@ from oscc_tl.studies.design import Arm, Study
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.tasks.predictions import Predictions, join_repeats
-from oscc_tl.terminal.errors import UserError
 
 UNDECIDED = "no difference shown"
 _UNKNOWN = Estimate(None, None, None)

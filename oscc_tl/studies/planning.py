@@ -10,6 +10,7 @@ import pandas as pd
 
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.jobs.training.request import FRAME, asked_for, settings_and_frame
+from oscc_tl.messages.errors import UserError
 from oscc_tl.process.backend import backend_name, process_count, start_backend
 from oscc_tl.recipes import overlay
 from oscc_tl.runs.folder import refuse_changed_settings, stored_record
@@ -18,7 +19,6 @@ from oscc_tl.settings import Settings
 from oscc_tl.settings.model_names import FOR_BAGS
 from oscc_tl.studies.copies import copies_manifest
 from oscc_tl.studies.design import Arm, Study
-from oscc_tl.terminal.errors import UserError
 
 RUNS = "runs"
 # For data that is a table of whole paths and final labels, with no other column.

@@ -7,10 +7,11 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from pathlib import Path
 
+from oscc_tl.messages.errors import RunFailed, UserError
+from oscc_tl.messages.events import progress
 from oscc_tl.storage.files import write_text
 from oscc_tl.studies.planning import Run
-from oscc_tl.terminal.console import progress, say
-from oscc_tl.terminal.errors import RunFailed, UserError
+from oscc_tl.terminal.console import say
 from oscc_tl.train import train
 
 
@@ -54,7 +55,7 @@ def finished_runs(runs: Sequence[Run], jobs: int) -> Iterator[Run]:
             stack.callback(pool.shutdown, cancel_futures=True)
             started = {folder: pool.submit(_train, run) for folder, run in due.items()}
         say(f"Each run has a log in {runs[0].folder.parent}")
-        advance = stack.enter_context(progress("Training", sum(not run.finished for run in runs)))
+        advance = stack.enter_context(progress("training", sum(not run.finished for run in runs)))
         for run in runs:
             if run.folder in started:
                 started[run.folder].result()

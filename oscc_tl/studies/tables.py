@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import shown, shown_interval
@@ -15,7 +16,6 @@ from oscc_tl.studies.findings import Finding, seeds_share_images, statistic_of
 from oscc_tl.studies.results import SCORES
 from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.words import counted, plural
 
 HEADINGS = {
     "model": "Model",
@@ -73,7 +73,9 @@ def method_note(study: Study, record: RunRecord, seeds: Sequence[Predictions]) -
             f"others treat {plural(row)} as independent, as a leaky analysis does, and so are "
             "too narrow. Differences combine the two intervals by Newcombe's square-and-add method"
         )
-    method = f" {metrics_of(record.task).difference_words.format(plural(unit))}" * study.paired
+    method = (
+        f" {metrics_of(record.task).difference_words.format(plural(unit))}" if study.paired else ""
+    )
     return f"{how} {intervals}, and are not corrected for the number of arms.{method}"
 
 

@@ -15,6 +15,7 @@ _TASKS = {
     "number_column": "regression",
     "time_column": "survival",
 }
+TASK_NAMES = tuple(_TASKS.values())
 
 
 def task_key(settings: Settings) -> str:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.stats.aggregation import group_means
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.tasks.task import T, Task, TaskPart, part_for
-from oscc_tl.terminal.errors import UserError
 
 
 class Refit(NamedTuple):
@@ -30,7 +30,7 @@ class Calibrator(TaskPart[T], ABC):
         return group_means(part.logits, units)
 
     def summed_up(self, tiles: Predictions) -> np.ndarray:
-        """One case's logits, from one model's answers for its tiles."""
+        """The same for one case's tiles, back on the scale of the head's own logits."""
         return self.aggregated(tiles, np.zeros(len(tiles.rows), int))[0]
 
     def aggregated_baseline(self, baseline: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -60,7 +60,7 @@ class Calibrator(TaskPart[T], ABC):
         return calibration
 
     @abstractmethod
-    def of_folds(self, pooled: Predictions) -> Calibration:
+    def of_folds(self, out_of_fold: Predictions) -> Calibration:
         """The decisions for the mean of the folds' answers, which it must leave as they are."""
 
     def at_prevalence(self, calibration: Calibration, prevalence: float) -> Calibration:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.no_value import without_value
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.storage.names import identity
-from oscc_tl.terminal.errors import UserError, some_of
 
 _PLAIN = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?")
 # 1,234.5 and 1.234,5 and 1 234 and 1,234,567 can each be read in one way only.

@@ -18,6 +18,7 @@ import pandas as pd
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.sheet import Answer
 from oscc_tl.data.sources import AroundSheet, list_labelled
+from oscc_tl.messages.notices import Notice
 from oscc_tl.settings import Settings
 from oscc_tl.stats.outcomes.linear import Loss
 from oscc_tl.tasks.calibration import Calibration
@@ -41,7 +42,7 @@ class Linear(NamedTuple):
     kernel: np.ndarray
     bias: np.ndarray
     strength: float
-    rehearsed_logits: np.ndarray
+    out_of_fold_logits: np.ndarray
 
 
 @dataclass
@@ -122,7 +123,7 @@ class Task(ABC):
     @abstractmethod
     def truth(self, rows: pd.DataFrame) -> np.ndarray: ...
 
-    def check(self, rows: pd.DataFrame) -> list[str]:
+    def check(self, rows: pd.DataFrame) -> list[Notice]:
         """Warnings about one model's split. Refuses one that nothing can be learnt from."""
         return []
 

@@ -6,9 +6,9 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from oscc_tl.messages.errors import RunFailed, UserError
 from oscc_tl.storage.files import NO_ROOM
 from oscc_tl.terminal.console import complain
-from oscc_tl.terminal.errors import RunFailed, UserError
 from oscc_tl.terminal.parser import Flag, build_parser
 
 

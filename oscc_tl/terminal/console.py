@@ -11,6 +11,9 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
 
+from oscc_tl.messages import events
+from oscc_tl.messages.notices import Notice
+
 # A log has no bar. It gets a line in each quarter of the work, but none this soon after another.
 QUIET_SECONDS = 30
 
@@ -131,13 +134,13 @@ def _doing(work: _Work) -> Iterator[_Work]:
 
 
 @contextmanager
-def progress_in_parts(description: str, parts: int) -> Iterator[Callable[[], None]]:
-    """One bar, with the time left for all the parts. Yields the function that ends a part.
+def progress_in_parts(description: str, parts: int) -> Iterator[Callable[[float], None]]:
+    """One bar, with the time left for all the parts. Yields the function that counts parts.
 
     It appears with the first `main` step, since what comes before that is done only once.
     """
     with _doing(_Work(description, parts, in_parts=True)) as work:
-        yield partial(work.advance, 1)
+        yield work.advance
 
 
 @contextmanager
@@ -167,3 +170,21 @@ def progress(
 
     advance(0)
     yield advance
+
+
+class _Terminal(events.Listener):
+    def announce(self, said: Notice) -> None:
+        if said.is_warning:
+            warn(str(said))
+        else:
+            say(str(said))
+
+    def progress(self, step: Notice, total: float, main: bool) -> events.Progress:
+        return progress(str(step), total, main)
+
+    def progress_in_parts(self, step: Notice, parts: int) -> events.Progress:
+        return progress_in_parts(str(step), parts)
+
+
+# Every command imports this module, from a shell and from Python alike.
+events.listen_with(_Terminal())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from oscc_tl.terminal.errors import UserError, suggestion
+from oscc_tl.messages.errors import UserError, suggestion
 
 AggregateName = Literal["mean", "top", "attention"]
 

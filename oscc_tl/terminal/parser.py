@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, NoReturn
 
-from oscc_tl.terminal.errors import UserError, suggestion
+from oscc_tl.messages.errors import UserError, suggestion
 from oscc_tl.terminal.help_pages import FIRST_PAGE, TOPICS, VALUE_NAMES
 
 REQUIRED = inspect.Parameter.empty
@@ -33,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
     example = ""
 
     def error(self, message: str) -> NoReturn:
-        example = f" For example: {self.example}" * bool(self.example)
+        example = f" For example: {self.example}" if self.example else ""
         raise UserError(f"{message}. See {self.prog} --help.{example}")
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:

@@ -11,10 +11,11 @@ import keras
 import numpy as np
 
 from oscc_tl.engine.functions import to_numpy
+from oscc_tl.messages.errors import RunFailed
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.training.cpls import TargetCallback
 from oscc_tl.training.feeds import Batches
 
@@ -132,10 +133,7 @@ class Bookkeeper(keras.callbacks.Callback):
         assert validated is not None
         if self._warns_of_collapse and has_collapsed(trained, validated):
             self._warns_of_collapse = False
-            warn(
-                "The model is at chance in training, and calls one class throughout validation. "
-                f"If this lasts, lower --learning-rate from {self._settings.learning_rate:g}."
-            )
+            announce(notice("collapsed", rate=self._settings.learning_rate))
 
     def _history_row(self, epoch: int, logs: dict[str, float]) -> dict[str, float]:
         row = {

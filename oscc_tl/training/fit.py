@@ -8,11 +8,11 @@ import numpy as np
 from oscc_tl.engine.distribution import spread_over
 from oscc_tl.engine.functions import to_numpy, true_float32
 from oscc_tl.engine.hardware import current_hardware, on_jax
+from oscc_tl.messages.events import progress
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.network import Network
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.tasks.task import Task
-from oscc_tl.terminal.console import progress
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.epochs import Bookkeeper, is_finished
 from oscc_tl.training.feeds import Batches, as_tf_dataset
@@ -85,7 +85,7 @@ def fit(
         steps_left = (settings.epochs - len(state.history)) * len(train)
         with (
             trained.computing_in(resources.precision),
-            progress("Training", steps_left, main=True) as advance,
+            progress("training", steps_left, main=True) as advance,
         ):
             books = Bookkeeper(settings, state, targets, (train, val), averaging, advance, save)
             pipeline = augmentation if in_pipeline else None

@@ -12,12 +12,12 @@ from oscc_tl.data.dataset import ImageSet
 from oscc_tl.engine.cpu_kernels import with_fast_kernels
 from oscc_tl.engine.functions import compiled, full_batches, stacked, to_numpy
 from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.messages.events import progress
 from oscc_tl.models.classifier import fixed_transforms, through
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.storage.row_store import RowStore
-from oscc_tl.terminal.console import progress
 from oscc_tl.training.resources import Resources
 from oscc_tl.transforms.augmentation import DRAW_COLUMNS, VIEWS, Augmentation
 from oscc_tl.transforms.base import Tensor
@@ -86,7 +86,7 @@ class Prepared:
         return self.slots[rows, views]
 
     def _blocks(self, parts: list[tuple[np.ndarray, range]]) -> Iterator[list[Tensor]]:
-        with progress("Preparing images", sum(len(rows) for rows, _ in parts)) as advance:
+        with progress("preparing_images", sum(len(rows) for rows, _ in parts)) as advance:
             for rows, views in parts:
                 for batch, new in full_batches(rows, self._size):
                     images = self._fix(self._dataset.images(batch))

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from oscc_tl.engine.distribution import least_among_hosts, pick_devices
 from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.messages.errors import UserError
 from oscc_tl.models.depth import trunk_and_rest
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.settings.model_names import FOR_BAGS
 from oscc_tl.storage.files import cache_folder
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.augmentation import VIEWS
 
 # TensorFlow briefly holds the resident set twice, and training needs room of its own.

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from oscc_tl.engine.functions import compiled, to_numpy
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 from oscc_tl.transforms.base import ImageTransform, Tensor
 
 # A tile with less tissue than the first share is left alone.

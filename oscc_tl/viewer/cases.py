@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
+from oscc_tl.report.cases.base import CaseTable, Columns
+from oscc_tl.report.cases.classification import ClassificationCases
+from oscc_tl.report.cases.columns import Column
 from oscc_tl.storage.owners import owners_of
-from oscc_tl.viewer.answers import Answer, Classes, Columns
-from oscc_tl.viewer.columns import Column
 from oscc_tl.viewer.locating import below_common_folder
 from oscc_tl.viewer.results import IN_REPORT, SCORES, Results
 
@@ -36,16 +37,16 @@ class Query(BaseModel):
 
 class Cases:
     def __init__(
-        self, keys: pd.Series, table: pd.DataFrame, owners: np.ndarray, answer: Answer
+        self, keys: pd.Series, table: pd.DataFrame, owners: np.ndarray, answer: CaseTable
     ) -> None:
         """`keys` name the cases for good, and `owners` has each file's case, or −1."""
         self.keys, self.owners, self._answer = pd.Index(keys), owners, answer
-        classes = answer.names if isinstance(answer, Classes) else []
+        classes = answer.names if isinstance(answer, ClassificationCases) else []
         orders = {"label": classes, "predicted": classes}
         names = dict.fromkeys([NAME, *answer.titles, *table])
         # For other kinds of answer, a label is only what the split kept balanced.
         unshown: tuple[str, ...] = _UNSHOWN if classes else (*_UNSHOWN, "label")
-        if isinstance(answer, Classes) and answer.positive:
+        if isinstance(answer, ClassificationCases) and answer.positive:
             unshown += ("confidence", *(f"p_{n}" for n in classes if n != answer.positive))
         blank = np.full(len(table), "", object)
         self._columns = {
@@ -59,7 +60,11 @@ class Cases:
         own = list(self._columns.items())
         leading = 1 + len(self._answer.titles)
         columns = dict([*own[:leading], (MARK, Column(marks)), *own[leading:]])
-        if threshold is not None and isinstance(self._answer, Classes) and self._answer.positive:
+        if (
+            threshold is not None
+            and isinstance(self._answer, ClassificationCases)
+            and self._answer.positive
+        ):
             return self._answer.called_at(columns, threshold)
         return columns
 
@@ -100,7 +105,7 @@ class Cases:
             "cells": [[name, column[shown].tolist()] for name, column in columns.items()],
             "subgroups": self._subgroups(columns, query) if query.by in columns else None,
         }
-        if isinstance(self._answer, Classes):
+        if isinstance(self._answer, ClassificationCases):
             chosen = self._chosen(columns, query, "label", "predicted")
             page["cut"] = self._answer.cut(self._columns)
             page["matrix"] = self._answer.matrix(columns, chosen).tolist()
@@ -137,7 +142,9 @@ def _named(table: pd.DataFrame, names: pd.Series, numbers: pd.Series) -> pd.Data
     table = table.rename(columns={name: f"given_{name}" for name in (NAME, MARK, IN_REPORT)})
     # These would only take room.
     idle = [name for name in ("group", "patient") if list(table.get(name, ())) == list(names)]
-    table = table.drop(columns=idle + ["split"] * (set(table.get("split", ())) == {"test"}))
+    table = table.drop(
+        columns=idle + (["split"] if set(table.get("split", ())) == {"test"} else [])
+    )
     table.insert(0, IN_REPORT, numbers.astype(object).fillna("").to_numpy())
     return table.assign(**{NAME: names.to_numpy()})
 

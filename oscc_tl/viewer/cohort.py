@@ -11,8 +11,8 @@ import numpy as np
 from oscc_tl.data.bags import read_bag
 from oscc_tl.images.scenes import Photograph
 from oscc_tl.images.source import Source
-from oscc_tl.terminal.errors import UserError
-from oscc_tl.viewer.answers import Classes, Survival
+from oscc_tl.messages.errors import UserError
+from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.viewer.cases import NAME, PAGE, cases_of
 from oscc_tl.viewer.locating import are_missing, located
 from oscc_tl.viewer.pictures import PIECE, Pictures
@@ -67,7 +67,9 @@ class Cohort:
 
     def about(self) -> Reply:
         answer, files = self.results.answer, self.results.files
-        classes = answer if isinstance(answer, Classes) else Classes([], None)
+        classes = (
+            answer if isinstance(answer, ClassificationCases) else ClassificationCases([], None)
+        )
         splits = set(files.get("split", ()))
         main = [name for name in ("test", "val") if name in splits and len(splits) > 1]
         return {
@@ -92,7 +94,7 @@ class Cohort:
         columns = list(self.levels[level].columns(self.review.column(level)))[1:]
         nouns = self.results.nouns(level)
         usual = [name for name in _SUBGROUPS_FIRST if name in columns]
-        by = usual[0] if usual and not isinstance(self.results.answer, Survival) else "predicted"
+        by = usual[0] if usual and self.results.answer.truth_is_plain else "predicted"
         return {"nouns": nouns, "title": nouns[0].capitalize(), "columns": columns, "by": by}
 
     def _cell(self, column: str, file: int) -> str:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.images.tiling import Box
+from oscc_tl.messages.errors import UserError
+from oscc_tl.report.cases.base import layer
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.errors import UserError
-from oscc_tl.viewer.answers import layer
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.layout import laid_out
 from oscc_tl.viewer.pictures import jpeg

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 
 def below_common_folder(paths: pd.Series) -> tuple[list[str], pd.Series]:

@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.scenes import beside_run
-from oscc_tl.features.store import Encodes, Tiles, VectorStore
+from oscc_tl.embeddings.store import Embeddings, Encodes, VectorStore
 from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Box
-from oscc_tl.inference.grad_cam import overlay
-from oscc_tl.inference.trained_run import TrainedRun
-from oscc_tl.jobs.predicting.own_cases import HELD_OUT, NO_FOLD, OWN, digests_of, own_cases
+from oscc_tl.jobs.predicting.training_overlap import (
+    HELD_OUT,
+    NO_FOLD,
+    OWN,
+    digests_of,
+    overlap_with_training,
+)
+from oscc_tl.predictor.grad_cam import overlay
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.runs.exported import read_model_record
 from oscc_tl.runs.names import VECTORS, fold_folder
 from oscc_tl.storage.owners import owners_of
@@ -71,7 +77,7 @@ class Network:
         groups = owners_of(files)
         rows = files[groups == groups.iloc[file]]
         digests = digests_of([Source(path, path) for path in cohort.paths[rows.index]])
-        folds = own_cases(self._folder, self._record, rows.assign(digest=digests))[1]
+        folds = overlap_with_training(self._folder, self._record, rows.assign(digest=digests))[1]
         fold = int(folds[rows.index.get_loc(file)])
         return None if fold == NO_FOLD else fold
 
@@ -81,25 +87,25 @@ class Network:
     @property
     def orders_exactly(self) -> bool:
         """Whether every training file is one tile, whose vector the run has stored."""
-        frozen = not (self._record.data.pooled or self._record.settings.fine_tunes)
+        frozen = not (self._record.data.learned_from_bags or self._record.settings.fine_tunes)
         return frozen and (self._folder / VECTORS).exists()
 
-    def _tiles(self, run: TrainedRun, cohort: Cohort, file: int, tell: Tell) -> Tiles:
+    def _tiles(self, run: TrainedRun, cohort: Cohort, file: int, tell: Tell) -> Embeddings:
         if cohort.results.of_bags:
-            return Tiles.without_pixels(*cohort.bag(file))
+            return Embeddings.without_pixels(*cohort.bag(file))
         path, data, scale = cohort.paths.iloc[file], run.record.data, cohort.results.scale
         source, encoder = cohort.results.source_of(file, path), _Telling(run.encoder, tell)
         microns = beside_run(path, source.microns_per_pixel, scale.trained_scale(data))
         source = replace(source, microns_per_pixel=scale.microns_per_pixel or microns)
         case = read_alike(source.reading, [source])[0].case(scale.tiling(data), encoder.image_size)
         [(_, tiles)] = VectorStore(encoder, run.record.settings.cache_gb, run.views).each([case])
-        if case.whole is not None:
+        if not case.is_cut:
             size = case.extent.size if case.extent else cohort.pictures.size(file)
             tiles.boxes = np.array([[0, 0, *size]])
         return tiles
 
-    def _features(self, run: TrainedRun, tiles: Tiles) -> np.ndarray:
-        return tiles.vectors if run.record.data.bags else run.each_tile(tiles).features
+    def _features(self, run: TrainedRun, tiles: Embeddings) -> np.ndarray:
+        return tiles.vectors if run.record.data.bags else run.score_tiles(tiles).features
 
     def tiles(
         self, run: TrainedRun, cohort: Cohort, file: int, tell: Tell
@@ -120,10 +126,8 @@ class Network:
         run = self.answering(cohort, file)
         tiles = self._tiles(run, cohort, file, tell)
         table = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
-        table = table.assign(
-            **run.task.columns(run.each_tile(tiles).answers, run.calibration.of_image)
-        )
-        return table.assign(attention=run.pooled(tiles)[1]) if run.attends else table
+        table = table.join(run.predictions(run.score_tiles(tiles)).table())
+        return table.assign(attention=run.tile_weights(tiles)) if run.attends else table
 
     def _pixels(self, run: TrainedRun, cohort: Cohort, file: int, box: Box) -> np.ndarray:
         """A batch of one tile."""
@@ -133,7 +137,7 @@ class Network:
         if cohort.results.of_bags:
             return cohort.bag(file)[0].take(tile, axis=0, mode="clip")
         run = self.answering(cohort, file)
-        tiles = Tiles.of_images(self._pixels(run, cohort, file, box), run.encoder, run.views)
+        tiles = Embeddings.of_images(self._pixels(run, cohort, file, box), run.encoder, run.views)
         return self._features(run, tiles)[0]
 
     def grad_cam(self, cohort: Cohort, file: int, box: Box) -> np.ndarray | None:
@@ -141,5 +145,5 @@ class Network:
         if not (run := self.answering(cohort, file)).explains:
             return None
         images = self._pixels(run, cohort, file, box)
-        logits = run.each_tile(Tiles.of_images(images, run.encoder, run.views)).logits
+        logits = run.score_tiles(Embeddings.of_images(images, run.encoder, run.views)).logits
         return overlay(images[0], run.grad_cam(images, logits)[0])

@@ -15,7 +15,7 @@ from PIL import Image
 from oscc_tl.images.scenes import Scene, Slide
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Box
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 
 PIECE = 256
 _SMALL = 224

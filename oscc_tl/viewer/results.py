@@ -14,6 +14,9 @@ from oscc_tl.data.bags import is_bag
 from oscc_tl.images.reading import is_slide
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.words import plural
+from oscc_tl.report.cases.base import CaseTable, case_table_of
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.exported import read_model_record
 from oscc_tl.runs.names import GROUPS, KEY, PREDICTIONS, RECORD, SCORED_BY, SPLIT, VECTORS
@@ -21,9 +24,6 @@ from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.errors import UserError
-from oscc_tl.terminal.words import plural
-from oscc_tl.viewer.answers import Answer, answer_of
 
 # The columns that a model adds to those that came with the data.
 SCORES = (
@@ -47,8 +47,8 @@ class Results:
     given: list[str]
 
     @cached_property
-    def answer(self) -> Answer:
-        return answer_of(self.record, list(self.files))
+    def answer(self) -> CaseTable:
+        return case_table_of(self.record, list(self.files))
 
     @property
     def are_the_runs_own(self) -> bool:
@@ -130,7 +130,7 @@ class Results:
 
     def manifest(self) -> tuple[pd.DataFrame, list[str]]:
         """The files on the same sides of the split, and the flags with which `train` reads them."""
-        unwanted = ["digest"] + ["split"] * (len(set(self.files.get("split", ()))) < 2)
+        unwanted = ["digest"] + (["split"] if len(set(self.files.get("split", ()))) < 2 else [])
         table = self.files[[name for name in self.given if name not in unwanted]]
         table, flags = self.answer.for_training(table)
         if self.record and self.are_the_runs_own:

@@ -13,9 +13,9 @@ import pandas as pd
 from pydantic import BaseModel, Field
 
 from oscc_tl.data.revisions import KEPT, RELABELLED, REVIEW_COLUMN, UNUSABLE
+from oscc_tl.messages.errors import UserError
 from oscc_tl.outputs import locks
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.viewer.cases import Cases
 
 WRONG = "wrongly labelled"

@@ -6,7 +6,7 @@ from flask import Blueprint, Response, abort, request
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from oscc_tl.images.tiling import Box
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 from oscc_tl.viewer.cases import Query
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.evidence import Evidence

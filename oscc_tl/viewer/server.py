@@ -15,8 +15,8 @@ import waitress
 from flask import Flask, Response, abort, request, send_from_directory
 from xstatic.pkg import leaflet
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.routes import routes
 

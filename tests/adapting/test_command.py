@@ -12,8 +12,9 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag, write_bag
-from oscc_tl.jobs.adapting import choosing, job
+from oscc_tl.jobs.adapting import job, model_selection
 from oscc_tl.runs.record import read_record
+from tests.notices import codes
 from tests.outputs.failures import contents
 from tests.sharing.marks import MARK, marks_in, sendable
 from tests.tasks.cohort import KINDS, train, write_cohort
@@ -31,7 +32,7 @@ def intended(monkeypatch):
     tables = []
 
     def adapted(cases, parent):
-        found = choosing.adapted(cases, parent)
+        found = model_selection.adapted(cases, parent)
         tables.append(cases.predictions(found.version, np.arange(len(cases.rows))).table())
         return found
 
@@ -41,7 +42,7 @@ def intended(monkeypatch):
 
 @pytest.fixture
 def every_change(monkeypatch):
-    monkeypatch.setattr(choosing, "is_clear", lambda *_: True)
+    monkeypatch.setattr(model_selection, "is_clear", lambda *_: True)
 
 
 def assert_predicts(intended, run, **more):
@@ -134,7 +135,7 @@ def test_the_new_run_is_like_any_other(tiny_run, tiny_set, tmp_path, intended, e
     oscc_tl.evaluate(
         out, data=own.to_frame().assign(label="normal"), out=tmp_path / "e", report=False
     )
-    assert "The model was fitted on them" in read_record(tmp_path / "e").warnings[0]
+    assert codes(read_record(tmp_path / "e").notices)[0] == "own_cases_trained_on"
     for refused in ({"out": out, "resume": True}, {"out": tmp_path / "t", "split_from": out}):
         with pytest.raises(UserError, match="is an adaptation"):
             oscc_tl.train(data=tiny_set, **refused)

@@ -17,7 +17,8 @@ from oscc_tl.data.bags import (
 )
 from oscc_tl.data.listing import list_folder
 from oscc_tl.images.positions import Positions
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
+from tests.notices import values_of
 
 TORCH_FILES = Path(__file__).parents[1] / "storage/torch_files"
 VALUES = np.arange(12, dtype="float32").reshape(3, 4)
@@ -98,8 +99,9 @@ def test_tridents_magnification_is_a_scale(tmp_path):
     a, b = (hdf5(tmp_path / f"{n}.h5", (), {"target_magnification": n}, **arrays) for n in (20, 5))
     attributes, warnings = together(a)
     assert (attributes["microns_per_pixel"], warnings) == (0.5, [])
-    assert "magnification" in together(a, b)[1][0]
-    assert "2.0, and the run's have 0.5" in compare_with_run("b", read_bag(b), 4, attributes)[0]
+    assert values_of("bags_differ", together(a, b)[1])["column"] == "microns_per_pixel"
+    scales = values_of("bags_differ_from_run", compare_with_run("b", read_bag(b), 4, attributes))
+    assert (scales["theirs"], scales["ours"]) == (2.0, 0.5)
 
 
 def test_vectors_of_slides_and_patients_are_never_mixed_with_tiles(tmp_path):
@@ -166,7 +168,9 @@ def test_what_is_passed_over_is_named(tmp_path):
     hdf5(tmp_path / "a.h5", features=VALUES)
     shutil.copy(TORCH_FILES / "state.pt", tmp_path)
     listing = list_folder(tmp_path, labelled=False)
-    assert len(listing.table) == 1 and "state.pt" in listing.warnings[0]
+    assert len(listing.table) == 1
+    assert values_of("files_without_vectors", listing.warnings) == {"names": "state.pt"}
     Image.new("RGB", (8, 8)).save(tmp_path / "b.png")
     listing = list_folder(tmp_path, labelled=False)
-    assert listing.table["path"][0].endswith("b.png") and "a.h5" in listing.warnings[0]
+    assert listing.table["path"][0].endswith("b.png")
+    assert values_of("bags_beside_images", listing.warnings)["names"] == "a.h5"

@@ -5,9 +5,10 @@ import pytest
 
 from oscc_tl.data.bags import read_bag, write_bag
 from oscc_tl.data.sources import count_bags
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, write_set
+from tests.notices import values_of
 
 
 def vectors(seed, width=6):
@@ -82,7 +83,7 @@ def test_identical_bags_stay_together_or_go(bags):
     put(bags / "a" / "again.h5", vectors(0))
     put(bags / "a" / "wrong.h5", vectors(1))
     dataset = load(bags)
-    assert "a/again.h5 and a/p00.h5" in " ".join(dataset.warnings)
+    assert "a/again.h5 and a/p00.h5" in values_of("identical_bags", dataset.warnings)["names"]
     assert (dataset.table["group"] != "").sum() == 2
     assert [path[-6:] for path in dataset.left_out["path"]] == ["ong.h5", "p01.h5"]
 

@@ -9,11 +9,12 @@ from PIL import Image
 
 from oscc_tl.data import groups
 from oscc_tl.data.loading import load_external
+from oscc_tl.messages.errors import UserError
 from oscc_tl.outputs import replacing
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, save, texture, write_set
+from tests.notices import codes, values_of
 
 
 def test_every_row_has_its_own_pixels_digest_and_colour(tmp_path):
@@ -42,7 +43,7 @@ def test_broken_files_are_named_and_skipping_is_counted(tmp_path):
     dataset = load(tmp_path, skip_broken=True)
     assert len(dataset.table) == 20
     assert dataset.left_out["reason"].tolist() == ["unreadable"] * 2
-    assert any("Left out 2" in warning for warning in dataset.warnings)
+    assert values_of("files_left_out", dataset.warnings)["files"] == 2
 
 
 def test_junk_nesting_and_location_change_nothing(tmp_path):
@@ -73,8 +74,8 @@ def test_labels_in_split_folders(tmp_path):
     dataset = load(tmp_path)
     assert dataset.classes == ["1", "2", "10", "OSCC"]
     assert (dataset.table["split"] == "test").equals(dataset.table["path"].str.contains("/test/"))
-    assert "'oscc' as 'OSCC'" in dataset.warnings[0]
-    assert any("split test lacks 10" in warning for warning in dataset.warnings)
+    assert "'oscc' as 'OSCC'" in values_of("two_spellings", dataset.warnings)["readings"]
+    assert "split test lacks 10" in values_of("class_missing_from_part", dataset.warnings)["gaps"]
 
 
 def test_an_external_set_takes_the_runs_classes(tmp_path):
@@ -98,7 +99,7 @@ def test_no_patient_is_in_two_splits(tmp_path):
     patients = table["path"].str.extract(r"/(p\d+)_\d+\.bmp")[0]
     assert table["split"].groupby(patients).nunique().tolist() == [1] * 20
     assert table["split"].value_counts().to_dict() == {"train": 70, "val": 15, "test": 15}
-    assert "no groups" in load(tmp_path).warnings[0]
+    assert codes(load(tmp_path).warnings) == ["grouped_by_names"]
 
 
 def test_groups_from_flags(tmp_path):
@@ -131,7 +132,7 @@ def test_a_given_split_that_leaks_is_refused(tmp_path):
         load(tmp_path)
     dataset = load(tmp_path, allow_leaks=True)
     assert (dataset.table["split"] == "test").sum() == 5
-    assert any("--allow-leaks" in warning for warning in dataset.warnings)
+    assert "leaks_allowed" in codes(dataset.warnings)
 
 
 def test_a_manifests_groups_folds_and_scale(tmp_path):
@@ -169,7 +170,9 @@ def test_unusable_folders(tmp_path):
 def test_a_column_of_slides_is_pointed_out(tmp_path):
     lines = [f"{path},{label},p{n}" for n, (path, label) in enumerate(write_set(tmp_path))]
     (tmp_path / "m.csv").write_text("\n".join(["path,label,Slide ID", *lines]))
-    assert "column Slide ID says" in " ".join(load(tmp_path / "m.csv").warnings)
+    assert (
+        "column Slide ID says" in values_of("no_groups", load(tmp_path / "m.csv").warnings)["cure"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -183,16 +186,15 @@ def test_a_column_of_slides_is_pointed_out(tmp_path):
 )
 def test_classes_that_look_like_patients(tmp_path, classes, suspect):
     write_set(tmp_path, classes, each=4, size=16)
-    assert ("--labels SHEET" in " ".join(load(tmp_path).warnings)) == suspect
+    assert ("classes_may_be_patients" in codes(load(tmp_path).warnings)) == suspect
 
 
 def test_a_fold_that_trains_without_a_class_is_named(tmp_path):
     rows = write_set(tmp_path, size=16) + write_set(tmp_path, ["rare"], 1, 50, 16)
     lines = [f"{path},{label},{n % 3}" for n, (path, label) in enumerate(rows)]
     (tmp_path / "m.csv").write_text("\n".join(["path,label,fold", *lines]))
-    assert "saw: fold 2 trains without rare." in " ".join(
-        load(tmp_path / "m.csv", folds=3).warnings
-    )
+    warned = values_of("class_never_trained", load(tmp_path / "m.csv", folds=3).warnings)
+    assert warned == {"gaps": "fold 2 trains without rare"}
 
 
 def test_split_by_replaces_folds_that_divide_a_site(tmp_path):
@@ -201,8 +203,8 @@ def test_split_by_replaces_folds_that_divide_a_site(tmp_path):
     (tmp_path / "m.csv").write_text("\n".join(["path,label,fold,Site", *lines]))
     dataset = load(tmp_path / "m.csv", folds=2, split_by="site")
     assert dataset.table.groupby("Site")["fold"].nunique().drop("").tolist() == [1] * 4
-    warnings = " ".join(dataset.warnings)
-    assert "4 rows have no Site" in warnings and "--split-by made a new one" in warnings
+    assert values_of("split_column_blank", dataset.warnings) == {"count": 4, "column": "Site"}
+    assert "given_split_replaced" in codes(dataset.warnings)
     with pytest.raises(UserError, match="Did you mean 'Site'"):
         load(tmp_path / "m.csv", split_by="sites")
 

@@ -8,11 +8,12 @@ from oscc_tl import UserError
 from oscc_tl.data.sources import list_data
 from oscc_tl.tasks.classification.folders import ask_of_folders
 from tests.data.pictures import save, texture
+from tests.notices import values_of
 
 
 def names_in(folder):
     listing = list_data(folder, labelled=False)
-    return set(listing.table["_name"]), " ".join(listing.warnings)
+    return set(listing.table["_name"]), listing.warnings
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_masks_are_passed_over_and_blank_tiles_are_not(tmp_path, name, values):
         mask = np.resize(values, 4).repeat(16).astype(np.uint8) * np.ones((64, 1), np.uint8)
         save(tmp_path / name.format(n), mask if n else np.full_like(mask, values[0]))
     names, warned = names_in(tmp_path)
-    assert names == pictures and "6 pictures that are masks" in warned
+    assert names == pictures and values_of("companions_passed_over", warned)["count"] == 6
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_a_slides_preview_is_no_case(tmp_path, name):
     save(tmp_path / "P1/P1_field.jpg", texture(9, 64))
     names, warned = names_in(tmp_path)
     assert names == {"P0/P0.tif", "P1/P1.tif", "P2/P2.tif", "P1/P1_field.jpg"}
-    assert "3 pictures that are previews" in warned
+    assert values_of("companions_passed_over", warned)["count"] == 3
 
 
 @pytest.mark.parametrize(

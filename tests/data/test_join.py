@@ -10,8 +10,9 @@ from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.sheet import apply_labels
 from oscc_tl.data.sheet.joining import join_sheet
 from oscc_tl.data.sources import list_data, list_labelled
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import UserError
+from tests.notices import values_of
 
 DIAGNOSES = {f"HN-{n}": ("Normal", "OSCC")[n % 2] for n in range(101, 113)}
 BAGS = [f"{name}.h5" for name in DIAGNOSES]
@@ -354,7 +355,7 @@ def test_a_word_for_no_value_is_no_class(join, tmp_path, in_sheet):
     listing = join(files=labels, **given)
     assert sorted(listing.table["label"]) == sorted(classes)
     assert len(listing.left_out) == len(NO_VALUES)
-    assert f"Left out {len(NO_VALUES)} of the files (a label that" in " ".join(listing.warnings)
+    assert values_of("files_left_out", listing.warnings)["files"] == len(NO_VALUES)
     kept = join(files=labels, relabel=("NA=NA", "unknown=Other"), **given).table["label"]
     assert sorted(kept) == sorted([*classes, "NA", "Other"])
 

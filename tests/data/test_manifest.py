@@ -6,8 +6,8 @@ import pytest
 from oscc_tl.data.listing import list_manifest
 from oscc_tl.data.tables import spreadsheet
 from oscc_tl.data.tables.manifest import read_manifest
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.errors import UserError
 
 CLEAN = "path,label,group\na/1.png,NA,007\na/2.png,OSCC,7\n"
 ROWS = [["a/1.png", "NA", "007"], ["a/2.png", "OSCC", "7"]]

@@ -10,8 +10,8 @@ import pytest
 from oscc_tl.data.named import public
 from oscc_tl.data.named.download import Archive, unpacked
 from oscc_tl.data.sources import list_data
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, save, texture
 
 

@@ -11,8 +11,10 @@ from PIL import Image
 from oscc_tl import UserError
 from oscc_tl.data.exclusions import refuse_lost_outcome
 from oscc_tl.data.sources import list_labelled
+from oscc_tl.messages.notices import notice
 from oscc_tl.settings import Settings
 from tests.data.test_join import DIAGNOSES, PLAIN, TRUE, diagnosis, join, read  # noqa: F401
+from tests.notices import codes, values_of
 
 # ruff: noqa: F811
 HIDDEN = (2, 3, 9)
@@ -58,7 +60,7 @@ def test_hidden_rows_are_left_out_and_counted(join, tmp_path, write):
     assert [(row.group, row.reason) for row in listing.left_out] == [
         (patient, "a hidden row") for patient in hidden
     ]
-    assert "filtered out were not read: 3" in listing.warnings[0]
+    assert values_of("hidden_rows", listing.warnings)["count"] == 3
 
 
 def test_a_manifests_hidden_rows_too(join, tmp_path):
@@ -144,7 +146,7 @@ def test_slides_whose_names_share_a_patient_are_one_patient(join, patient, slide
     rows = [(heading, "label"), *((name, label) for name, (_, label) in true.items())]
     listing = join(rows, [f"{name}.h5" for name in true])
     assert read(listing) == {f"{name}.h5": own for name, own in true.items()}
-    assert len(listing.warnings) == 1 and "begin alike" in listing.warnings[0]
+    assert codes(listing.warnings) == ["grouped_by_names"]
 
 
 @pytest.mark.parametrize(
@@ -208,7 +210,7 @@ def test_a_patient_inside_the_name_but_no_counter_there(join, tmp_path):
 def test_other_words_for_no_value(join, labels, doubted):
     listing = join([PLAIN[0], *zip(DIAGNOSES, labels * 4, strict=True)])
     assert set(listing.table["label"]) == set(labels)
-    assert (f"'{labels[2]}' was read as a class" in " ".join(listing.warnings)) == doubted
+    assert (notice("doubtful_class", classes=labels[2]) in listing.warnings) == doubted
 
 
 def test_exclusions_that_take_nearly_all_of_one_class_stop_the_run(join, tmp_path):

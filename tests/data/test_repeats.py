@@ -12,7 +12,7 @@ import pytest
 from oscc_tl.data import scan
 from oscc_tl.images import reading
 from oscc_tl.images.source import Case, key_of
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 
 

@@ -9,9 +9,9 @@ import pytest
 import oscc_tl
 from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splitting.splits import make_folds, make_split, split_for_fold
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, save, texture
 
 

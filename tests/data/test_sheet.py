@@ -8,9 +8,11 @@ import pytest
 
 from oscc_tl.data.loading import load_dataset
 from oscc_tl.data.sources import list_labelled
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import notice
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import UserError
 from tests.data.pictures import load, save, texture, write_set
+from tests.notices import values_of
 
 CLEAN = "Patient ID,Diagnosis,Age\n007,OSCC,61\n012,Normal,47\n103,OSCC,55\n"
 FILES = ("007_1.jpg", "007_2.jpg", "012_1.jpg", "103.jpg")
@@ -80,8 +82,9 @@ def test_patients_as_folders_or_by_a_pattern(joined, files, flags):
 
 
 def test_a_mistyped_label_and_a_placeholder_are_pointed_out(joined):
-    warnings = " ".join(joined(CLEAN.replace("Normal", "none").replace("OSCC", "OSC", 1)).warnings)
-    assert "--relabel='none='" in warnings and "Only 007 has the label 'OSC'" in warnings
+    warnings = joined(CLEAN.replace("Normal", "none").replace("OSCC", "OSC", 1)).warnings
+    assert values_of("doubtful_class", warnings) == {"classes": "none"}
+    assert notice("class_of_one_patient", patient="007", classes="OSC") in warnings
 
 
 def test_two_spellings_of_a_patient_are_one_group(joined):
@@ -139,7 +142,8 @@ def test_every_exclusion_is_counted_and_listed(tmp_path):
     assert dataset.files_left_out == {no_row: 2, blank: 4, "unreadable": 3}
     assert dataset.groups_left_out == {no_row: 1, blank: 2, "no images": 2, "unreadable": 1}
     assert dataset.left_out["group"][dataset.left_out["path"] == ""].tolist() == ["P50", "P51"]
-    assert f"2 of the patients and 4 of the files ({blank}): P9, P10." in str(dataset.warnings)
+    (told,) = (each.values for each in dataset.warnings if each.values.get("reason") == blank)
+    assert (told["patients"], told["files"], told["names"]) == (2, 4, "P9, P10")
 
 
 @pytest.mark.parametrize("suffix", [".h5", ""])

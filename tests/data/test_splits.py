@@ -10,9 +10,9 @@ from oscc_tl.data.splitting.splits import (
     split_for_final,
     split_for_fold,
 )
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import Settings
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.errors import UserError
 
 
 def table_of(labels, groups=""):

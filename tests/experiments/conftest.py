@@ -3,7 +3,7 @@ import pytest
 
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs.record import read_record
-from oscc_tl.studies import conducting, running
+from oscc_tl.studies import job, running
 from tests.runs.simulated import make_held_out, make_record, write_run
 
 
@@ -31,11 +31,11 @@ def trained(monkeypatch):
 def planned(monkeypatch):
     """Lists the runs of each study, and stops there."""
     runs = []
-    plan = conducting.plan_runs
+    plan = job.plan_runs
 
     def plan_only(*arguments):
         runs[:] = plan(*arguments)
         raise SystemExit(0)
 
-    monkeypatch.setattr(conducting, "plan_runs", plan_only)
+    monkeypatch.setattr(job, "plan_runs", plan_only)
     return runs

@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 from oscc_tl.images.reading import find_images, is_slide, read_image
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 from tests.data.pictures import save, texture, write_pyramid
 
 PIXELS = texture(0)[:24]

@@ -7,7 +7,7 @@ from PIL import Image
 from oscc_tl.images import scanners, scenes
 from oscc_tl.images.reading import find_images, is_slide, read_image
 from oscc_tl.images.slides import open_scene
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 from tests.data.pictures import save, texture, write_pyramid
 from tests.images.scanner_files import write_aperio_jpeg_2000, write_dicom_level, write_ventana
 

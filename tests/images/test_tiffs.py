@@ -13,7 +13,7 @@ from oscc_tl.images.reading import is_slide, read_image
 from oscc_tl.images.samples import upright
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.tiffs import Tiff
-from oscc_tl.terminal.errors import UserError
+from oscc_tl.messages.errors import UserError
 from tests.data.pictures import texture
 
 PIXELS = texture(0, 96)[:80]

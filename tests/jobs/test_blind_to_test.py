@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import oscc_tl
-from oscc_tl.jobs.training import shifting
+from oscc_tl.jobs.training import robustness
 from tests.tasks.cohort import KINDS, train, write_cohort
 from tests.tiny import probabilities_in, tiny_backbone, write_planted_set
 
@@ -41,7 +41,7 @@ def test_the_truth_of_a_test_fold(tmp_path, kind, flags):
 
 
 def test_the_pixels_and_labels_of_a_test_fold_in_int8(tmp_path, monkeypatch):
-    monkeypatch.setattr(shifting, "RESTAINED_TILES", 12)
+    monkeypatch.setattr(robustness, "RESTAINED_TILES", 12)
     files = sorted(write_planted_set(tmp_path / "in", 36).rglob("*.png"))
     rows = pd.DataFrame({"path": map(str, files), "label": [file.parent.name for file in files]})
     rows = rows.assign(group=rows.index, fold=rows.index % 3)

@@ -16,7 +16,7 @@ from oscc_tl import UserError
 from oscc_tl.images.tiling import covering
 from oscc_tl.jobs.predicting.scoring import areas_mm2
 from oscc_tl.report import maps, run_report
-from tests.inference.test_predict import scene, write_slide
+from tests.predictor.test_predict import scene, write_slide
 from tests.tiny import SIZE, TINY, probabilities_in, record_of, tiny_backbone, train_tiny
 
 pytestmark = pytest.mark.slow

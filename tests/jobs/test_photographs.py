@@ -13,16 +13,16 @@ from scipy.special import softmax
 
 import oscc_tl
 from oscc_tl import UserError
-from oscc_tl.features.encoder import Encoder
+from oscc_tl.embeddings.encoder import Encoder
 from oscc_tl.images.source import Source
 from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
-from oscc_tl.jobs.training import inputs, one_model, probing
+from oscc_tl.jobs.training import inputs, one_model, probe_step
 from oscc_tl.patches import main as patches
 from oscc_tl.report import maps, run_report
+from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.record import read_record
-from oscc_tl.runs.results import run_calibration
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.tasks.calibration import Calibration
@@ -124,7 +124,7 @@ def test_its_own_patients_get_their_held_out_answers_without_a_pass(
     assert "unfamiliar" in pd.read_csv(tmp_path / "e" / "predictions.csv")
     reported = []
     # The first run had no report, so its shifted tiles are not in the cache.
-    monkeypatch.setattr(inputs, "trial_moves", lambda *_: {})
+    monkeypatch.setattr(inputs, "trial_differences", lambda *_: {})
     monkeypatch.setattr(run_report, "write_report", lambda folder: reported.append(folder.name))
     flags = cohort | FROZEN | {"seed": 1, "report": True}
     oscc_tl.train(out=tmp_path / "again", backbone=tiny_backbone(), **flags)
@@ -175,7 +175,7 @@ def test_attention_must_show_its_gain_on_enough_patients():
 
     def shown(mean, spread, patients):
         gains = random.normal(0, spread, patients)
-        return probing.shows_gain(gains - gains.mean() + mean, np.arange(patients))
+        return probe_step.shows_gain(gains - gains.mean() + mean, np.arange(patients))
 
     assert shown(0.03, 0.25, 100) and shown(0.4, 0.3, 12)
     assert not (shown(0.1, 0.01, 4) or shown(0.03, 0.4, 15) or shown(-0.01, 0.01, 100))
@@ -204,7 +204,7 @@ def test_tiles_of_mixed_size_and_scale_get_one_field_of_view(tmp_path):
     dataset = load(manifest)
     assert (dataset.tiling.field, dataset.microns_per_pixel) == ((32, 32), 0.5)
     assert list(dataset.places[-3:]) == [9, 4, 1]
-    assert all(f"{name}.png" in " ".join(dataset.warnings) for name in odd)
+    assert all(f"{name}.png" in str([each.values for each in dataset.warnings]) for name in odd)
 
 
 def test_a_tile_at_a_finer_scale_does_not_widen_what_is_scored_whole(tmp_path):
@@ -301,7 +301,7 @@ def test_a_large_picture_among_tiles_and_the_vectors_of_a_run_resumed_at_its_end
     data.loc[len(data)] = large, "tumour"
     flags = FROZEN | {"out": (out := tmp_path / "run"), "folds": 2, "backbone": tiny_backbone()}
     with monkeypatch.context() as patch, pytest.raises(TypeError, match="not callable"):
-        patch.setattr("oscc_tl.jobs.training.run.pool_folds", None)
+        patch.setattr("oscc_tl.jobs.training.run.join_folds", None)
         oscc_tl.train(data=data, **flags)
 
     def vectors():

@@ -12,13 +12,13 @@ from PIL import Image
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
-from oscc_tl.features.encoder import Encoder
-from oscc_tl.inference.encoders import open_encoder
-from oscc_tl.inference.grad_cam import GradCam, overlay
-from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.embeddings.encoder import Encoder
 from oscc_tl.jobs.training.duration import operations, time_line
 from oscc_tl.models.classifier import fixed_transforms
 from oscc_tl.models.network import build_network, planned_for_tiles
+from oscc_tl.predictor.encoders import open_encoder
+from oscc_tl.predictor.grad_cam import GradCam, overlay
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.report import run_report
 from oscc_tl.runs.predictions import read_predictions
@@ -78,8 +78,8 @@ def test_folds_share_one_pass_and_one_saved_network(tiny_set, tmp_path, passes, 
 
     images = np.array([Image.open(path) for path in stored["path"][:8]])
     both = TrainedRun(run)
-    answers = both.score(images)
-    np.testing.assert_allclose(answers, TrainedRun(run / "final").score(images), atol=1e-5)
+    answers = both.answers_for(images)
+    np.testing.assert_allclose(answers, TrainedRun(run / "final").answers_for(images), atol=1e-5)
     for model in (both.one_model(), keras.saving.load_model(run / "model.keras")):
         np.testing.assert_allclose(model.predict_on_batch(images), answers, atol=1e-4)
     np.testing.assert_allclose(open_encoder(run)(images), both.encoder(images)[:, :8], atol=1e-5)
@@ -224,8 +224,8 @@ def test_predict_repeats_int8_and_the_card_gives_its_difference(tiny_set, tmp_pa
     stored = pd.read_csv(run / "predictions.csv")
     images = np.array([Image.open(path) for path in stored["path"]])
     trained = TrainedRun(run)
-    np.testing.assert_allclose(trained.score(images), probabilities_in(stored), atol=1e-5)
-    assert np.abs(trained.in_float32().score(images) - probabilities_in(stored)).max() > 1e-4
+    np.testing.assert_allclose(trained.answers_for(images), probabilities_in(stored), atol=1e-5)
+    assert np.abs(trained.in_float32().answers_for(images) - probabilities_in(stored)).max() > 1e-4
 
     oscc_tl.export(run, format="keras", out=tmp_path / "m.keras")
     card = next(tmp_path.glob("*.md")).read_text("utf-8")

@@ -15,6 +15,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.outputs import reserved
 from tests.models.building import write_model
+from tests.notices import codes
 from tests.tiny import command, output_of, probabilities_in, record_of, start_python, train_tiny
 
 
@@ -123,7 +124,9 @@ def test_evaluate_scores_all_and_warns_of_training_images(tiny_set, tiny_run, ti
     )
     stored = json.loads((tiny_run / "metrics.json").read_text())["test"]
     assert metrics["test"]["ece"] == pytest.approx(stored["ece"], abs=1e-5)
-    assert "trained on" not in " ".join(record_of(tmp_path / "a")["warnings"])
+    assert not {"copies_of_training", "same_group_names"} & {
+        *codes(record_of(tmp_path / "a")["notices"])
+    }
     assert "north" in (tmp_path / "a" / "report.html").read_text()
 
     trained = split.query("split == 'train'").iloc[0]
@@ -131,9 +134,10 @@ def test_evaluate_scores_all_and_warns_of_training_images(tiny_set, tiny_run, ti
     copy.parent.mkdir(parents=True)
     Image.open(trained["path"]).rotate(90).save(copy)
     oscc_tl.evaluate(tiny_run, data=tmp_path / "new", out=tmp_path / "b")
-    assert "1 of these 1 images are, or are copies" in record_of(tmp_path / "b")["warnings"][0]
+    assert codes(record_of(tmp_path / "b")["notices"])[0] == "copies_of_training"
+    assert "patient0.bmp" in record_of(tmp_path / "b")["warnings"][0]
     oscc_tl.evaluate(tiny_folds, data=tmp_path / "new", out=tmp_path / "c")
-    assert "groups of the same names" in record_of(tmp_path / "c")["warnings"][1]
+    assert "same_group_names" in codes(record_of(tmp_path / "c")["notices"])
     with pytest.raises(UserError, match="holds a trained run"):
         oscc_tl.evaluate(tiny_run, data=tiny_set, out=tiny_run, overwrite=True)
 

@@ -8,11 +8,11 @@ import pytest
 
 import oscc_tl
 from oscc_tl import UserError
-from oscc_tl.inference import encoders
-from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.training import run as training
 from oscc_tl.outputs import reserved
 from oscc_tl.outputs.place import Place
+from oscc_tl.predictor import encoders
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.report import comparison_report, run_report
 from oscc_tl.storage.files import write_text
 from tests.data.pictures import save, texture, write_pyramid, write_set
@@ -39,7 +39,7 @@ def cheaply(monkeypatch):
     monkeypatch.setattr(run_report, "_figures", lambda *_: [("confusion", "drawn")])
     monkeypatch.setattr(run_report, "render", lambda template, **_: template)
     monkeypatch.setattr(encoders, "open_encoder", lambda model, **_: Quarters(model))
-    monkeypatch.setattr("oscc_tl.inference.trained_run.TrainedRun", cache(TrainedRun))
+    monkeypatch.setattr("oscc_tl.predictor.trained_run.TrainedRun", cache(TrainedRun))
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ def run(tmp_path_factory):
     """Eight patients in training, and in the other splits four, of which one has two labels."""
     folder = tmp_path_factory.mktemp("cohort")
     record, held_out = make_record(group_name="patient"), make_held_out(images=12, groups=4)
-    record.data.left_out = {"unreadable": 3, "a blank label": 2}
+    record.data.left_out = {"unreadable": 3, "a blank label in the sheet": 2}
     record.data.groups_found, record.data.groups_left_out = 20, {"unreadable": 1, "no images": 2}
     held_out.rows.loc[12, "label"] = "OSCC"
     write_run(folder, record, held_out)

@@ -38,7 +38,7 @@ def test_the_methods_follow_the_settings_and_cite_what_was_used(tmp_path):
     phrases += ("revised after predictions had been seen",)
     for settings in (paper, {"pooling": "last", "head_start": "random"}):
         record = make_record(**settings)
-        record.warnings += [REVISED] * (settings is paper)
+        record.notices += [REVISED] * (settings is paper)
         write_run(tmp_path, record, make_held_out(images=30))
         methods = methods_of(RunView(tmp_path))
         text, bibtex = methods.paragraph, methods.citations.bibtex()

@@ -8,6 +8,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 
+from oscc_tl.messages.notices import notice
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.report.verdict import summary_lines
@@ -39,7 +40,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report") / "first"
     settings = {"by": ["magnification"], "group_name": "<u>case", "dpi": 60}
     record = make_record(CLASSES, loss="cpls", cpls_warmup=2, **settings)
-    record.warnings = ["3 rows have no <i>site</i>, so only their groups were kept whole."]
+    record.notices = [notice("split_column_blank", count=3, column="<i>site</i>")]
     held_out = make_held_out(CLASSES, images=80, groups=12, skill=1.5, prefix='="><b>')
     metrics = simulated.write_trained_run(folder, record, held_out)
     folder = folder.rename(folder.with_name("moved"))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import oscc_tl
+from oscc_tl.data.dataset import BagSet
 from oscc_tl.data.listing import LeftOut, list_manifest, write_left_out
 from oscc_tl.report.methods_paragraph import methods_of
 from oscc_tl.report.mistakes import mistakes_of
@@ -120,7 +121,9 @@ def test_every_wrong_patient_is_listed_with_pictures_and_the_unfamiliar_are_coun
     held_out.rows["unfamiliar"] = (held_out.rows.index < 4).astype(str)
     held_out.rows["source"] = str(save(tmp_path / "slide.png", texture(0)[:16]))
     write_run(tmp_path, record, held_out)
-    save_mistakes(tmp_path, None, np.arange(90), read_predictions(tmp_path), None)
+    bags = BagSet.__new__(BagSet)
+    bags.table = held_out.rows
+    save_mistakes(tmp_path, bags, np.arange(90), read_predictions(tmp_path), None)
 
     run = RunView(tmp_path)
     key = run.key.table().set_index("shown_as")["value"]

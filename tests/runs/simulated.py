@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.notices import notice
+from oscc_tl.runs.calibration import calibrate
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import RunRecord, write_record
-from oscc_tl.runs.results import calibrate, pool_folds, write_results
+from oscc_tl.runs.results import join_folds, write_results
 from oscc_tl.storage.tables import write_table
 from oscc_tl.tasks.classification.names import choose_positive_class
 from oscc_tl.tasks.predictions import Predictions
@@ -45,7 +47,7 @@ def make_record(classes=TWO, kind="single", bags=False, **settings):
         data={
             "fingerprint": "0123abcd",
             "synthetic": True,
-            "grouping": "the manifest's group column",
+            "grouped_by": notice("by_manifest_groups"),
             "counts": {split: dict.fromkeys(classes, 50) for split in ("train", "val", "test")},
             "field_px": (150, 150),
             "largest_px": (150, 150),
@@ -150,7 +152,7 @@ def write_cross_validation(folder, classes=TWO, folds=3, seed=0, **settings):
         held_out = make_held_out(classes, 100, 8, seed=seed, prefix=fold.name)
         write_trained_run(fold, make_record(classes, folds=folds, **settings), held_out)
     record = make_record(classes, "cross-validation", folds=folds, **settings)
-    metrics = pool_folds(folder, record, fold_folders)
+    metrics = join_folds(folder, record, fold_folders)
     write_record(folder, record)
     write_split(folder, record, read_predictions(folder).rows)
     write_record(folder, record)

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import notice
 from oscc_tl.runs.comparing.comparison import compare_runs
 from oscc_tl.runs.comparing.differences import difference_of, estimate_of, resampled
 from oscc_tl.runs.comparing.pairing import by_file
@@ -12,7 +14,6 @@ from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.terminal.errors import UserError
 from tests.runs.simulated import make_held_out, make_record, write_run
 
 
@@ -42,9 +43,8 @@ def test_both_levels_are_tested_and_agree_with_each_runs_own_scores(runs):
 
 
 def test_a_run_stands_beside_its_evaluations_but_not_beside_anothers(runs, tmp_path):
-    seen = ["2 of these 9 images are, or are copies of, images that the run trained on (a.png)."]
-    seen[0] += " This is no external validation."
-    record = read_record(runs[0]).model_copy(update={"kind": "evaluation", "warnings": seen})
+    seen = [notice("copies_of_training", count=2, total=9, names="a.png")]
+    record = read_record(runs[0]).model_copy(update={"kind": "evaluation", "notices": seen})
     other = make_held_out(images=40, groups=10, prefix="other", splits=["test"])
     scores = write_run(tmp_path / "hospital", record, other)["test"]
     both = compare_runs([runs[0], tmp_path / "hospital"])

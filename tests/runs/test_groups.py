@@ -10,11 +10,11 @@ from sklearn import metrics as reference
 
 from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.calibration import calibrate, run_calibration
 from oscc_tl.runs.groups import group_table
 from oscc_tl.runs.metrics import current_metrics, read_metrics
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
-from oscc_tl.runs.results import calibrate, run_calibration
 from oscc_tl.tasks.predictions import Predictions
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 

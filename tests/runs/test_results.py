@@ -7,14 +7,14 @@ from scipy.special import softmax
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
+from oscc_tl.messages.errors import RunFailed, UserError
 from oscc_tl.report.verdict import result_warnings, summary_lines
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.predictions import read_feature_sample, read_predictions, read_split
 from oscc_tl.runs.record import read_record
-from oscc_tl.runs.results import pool_folds
+from oscc_tl.runs.results import join_folds
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.terminal.errors import RunFailed, UserError
 from tests.runs.simulated import make_held_out, make_record, write_cross_validation, write_run
 
 
@@ -158,7 +158,7 @@ def test_pooling_keeps_each_folds_own_probabilities_and_sets(tmp_path):
     assert metrics["test"]["accuracy"] == pytest.approx(accuracy)
     assert len(metrics["test"]["at_threshold"]["thresholds"]) == 3
     with pytest.raises(UserError, match="More than one fold"):
-        pool_folds(tmp_path, read_record(tmp_path), [folders[0], folders[0]])
+        join_folds(tmp_path, read_record(tmp_path), [folders[0], folders[0]])
 
 
 def test_users_text_and_columns_survive(tmp_path):

@@ -18,7 +18,7 @@ def assert_predicts_as_the_run(export, run, images, **flags):
     tables = []
     for name, model in (("theirs", export), ("ours", run)):
         # The run would give its own cases their held-out answers.
-        with patch("oscc_tl.jobs.predicting.own_cases.cohort_of", lambda *_: None):
+        with patch("oscc_tl.jobs.predicting.training_overlap.cohort_of", lambda *_: None):
             found = [oscc_tl.predict(model, images, out=export.with_name(f"{name}.csv"), **flags)]
         found += map(pd.read_csv, export.parent.glob(f"{name}_files/groups.csv"))
         tables.append(found)

@@ -1,9 +1,7 @@
-import ast
 import base64
 import json
 import re
 import shutil
-import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -12,15 +10,16 @@ from matplotlib.figure import Figure
 from pydantic import BaseModel
 
 from oscc_tl import UserError
+from oscc_tl.messages.notices import anonymous_warnings, notice
 from oscc_tl.report import run_report
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.style import figure_style, save_figure
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tables.word import write_word
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.record_upgrades.sentences import notice_in
 from oscc_tl.runs.sharing.key import Key
 from oscc_tl.runs.sharing.record import shareable
-from oscc_tl.runs.sharing.wording import reworded, shared_warnings
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.studies.design import Arm
 from oscc_tl.tasks.clinical.columns import fit_columns
@@ -55,9 +54,11 @@ def test_the_search_sees_into_every_kind_of_file(tmp_path):
     assert found == {"figure.pdf", "figure.svg", "t.docx", "page.html"}
 
 
-def test_a_warning_keeps_its_counts_and_loses_its_names():
+def test_a_stored_sentence_keeps_its_counts_and_loses_its_names():
     for stored, end in STORED_WARNINGS.items():
-        (shown,) = shared_warnings([stored], TWO)
+        upgraded = notice_in("warnings", stored, TWO)
+        (shown,) = map(str, anonymous_warnings([upgraded]))
+        assert str(upgraded) == stored
         assert shown.endswith(end) and not re.search("(?i)zqx|7", shown)
 
 
@@ -73,7 +74,7 @@ def test_text_that_a_later_field_holds_is_withheld():
 
     today = make_record(data=f"/{MARK}", group_pattern=MARK, relabel=[f"{MARK}="])
     record = Later(**dict(today), parts=[Part()], by_patient={MARK: 1})
-    record.data.grouping = MARK
+    record.data.grouped_by = notice("by_pattern", pattern=MARK)
     shared = shareable(record)
     assert MARK not in shared.model_dump_json() and shared.parts[0].count == 3
     assert record.parts[0].who == MARK
@@ -94,37 +95,6 @@ def test_a_clinical_column_is_described_unless_it_holds_dates(tmp_path):
 def test_a_study_does_not_name_a_models_folder():
     arms = [Arm({"model": f"/{place}/{MARK}"}) for place in "ab"]
     assert MARK not in str(arms[0].columns) and arms[0].columns != arms[1].columns
-
-
-def phrases_in(module):
-    """The text of each warning that is added to a list, and of each reason for leaving out."""
-    for node in ast.walk(ast.parse(module.read_text("utf-8"))):
-        if isinstance(node, ast.Call) and node.args:
-            called, first, second = ast.unparse(node.func), node.args[0], node.args[1:2]
-            if called.endswith("warnings.append") and isinstance(
-                first, ast.Constant | ast.JoinedStr
-            ):
-                pieces = [n.value for n in ast.walk(first) if isinstance(n, ast.Constant)]
-                yield "warnings", "{}".join(map(str, pieces))
-            elif called.endswith("leave_out") and second and isinstance(second[0], ast.Constant):
-                yield "reasons", second[0].value
-
-
-def test_what_a_run_may_store_has_words_for_sharing():
-    wording = tomllib.loads((ROOT / "oscc_tl/runs/sharing/wording.toml").read_text("utf-8"))
-    starts = [max(re.split(r"\{\w*\}", start), key=len) for start in wording["warnings"]]
-    rooms = ("data", "jobs", "leakage", "tasks", "features", "inference")
-    modules = [module for room in rooms for module in (ROOT / "oscc_tl" / room).rglob("*.py")]
-    # A task's words on the scores are not stored: they are made from the anonymous run.
-    modules = [module for module in modules if module.name != "words.py"]
-    phrases = [phrase for module in modules for phrase in phrases_in(module)]
-    assert len(phrases) > 20
-    unknown = [
-        text
-        for kind, text in phrases
-        if not (reworded(kind, text) or any(start in text for start in [*starts, "Left out "]))
-    ]
-    assert not unknown, "Reports will withhold these. Add them to runs/sharing/wording.toml."
 
 
 @pytest.mark.slow

@@ -6,13 +6,13 @@ import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
 import oscc_tl
+from oscc_tl.messages.errors import UserError
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.report import run_report
 from oscc_tl.tasks.clinical.columns import clinical_warnings, codes_of, fit_columns
 from oscc_tl.tasks.clinical.model import terms_of
 from oscc_tl.tasks.joint_model import fit_clinical
 from oscc_tl.tasks.survival.task import Survival
-from oscc_tl.terminal.errors import UserError
 from tests.sharing.colleague import assert_predicts_as_the_run
 from tests.sharing.marks import MARK, marks_in, sendable
 from tests.tasks.cohort import KINDS, train, write_cohort
@@ -62,7 +62,8 @@ def test_a_column_that_gives_the_answer_away_is_named():
     columns = {"until_death": np.where(event, other.round(2), ""), "weeks": (4.3 * time).round()}
     columns |= {"age": (other - np.log(time)).round(1), "stage": random.integers(1, 5, 80)}
     found = clinical_warnings(list(columns), rows_with(**columns), np.column_stack([time, event]))
-    assert re.findall(r"(\w+) all but gives", " ".join(found)) == ["until_death", "weeks"]
+    telling = [each.values["column"] for each in found if each.code == "clinical_gives_answer"]
+    assert telling == ["until_death", "weeks"]
 
 
 def test_the_joint_fit_is_coxs_on_the_columns_and_the_unseen_logits():

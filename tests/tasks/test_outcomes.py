@@ -7,10 +7,10 @@ from sklearn import metrics
 from statsmodels.duration.survfunc import survdiff
 
 import oscc_tl
+from oscc_tl.messages.errors import UserError
 from oscc_tl.report import run_report
 from oscc_tl.runs.record import read_record
 from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.terminal.errors import UserError
 from tests.sharing.colleague import assert_predicts_as_the_run
 from tests.tasks.cohort import CHANCE, GRADES, KINDS, LEADING, train, write_cohort
 

@@ -1,7 +1,7 @@
 import pytest
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.tasks.classification.names import choose_positive_class, healthy_number
-from oscc_tl.terminal.errors import UserError
 
 CLEAR = [
     ("OSCC", "Normal"),

@@ -2,11 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import notice
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.tasks import task_type
 from oscc_tl.tasks.cells import read_numbers, stated
-from oscc_tl.terminal.errors import UserError
 
 SURVIVAL = {"time_column": "OS days", "event_column": "died"}
 
@@ -81,8 +82,8 @@ def test_the_plan_counts_events_and_follow_up(read):
     assert wording_of(task).plan_lines(rows)["Survival"] == (
         "2 events and 3 censored; median follow-up 900 days; survival is given at 365 days"
     )
-    assert (
-        "no event in split test" in task.check(rows.assign(split=["train"] * 3 + ["test"] * 2))[0]
+    assert notice("part_without_event", noun="split", part="test") in task.check(
+        rows.assign(split=["train"] * 3 + ["test"] * 2)
     )
     with pytest.raises(UserError, match="split train has no event"):
         task.check(rows.assign(split=["test"] * 3 + ["train"] * 2))

@@ -6,16 +6,16 @@ import pytest
 from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.runs.calibration import calibrate, run_calibration
 from oscc_tl.runs.groups import group_predictions, group_table
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.runs.record_upgrades import upgraded
-from oscc_tl.runs.results import calibrate, run_calibration
+from oscc_tl.runs.record_upgrades.formats import upgraded
 from oscc_tl.stats.calibration import fit_risks
 from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.errors import UserError
 from tests.runs.simulated import TWO, HeldOut, make_record, write_run
 
 DECISIONS = ["predicted", "call_at_threshold", "conformal_set"]

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.special import expit, logit
 
 import oscc_tl
-from oscc_tl.inference.formats import FORMATS
+from oscc_tl.predictor.export_formats import FORMATS
 from tests.tiny import probabilities_in, record_of, tiny_backbone
 
 

@@ -99,8 +99,8 @@ def training(data, out, card, **settings):
 
 FROZEN_ON_TWO = """
 import numpy as np
-from oscc_tl.features.encoder import Encoder
-from tests.features.test_engine import IMAGES, in_keras, network_of, tiny_backbone
+from oscc_tl.embeddings.encoder import Encoder
+from tests.embeddings.test_engine import IMAGES, in_keras, network_of, tiny_backbone
 network = network_of(tiny_backbone())
 with planning_for(cards.P5200):
     encoder = Encoder(network, 8, devices=2)

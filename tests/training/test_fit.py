@@ -9,14 +9,15 @@ from PIL import Image
 from sklearn.metrics import log_loss
 
 import oscc_tl
+from oscc_tl.messages.errors import RunFailed
 from oscc_tl.models.depth import layer_depths
 from oscc_tl.models.network import build_network, planned_for_tiles
 from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.settings import Settings
-from oscc_tl.terminal.errors import RunFailed
 from oscc_tl.training.epochs import best_epoch, is_finished
 from oscc_tl.training.feeds import Batches
 from oscc_tl.training.optimizer import ScheduledAdam
+from tests.notices import codes
 from tests.tiny import TINY, record_of, tiny_backbone, tissue, train_tiny
 
 
@@ -26,7 +27,7 @@ def test_three_steps_of_a_half_frozen_resnet_move_only_the_rest(tiny_set, tmp_pa
     flags = TINY | {"model": model, "weights": "none", "freeze": 0.5, "image_size": 32}
     flags |= {"epochs": 1, "batch_size": 15, "learning_rate": 1e-4, "schedule": "constant"}
     oscc_tl.train(data=tiny_set, out=tmp_path, **flags)
-    assert "frozen at random weights" in " ".join(record_of(tmp_path)["warnings"])
+    assert "frozen_at_random" in codes(record_of(tmp_path)["notices"])
     before = build_network(Settings(data="x", **flags), 2).backbone
     after = keras.saving.load_model(tmp_path / "model.keras").get_layer("backbone")
     for name, depth in layer_depths(before).items():
@@ -157,4 +158,4 @@ def test_a_patients_tint_cannot_be_learnt_across_a_grouped_split(tmp_path):
     low, high = grouped["test"]["intervals"]["accuracy"]
     assert low < 0.5 < high
     assert leaky["test"]["accuracy"] > max(0.8, grouped["test"]["accuracy"] + 0.15)
-    assert "inflates scores" in record_of(tmp_path / "leaky")["warnings"][0]
+    assert codes(record_of(tmp_path / "leaky")["notices"])[0] == "groups_ignored"

@@ -7,8 +7,8 @@ import pytest
 
 from oscc_tl import UserError
 from oscc_tl.engine.functions import compiled, to_numpy
-from oscc_tl.inference.formats import FORMATS
 from oscc_tl.models.classifier import fixed_transforms
+from oscc_tl.predictor.export_formats import FORMATS
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.macenko import Macenko
 from oscc_tl.transforms.stains import STAINS

@@ -6,8 +6,8 @@ import pytest
 from scipy.special import logit
 from sklearn.metrics import confusion_matrix, silhouette_score
 
+from oscc_tl.report.cases.columns import Column
 from oscc_tl.viewer import layout
-from oscc_tl.viewer.columns import Column
 from tests.viewer.visiting import Visitor, write_scores
 
 

@@ -6,9 +6,9 @@ import pytest
 from scipy.special import expit, logit
 
 import oscc_tl
-from oscc_tl.data.revisions import REVISED
 from oscc_tl.train import main as train_command
 from oscc_tl.viewer.results import read_results
+from tests.notices import codes
 from tests.test_stored_runs import STORED, unpacked
 from tests.tiny import record_of
 from tests.viewer.visiting import Visitor
@@ -108,5 +108,6 @@ def test_the_command_that_a_review_shows_trains_and_owns_up(older, tmp_path):
     more = ["--aggregate", "mean", "--no-report"]
     train_command([*words, str(tmp_path / "new"), *more])
     old, new = (pd.read_csv(tmp_path / name / "split.csv") for name in ("run", "new"))
-    assert new["split"].equals(old["split"]) and REVISED in record_of(tmp_path / "new")["warnings"]
+    assert new["split"].equals(old["split"])
+    assert "labels_revised" in codes(record_of(tmp_path / "new")["notices"])
     assert set(new["group"][new["label"] != old["label"]]) == {"patient103"}

@@ -4,9 +4,9 @@ import pytest
 
 import oscc_tl
 from oscc_tl.data.bags import read_bag, write_bag
+from oscc_tl.report.cases.columns import Column
+from oscc_tl.report.cases.survival import SurvivalCases
 from oscc_tl.train import main as train_command
-from oscc_tl.viewer.answers import Survival
-from oscc_tl.viewer.columns import Column
 from tests.tasks.cohort import GRADES, KINDS, train, write_cohort
 from tests.viewer.visiting import Visitor
 
@@ -16,7 +16,7 @@ def test_a_survivors_surprise_by_hand():
     columns = {name: Column(pd.Series([*cells])) for name, cells in table.items()}
     # Kaplan–Meier gives 3/4, 1/2, 1/2 and 0; the censored one outlives half of the last half.
     outlived, by_risk = np.array([1 / 4, 1 / 2, 3 / 4, 1]), np.array([1, 1 / 4, 1 / 2, 3 / 4])
-    np.testing.assert_allclose(Survival("t", "e").wrongness(columns), abs(outlived - by_risk))
+    np.testing.assert_allclose(SurvivalCases("t", "e").wrongness(columns), abs(outlived - by_risk))
 
 
 @pytest.mark.slow

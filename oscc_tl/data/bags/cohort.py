@@ -8,8 +8,9 @@ import numpy as np
 
 from oscc_tl.data.bags.attributes import Attributes, in_our_words
 from oscc_tl.data.bags.files import Bag, read_bag
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.process.parallel import map_in_threads
-from oscc_tl.terminal.errors import UserError, some_of
 
 _OF_ENCODERS = ("encoder", "weights_sha256")
 _OF_TILES = ("microns_per_pixel", "patch_size", "tissue_rule", "pixel_reading")
@@ -37,14 +38,14 @@ def summarise_bags(paths: Sequence[str]) -> tuple[dict[int, BagSummary], dict[in
         mean = bag.features.mean(0, dtype=np.float64).astype(np.float32)
         return BagSummary(digest, len(bag.features), mean, bag.attributes)
 
-    results = dict(enumerate(map_in_threads(summarise, paths, "Reading bags")))
+    results = dict(enumerate(map_in_threads(summarise, paths, "reading_bags")))
     return (
         {row: result for row, result in results.items() if isinstance(result, BagSummary)},
         {row: result for row, result in results.items() if isinstance(result, str)},
     )
 
 
-def shared_attributes(bags: Mapping[str, BagSummary]) -> tuple[Attributes, list[str]]:
+def shared_attributes(bags: Mapping[str, BagSummary]) -> tuple[Attributes, list[Notice]]:
     """What all the bags, given by path, agree on, and warnings. Two encoders are refused."""
 
     def variety(values: Sequence[object]) -> str | None:
@@ -69,11 +70,8 @@ def shared_attributes(bags: Mapping[str, BagSummary]) -> tuple[Attributes, list[
         if found := variety([_rounded(value) for value in values]):
             if name in _OF_ENCODERS and len(set(values) - {None}) > 1:
                 raise UserError(f"The bags have mixed encoders. Their {name}: {found}. {cure}")
-            note = " 0.5 is a magnification of 20×." * (name == "microns_per_pixel")
-            warnings.append(
-                f"The bags differ in {name}, which a model may learn: {found}.{note} Embed them "
-                "all alike."
-            )
+            note = " 0.5 is a magnification of 20×." if name == "microns_per_pixel" else ""
+            warnings.append(notice("bags_differ", column=name, values=found, note=note))
     first, *others = (bag.attributes for bag in bags.values())
     shared = {k: v for k, v in first.items() if all(o.get(k) == v for o in others)}
     if kinds:
@@ -85,7 +83,7 @@ def _rounded(value: object) -> object:
     return round(value, 2) if isinstance(value, float) else value
 
 
-def compare_with_run(path: str, bag: Bag, width: int, trained_on: Attributes) -> list[str]:
+def compare_with_run(path: str, bag: Bag, width: int, trained_on: Attributes) -> list[Notice]:
     """Warnings about a bag that a run is to score. One of another encoder or kind is refused."""
     trained_on, warnings = in_our_words(trained_on), []
 
@@ -102,7 +100,6 @@ def compare_with_run(path: str, bag: Bag, width: int, trained_on: Attributes) ->
             raise UserError(f"The {name} of {path} is {both[0]}, and the run's is {both[1]}.")
         if both:
             warnings.append(
-                f"Some bags have the {name} {both[0]}, and the run's have {both[1]}. Embed them as "
-                "the run's were."
+                notice("bags_differ_from_run", column=name, theirs=both[0], ours=both[1])
             )
     return warnings

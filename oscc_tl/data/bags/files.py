@@ -13,9 +13,9 @@ import numpy as np
 
 from oscc_tl.data.bags.attributes import Attributes, for_trident, in_our_words, of_stamp_1
 from oscc_tl.images.positions import Origin, Positions
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.torch_files import StoredArray, read_arrays
-from oscc_tl.terminal.errors import UserError, some_of
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 BAG_SUFFIXES = (*HDF5_SUFFIXES, ".pt", ".npy")

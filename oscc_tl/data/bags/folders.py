@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oscc_tl.data.bags.files import HDF5_SUFFIXES, arrays_in, holds_vectors
-from oscc_tl.terminal.errors import some_of
+from oscc_tl.messages.errors import some_of
+from oscc_tl.messages.notices import Notice, notice
 
 # Where TRIDENT and CLAM keep a picture of each slide.
 _PREVIEW_FOLDERS = {"thumbnails", "contours", "visualization", "masks", "stitches"}
 
 
-def bags_or_images(bags: Sequence[Path], images: Sequence[Path]) -> tuple[list[Path], list[str]]:
+def bags_or_images(bags: Sequence[Path], images: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
     """Of the two kinds of file in one folder, those that are the data, and warnings.
 
     Images are, unless they only show what the bags were made from.
@@ -28,12 +29,11 @@ def bags_or_images(bags: Sequence[Path], images: Sequence[Path]) -> tuple[list[P
     if not any(map(holds_vectors, bags[:20])):
         return list(images), []
     return list(images), [
-        f"The folder's images are used, and its {len(bags):,} bags are not: "
-        f"{some_of([bag.name for bag in bags], 3)}. To use those, give their own folder."
+        notice("bags_beside_images", count=len(bags), names=some_of([bag.name for bag in bags], 3))
     ]
 
 
-def _without_by_products(files: Sequence[Path]) -> tuple[list[Path], list[str]]:
+def _without_by_products(files: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
     # Both tools first store the tiles' places alone.
     files = [f for f in files if f.parent.name != "patches" or arrays_in(f) != {"coords"}]
     hdf5 = {file.with_suffix("") for file in files if file.suffix.lower() in HDF5_SUFFIXES}
@@ -48,8 +48,5 @@ def _without_by_products(files: Sequence[Path]) -> tuple[list[Path], list[str]]:
         elif hdf5.isdisjoint(twins):
             (kept if holds_vectors(file) else others).append(file)
     names = some_of([file.name for file in others], 3)
-    warning = (
-        f"These files among the bags hold no vectors, and are not used: {names}. If they are "
-        "cases, embed them again."
-    )
+    warning = notice("files_without_vectors", names=names)
     return kept, [warning] if others else []

@@ -13,6 +13,7 @@ from PIL import Image
 
 from oscc_tl.data.groups import apply_grouping
 from oscc_tl.data.listing import Listing, list_folder
+from oscc_tl.messages.notices import notice
 from oscc_tl.storage.files import atomic, cache_folder
 from oscc_tl.storage.tables import write_table
 
@@ -65,7 +66,7 @@ def list_demo() -> Listing:
                 write_demo(partial)
     listing = list_folder(folder.absolute())
     apply_grouping(listing, r"patient-\d+", None)
-    listing.grouping, listing.synthetic = "synthetic patients", True
+    listing.grouping, listing.synthetic = notice("by_synthetic_patients"), True
     return listing
 
 

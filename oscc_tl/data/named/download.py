@@ -7,9 +7,9 @@ import pooch
 from filelock import FileLock
 from pydantic import BaseModel
 
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import progress
 from oscc_tl.storage.files import atomic, cache_folder
-from oscc_tl.terminal.console import progress
-from oscc_tl.terminal.errors import UserError
 
 
 class Archive(BaseModel):
@@ -39,7 +39,7 @@ def unpacked(archive: Archive, name: str) -> Path:
 def _download(archive: Archive, folder: Path) -> None:
     cure = "Try again, or fetch and unpack it yourself and give that folder as --root."
     try:
-        with progress(f"Downloading {archive.size / 1e6:.0f} MB", archive.size) as advance:
+        with progress("downloading", archive.size, megabytes=archive.size / 1e6) as advance:
             downloader = pooch.HTTPDownloader(progressbar=_Bar(advance), chunk_size=2**16)
             unzip = pooch.Unzip(extract_dir="set")
             pooch.retrieve(archive.url, archive.sha256, "set.zip", folder, unzip, downloader)

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from oscc_tl.data.listing import NAME, LeftOut, Listing
 from oscc_tl.data.named.download import Archive, unpacked
 from oscc_tl.images.reading import find_images
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import notice
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.errors import UserError, some_of
 
 # Beside the package, in a checkout and once installed.
 MANIFESTS = Path(__file__).parents[3] / "data_manifests"
@@ -64,7 +65,7 @@ def list_public_set(name: str, root: Path | None) -> Listing:
     excluded = excluded[excluded["set"] == name]
     listing = Listing(
         table,
-        grouping=public.grouping,
+        grouping=notice("by_fixed_phrase", phrase=public.grouping),
         credit=public.credit,
         microns_per_pixel=public.microns_per_pixel,
     )

@@ -10,9 +10,10 @@ from oscc_tl.data.labels import column_named, renaming, unify_spellings
 from oscc_tl.data.listing import DROPPED, NO_VALUE, LeftOut, Listing, absolute
 from oscc_tl.data.no_value import doubtful, without_value
 from oscc_tl.data.sheet.joining import ReadVisits, join_sheet
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
-from oscc_tl.terminal.errors import UserError, some_of
 
 
 def apply_labels(
@@ -116,16 +117,13 @@ def _leave_out_unknown(listing: Listing, ruled: set[str], labelled: bool, in_she
         return
     words = labels[unknown].value_counts().index.tolist()
     listing.leave_out(unknown, NO_VALUE, by_group=True)
-    listing.warnings.append(
-        f"These labels mean no value, and are no class: {some_of(words, 10)}. To keep one, give "
-        f'--relabel="{words[0]}={words[0]}".'
-    )
+    listing.warnings.append(notice("labels_without_value", words=some_of(words, 10), word=words[0]))
 
 
-def _doubtful_classes(table: pd.DataFrame, ruled: set[str], in_sheet: bool) -> Iterator[str]:
+def _doubtful_classes(table: pd.DataFrame, ruled: set[str], in_sheet: bool) -> Iterator[Notice]:
     in_doubt = doubtful(table["label"].unique())
     for name, groups in table.groupby("label")["group"].unique().items():
         if name in in_doubt and identity(name) not in ruled:
-            yield f"'{name}' was read as a class. If it means no label, give --relabel='{name}='."
+            yield notice("doubtful_class", classes=name)
         elif in_sheet and len(groups) == 1 and groups[0]:
-            yield f"Only {groups[0]} has the label '{name}'. If it is mistyped, mend the sheet."
+            yield notice("class_of_one_patient", patient=groups[0], classes=name)

@@ -10,8 +10,8 @@ from oscc_tl.data.listing import Listing
 from oscc_tl.data.no_value import without_value
 from oscc_tl.data.tables.manifest import SPLIT_NAMES, fit_columns
 from oscc_tl.data.tables.spreadsheet import as_text
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.names import identity
-from oscc_tl.terminal.errors import UserError
 
 # A column's kind is judged by about this many rows.
 _JUDGED_ROWS = 1000

@@ -25,14 +25,12 @@ from oscc_tl.data.tables.spreadsheet import (
     read_tables,
     refuse_twins,
 )
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.storage.names import unpadded, without_padding, words_of
-from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import UserError, some_of
 
-EACH_SLIDE = (
-    "The sheet has no column of patients, so each slide counts as one. If a patient has several, "
-    "add a column headed Patient."
-)
+EACH_SLIDE = notice("slides_as_patients")
 # From the answer's cells, and the `key` and `id` of their rows, to the answer for each key. It is
 # for an answer that a patient's rows may give differently, as those of several visits do.
 ReadVisits = Callable[[pd.DataFrame, pd.DataFrame], pd.DataFrame]
@@ -101,7 +99,7 @@ def join_sheet(
             blank = ids[of_row.isin(of_file[unknown])]
             listing.warnings.append(_of_unknown_patients(patients, blank, path))
             whose = whose.mask(unknown, f"{reading.column} " + names)
-        _keep_whole(listing, whose, "the sheet's patients")
+        _keep_whole(listing, whose, notice("by_sheet_patients"))
     elif not _stands_for_files(reading):
         # Spellings of one patient must be one group, or the split would part them.
         _keep_whole(listing, names.groupby(of_file).transform("min"), reading.place.phrase)
@@ -112,7 +110,7 @@ def join_sheet(
     order = np.argsort(codes[used] < 0, kind="stable")
     lines = pd.Series(of_row.index[used], of_row[used]).iloc[order]
     lines = of_file[matched].map(lines[~lines.index.duplicated()])
-    _print_examples(listing, lines, in_sheet, reading, path)
+    _announce_examples(listing, lines, in_sheet, reading, path)
     if read_visits:
         answers = read_visits(in_sheet.loc[rows_used.index], rows_used)
         answers = answers.reindex(of_file).set_axis(of_file.index)
@@ -251,14 +249,14 @@ def _patients(sheet: pd.DataFrame, key: str, ids: pd.Series, keys: pd.Series) ->
     return patients.where(known, ids) if private else patients
 
 
-def _of_unknown_patients(patients: pd.Series, blank: pd.Series, path: Path) -> str:
+def _of_unknown_patients(patients: pd.Series, blank: pd.Series, path: Path) -> Notice:
     """A warning. Merged cells that were saved as CSV name a patient only in their first row."""
     if len(blank) > 1 and patients.iloc[0] and patients[patients != ""].is_unique:
         raise UserError(
             f"{path} has no {patients.name} on line {some_of(blank.index.tolist())}. If that means "
             "the same as above, fill it in: a patient's slides have to stay on one side."
         )
-    return f"The sheet names no patient for {some_of(blank.tolist())}. Fill it in."
+    return notice("rows_without_patient", names=some_of(blank.tolist()))
 
 
 def _with_patients_rows(rows: pd.DataFrame, used: pd.Series) -> pd.DataFrame:
@@ -268,7 +266,7 @@ def _with_patients_rows(rows: pd.DataFrame, used: pd.Series) -> pd.DataFrame:
     return pd.concat([rows[used], theirs.set_index("index")]) if len(theirs) else rows[used]
 
 
-def _keep_whole(listing: Listing, patients: pd.Series, how: str) -> None:
+def _keep_whole(listing: Listing, patients: pd.Series, how: Notice) -> None:
     if (table := with_whole_patients(listing.table, patients)) is not None:
         listing.table, listing.grouping = table, how
     listing.table[PATIENT] = patients
@@ -284,9 +282,7 @@ def _note_unused(
 ) -> None:
     if lines := rows.index[(rows["key"] == "") & (rows["patient"] == "") & answered].tolist():
         column = reading.column
-        listing.warnings.append(
-            f"The sheet has a label but no {column} on line {some_of(lines)}. Fill it in."
-        )
+        listing.warnings.append(notice("label_without_key", column=column, lines=some_of(lines)))
 
     def shape(key: str) -> str:
         return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", key))
@@ -301,25 +297,29 @@ def _note_unused(
     spare = rest["patient"].isin(set(rows["patient"][used]) - {""}) | (listing.grouping is None)
     if spare.any():
         listing.warnings.append(
-            f"The sheet's rows for {some_of(rest['id'][spare].tolist())} name no file. Check their "
-            "spelling, or add the files."
+            notice("rows_without_file", names=some_of(rest["id"][spare].tolist()))
         )
     absent = rest["patient"].where(rest["patient"] != "", rest["id"])[~spare].drop_duplicates()
     gone = zip(labels[absent.index], absent, strict=True)
     listing.note_left_out([LeftOut("", label, NO_IMAGES, name) for label, name in gone], True)
 
 
-def _print_examples(
+def _announce_examples(
     listing: Listing, lines: pd.Series, answers: pd.DataFrame, reading: Reading, path: Path
 ) -> None:
     """`lines` has the line of each file that has one."""
-    say(
-        f"Joined {len(lines):,} files to {path.name}, by its column {reading.column} and "
-        f"{reading.place.phrase}. For example:"
+    announce(
+        notice(
+            "joined",
+            count=len(lines),
+            sheet=path.name,
+            column=reading.column,
+            place=reading.place.phrase,
+        )
     )
     each = lines.drop_duplicates()
     for file in each.index[sorted({0, len(each) // 2, len(each) - 1})]:
         name, group = listing.table.loc[file, [NAME, "group"]]
         told = [f"{column} {cell or 'blank'}" for column, cell in answers.loc[lines[file]].items()]
         facts = [f"line {lines[file]}", *([f"patient {group}"] if group else []), *told]
-        say(f"  {name}: {', '.join(facts)}")
+        announce(notice("joined_example", file=name, facts=", ".join(facts)))

@@ -13,6 +13,7 @@ from oscc_tl.data.bags import BAG_SUFFIXES
 from oscc_tl.data.listing import NAME, Listing
 from oscc_tl.images.reading import IMAGE_SUFFIXES
 from oscc_tl.images.scanners import SLIDE_SUFFIXES
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.storage.names import unpadded
 
 # A cell that gives a file's path is compared by this many of its last parts, at most.
@@ -32,7 +33,7 @@ def tail_of(path: str, parts: int) -> str:
 
 @dataclass(eq=False)
 class Place:
-    phrase: str
+    phrase: Notice
     kind: Literal["group", "column", "folder", "start", "file", "anywhere", "inside"]
     # The names that each file has here. The last of them that the sheet knows counts.
     choices: Iterable[list[str]]
@@ -76,7 +77,7 @@ def places_inside_names(listing: Listing) -> Iterator[Place]:
         # A name that recurs behind other words, as in Normal_1 and OSCC_1, is a counter.
         own = [rest[skipped] if len(rest) > skipped else "" for rest in later]
         if len(set(own) - {""}) >= 0.9 * len(set(stems)):
-            yield Place("a part of the files' names", "inside", map(_starts, own))
+            yield Place(notice("by_part_of_names"), "inside", map(_starts, own))
 
 
 def _starts(name: str) -> list[str]:
@@ -88,11 +89,11 @@ def _places_in_paths(names: list[str], paths: list[str]) -> Iterator[Place]:
     parts = [name.split("/") for name in names]
     for depth in range(max(map(len, parts)) - 1):
         folders = [path[:-1][depth : depth + 1] for path in parts]
-        yield Place("the folders' names", "folder", folders, depth)
+        yield Place(notice("by_folders"), "folder", folders, depth)
     starts = [_starts(path[-1]) for path in parts]
-    yield Place("the start of the files' names", "start", starts)
+    yield Place(notice("by_start_of_names"), "start", starts)
     tails = ([tail_of(path, n) for n in range(1, MOST_PARTS + 1)] for path in paths)
-    yield Place("the files' names", "file", tails)
+    yield Place(notice("by_names"), "file", tails)
     if any(len(path) > 1 for path in parts):
         both = (path[:-1] + start for path, start in zip(parts, starts, strict=True))
-        yield Place("the names of the folders and files", "anywhere", both)
+        yield Place(notice("by_folders_and_names"), "anywhere", both)

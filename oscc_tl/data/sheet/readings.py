@@ -32,8 +32,9 @@ from oscc_tl.data.tables.headings import (
 )
 from oscc_tl.data.tables.rows import text_of
 from oscc_tl.data.tables.spreadsheet import KNOWN_COLUMNS, as_text
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import notice
 from oscc_tl.storage.names import identity, unpadded
-from oscc_tl.terminal.errors import UserError, some_of
 
 _NOT_IN_OUTLINES = str.maketrans("", "", string.punctuation + string.whitespace + "0")
 
@@ -165,7 +166,7 @@ def _readings(
             depths = list(range(min(deepest, MOST_PARTS), 0, -1))
         elif name := ours.get(column_identity(column)):
             own = ([cell] for cell in listing.table[name])
-            tried = [*plain, Place(f"the manifest's column {name}", "column", own)]
+            tried = [*plain, Place(notice("by_manifest_column", column=name), "column", own)]
         elif (joined := "\0".join(map(str, values))).isascii() and outlines.isdisjoint(
             _outline(joined).split("\0")
         ):

@@ -11,8 +11,8 @@ from oscc_tl.data.sheet.places import tail_of
 from oscc_tl.data.sheet.readings import Reading
 from oscc_tl.data.tables.headings import names_parts, unnumbered
 from oscc_tl.data.tables.spreadsheet import as_text
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.names import unpadded
-from oscc_tl.terminal.errors import UserError
 
 _SEPARATOR = re.compile(r"\s*[;,|\n]\s*")
 

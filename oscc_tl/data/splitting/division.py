@@ -16,11 +16,10 @@ from oscc_tl.data.splitting.splits import (
     missing_classes,
     split_for_fold,
 )
-from oscc_tl.leakage.giveaways import giveaway_warnings
+from oscc_tl.leakage.confounders import confounder_warnings
 from oscc_tl.leakage.leaks import crossing_groups, describe_leaks
-from oscc_tl.terminal.errors import UserError, some_of
-
-_LEAK = "Tiles of one patient or slide may be in both training and test, which inflates scores."
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 
 
 def has_split(table: pd.DataFrame) -> bool:
@@ -32,10 +31,7 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     """Add the column `fold` or `split`. `copies` are pairs of positions in the table."""
     column, unused = ("fold", "split") if settings.folds else ("split", "fold")
     if settings.folds and "split" in listing.table and "fold" not in listing.table:
-        listing.warnings.append(
-            "--folds pools the given splits, so the test images also train. To keep them apart, "
-            "leave it out."
-        )
+        listing.warnings.append(notice("splits_pooled"))
     dropped = [unused] if has_split(listing.table) else [unused, "split"]
     listing.table = listing.table.drop(columns=dropped, errors="ignore")
     if mistaken := patients_as_classes(listing.table):
@@ -49,10 +45,7 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
     listing.table = table
     if sets:
         named = some_of(sets, 5, "; ")
-        listing.warnings.append(
-            f"Groups that share a picture stay on one side: {named}. If they are two patients, "
-            "remove the misfiled picture."
-        )
+        listing.warnings.append(notice("groups_share_picture", names=named))
     if settings.folds:
         table["fold"] = make_folds(
             table, settings.folds, settings.seed, settings.split_by, settings.stratify
@@ -65,11 +58,11 @@ def divide(listing: Listing, copies: np.ndarray, settings: SplitSettings) -> Non
         told = table[["path", "label", "group", *filter(names_codes, table)]]
     else:
         _check_classes(listing, column, settings, mistaken)
-    listing.warnings += giveaway_warnings(told, table[column])
+    listing.warnings += confounder_warnings(told, table[column])
 
 
 def _check_classes(
-    listing: Listing, column: str, settings: SplitSettings, mistaken: str | None
+    listing: Listing, column: str, settings: SplitSettings, mistaken: Notice | None
 ) -> None:
     table = listing.table
     if settings.folds:
@@ -78,26 +71,23 @@ def _check_classes(
     if "train" in missing:
         raise UserError(
             f"The train split has no images of {some_of(missing['train'])}. "
-            + (mistaken or "Add some, or remove that class from the other splits.")
+            + str(mistaken or "Add some, or remove that class from the other splits.")
         )
     if missing:
         gaps = [f"{column} {place} lacks {some_of(names)}" for place, names in missing.items()]
         listing.warnings.append(
-            f"Not every class is in every {column}: {some_of(gaps, 5, '; ')}. Add patients of a "
-            "rare class, or merge it with --relabel."
+            notice("class_missing_from_part", noun=column, gaps=some_of(gaps, 5, "; "))
         )
 
 
 def _warn_of_grouping(listing: Listing, ignored: bool) -> None:
     cure = grouping_advice(listing.table)
     if ignored:
-        listing.warnings.append(
-            f"--ignore-groups was given. {_LEAK} For scores to quote, leave it out."
-        )
+        listing.warnings.append(notice("groups_ignored"))
     elif listing.grouping is None:
-        listing.warnings.append(f"The data has no groups. {_LEAK} {cure}")
+        listing.warnings.append(notice("no_groups", cure=cure))
     elif ungrouped := (listing.table["group"] == "").sum():
-        listing.warnings.append(f"{ungrouped} images have no group. {_LEAK} {cure}")
+        listing.warnings.append(notice("files_without_group", count=ungrouped, cure=cure))
 
 
 def _prepare_split_by(listing: Listing, split_by: str, column: str) -> None:
@@ -107,21 +97,12 @@ def _prepare_split_by(listing: Listing, split_by: str, column: str) -> None:
     if blank.all():
         raise UserError(f"--split-by names the column {name}, which is empty. Fill it in.")
     if blank.any():
-        listing.warnings.append(
-            f"{blank.sum():,} rows have no {name}, so only their groups were kept whole. Fill it "
-            "in."
-        )
+        listing.warnings.append(notice("split_column_blank", count=blank.sum(), column=name))
     if shared := list(crossing_groups(table[~blank], name)):
-        listing.warnings.append(
-            f"Groups with more than one {name} tie those values together: {some_of(shared)}. If "
-            "that is a slip, give each group one."
-        )
+        listing.warnings.append(notice("groups_tie_values", column=name, names=some_of(shared)))
     if column in table and crossing_groups(table.assign(group=kept_together(table, name)), column):
         listing.table = table.drop(columns=column)
-        listing.warnings.append(
-            f"The given {column} divides values of {name}, so --split-by made a new one. To keep "
-            "the given one, leave --split-by out."
-        )
+        listing.warnings.append(notice("given_split_replaced", noun=column, column=name))
 
 
 def _check_given(listing: Listing, copies: np.ndarray, column: str, allow_leaks: bool) -> None:
@@ -134,9 +115,7 @@ def _check_given(listing: Listing, copies: np.ndarray, column: str, allow_leaks:
             "or pass --allow-leaks to accept scores that are too high."
         )
     listing.warnings.append(
-        f"The given {column} leaks in {len(leaks)} places, which --allow-leaks accepted, so "
-        f"the scores are too high. For example, {leaks[0]}. oscc-tl audit writes a manifest "
-        "without them."
+        notice("leaks_allowed", noun=column, count=len(leaks), example=leaks[0])
     )
 
 
@@ -150,7 +129,4 @@ def _warn_of_untrained_classes(listing: Listing, settings: SplitSettings) -> Non
         if "train" in missing:
             gaps.append(f"fold {fold} trains without {some_of(missing['train'])}")
     if gaps:
-        listing.warnings.append(
-            f"A model cannot find a class that it never saw: {some_of(gaps, 10, '; ')}. "
-            "Add patients of that class, or merge or drop it with --relabel."
-        )
+        listing.warnings.append(notice("class_never_trained", gaps=some_of(gaps, 10, "; ")))

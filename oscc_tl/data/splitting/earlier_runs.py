@@ -8,10 +8,11 @@ import pandas as pd
 
 from oscc_tl.data.listing import NAME, NOT_REPEATED, LeftOut, Listing
 from oscc_tl.data.splitting.splits import SplitSettings, make_folds
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice
 from oscc_tl.storage.names import unpadded, words_of
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table
-from oscc_tl.terminal.errors import UserError, some_of
 
 
 def pictures_of(table: pd.DataFrame) -> pd.Series:
@@ -50,7 +51,7 @@ def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
 
 
 def take_rows_as_begun(
-    listing: Listing, run: Path, grouping: str | None, settings: SplitSettings
+    listing: Listing, run: Path, grouping: Notice | None, settings: SplitSettings
 ) -> None:
     """Replace a listing of the files by the rows of the run, whatever rules made those."""
     rows, own = read_table(run / "split.csv"), listing.table.set_index("path")

@@ -14,9 +14,9 @@ from oscc_tl.data.labels import column_named, natural_order
 from oscc_tl.data.patients import linked, ties_of
 from oscc_tl.data.splitting.partition import partition
 from oscc_tl.data.splitting.strata import StrataSettings, with_own_strata
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.settings import USUAL_VAL_FRACTION, Stratify
 from oscc_tl.storage.names import identity, unpadded
-from oscc_tl.terminal.errors import UserError, some_of
 
 INNER_FOLDS = 5
 _MANY_GROUPS = 20

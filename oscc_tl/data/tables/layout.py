@@ -47,7 +47,7 @@ def _of_xlsx(archive: zipfile.ZipFile) -> dict[str, Layout]:
         ElementTree.fromstring(archive.read(f"xl/{name}"))
         for name in ("workbook.xml", "_rels/workbook.xml.rels")
     )
-    parts = {link.get("Id"): link.get("Task", "") for link in links}
+    parts = {link.get("Id"): link.get("Target", "") for link in links}
     found = {}
     for sheet in book.findall(".//{*}sheet"):
         part = parts[next(value for name, value in sheet.items() if name.endswith("}id"))]

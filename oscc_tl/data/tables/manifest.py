@@ -8,7 +8,7 @@ import pandas as pd
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.tables.rows import Source
 from oscc_tl.data.tables.spreadsheet import Table, read_spreadsheet, title_of
-from oscc_tl.terminal.errors import UserError, suggestion
+from oscc_tl.messages.errors import UserError, suggestion
 
 SPLIT_NAMES = {
     "train": "train",

@@ -25,8 +25,8 @@ from xlrd import XLRDError
 from xlrd.compdoc import CompDocError
 
 from oscc_tl.data.tables.layout import Layout, Ranges, layouts
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.tables import unguard
-from oscc_tl.terminal.errors import UserError
 
 MAX_BYTES = 256_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000

@@ -9,8 +9,9 @@ import pandas as pd
 
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.tables.rows import Rows, Source, is_csv, text_of, ways_to_read
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.storage.names import tidy
-from oscc_tl.terminal.errors import UserError, some_of
 
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 16_384
@@ -85,9 +86,8 @@ def _without_hidden(cells: pd.DataFrame, lines: Set[int]) -> Table:
     return Table(cells[~hidden], cells[hidden & (cells != "").any(axis=1)])
 
 
-def hidden_rows_warning(source: Source, count: int) -> list[str]:
-    told = f"Rows that are hidden or filtered out were not read: {count:,}, in {title_of(source)}."
-    return [f"{told} To use them, show them."] if count else []
+def hidden_rows_warning(source: Source, count: int) -> list[Notice]:
+    return [notice("hidden_rows", count=count, sheet=title_of(source))] if count else []
 
 
 def as_text(cells: pd.Series) -> pd.Series:

@@ -16,9 +16,9 @@ import numpy as np
 import shapely
 
 from oscc_tl.images.positions import Origin
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import MAX_CLASSES
 from oscc_tl.storage.names import tidy
-from oscc_tl.terminal.errors import UserError
 
 MAX_ANNOTATION_BYTES = 256_000_000
 MAX_REGIONS = 100_000

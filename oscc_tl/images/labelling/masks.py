@@ -24,8 +24,8 @@ from oscc_tl.images.samples import upright
 from oscc_tl.images.scenes import Scene
 from oscc_tl.images.tiffs import Tiff
 from oscc_tl.images.tiling import Box
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import MAX_CLASSES
-from oscc_tl.terminal.errors import UserError
 
 _MAX_SIDE = 8192
 _PIECE = 2048

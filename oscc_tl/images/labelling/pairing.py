@@ -8,9 +8,10 @@ from pathlib import Path
 from oscc_tl.images.labelling.annotations import ANNOTATION_SUFFIXES, holds_annotations
 from oscc_tl.images.reading import find_images
 from oscc_tl.images.walk import walk
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.storage.names import tidy
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError, some_of
 
 _SUFFIX = re.compile(r"\.(geo)?json\.(gz|zip)$|(\.ome)?\.[^.]+$")
 _ROLE = re.compile(r"[_-](mask|labels?|annotations?)$")
@@ -35,10 +36,7 @@ def annotations_of(images: Sequence[Path], folder: Path | None) -> list[Path | N
         matched.append(found[0] if found else None)
     bare = [image.name for image, file in zip(images, matched, strict=True) if not file]
     if bare and any(matched):
-        warn(
-            f"These have no annotations beside them, and are cut whole: {some_of(bare)}. To use "
-            "regions, name each file of them as its image."
-        )
+        announce(notice("no_annotations", names=some_of(bare)))
     return matched
 
 

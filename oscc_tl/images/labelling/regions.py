@@ -12,7 +12,8 @@ from oscc_tl.images.labelling.sections import section_for
 from oscc_tl.images.positions import Origin, Positions
 from oscc_tl.images.scenes import Scene
 from oscc_tl.images.tiling import Box
-from oscc_tl.terminal.errors import UserError, some_of
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 
 MAX_OVERLAPS = 1_000_000
 # A hand that draws one region inside another may stray over the line.
@@ -39,20 +40,15 @@ class Outlines:
         self.classes = {name for name in self._names if name and not name.endswith("*")}
         self._keeps_unclassified = image_has_label or not self.classes
         unused = [] if by_name else sorted(set(typed) - {""})
-        fate = "take the image's label" if image_has_label else "are not cut"
-        notices = [
-            f"In {path}, regions with a name but no class {fate}; their names were not used: "
-            f"{some_of(unused)}. To use them, give the regions classes."
-        ] * bool(unused)
+        self.warnings: list[Notice] = []
+        if unused:
+            code = "named_regions_take_label" if image_has_label else "named_regions_not_cut"
+            self.warnings.append(notice(code, path=path, names=some_of(unused)))
         if elsewhere := self._found.on_other_planes:
-            unread = (
-                f"{elsewhere:,} regions of {path} lie on other planes of a stack than the first, "
-                "and only the first is read. Export their plane as an image of its own."
-            )
+            unread = notice("regions_on_other_planes", count=elsewhere, path=path)
             if not regions:
-                raise UserError(unread)
-            notices.append(f"Some regions are not used: {unread}")
-        self.notice = " ".join(notices)
+                raise UserError(str(unread))
+            self.warnings.append(unread)
 
     def covering(
         self, scene: Scene, boxes: Sequence[Box], least: float, new_names: Mapping[str, str]

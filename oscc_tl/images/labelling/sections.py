@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from oscc_tl.images.scenes import Scene, Section
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.names import identity
-from oscc_tl.terminal.errors import UserError
 
 
 def section_for(regions: Path, scene: Scene, fits: Callable[[int, int], bool]) -> Section:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from oscc_tl.predictor.ensemble import ensemble_logits
+from oscc_tl.predictor.pooling import pool_logits
 from oscc_tl.stats.outcomes.linear import fit_linear
 from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.tasks.calibrator import calibrator_of
 from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.tasks.task import Task
 
@@ -59,11 +60,8 @@ class LocalCases:
         if not self.summed[rows].any():
             return tiles
         ends = np.cumsum([self.logits[row].shape[1] for row in rows])
-        task = self.task
         each = [
-            calibrator_of(task).summed_up(Predictions.of_tiles(task, own, fit))
-            if summed
-            else own[0]
+            pool_logits(self.task, own, fit) if summed else own[0]
             for own, summed in zip(np.split(tiles, ends[:-1]), self.summed[rows], strict=True)
         ]
         return np.array(each)
@@ -72,16 +70,13 @@ class LocalCases:
         return np.concatenate([self.logits[row] for row in rows], axis=1)
 
     def logits_under(self, version: Version, rows: np.ndarray) -> np.ndarray:
-        """As `TrainedRun` will give them."""
-        each, task = self._tiles(rows), self.task
+        """As the `Predictor` will give them."""
+        each = self._tiles(rows)
         for model, change in enumerate(version.corrections):
             each[model] = change.slope * each[model] + change.bias
             if change.kernel is not None:
                 each[model] += self.vectors[model][rows] @ change.kernel
-        tiles = each[0]
-        if len(each) > 1:
-            pairs = zip(each, version.members, strict=True)
-            tiles = task.logits_of(np.mean([task.answers(x, f.of_image) for x, f in pairs], 0))
+        tiles = ensemble_logits(self.task, list(each), version.members)
         return self._of_cases(tiles, rows, version.calibration)
 
     def predictions(self, version: Version, rows: np.ndarray) -> Predictions:

@@ -1,25 +1,33 @@
 """`adapt`: from a finished run and local cases to a new run."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import ImageSet
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.sources import list_data
-from oscc_tl.inference.trained_run import TrainedRun
+from oscc_tl.images.decoded import decoding_once
 from oscc_tl.jobs.adapting.cases import Correction, LocalCases, Version
-from oscc_tl.jobs.adapting.choosing import Adapted, adapted, obstacle
+from oscc_tl.jobs.adapting.model_selection import Adapted, adapted, obstacle
 from oscc_tl.jobs.adapting.saving import copy_file, save_models
-from oscc_tl.jobs.evaluation import TRY_ADAPT, Evaluation, copies_of_seen, listed_for, loaded_for
-from oscc_tl.jobs.predicting.own_cases import NO_FOLD, TRAINED_ON, own_cases, read_cohort
+from oscc_tl.jobs.evaluation import Evaluation, copies_of_seen, listed_for, loaded_for
 from oscc_tl.jobs.predicting.scoring import Scored, Scoring
 from oscc_tl.jobs.predicting.sources import sources_for_run
+from oscc_tl.jobs.predicting.training_overlap import (
+    NO_FOLD,
+    TRAINED_ON,
+    overlap_with_training,
+    read_cohort,
+)
 from oscc_tl.jobs.training.one_model import finish
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import Notice, notice
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.metrics import compute_metrics, read_metrics, strict
@@ -33,12 +41,11 @@ from oscc_tl.storage.files import write_json
 from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.metrics import metrics_of
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError, some_of
 
 USED_BY_PARENT = "the parent was fitted on the same patient"
 
 
+@decoding_once()
 def run_adaptation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
@@ -56,7 +63,11 @@ def _as_adapted(record: RunRecord, run: TrainedRun, refitted: list[str] | None) 
     """`refitted` is None without labels."""
     earlier = run.record.adaptation
     record.kind, record.status, record.resumes_from_split = "adaptation", "running", False
-    record.warnings = [warning.removesuffix(TRY_ADAPT) for warning in record.warnings]
+    # Without the advice to adapt.
+    record.notices = [
+        replace(each, code="unfamiliar_files_adapted") if each.code == "unfamiliar_files" else each
+        for each in record.notices
+    ]
     record.data.synthetic |= run.record.data.synthetic
     record.adaptation = AdaptationRecord(
         parent=str(run.folder.absolute()),
@@ -79,7 +90,7 @@ def _leave_out_known(run: TrainedRun, settings: Settings, listing: Listing) -> N
     """The parent's answers for its own patients say nothing of how it does on new ones."""
     dataset = loaded_for(run, settings, listing)
     table, seen = dataset.table, [read_arrays(member / SEEN) for member in run.folders]
-    marks, folds = own_cases(run.folder, run.record, table)
+    marks, folds = overlap_with_training(run.folder, run.record, table)
     known = (marks == TRAINED_ON) | (folds != NO_FOLD)
     known[copies_of_seen(dataset, seen)] = True
     known = owners_of(table).isin(owners_of(table)[known])
@@ -101,11 +112,11 @@ class _Kept:
     colour: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __call__(self, scored: Scored) -> None:
-        path, inputs = scored.source.path, scored.run.head_inputs(scored.tiles)
+        path, inputs = scored.source.path, scored.run.head_inputs(scored.embeddings)
         pairs, middle = zip(scored.run.members, inputs, strict=True), len(inputs[0]) // 2
         self.logits[path] = np.array([member.scorer.logits(x) for member, x in pairs])
         self.vectors[path] = [x[middle].copy() for x in inputs]
-        colour = scored.tiles.colour
+        colour = scored.embeddings.colour
         self.colour[path] = colour[middle] if scored.is_summary else colour.mean(axis=0)
 
 
@@ -120,10 +131,7 @@ def _with_labels(
     inherited = _fitted_on(run)
     _leave_out_known(run, settings, listing)
     if not listing.grouping:
-        listing.warnings.append(
-            "The data has no groups, so each file counts as a patient. If some share one, what "
-            "adapt gains is overstated: give --group-pattern, or a manifest with a column group."
-        )
+        listing.warnings.append(notice("local_cases_without_groups"))
     elif not (settings.group_pattern or settings.group_blocks):
         settings = settings.model_copy(update={"group_pattern": run.record.settings.group_pattern})
     evaluation = Evaluation(run, settings, listing, scale, kept := _Kept())
@@ -144,18 +152,15 @@ def _with_labels(
     assert record.adaptation
     record.adaptation.refitted, record.calibration = found.refitted, found.version.calibration
     if why := obstacle(found.before):
-        record.warnings.append(why)
+        record.notices.append(why)
     else:
         # The run has now been tried on such images, so they are no longer unfamiliar.
         colour = np.array([kept.colour[path] for path in paths])
         for member, own in zip(run.members, vectors, strict=True):
-            member.familiar.add(own[:, : member.scorer.feature_width], colour)
+            member.detector.add(own[:, : member.scorer.feature_width], colour)
     if found.refitted and summed.any():
-        record.warnings.append(
-            "The run was adapted to whole pictures, by their labels. Its answers for single tiles "
-            "were not checked, and may be worse than the parent's. For maps, use the parent."
-        )
-    signatures = dataset.signatures if isinstance(dataset, ImageSet) else None
+        record.notices.append(notice("adapted_to_pictures"))
+    signatures = dataset.signatures_of(slice(None))
     save_models(out, run, found.version, record, pd.concat([inherited, rows]), signatures)
     evaluation.write(out, found.after)
     features = evaluation.scoring.column(rows, "features")
@@ -199,7 +204,7 @@ def _without_labels(
     return None if names & known or 0 < len(names) <= len(known) else table
 
 
-def _unfamiliar(run: TrainedRun, files: pd.DataFrame, scale: ScaleFlags) -> list[str]:
+def _unfamiliar(run: TrainedRun, files: pd.DataFrame, scale: ScaleFlags) -> list[Notice]:
     """Warnings. How far the files lie from the training data is all that they can tell."""
     scoring, sources = Scoring(run, scale), sources_for_run(files, scale, run.record.data)
     scoring.score(sources, np.full(len(sources), NO_FOLD))
@@ -208,24 +213,22 @@ def _unfamiliar(run: TrainedRun, files: pd.DataFrame, scale: ScaleFlags) -> list
         raise UserError(f"No file could be scored. {causes}")
     count = sum(result.novelty > 1 for result in scoring.results.values())
     return [
-        "The local cases have no labels, so nothing was refitted: another stain cannot be told "
-        "from another mix of cases. Give class folders, a column label or --labels.",
-        f"{count:,} of the {len(scoring.results):,} files are unlike the training data.",
+        notice("local_cases_unlabelled"),
+        notice("local_files_unfamiliar", count=count, total=len(scoring.results)),
         *scoring.warnings,
     ]
 
 
 def _unchanged(
-    run: TrainedRun, parent: Version, settings: Settings, warnings: list[str], out: Path
+    run: TrainedRun, parent: Version, settings: Settings, warnings: list[Notice], out: Path
 ) -> RunRecord:
     """The parent's model, split and scores, at any new prevalence."""
     read_metrics(run.folder)
     record = _as_adapted(run.record.model_copy(deep=True), run, None)
     asked = {"prevalence": settings.prevalence, "report": settings.report}
     record.settings, record.calibration = record.settings.model_copy(update=asked), run.calibration
-    record.warnings += warnings
-    for warning in warnings:
-        warn(warning)
+    record.notices += warnings
+    announce(*warnings)
     part, sample = read_predictions(run.folder), read_feature_sample(run.folder)
     save_models(out, run, parent, record, _fitted_on(run))
     for name in (SPLIT, LEFT_OUT, MISTAKES, VECTORS):

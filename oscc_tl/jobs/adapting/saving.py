@@ -1,19 +1,19 @@
 """Writes an adapted run's models, each with what its parent's kept beside it."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.inference.loading import shared_file
-from oscc_tl.inference.scorer import Scorer
-from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.adapting.cases import Version
-from oscc_tl.models.classifier import Answers, assemble, assemble_for_bags, output_layer
+from oscc_tl.predictor.loading import shared_file
+from oscc_tl.predictor.saving import saving
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.folder import model_folders
-from oscc_tl.runs.names import ATTENTION, FITTED_ON, HEAD, MODEL, RANGES, SEEN, TRANSFORMS
+from oscc_tl.runs.names import FITTED_ON, SEEN, TRANSFORMS
 from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
@@ -24,19 +24,6 @@ _KNOWN_BY = ["path", "label", "group", "digest", "source"]
 def copy_file(source: Path, folder: Path) -> None:
     with atomic(folder / source.name) as partial:
         shutil.copyfile(source, partial)
-
-
-def _save(folder: Path, scorer: Scorer, views: int, last: Answers, whole: bool) -> None:
-    network, pooling, files = scorer.network, scorer.pooling, {}
-    if pooling:
-        files[ATTENTION if network else MODEL] = assemble_for_bags(pooling, last)
-    if network and whole:
-        files[MODEL] = assemble(network, scorer.fixed, views, last)
-    elif network:
-        files[HEAD] = network.head
-    for name, model in files.items():
-        with atomic(folder / name) as partial:
-            model.save(partial)
 
 
 def save_models(
@@ -65,13 +52,10 @@ def save_models(
             alone.adaptation.models = 1
             write_record(folder, alone)
         member.scorer.correct(change.slope, change.bias, change.kernel)
-        views = record.settings.test_views
-        _save(folder, member.scorer, views, output_layer(record.task, fit), not frozen)
-        member.familiar.save(folder)
         seen = read_arrays(source / SEEN)
         if signatures is not None and "signatures" in seen:
             seen["signatures"] = np.concatenate([seen["signatures"], signatures])
-        write_arrays(folder / SEEN, seen)
-        for name in (RANGES, TRANSFORMS):
-            if (source / name).exists():
-                copy_file(source / name, folder)
+        with saving(replace(member, calibration=fit), record, folder, out if frozen else None):
+            write_arrays(folder / SEEN, seen)
+            if (source / TRANSFORMS).exists():
+                copy_file(source / TRANSFORMS, folder)

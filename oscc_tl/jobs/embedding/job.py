@@ -18,29 +18,32 @@ from oscc_tl.data.scenes import (
     were_cut,
 )
 from oscc_tl.data.tables.spreadsheet import read_spreadsheet
-from oscc_tl.features.cluster import open_store
+from oscc_tl.embeddings.cluster import open_store
 from oscc_tl.images.cameras import read_alike
+from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
-from oscc_tl.jobs.embedding.arithmetic import settle_ranges
+from oscc_tl.jobs.embedding.precision import settle_ranges
 from oscc_tl.jobs.embedding.tile_table import TABLE
 from oscc_tl.jobs.embedding.writer import BAGS, VectorWriter, encoder_attributes
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
+from oscc_tl.messages.words import counted
 from oscc_tl.outputs import Output
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.runs.names import RANGES
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.storage.files import write_json
 from oscc_tl.storage.tables import read_table, write_table
-from oscc_tl.terminal.console import say, warn
-from oscc_tl.terminal.errors import UserError, some_of
-from oscc_tl.terminal.words import counted
+from oscc_tl.terminal.console import say
 
 if TYPE_CHECKING:
-    from oscc_tl.features.encoder import Encoder
+    from oscc_tl.embeddings.encoder import Encoder
 
 MANIFEST, FAILED, RECIPE = "manifest.csv", "failed.csv", "embed.json"
 NAMES = (MANIFEST, FAILED, RECIPE, TABLE, BAGS, LEFT_OUT, RANGES)
@@ -89,6 +92,7 @@ class TilingFlags:
         return is_tile_sized((short, long), tile_px)
 
 
+@decoding_once()
 def run_embedding(
     listing: Listing,
     scales: list[float | None],
@@ -101,8 +105,7 @@ def run_embedding(
 ) -> None:
     """`scales` has what was given for each source. `out` is the place as the user knows it."""
     folder, tiling = output.folder, flags.tiling(encoder.record.image_size)
-    for warning in listing.warnings:
-        warn(warning)
+    announce(*listing.warnings)
     sources = list(map(Source, listing.table["path"], listing.table[NAME], scales))
     sources = read_alike(_reading_to_keep(folder / RECIPE, flags.trained), sources)
     cut = were_cut(listing.table) and not flags.treat_as
@@ -110,7 +113,7 @@ def run_embedding(
     def is_tile(source: Source) -> bool:
         return cut or flags.is_tile(source.path, tiling.field[0])
 
-    small = dict(zip(sources, map_in_threads(is_tile, sources, "Listing"), strict=True))
+    small = dict(zip(sources, map_in_threads(is_tile, sources, "listing"), strict=True))
     large, tiles = [s for s in sources if not small[s]], [s for s in sources if small[s]]
     with output.turn():
         if not (flags.microns_per_pixel or flags.trained):
@@ -139,9 +142,14 @@ def run_embedding(
     if not rows:
         raise UserError(f"No image could be embedded:\n  {named}")
     if failures:
-        warn(
-            f"{len(failures):,} of {len(sources):,} images failed. Mend those in {out / FAILED}, "
-            f"and repeat the command:\n  {named}"
+        announce(
+            notice(
+                "images_failed",
+                count=len(failures),
+                total=len(sources),
+                file=out / FAILED,
+                reasons=named,
+            )
         )
     if writer.kept:
         say(f"Kept {writer.kept:,} tiles{reasons(writer.dropped)}.")
@@ -149,10 +157,10 @@ def run_embedding(
     for what, where in (("tile", TABLE), ("bag", BAGS)):
         if total := done[where]:
             skipped = total - writer.made[where]
-            note = f" ({skipped:,} skipped as finished)" * bool(skipped)
+            note = f" ({skipped:,} skipped as finished)" if skipped else ""
             say(f"{counted(total, what)}{note}, in vectors of {encoder.width:,}: {out / where}")
     if len(done) > 1:
-        warn("Small images became tiles and large ones bags. For one kind, pass --treat-as.")
+        announce(notice("tiles_and_bags"))
     if done[BAGS]:
         warn_of_mixed_scales(manifest[manifest["path"].map(is_bag)])
 

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any
 import h5py
 
 from oscc_tl.data.bags import write_bag
-from oscc_tl.features.store import Tiles, VectorStore, cases_of
+from oscc_tl.embeddings.store import Embeddings, VectorStore, cases_of
 from oscc_tl.images.positions import Positions
 from oscc_tl.images.source import Case, Source, short_digest
 from oscc_tl.images.stamps import sampled_stamp
 from oscc_tl.images.tiling import EVERY_SIZE, Tiling
 from oscc_tl.jobs.embedding.tile_table import TABLE, TileTable
+from oscc_tl.messages.events import progress
 from oscc_tl.outputs import Output
-from oscc_tl.terminal.console import progress
 
 if TYPE_CHECKING:
-    from oscc_tl.features.encoder import Encoder
+    from oscc_tl.embeddings.encoder import Encoder
 
 BAGS = "bags"
 _TILES_IN_PART = 1024
@@ -66,7 +66,7 @@ class VectorWriter:
         parts = [tiles[n : n + _TILES_IN_PART] for n in range(0, len(tiles), _TILES_IN_PART)]
         parts = list(self.table.unfinished(parts))
         self._waiting = dict.fromkeys(large)
-        with progress("Computing vectors", len(large) + sum(map(len, parts))) as self._advance:
+        with progress("computing_vectors", len(large) + sum(map(len, parts))) as self._advance:
             # What another process has stays waiting. That one may be killed.
             while True:
                 for group in [[*self._waiting]] if all_at_once else [[s] for s in self._waiting]:
@@ -118,7 +118,7 @@ class VectorWriter:
         with ExitStack() as claims:
             for case, tiles in self._store.results(claimed(claims)):
                 source = case.source
-                if isinstance(tiles, Tiles):
+                if isinstance(tiles, Embeddings):
                     self._write_bag(self._output.folder / held[source][0], case, tiles)
                     self.kept += len(tiles.vectors)
                     self.dropped += tiles.dropped
@@ -149,7 +149,7 @@ class VectorWriter:
         scale = str(self._attributes(name).get("microns_per_pixel", ""))
         self.rows[source.path] = {"path": name, "source": source.path, "microns_per_pixel": scale}
 
-    def _write_bag(self, path: Path, case: Case, tiles: Tiles) -> None:
+    def _write_bag(self, path: Path, case: Case, tiles: Embeddings) -> None:
         assert case.extent and tiles.boxes is not None
         source, tiling = case.source, self._tiling
         attributes = encoder_attributes(self._encoder) | tiling.attributes()

@@ -1,7 +1,6 @@
 """Each case's own files: its Grad-CAM and, for a large one, its maps and tiles."""
 
 from collections import Counter
-from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -10,16 +9,16 @@ import pandas as pd
 from PIL import Image
 
 from oscc_tl.data.bags import read_bag
-from oscc_tl.inference.grad_cam import BATCH, overlay
 from oscc_tl.jobs.predicting.scoring import Scored
 from oscc_tl.jobs.predicting.verdicts import verdict_table
+from oscc_tl.messages.events import announce_once
+from oscc_tl.messages.notices import notice
+from oscc_tl.predictor.grad_cam import BATCH, overlay
 from oscc_tl.report import maps
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.console import warn
 
 _OVERVIEW_SIDE = 2000
-_warn_once = cache(warn)
 
 
 class Details:
@@ -34,18 +33,19 @@ class Details:
             return
         if self._explain and scored.run.explains:
             _write_grad_cams(start, scored)
-        if case.whole is not None:
+        if not case.is_cut:
             return
         if self._embeddings:
             with atomic(Path(f"{start}.embeddings.npy")) as partial:
-                np.save(partial, scored.run.each_tile(scored.tiles).features)
+                np.save(partial, scored.tile_scores.features)
         with case.source.open() as scene:
-            thumbnail, boxes = scene.thumbnail(_OVERVIEW_SIDE), scored.tiles.boxes
+            thumbnail, boxes = scene.thumbnail(_OVERVIEW_SIDE), scored.embeddings.boxes
             overview = maps.Overview(thumbnail, scene.size[0], scene.microns_per_pixel)
             assert boxes is not None
-            if (weights := scored.weights) is None:
+            if scored.is_summary:
                 _write_answers(start, scored, boxes, overview)
                 return
+            weights = scored.run.tile_weights(scored.embeddings)
             title, microns = _title(scored), scene.microns_per_pixel
             maps.write_attention_map(
                 Path(f"{start}.attention.png"), overview, boxes, weights, title
@@ -53,7 +53,7 @@ class Details:
             maps.write_attention_gallery(
                 Path(f"{start}.gallery.png"), scene.read, boxes, weights, microns
             )
-            _write_weights(start, scored, boxes)
+            _write_weights(start, scored, boxes, weights)
 
 
 def _write_places(path: str, scored: Scored, boxes: np.ndarray, more: pd.DataFrame) -> None:
@@ -62,41 +62,35 @@ def _write_places(path: str, scored: Scored, boxes: np.ndarray, more: pd.DataFra
 
 
 def _write_answers(start: str, scored: Scored, boxes: np.ndarray, overview: maps.Overview) -> None:
-    each, novelty = scored.predictions(), scored.scores.novelty
+    each, novelty = scored.run.predictions(scored.tile_scores), scored.tile_scores.novelty
     _write_places(f"{start}.tiles.csv", scored, boxes, verdict_table(each, novelty))
     maps.write_geojson(Path(f"{start}.geojson"), boxes, each)
     maps.write_heatmap(Path(f"{start}.heatmap.png"), overview, boxes, each, sum(novelty > 1))
 
 
-def _write_weights(start: str, scored: Scored, boxes: np.ndarray) -> None:
-    weights = scored.weights
-    assert weights is not None
+def _write_weights(start: str, scored: Scored, boxes: np.ndarray, weights: np.ndarray) -> None:
     _write_places(f"{start}.attention.csv", scored, boxes, pd.DataFrame({"attention": weights}))
     maps.write_attention_geojson(Path(f"{start}.geojson"), boxes, weights)
 
 
 def _write_weights_of_bag(start: str, scored: Scored) -> None:
-    bag = read_bag(scored.source.path)
+    bag, weights = read_bag(scored.source.path), scored.run.tile_weights(scored.embeddings)
     if bag.positions and bag.tile_side:
         # As QuPath counts, and so as the tiles of the slide itself are written.
         corners = bag.positions.counted_from("scanned area")
-        _write_weights(start, scored, np.hstack([corners, np.full_like(corners, bag.tile_side)]))
+        boxes = np.hstack([corners, np.full_like(corners, bag.tile_side)])
+        _write_weights(start, scored, boxes, weights)
         if not bag.knows_margin:
-            _warn_once(
-                "Some bags do not record where their slide's scanned area begins, so their tiles "
-                "count from the file's corner. On a slide with unscanned margins, as MIRAX and "
-                "Leica have, QuPath shows them shifted by the margin. To mend that, embed the "
-                "slides again."
-            )
+            announce_once(notice("bags_without_margin"))
         return
-    table = pd.DataFrame({"tile": range(len(bag.features)), "attention": scored.weights})
+    table = pd.DataFrame({"tile": range(len(bag.features)), "attention": weights})
     if bag.coords is not None:
         table[[f"x_{bag.unit}", f"y_{bag.unit}"]] = bag.coords
     write_table(Path(f"{start}.attention.csv"), table)
 
 
 def _title(scored: Scored) -> str:
-    answer = scored.predictions().table().iloc[0]
+    answer = scored.run.predictions(scored.scores).table().iloc[0]
     call = answer["predicted"]
     title = call if isinstance(call, str) else f"{call:.4g}"
     title += f", {answer['confidence']:.0%}" if "confidence" in answer else ""
@@ -109,13 +103,13 @@ def _write_grad_cams(start: str, scored: Scored) -> None:
     """In a run that pools, each tile's map is for the answer of its whole case."""
     case = scored.case
     assert case
-    logits = scored.scores.logits
-    logits = np.broadcast_to(logits, (len(scored.tiles.vectors), logits.shape[1]))
+    logits = (scored.tile_scores if scored.is_summary else scored.scores).logits
+    logits = np.broadcast_to(logits, (len(scored.embeddings.vectors), logits.shape[1]))
     tiles = zip(case.tiles(Counter()), logits, strict=True)
     while batch := list(islice(tiles, BATCH)):
         images = np.array([pixels for (_, pixels), _ in batch])
         cells = scored.run.grad_cam(images, np.array([row for _, row in batch]))
         for (((x, y, *_), pixels), _), values in zip(batch, cells, strict=True):
-            place = f".x{x}_y{y}" * (case.whole is None)
+            place = f".x{x}_y{y}" if case.is_cut else ""
             with atomic(Path(f"{start}{place}.gradcam.png")) as partial:
                 Image.fromarray(np.hstack([pixels, overlay(pixels, values)])).save(partial)

@@ -9,14 +9,15 @@ import pandas as pd
 from oscc_tl.data.groups import found_by_pattern, group_where_found
 from oscc_tl.data.labels import unify_spellings
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.jobs.predicting.own_cases import cohort_of
+from oscc_tl.jobs.predicting.training_overlap import cohort_of
+from oscc_tl.messages.errors import some_of
+from oscc_tl.messages.notices import notice
+from oscc_tl.messages.words import counted
 from oscc_tl.runs.exported import is_export, read_export
 from oscc_tl.runs.naming import NamingRule, given_rule, learnt_rule
 from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import some_of
-from oscc_tl.terminal.words import counted
 
 
 def naming_rule(run: Path, record: RunRecord) -> NamingRule | None:
@@ -59,7 +60,8 @@ def _group_by_place(listing: Listing, rule: NamingRule) -> None:
     # The folder that was given may itself be a patient's, unless it is a bare number.
     names = names.where((names != "") | ~above.str.contains("[A-Za-z]"), above)
     if (names != "").any():
-        table["group"], listing.grouping = unify_spellings(names, "groups")[0], rule.place
+        table["group"] = unify_spellings(names, "groups")[0]
+        listing.grouping = notice("by_fixed_phrase", phrase=rule.place)
 
 
 def say_grouping(listing: Listing, record: RunRecord) -> None:

@@ -8,29 +8,32 @@ from pathlib import Path
 import pandas as pd
 
 from oscc_tl.data.listing import NAME
+from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiler import reasons
-from oscc_tl.inference.trained_run import TrainedRun
 from oscc_tl.jobs.predicting.details import Details
-from oscc_tl.jobs.predicting.own_cases import (
+from oscc_tl.jobs.predicting.scoring import Scoring
+from oscc_tl.jobs.predicting.training_overlap import (
     OWN,
     cohort_of,
     digests_of,
-    own_case_warnings,
-    own_cases,
+    overlap_warnings,
+    overlap_with_training,
     same_name_warnings,
 )
-from oscc_tl.jobs.predicting.scoring import Scoring
 from oscc_tl.jobs.predicting.verdicts import case_table, verdicts_of_groups
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
+from oscc_tl.messages.words import counted, plural
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.report.verdict import rule_lines
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.console import say, warn
-from oscc_tl.terminal.errors import UserError, some_of
-from oscc_tl.terminal.words import counted, plural
+from oscc_tl.terminal.console import say
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Wanted:
     explain: bool
 
 
+@decoding_once()
 def run_prediction(
     run: TrainedRun,
     rows: pd.DataFrame,
@@ -51,9 +55,11 @@ def run_prediction(
     wanted: Wanted,
 ) -> pd.DataFrame:
     """Write everything, and return the table. It follows `rows`, as the `sources` do."""
-    if wanted.explain and not (run.explains or run.record.data.pooled):
+    if wanted.explain and not (run.explains or run.record.data.learned_from_bags):
         raise UserError("This model's feature map is one cell, so --explain has nothing to show.")
-    marks, folds = own_cases(run.folder, run.record, rows.assign(digest=digests_of(sources)))
+    marks, folds = overlap_with_training(
+        run.folder, run.record, rows.assign(digest=digests_of(sources))
+    )
     scoring = Scoring(run, scale)
     scoring.score(sources, folds, Details(wanted.details, wanted.embeddings, wanted.explain))
     failures = {s.path: scoring.failures[s.path] for s in sources if s.path in scoring.failures}
@@ -75,15 +81,11 @@ def run_prediction(
         failed = pd.DataFrame(sorted(failures.items()), columns=["path", "reason"])
         write_table(wanted.details / "failed.csv", failed)
         named = some_of(list(failures.values()), 10, "\n  ")
-        warn(
-            f"{len(failures)} of {len(sources)} files were not scored. Mend them, and repeat:\n  "
-            f"{named}"
-        )
-    known = own_case_warnings(part.column(OWN), "files")
+        announce(notice("files_not_scored", count=len(failures), total=len(sources), reasons=named))
+    known = overlap_warnings(part.column(OWN))
     new = rows["group"][rows[OWN] == ""]
     known += same_name_warnings(map(cohort_of, run.folders), run.record, new)
-    for warning in known + scoring.warnings:
-        warn(warning)
+    announce(*known + scoring.warnings)
     if dropped := sum((result.dropped for result in results), Counter[str]()):
         skipped, total = dropped.total(), dropped.total() + table["tiles"].sum()
         say(f"Skipped {skipped:,} of {total:,} tiles, {skipped / total:.0%}{reasons(dropped)}.")
@@ -101,10 +103,7 @@ def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None
     row = row_kind(run.record)
     if unfamiliar := table["unfamiliar"].sum():
         rows = f"{len(table)} {plural(row)}"
-        warn(
-            f"{unfamiliar} of {rows} are unlike the training data; see the column unfamiliar. "
-            "Check their stain and scale before you trust their answers."
-        )
+        announce(notice("unfamiliar_cases", count=unfamiliar, cases=rows))
     for scored, word in ((groups, run.record.settings.group_name), (table, row)):
         if scored is not None:
             say(f"Scored {counted(len(scored), word)}: {_spread(scored['predicted'])}")

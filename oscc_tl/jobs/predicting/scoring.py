@@ -2,27 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.data.bags import compare_with_run, is_bag, read_bag
-from oscc_tl.features.store import Tiles, VectorStore, cases_of
+from oscc_tl.embeddings.store import Embeddings, VectorStore, cases_of
 from oscc_tl.images.source import Case, Source
-from oscc_tl.inference.trained_run import Scores, TrainedRun
-from oscc_tl.jobs.predicting.own_cases import NO_FOLD
+from oscc_tl.jobs.predicting.training_overlap import NO_FOLD
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import progress
+from oscc_tl.messages.notices import Notice, notice
+from oscc_tl.predictor.predictor import Scores
+from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.runs.tiling import ScaleFlags
-from oscc_tl.tasks.calibrator import calibrator_of
 from oscc_tl.tasks.predictions import Predictions, join_predictions
-from oscc_tl.terminal.console import progress
-from oscc_tl.terminal.errors import UserError
 
-SCALE_ASSUMED = (
-    "Large photographs were tiled as if their pixels were the size of the training images' "
-    "pixels. If they are not, pass --tile-size or --microns-per-pixel."
-)
+SCALE_ASSUMED = notice("scale_assumed")
 
 
 @dataclass
@@ -33,18 +32,21 @@ class Scored:
     source: Source
     # None for a bag that came from a file.
     case: Case | None
-    tiles: Tiles
-    # A row for each tile or, from a run that pools, one row and each tile's weight.
-    scores: Scores
-    weights: np.ndarray | None
+    embeddings: Embeddings
+
+    @cached_property
+    def scores(self) -> Scores:
+        """Its one row."""
+        return self.run.score([self.embeddings])
+
+    @cached_property
+    def tile_scores(self) -> Scores:
+        return self.run.score_tiles(self.embeddings)
 
     @property
     def is_summary(self) -> bool:
         """Whether its answer sums up those of its tiles, on which nothing was calibrated."""
-        return self.weights is None and self.case is not None and self.case.whole is None
-
-    def predictions(self) -> Predictions:
-        return Predictions.of_tiles(self.run.task, self.scores.logits, self.run.calibration)
+        return self.run.pools_logits(self.embeddings)
 
 
 @dataclass
@@ -75,25 +77,24 @@ def areas_mm2(boxes: np.ndarray, microns: float) -> np.ndarray:
 
 
 def result_of(scored: Scored) -> Result:
-    tiles, scores = scored.tiles, scored.scores
+    run, tiles, scores = scored.run, scored.embeddings, scored.scores
+    of_bags = run.record.data.learned_from_bags
     result = Result(
         scores.logits[0],
-        float(np.median(scores.novelty)),
+        float(scores.novelty[0]),
         len(tiles.vectors),
-        scored.weights is None and not scored.is_summary,
-        scores.features.mean(axis=0),
-        scored.run.means(tiles) if scored.weights is not None else np.zeros((0, 0)),
+        not (of_bags or scored.is_summary),
+        scores.features[0],
+        run.means(tiles) if of_bags else np.zeros((0, 0)),
         tiles.colour.mean(axis=0),
         tiles.dropped,
     )
-    if not scored.is_summary:
-        return result
-    assert scored.case and scored.case.extent and tiles.boxes is not None
-    each, microns = scored.predictions(), scored.case.extent.microns_per_pixel
-    areas = areas_mm2(tiles.boxes, microns) if microns else None
-    return replace(
-        result, logits=calibrator_of(scored.run.task).summed_up(each), calls=each.calls, areas=areas
-    )
+    if scored.is_summary:
+        assert scored.case and scored.case.extent and tiles.boxes is not None
+        microns = scored.case.extent.microns_per_pixel
+        result.calls = run.predictions(scored.tile_scores).calls
+        result.areas = areas_mm2(tiles.boxes, microns) if microns else None
+    return result
 
 
 class Scoring:
@@ -103,7 +104,7 @@ class Scoring:
         # By path.
         self.results: dict[str, Result] = {}
         self.failures: dict[str, str] = {}
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         self._answering: dict[str, TrainedRun] = {}
 
     def score(
@@ -139,16 +140,14 @@ class Scoring:
         pictures = [source for source in sources if not is_bag(source.path)]
         for found in (self._read(bags), self._embedded(run, pictures)):
             for source, case, tiles in found:
-                if run.record.data.pooled:
-                    yield Scored(run, source, case, tiles, *run.pooled(tiles))
-                else:
-                    yield Scored(run, source, case, tiles, run.each_tile(tiles), None)
+                yield Scored(run, source, case, tiles)
 
-    def _warn(self, warning: str) -> None:
-        self.warnings += [warning] * (warning not in self.warnings)
+    def _warn(self, warning: Notice) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
-    def _read(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Case | None, Tiles]]:
-        with progress("Scoring", len(sources)) as advance:
+    def _read(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Case | None, Embeddings]]:
+        with progress("scoring", len(sources)) as advance:
             for source in sources:
                 try:
                     yield source, None, self._tiles_in(source.path)
@@ -156,17 +155,17 @@ class Scoring:
                     self.failures[source.path] = str(error)
                 advance(1)
 
-    def _tiles_in(self, path: str) -> Tiles:
+    def _tiles_in(self, path: str) -> Embeddings:
         if not (trained := self._run.record.data.bags):
             raise UserError(f"{path} is a bag, and the run learned from images.")
         bag = read_bag(path)
         for warning in compare_with_run(path, bag, trained.width, trained.attributes):
             self._warn(warning)
-        return Tiles.without_pixels(bag.features)
+        return Embeddings.without_pixels(bag.features)
 
     def _embedded(
         self, run: TrainedRun, sources: Sequence[Source]
-    ) -> Iterator[tuple[Source, Case | None, Tiles]]:
+    ) -> Iterator[tuple[Source, Case | None, Embeddings]]:
         if not sources:
             return
         try:
@@ -185,7 +184,7 @@ class Scoring:
                     yield case
             if any(self._scale.is_assumed(run.record.data, case) for case in large):
                 self._warn(SCALE_ASSUMED)
-            with progress("Scoring", len(large)) as advance:
+            with progress("scoring", len(large)) as advance:
                 for case in [] if self._stops and self.failures else large:
                     yield case
                     advance(1)

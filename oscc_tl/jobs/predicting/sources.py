@@ -21,10 +21,11 @@ from oscc_tl.images.reading import file_behind, find_images
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Picture, Source
 from oscc_tl.images.walk import walk
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.outputs import without_own_output
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.runs.tiling import ScaleFlags
-from oscc_tl.terminal.errors import UserError
 
 _MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _COLUMNS = ["path", NAME, "label", "group", "microns_per_pixel"]
@@ -75,7 +76,7 @@ def _is_manifest(item: object) -> bool:
 
 
 def _rows_of(
-    path: Path, top: Path, classes: Sequence[str], bags: bool, warnings: list[str]
+    path: Path, top: Path, classes: Sequence[str], bags: bool, warnings: list[Notice]
 ) -> Iterator[dict[str, str]]:
     """A folder named after one of the run's classes labels what is in it."""
     known = {identity(name): name for name in classes}
@@ -113,7 +114,7 @@ def list_sources(
     top = Path(os.path.commonpath(folders)) if folders else Path()
     rows: list[dict[str, str]] = []
     arrays: dict[str, Picture] = {}
-    warnings: list[str] = []
+    warnings: list[Notice] = []
     columns, wanted = list(_COLUMNS), set(map(column_identity, named))
     for item in items:
         if isinstance(item, np.ndarray | Image.Image):
@@ -132,7 +133,7 @@ def list_sources(
         raise UserError(f"There are no images in {', '.join(map(str, paths[:5])) or 'the list'}.")
     table = pd.DataFrame(rows, columns=columns, dtype=str).fillna("").drop_duplicates("path")
     read = [*(item for item in items if isinstance(item, Path)), *table["path"]]
-    grouping = "the manifest's groups" if (table["group"] != "").any() else None
+    grouping = notice("by_manifest_groups") if (table["group"] != "").any() else None
     return Listing(table.reset_index(drop=True), warnings=warnings, grouping=grouping), arrays, read
 
 

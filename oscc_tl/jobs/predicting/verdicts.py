@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from oscc_tl.jobs.predicting.own_cases import OWN
 from oscc_tl.jobs.predicting.scoring import Result
+from oscc_tl.jobs.predicting.training_overlap import OWN
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.predictions import Predictions
@@ -15,8 +15,9 @@ from oscc_tl.tasks.predictions import Predictions
 
 def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
     table, fits = part.table(), part.calibrations
-    unfitted = ["conformal_set"] * all(fit.conformal_quantile is None for fit in fits)
-    unfitted += ["call_at_threshold", "threshold"] * all(fit.threshold is None for fit in fits)
+    unfitted = ["conformal_set"] if all(fit.conformal_quantile is None for fit in fits) else []
+    if all(fit.threshold is None for fit in fits):
+        unfitted += ["call_at_threshold", "threshold"]
     place = [*table, "conformal_set"].index("conformal_set")
     table.insert(place, "unfamiliar", novelty > 1)
     table.insert(place, "novelty", novelty.round(3))

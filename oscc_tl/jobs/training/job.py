@@ -5,24 +5,19 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import TUNED_TILES, Bags, BagSet, Dataset, ImageSet
+from oscc_tl.data.dataset import TUNED_TILES, Bags, Dataset, ImageSet
 from oscc_tl.engine.hardware import current_hardware
-from oscc_tl.engine.whole_numbers import Ranges
-from oscc_tl.features.probe import Probe
-from oscc_tl.features.stain_penalty import Moves
-from oscc_tl.images.reading import RESIZE_FILTER
-from oscc_tl.images.samples import Reading
+from oscc_tl.engine.quantisation import Ranges
+from oscc_tl.messages.errors import UserError, suggestion
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.models.network import Network
+from oscc_tl.runs.data_record import data_record
 from oscc_tl.runs.names import LEFT_OUT, SPLIT
 from oscc_tl.runs.record import (
-    BagsRecord,
-    CutRecord,
-    DataRecord,
     RunRecord,
     TrainingRecord,
     write_record,
@@ -30,11 +25,10 @@ from oscc_tl.runs.record import (
 from oscc_tl.storage.tables import write_table
 from oscc_tl.tasks.clinical.columns import clinical_warnings
 from oscc_tl.tasks.task import Task
-from oscc_tl.terminal.errors import UserError, suggestion
+from oscc_tl.training.linear_probe import Probe
 from oscc_tl.training.resources import Resources, choose_resources
+from oscc_tl.training.stain_penalty import Differences
 from oscc_tl.version import __version__
-
-SPLITS = ("train", "val", "calibration", "test")
 
 
 @dataclass
@@ -42,22 +36,22 @@ class Reused:
     """What one fold leaves for the next."""
 
     # How the network's passes are made: in which numbers, and on which cluster.
-    arithmetic: str = "float32"
+    frozen_precision: str = "float32"
     ranges: Ranges = field(default_factory=dict)
     scheduler: str | None = None
     bags: Bags | None = None
-    # Beside those vectors: the stain penalty's moves, and by row those of the report's trials.
-    restained: Moves | None = None
+    # What restaining adds to those vectors and, by row, what the report's trials add.
+    restained: Differences | None = None
     tried: dict[int, np.ndarray] = field(default_factory=dict)
     seconds_a_case: float = 0.0
-    clinical_warnings: list[str] | None = None
+    clinical_warnings: list[Notice] | None = None
 
 
 @dataclass
 class Job:
     """One model to train. `table` is the data set's, with this model's split."""
 
-    dataset: ImageSet | BagSet
+    dataset: Dataset
     table: pd.DataFrame
     # From pixels, and from a bag of vectors. A job has either or both, and the last one trains.
     network: Network | None
@@ -83,10 +77,15 @@ class Job:
         return bool(self.network) and not settings.fine_tunes and settings.stain == "none"
 
     @property
+    def pictures(self) -> ImageSet:
+        """The data of a job that has a `network`."""
+        assert isinstance(self.dataset, ImageSet)
+        return self.dataset
+
+    @property
     def summed_up(self) -> Collection[int]:
         """The rows of large pictures among tiles, whose answers sum up those of their tiles."""
-        pooled = self.record.data.pooled
-        return self.dataset.cut if isinstance(self.dataset, ImageSet) and not pooled else ()
+        return () if self.record.data.learned_from_bags else self.dataset.cut_rows
 
     @property
     def is_final(self) -> bool:
@@ -94,7 +93,7 @@ class Job:
 
     def as_tuned(self) -> "Job":
         """A network is fine-tuned on single tiles, each with its case's label and split."""
-        if not (self.record.settings.fine_tunes and isinstance(self.dataset, ImageSet)):
+        if not self.record.settings.fine_tunes:
             return self
         tiles, owners = self.dataset.tiles
         table = self.table.iloc[owners].reset_index(drop=True)
@@ -108,70 +107,15 @@ def check_columns(dataset: Dataset, wanted: tuple[str, ...]) -> None:
             raise UserError(f"--by names the column '{column}', which the data lacks. {hint}")
 
 
-def class_counts(table: pd.DataFrame, classes: list[str]) -> dict[str, dict[str, int]]:
-    counts = pd.crosstab(table["split"], table["label"]).reindex(columns=classes, fill_value=0)
-    return {split: counts.loc[split].to_dict() for split in SPLITS if split in counts.index}
-
-
-def set_record(dataset: Dataset, table: pd.DataFrame) -> dict[str, Any]:
-    """The part of a `DataRecord` that an evaluation has of its own."""
-    return {
-        "fingerprint": dataset.fingerprint,
-        "synthetic": dataset.synthetic,
-        "credit": dataset.credit,
-        "grouping": dataset.grouping,
-        "counts": class_counts(table, dataset.classes),
-        "found": dataset.files_found,
-        "left_out": dataset.files_left_out,
-        "groups_found": dataset.groups_found,
-        "groups_left_out": dataset.groups_left_out,
-    }
-
-
-def _data_record(dataset: ImageSet | BagSet, table: pd.DataFrame, cuts: bool) -> DataRecord:
-    record = DataRecord(
-        **set_record(dataset, table),
-        resize_filter=RESIZE_FILTER,
-        microns_per_pixel=dataset.microns_per_pixel,
-        field_px=(0, 0),
-        largest_px=(0, 0),
-    )
-    if isinstance(dataset, BagSet):
-        encoder = dataset.attributes.get("encoder")
-        record.bags = BagsRecord(
-            width=dataset.bags.means.shape[1],
-            encoder=None if encoder is None else str(encoder),
-            tiles=int(np.median(dataset.bags.counts)),
-            attributes=dataset.attributes,
-        )
-        record.reading = str(Reading.from_attributes(dataset.attributes))
-        return record
-    assert dataset.tiling
-    record.reading = str(dataset.reading)
-    record.field_px, record.tissue_rule = dataset.tiling.field, str(dataset.tiling.tissue)
-    whole = np.sort(np.delete(dataset.sizes, list(dataset.cut), axis=0))
-    largest = np.array(dataset.tiling.largest)
-    if len(whole) and not cuts:
-        # A tile at a finer scale has more pixels, and shows no more tissue.
-        largest = np.minimum(largest, whole.max(axis=0))
-    record.largest_px = (int(largest[0]), int(largest[1]))
-    if cuts:
-        slides = sum(bool(case.extent and case.extent.is_slide) for case in dataset.cut.values())
-        record.cut = CutRecord(noun="slide" if 2 * slides > len(table) else "photograph")
-    return record
-
-
-def tiles_to_tune(dataset: ImageSet | BagSet) -> np.ndarray:
+def tiles_to_tune(dataset: Dataset) -> np.ndarray:
     """How many of each case's tiles an epoch of fine-tuning sees, at most."""
-    if isinstance(dataset, BagSet):
-        return np.ones(len(dataset.table), int)
     return np.minimum(dataset.places, TUNED_TILES)
 
 
 def plan_job(
     recipe: str,
     task: Task,
-    dataset: ImageSet | BagSet,
+    dataset: Dataset,
     split: pd.Series,
     network: Network | None,
     pooling: Network | None,
@@ -194,14 +138,12 @@ def plan_job(
     )
     if network and not settings.fine_tunes and reused.scheduler:
         resources = replace(resources, device="a Dask cluster")
-    elif reused.arithmetic == "int8" and current_hardware().accelerated:
+    elif reused.frozen_precision == "int8" and current_hardware().accelerated:
         resources = replace(resources, device="CPU")
     warnings = list(dataset.warnings)
     if model.frozen_depth and model.weights.source == "none":
         cure = "Pass --freeze 0 to train them" if settings.fine_tunes else "Use published ones"
-        warnings.append(
-            f"Layers up to depth {model.frozen_depth} are frozen at random weights. {cure}."
-        )
+        warnings.append(notice("frozen_at_random", depth=model.frozen_depth, cure=cure))
     warnings += task.check(table)
     if settings.blind_to_test:
         task = task.fitted_on(table[table["split"] != "test"])
@@ -216,15 +158,15 @@ def plan_job(
         target_state=task.state,
         settings=settings,
         model=model,
-        data=_data_record(dataset, table, settings.treat_as == "bags"),
+        data=data_record(dataset, table, settings.treat_as == "bags"),
         training=TrainingRecord(
             device=resources.device,
             feed=resources.feed,
-            precision=resources.precision if settings.epochs else reused.arithmetic,
-            arithmetic=reused.arithmetic,
+            precision=resources.precision if settings.epochs else reused.frozen_precision,
+            arithmetic=reused.frozen_precision,
             trunk_cache=resources.trunk_cache,
         ),
-        warnings=warnings,
+        notices=warnings,
         versions={"oscc_tl": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in libraries},
     )

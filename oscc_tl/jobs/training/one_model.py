@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.engine.hardware import memory_advice
+from oscc_tl.jobs.training.held_out_results import write_model_and_results
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.job import Job
-from oscc_tl.jobs.training.kept_model import write_model_and_results
-from oscc_tl.jobs.training.probing import attention_on_trial, start_from_probe
+from oscc_tl.jobs.training.probe_step import attention_on_trial, start_from_probe
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState, read_checkpoint, write_checkpoint
 from oscc_tl.runs.names import CHECKPOINT, HISTORY, METRICS, TARGETS
 from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
-from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.console import say
 from oscc_tl.training.fit import fit
 
 # Below this mean mass off the diagonal, CPLS's targets are as good as hard labels.
@@ -34,7 +36,7 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
     settings, writes = job.record.settings, process_index() == 0
     state = read_checkpoint(folder) if resume else FitState()
     if state.history:
-        say(f"Resuming after epoch {len(state.history)}.")
+        announce(notice("resuming", epoch=len(state.history)))
     cure = "Lower --batch-size or --image-size"
     with memory_advice(
         cure + (", or pass --feed stream." if job.resources.feed == "resident" else ".")
@@ -79,8 +81,8 @@ def say_what_was_kept(members: Sequence[RunRecord]) -> None:
     if not members[0].settings.epochs:
         return
     kept = [member.training.best_epoch for member in members]
-    probe = ". 0 is the probe, over which no epoch showed a gain" * (not all(kept))
-    each = " in each fold" * (len(kept) > 1)
+    probe = ". 0 is the probe, over which no epoch showed a gain" if not all(kept) else ""
+    each = " in each fold" if len(kept) > 1 else ""
     say(f"\nEpoch kept{each}: {', '.join(map(str, kept))}{probe}. {HISTORY} has every epoch.")
 
 
@@ -102,8 +104,5 @@ def _write_training(folder: Path, record: RunRecord, state: FitState) -> None:
     if record.settings.loss == "cpls":
         used = np.array(state.matrices[record.settings.first_eligible_epoch - 1 : state.best_epoch])
         if 1 - used.diagonal(axis1=1, axis2=2).mean() < NEAR_IDENTITY:
-            record.warnings.append(
-                "The validation confusion matrix stayed near the identity, so CPLS differed "
-                "little from hard labels. It acts on classes that a model confuses: leave it out."
-            )
-            warn(record.warnings[-1])
+            record.notices.append(notice("cpls_near_identity"))
+            announce(record.notices[-1])

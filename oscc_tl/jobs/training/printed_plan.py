@@ -1,22 +1,21 @@
 """What `train` says before it starts."""
 
-from oscc_tl.data.dataset import ImageSet
 from oscc_tl.engine.advice import hardware_warnings
 from oscc_tl.jobs.training.duration import estimated_seconds, time_line
 from oscc_tl.jobs.training.job import Job, tiles_to_tune
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.words import plural
 from oscc_tl.planning.plan import Plan
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
 from oscc_tl.terminal.console import say, warn
-from oscc_tl.terminal.words import plural
 
 
 def _tiles_line(plan: Plan, job: Job) -> str:
     data, dataset = job.record.data, job.dataset
-    if not isinstance(dataset, ImageSet):
-        assert data.bags
+    if data.bags:
         return f"about {data.bags.tiles:,} vectors in a bag, {data.bags.width:,} wide"
     field = "{} × {} px".format(*data.field_px)
     if data.microns_per_pixel:
@@ -84,12 +83,12 @@ def _model_lines(job: Job) -> dict[str, str]:
 
 def _machine_lines(job: Job) -> dict[str, str]:
     settings, resources = job.record.settings, job.resources
-    arithmetic = job.record.training.arithmetic
-    precision = arithmetic if job.network and not settings.fine_tunes else resources.precision
+    frozen = job.record.training.arithmetic
+    precision = frozen if job.network and not settings.fine_tunes else resources.precision
     if settings.precision not in ("auto", precision):
         precision += f", since this hardware lacks {settings.precision}"
     lines = {"Device": f"{resources.device}, {settings.backend}, {precision}"}
-    if not (job.network and isinstance(job.dataset, ImageSet)):
+    if not job.network:
         return lines
     if settings.fine_tunes:
         cache = "on" if resources.trunk_cache else f"off ({resources.no_cache_because})"
@@ -101,12 +100,13 @@ def _machine_lines(job: Job) -> dict[str, str]:
     tuned = tiles_to_tune(job.dataset)
     sizes = job.dataset.places.sum(), tuned[job.rows("train")].sum(), tuned[job.rows("val")].sum()
     seconds = estimated_seconds(settings, resources, job.network, *sizes)
-    return lines | {"Time": time_line(settings, *seconds, arithmetic)}
+    return lines | {"Time": time_line(settings, *seconds, frozen)}
 
 
 def print_plan(plan: Plan, job: Job) -> None:
     lines = _data_lines(plan, job) | _method_lines(plan) | _model_lines(job) | _machine_lines(job)
     for heading, text in lines.items():
         say(f"{heading:8} {text}")
-    for warning in [*job.record.warnings, *hardware_warnings()]:
+    announce(*job.record.notices)
+    for warning in hardware_warnings():
         warn(warning)

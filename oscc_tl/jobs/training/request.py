@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.outputs import Output
 from oscc_tl.planning.facts import Asked
 from oscc_tl.process.backend import process_index
@@ -16,7 +17,6 @@ from oscc_tl.runs import folder as runs
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
-from oscc_tl.terminal.errors import UserError
 
 # What run.json gives as the data when that was no file.
 FRAME = "DataFrame"

@@ -1,5 +1,6 @@
 """`train`: one model or a cross-validation, begun, resumed or replaced."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -12,26 +13,28 @@ from oscc_tl.data.scenes import reading_of
 from oscc_tl.data.sources import list_data
 from oscc_tl.data.splitting.earlier_runs import take_rows_as_begun
 from oscc_tl.data.splitting.splits import split_for_final, split_for_fold
+from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.jobs.training.facts import plan_for
-from oscc_tl.jobs.training.job import Job, class_counts, write_plan
-from oscc_tl.jobs.training.kept_model import explain_pooled_mistakes
-from oscc_tl.jobs.training.making import JobMaker
+from oscc_tl.jobs.training.held_out_results import explain_mistakes_of_folds
+from oscc_tl.jobs.training.job import Job, write_plan
+from oscc_tl.jobs.training.job_maker import JobMaker
 from oscc_tl.jobs.training.one_model import finish, say_what_was_kept, train_model
 from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request, asked_for
+from oscc_tl.messages.events import progress_in_parts
 from oscc_tl.planning.plan import Plan
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.arrays import read_arrays, write_arrays
+from oscc_tl.runs.data_record import class_counts
 from oscc_tl.runs.names import FINAL, RECORD, VECTORS
 from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord, read_record, write_record
-from oscc_tl.runs.results import pool_folds
+from oscc_tl.runs.results import join_folds
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
-from oscc_tl.terminal.console import progress_in_parts
 
 
 def run_training(
@@ -45,7 +48,7 @@ def run_training(
     if stored and stored.resumes_from_split:
         data = given.data if request.frame is None else request.frame
         listing = list_data(data, given.root, labelled=False)
-        take_rows_as_begun(listing, request.out, stored.data.grouping, stored.settings)
+        take_rows_as_begun(listing, request.out, stored.data.grouped_by, stored.settings)
         if answer := kind.answer(given):
             listing.answer_columns = answer.columns
         listing.classes = stored.classes
@@ -59,13 +62,15 @@ def run_training(
     settings = plan.settings
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
-    job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
-    if settings.folds:
-        _cross_validate(request, plan, job_for)
-        return
-    job = job_for(job_for.dataset.table["split"])
-    print_plan(plan, job)
-    _train(request.out, job, request)
+    # Whole pictures are kept at the network's size instead.
+    with decoding_once() if plan.tiling.value else nullcontext():
+        job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
+        if settings.folds:
+            _cross_validate(request, plan, job_for)
+            return
+        job = job_for(job_for.dataset.table["split"])
+        print_plan(plan, job)
+        _train(request.out, job, request)
 
 
 def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:
@@ -119,30 +124,30 @@ def _cross_validate(request: Request, plan: Plan, job_for: JobMaker) -> None:
     mine = range(len(folders)) if request.fold is None else [request.fold]
     first = job_for(split_for_fold(table, mine[0], settings))
     print_plan(plan, first)
-    pooled_table = table.assign(split="test")
+    whole_table = table.assign(split="test")
     record = first.record.model_copy(update={"kind": "cross-validation"}, deep=True)
     record.target_state = job_for.task.state
-    record.data.counts = class_counts(pooled_table, record.classes)
+    record.data.counts = class_counts(whole_table, record.classes)
 
     with request.turn():
-        whole = replace(first, table=pooled_table, record=record)
+        whole = replace(first, table=whole_table, record=record)
         _claim(out, whole, request, keep=request.resume or not alone)
     if request.dry_run:
         return
 
     left = [fold for fold in mine if not (request.resume and _is_finished(folders[fold]))]
-    with progress_in_parts("Training model", len(left) + settings.final_fit * alone) as part_done:
+    with progress_in_parts("training_model", len(left) + settings.final_fit * alone) as part_done:
         for fold in left:
             with request.member(folders[fold]) as folder:
                 job = first if fold == mine[0] else job_for(split_for_fold(table, fold, settings))
                 _train(folder, job, request, out)
-            part_done()
+            part_done(1)
 
         with request.turn():
             if not left and _is_finished(out):
                 return
             if process_index() == 0:
-                # What was pooled before a fold was replaced no longer holds.
+                # What was joined before a fold was replaced no longer holds.
                 write_record(out, record)
             # Other hosts finish their steps before the first has written the last fold.
             if not alone and (process_index() > 0 or not all(map(_is_finished, folders))):
@@ -154,21 +159,21 @@ def _cross_validate(request: Request, plan: Plan, job_for: JobMaker) -> None:
                 with request.member(out / FINAL) as folder:
                     job = job_for(pd.Series("train", table.index) if split is None else split)
                     _train(folder, job, request, out)
-                part_done()
+                part_done(1)
             if process_index() == 0:
-                _pool(out, record, folders, first)
+                _join(out, record, folders, first)
 
 
-def _pool(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
+def _join(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     folds = [read_record(folder) for folder in folders]
     say_what_was_kept(folds)
     record.training.seconds = sum(fold.training.seconds for fold in folds)
     record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
     record.training.prediction_seconds = folds[0].training.prediction_seconds
-    record.warnings = list(dict.fromkeys(text for fold in folds for text in fold.warnings))
+    record.notices = list(dict.fromkeys(each for fold in folds for each in fold.notices))
     record.data.cut = folds[0].data.cut
-    pool_folds(out, record, folders, job.table)
+    join_folds(out, record, folders, job.table)
     if record.settings.final_fit:
         record.calibration = read_record(out / FINAL).calibration
-    explain_pooled_mistakes(out, job, folders)
+    explain_mistakes_of_folds(out, job, folders)
     finish(out, record)

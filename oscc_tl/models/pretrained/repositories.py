@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.models.pretrained.sources import Repository
-from oscc_tl.terminal.errors import UserError
 from oscc_tl.transforms.scaling import scaling_of
 
 

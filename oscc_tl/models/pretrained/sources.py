@@ -11,8 +11,8 @@ from pathlib import Path
 
 import keras
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.models.pretrained.tensors import files_of
-from oscc_tl.terminal.errors import UserError
 
 KERAS_STORAGE = "https://storage.googleapis.com/tensorflow/keras-applications/"
 SAFETENSORS, PYTORCH = "model.safetensors", "pytorch_model.bin"

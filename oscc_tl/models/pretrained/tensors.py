@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from keras import layers
 
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.storage.torch_files import NotPlainArrays, StoredArray, read_arrays
-from oscc_tl.terminal.errors import UserError, some_of
 
 # The last is the index of a model that is stored in several files.
 SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".json")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from oscc_tl.messages.errors import some_of
 from oscc_tl.models.architectures.transformer import Transformer
 from oscc_tl.models.pretrained.positions import is_square, resized
 from oscc_tl.models.pretrained.tensors import Misfit, Tensors
-from oscc_tl.terminal.errors import some_of
 
 ARCHITECTURE = re.compile(
     r"(?:vit|deit3?)_(tiny|small|base|large|huge|giant)_patch(\d+)(?:_reg(\d+))?_(\d+|dinov2)"

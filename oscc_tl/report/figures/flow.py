@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from oscc_tl.messages.words import counted
 from oscc_tl.report.run_view import RunView, figure_noun
 from oscc_tl.report.style import COLUMN, fits
 from oscc_tl.report.tables.cohort import Stage, group_count, stages
-from oscc_tl.terminal.words import counted
 
 # In inches, down and across from the top left.
 _LINE, _PADDING, _GAP, _EDGE = 0.135, 0.06, 0.2, 0.02
@@ -97,7 +97,10 @@ def flow_figure(run: RunView, names: list[str]) -> Figure:
     word = figure_noun(run.record.settings.group_name)
 
     def sizes(rows: pd.DataFrame) -> list[str]:
-        return [counted(len(rows), run.noun), *[counted(group_count(rows), word)] * run.grouped]
+        return [
+            counted(len(rows), run.noun),
+            *([counted(group_count(rows), word)] if run.grouped else []),
+        ]
 
     def classes(rows: pd.DataFrame) -> list[str]:
         if len(names) > _MOST_CLASSES:

@@ -6,8 +6,10 @@ from oscc_tl.runs.record import RunRecord
 def adaptation_sentences(record: RunRecord) -> list[str]:
     if not (made := record.adaptation):
         return []
-    credit = [f"It had learned from: {made.credit}"] * (
-        made.credit not in (None, record.data.credit)
+    credit = (
+        [f"It had learned from: {made.credit}"]
+        if made.credit not in (None, record.data.credit)
+        else []
     )
     parent = f"The parent model's run.json has a SHA-256 that begins {made.name}."
     if not made.labelled:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from oscc_tl.data.dataset import TUNED_TILES
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.methods.tiles import tile_sentences
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.sharing.origins import Origins
-from oscc_tl.terminal.words import counted, plural
 
 # Each network's name in print, and the work to cite for it.
 MODELS = {
@@ -72,7 +72,7 @@ def model_title(record: RunRecord) -> str:
     attends = _attends(record)
     if record.data.bags:
         return "Gated attention" if attends else "A linear model of each bag's mean"
-    return _title(record.model.name) + " with gated attention" * attends
+    return _title(record.model.name) + (" with gated attention" if attends else "")
 
 
 def _title(name: str) -> str:
@@ -117,7 +117,7 @@ def model_sentences(
         sentences.append(_vectors(record, cite, bool(sentences)))
     else:
         sentences += _preparation(record, cite, bool(sentences)) + _network(record, cite)
-    if record.data.pooled:
+    if record.data.learned_from_bags:
         sentences += _pooling(record, cite)
     if starts_from_probe(record):
         sentences += _probe(record, members, cite)
@@ -208,7 +208,7 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
     settings = record.settings
     probes = [r.training.probe for r in members if r.training.probe]
     features = "features of the frozen network"
-    if record.data.pooled and not settings.fine_tunes:
+    if record.data.learned_from_bags and not settings.fine_tunes:
         features = f"mean vector of each {row_kind(record)}"
     if probes and probes[0].views > 1:
         features += f", averaged over {probes[0].views} flips and turns"
@@ -222,8 +222,10 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
         f"{features}. Its strength{value} was chosen by folds inside the training split{whole}."
     ]
     if settings.penalises_stain:
-        changes = ["stain, white balance, sharpness and JPEG quality"] * bool(settings.stain_jitter)
-        changes += [f"magnification (up to {1 + settings.zoom:g}×)"] * bool(settings.zoom)
+        changes = (
+            ["stain, white balance, sharpness and JPEG quality"] if settings.stain_jitter else []
+        )
+        changes += [f"magnification (up to {1 + settings.zoom:g}×)"] if settings.zoom else []
         sentences.append(
             f"A sample of training tiles was copied with a random {', and a random '.join(changes)}"
             ", and a penalty of this software's own kept the layer's output alike for a tile and "

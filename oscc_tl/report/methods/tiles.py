@@ -1,9 +1,9 @@
 """The sentences on how pictures became tiles, whether `train`, `patches` or `embed` cut them."""
 
 from oscc_tl.images.tissue import TissueRule
+from oscc_tl.messages.words import counted
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.sharing.origins import Origins
-from oscc_tl.terminal.words import counted
 
 
 def tile_sentences(record: RunRecord, origins: Origins | None) -> list[str]:
@@ -31,7 +31,9 @@ def tile_sentences(record: RunRecord, origins: Origins | None) -> list[str]:
 
 def _layout(stride: int, edges: bool) -> str:
     steps = f"; they lay {stride} px apart" if stride else "; they lay side by side"
-    return steps + ", and the last row and column were moved in to end at the edge" * edges
+    return steps + (
+        ", and the last row and column were moved in to end at the edge" if edges else ""
+    )
 
 
 def _kept_if(rule: TissueRule) -> str:
@@ -40,7 +42,7 @@ def _kept_if(rule: TissueRule) -> str:
         f", and if its sharpness (detail at one pixel over detail at four) was at least "
         f"{rule.min_sharpness:g}"
     )
-    gaps = " (small clear spaces within it counted as tissue)" * rule.by_region
+    gaps = " (small clear spaces within it counted as tissue)" if rule.by_region else ""
     return (
         f"A tile was kept if at least {100 * rule.min_tissue:g}% of it was tissue, told from "
         f"{what} by texture and colour{gaps}{sharp * bool(rule.min_sharpness)}."

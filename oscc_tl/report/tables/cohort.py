@@ -9,11 +9,11 @@ import pandas as pd
 
 from oscc_tl.data.column_kinds import number_in
 from oscc_tl.data.no_value import without_value
+from oscc_tl.messages.words import plural
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.runs.sharing.key import OTHER
 from oscc_tl.storage.owners import owners_of
-from oscc_tl.terminal.words import plural
 
 # A measurement with no more values than this, such as a magnification, is counted like words.
 _MOST_STEPS = 6
@@ -72,7 +72,7 @@ def stages(run: RunView) -> list[Stage]:
 def flow_table(run: RunView) -> Table:
     left_out, word, rows = run.record.data.left_out, run.record.settings.group_name, []
     for stage in stages(run):
-        unit = f" ({plural(stage.noun)})" * (stage.noun != "file")
+        unit = f" ({plural(stage.noun)})" if stage.noun != "file" else ""
         counts = {stage.title + unit: (stage.files, stage.groups)}
         counts |= {f"Left out{unit}: {why}": n for why, n in stage.lost.items()}
         rows += [

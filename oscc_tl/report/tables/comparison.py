@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.run_view import capital
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import shown, shown_p
 from oscc_tl.runs.comparing.comparison import Comparison
-from oscc_tl.terminal.words import counted, plural
 
 _TESTS = ("mcnemar_chi2", "mcnemar_exact", "mcnemar_exact_holm", "sign_flip", "sign_flip_holm")
 _MOST_RUNS_ACROSS = 4
@@ -130,7 +130,7 @@ def comparison_notes(comparison: Comparison) -> list[str]:
     )
     return [
         comparison.difference_method,
-        *[mcnemar] * (_has_mcnemar(comparison) and comparison.row != "group"),
+        *([mcnemar] if _has_mcnemar(comparison) and comparison.row != "group" else []),
         "Holm is the p to its left, corrected for the number of pairs. The tests compare these "
         "trained models; another seed may change the result.",
     ]

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from oscc_tl.messages.words import plural
 from oscc_tl.report import verdict
 from oscc_tl.report.run_view import Level, RunView, capital
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import BASELINE_NAMES, SPLIT_NAMES, shown, shown_interval
 from oscc_tl.runs.metrics import gain_key
 from oscc_tl.tasks.metrics import Metrics
-from oscc_tl.terminal.words import plural
 
 _MOST_SUBGROUPS = 50
 _MOST_CLASSES_ACROSS = 10

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.figures import classification as figures
 from oscc_tl.report.figures import scores as drawn
 from oscc_tl.report.methods.calibration import calibration_source
@@ -20,7 +21,6 @@ from oscc_tl.stats.bootstrap import RESAMPLES
 from oscc_tl.stats.calibration import BINS
 from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.metrics import metrics_of
-from oscc_tl.terminal.words import counted, plural
 
 
 class ClassificationPages(TaskPages[Classification]):
@@ -30,7 +30,7 @@ class ClassificationPages(TaskPages[Classification]):
         if not (of_cases or run.for_paper):
             return
         curves = drawn.roc_curves(level, names, positive)
-        against = "Each class against the rest. " * (positive is None)
+        against = "Each class against the rest. " if positive is None else ""
         if run.for_paper:
             figure = drawn.roc_figure(curves, level.figure_title)
             caption = f"{against}A band is the 95% interval at each point."
@@ -74,7 +74,7 @@ class ClassificationPages(TaskPages[Classification]):
     def notes(self, run: RunView, level: Level) -> Iterator[tuple[str, str]]:
         call = call_rule(self.task, level.scores.get("cutoffs"))
         rule = f"The call for each {level.noun} is {call}."
-        whose = "Scores of a class are averaged. " * (not self.task.recalls)
+        whose = "Scores of a class are averaged. " if not self.task.recalls else ""
         if self.task.positive_class:
             whose = f"The positive class is {self.task.positive_class}. "
         values = (
@@ -100,9 +100,8 @@ class ClassificationPages(TaskPages[Classification]):
         yield "top", whose + rule
         source, fitted = calibration_source(run.record), "They are the mean of the folds' models."
         if source:
-            fitted = (
-                f"They were calibrated on {source}{', never on test data' * (run.split == 'test')}."
-            )
+            never = ", never on test data" if run.split == "test" else ""
+            fitted = f"They were calibrated on {source}{never}."
         yield (
             "calibration",
             f"{wording_of(self.task).meaning() or 'Probabilities are as the model learnt them.'} "
@@ -140,8 +139,8 @@ def _pooling(run: RunView) -> str | None:
     settings, rows = run.record.settings, f"its {plural(run.noun)}"
     if settings.aggregate == "top":
         rows = f"the {TOP_SHARE:.0%} of {rows} that were least likely to be healthy"
-    rows += ", before the prevalence was applied" * settings.risks
-    rows += ", and was calibrated again" * bool((groups.part.fitted("temperature") != 1).any())
+    rows += ", before the prevalence was applied" if settings.risks else ""
+    rows += ", and was calibrated again" if (groups.part.fitted("temperature") != 1).any() else ""
     return f"Each {settings.group_name}'s probability was the mean over {rows}."
 
 
@@ -156,7 +155,11 @@ def _calibration(run: RunView, cite: Citations) -> list[str]:
                 "scored in the inner folds that had left them out"
             )
         method = f"temperature scaling ({value}{cite('guo2017')})"
-        method += ", with an intercept for each class at the cohort's prevalence," * settings.risks
+        method += (
+            ", with an intercept for each class at the cohort's prevalence,"
+            if settings.risks
+            else ""
+        )
         sentences = [f"Probabilities were calibrated by {method} on {source}."]
         same = "the same data"
     else:

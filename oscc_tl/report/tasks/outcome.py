@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from oscc_tl.messages.words import plural
 from oscc_tl.report.methods.calibration import calibration_source
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.run_view import RunView
@@ -9,7 +10,6 @@ from oscc_tl.report.tasks.base import TaskPages
 from oscc_tl.stats.bootstrap import RESAMPLES
 from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.tasks.task import T
-from oscc_tl.terminal.words import plural
 
 
 class OutcomePages(TaskPages[T], ABC):
@@ -30,7 +30,7 @@ class OutcomePages(TaskPages[T], ABC):
         pooling = f"Each {group}'s output was the mean over its {plural(run.noun)}."
         return [
             first,
-            *[pooling] * (len(run.levels) > 1),
+            *([pooling] if len(run.levels) > 1 else []),
             *self.own_methods(run, cite),
             f"The scores' 95% intervals come from {RESAMPLES:,} draws of a Bayesian bootstrap over "
             f"{units} ({cite('rubin1981')}), with one worst "

@@ -76,7 +76,9 @@ class SurvivalPages(OutcomePages[Survival]):
 
     def notes(self, run: RunView, level: Level) -> Iterable[tuple[str, str]]:
         told = "The c-index is the share of pairs whose risks are in the order of their events; "
-        told += "0.5 is chance." + " Pairs lie within a fold." * ("fold" in level.scores["by"])
+        told += "0.5 is chance." + (
+            " Pairs lie within a fold." if "fold" in level.scores["by"] else ""
+        )
         return [("table", told), ("top", told)]
 
     def own_methods(self, run: RunView, cite: Citations) -> list[str]:

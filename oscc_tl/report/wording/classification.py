@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.errors import some_of
+from oscc_tl.messages.words import plural
 from oscc_tl.report.wording.base import Wording
 from oscc_tl.report.wording.scores import BASELINE_NAMES, score_line, shown, shown_interval
 from oscc_tl.tasks.calibration import Calibration
@@ -13,8 +15,6 @@ from oscc_tl.tasks.classification.metrics import TITLES
 from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.metrics import Metrics
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.errors import some_of
-from oscc_tl.terminal.words import plural
 
 _MOST_CUTOFFS_NAMED = 10
 # For a model that does not beat a baseline.
@@ -34,7 +34,7 @@ class ClassificationWording(Wording[Classification]):
             sizes += "; if they have an order, give it with --grades"
         return {
             "Classes": sizes
-            + f"; positive: {self.task.positive_class}" * bool(self.task.positive_class)
+            + (f"; positive: {self.task.positive_class}" if self.task.positive_class else "")
         }
 
     @property
@@ -76,14 +76,16 @@ class ClassificationWording(Wording[Classification]):
             lines.append(
                 f"call_at_threshold, from {span(at['thresholds'])}, has {' and '.join(found)}."
             )
-        return lines + [self.meaning()] * (leading and self.task.settings.prevalence is not None)
+        return lines + (
+            [self.meaning()] if leading and self.task.settings.prevalence is not None else []
+        )
 
     def rules(self, calibration: Calibration, noun: str) -> list[str]:
         rule = call_rule(self.task, [calibration.cutoffs] if calibration.cutoffs else None)
         lines = [f"For each {noun}, predicted is {rule}."]
         if (threshold := calibration.threshold) is not None:
             aim = 100 * self.task.settings.sensitivity
-            basis = f" on {calibration.count:,} {plural(noun)}" * bool(calibration.count)
+            basis = f" on {calibration.count:,} {plural(noun)}" if calibration.count else ""
             lines.append(
                 f"For each {noun}, call_at_threshold is {self.task.positive_class} from a "
                 f"probability of {threshold:.4g}, fitted{basis} for {aim:g}% sensitivity."
@@ -119,7 +121,7 @@ class ClassificationWording(Wording[Classification]):
                 f"divide each one's probabilities by ({own}) and then by their sum, average them"
             )
             steps.append(f"multiply by ({theirs})")
-        alone = ". If there is only one, its answer stands" * self.task.settings.risks
+        alone = ". If there is only one, its answer stands" if self.task.settings.risks else ""
         return f"{', '.join(steps)}, and divide by their sum{alone}"
 
     def adapted_scores(self, scores: Metrics) -> dict[str, str]:
@@ -142,7 +144,7 @@ class ClassificationWording(Wording[Classification]):
         return [f"{truth} called {call}, at {sure:.1%}" for truth, call, sure in rows]
 
     def head_words(self) -> tuple[str, str]:
-        weighted = "class-weighted " * (self.task.settings.class_weights == "balanced")
+        weighted = "class-weighted " if self.task.settings.class_weights == "balanced" else ""
         return f"{weighted}ridge regression", f"the {weighted}cross-entropy"
 
 
@@ -161,7 +163,7 @@ def call_rule(task: Classification, cutoffs: Sequence[Sequence[float]] | None) -
         cutoff = f"its fitted cut-off ({cutoff})" if " to " in cutoff else cutoff
         return f"{task.classes[number]} above {cutoff}"
     named = (f"{name} {span(own, digits)}" for name, own in zip(task.classes, each, strict=True))
-    listed = f" ({', '.join(named)})" * (task.width <= _MOST_CUTOFFS_NAMED)
+    listed = f" ({', '.join(named)})" if task.width <= _MOST_CUTOFFS_NAMED else ""
     return f"the class whose probability is the highest multiple of its cut-off{listed}"
 
 

@@ -33,10 +33,14 @@ class OutcomeWording(Wording[T]):
     def warnings(self, scores: Metrics, noun: str, split: str, leading: bool) -> list[str]:
         name, title = next(iter(self.metrics.titles.items()))
         if scores[name] is None:
-            return [
-                f"{title} is undefined on the {split} split: {self.metrics.undefined}. Add "
-                "patients."
-            ] * leading
+            return (
+                [
+                    f"{title} is undefined on the {split} split: {self.metrics.undefined}. Add "
+                    "patients."
+                ]
+                if leading
+                else []
+            )
         if not leading or (scores["intervals"][name] or [-1])[0] > self.metrics.chance:
             return []
         return [

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.words import counted
 from oscc_tl.report.wording.outcome import OutcomeWording
 from oscc_tl.report.wording.scores import score_line, shown_p
 from oscc_tl.stats.outcomes import survival
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.metrics import Metrics
 from oscc_tl.tasks.survival.task import Survival
-from oscc_tl.terminal.words import counted
 
 
 class SurvivalWording(OutcomeWording[Survival]):
@@ -36,7 +36,7 @@ class SurvivalWording(OutcomeWording[Survival]):
     def summary(self, scores: Metrics, leading: bool) -> list[str]:
         test = f"high against low risk; log-rank p {shown_p(scores['log_rank']['p'])}"
         ratio = score_line("Hazard ratio", scores, "hazard_ratio", test)
-        return super().summary(scores, leading) + [ratio] * leading
+        return super().summary(scores, leading) + ([ratio] if leading else [])
 
     def rules(self, calibration: Calibration, noun: str) -> list[str]:
         baseline = np.exp(-calibration.more["hazard"])

@@ -10,6 +10,8 @@ import numpy as np
 from statsmodels.stats.multitest import multipletests
 
 from oscc_tl.data.splitting.earlier_runs import pictures_of
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.words import counted, plural
 from oscc_tl.runs.comparing import pairing
 from oscc_tl.runs.comparing.differences import difference_of, estimate_of, resampled
 from oscc_tl.runs.metrics import row_kind, strict
@@ -20,8 +22,8 @@ from oscc_tl.stats.bootstrap import FEW_GROUPS
 from oscc_tl.storage.names import unpadded
 from oscc_tl.tasks.metrics import Resampled, metrics_of
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.errors import UserError, some_of
-from oscc_tl.terminal.words import counted, plural
+
+_OVERLAPS = ("copies_of_training", "own_cases_held_out", "own_cases_trained_on")
 
 
 @dataclass
@@ -204,7 +206,7 @@ def _give_roles(runs: list[_Run]) -> list[str]:
     for run in (run for run in runs if run is not trained):
         rows = run.test.rows
         seen = not files.isdisjoint({*rows["digest"], *pictures_of(rows)})
-        seen |= any("no external validation" in text for text in run.record.warnings)
+        seen |= any(each.code in _OVERLAPS for each in run.record.notices)
         # Two hospitals may number their patients alike, but their labels will then differ.
         patients = set(zip(rows["group"].map(unpadded), rows["label"], strict=True))
         alike = [label in labels[name] for name, label in patients if name in labels]

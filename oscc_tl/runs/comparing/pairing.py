@@ -49,13 +49,17 @@ def by_patient(parts: Sequence[Predictions]) -> list[Predictions] | None:
 
 def by_picture(parts: Sequence[Predictions]) -> list[Predictions] | None:
     """By the photograph or slide that tiles and bags were made from."""
-    pooled: list[Predictions | None] = []
+    by_patient: list[Predictions | None] = []
     for part in parts:
         rows = part.rows.assign(group=pictures_of(part.rows), whose=part.rows["group"])
         each = replace(part, rows=rows.assign(path=rows["group"]))
         found = each if rows["group"].is_unique else verdicts_of(each)
-        pooled.append(found and replace(found, rows=found.rows.assign(group=found.rows["whose"])))
-    return _shared(pooled, (str, lambda path: "/".join(path.replace("\\", "/").split("/")[-2:])))
+        by_patient.append(
+            found and replace(found, rows=found.rows.assign(group=found.rows["whose"]))
+        )
+    return _shared(
+        by_patient, (str, lambda path: "/".join(path.replace("\\", "/").split("/")[-2:]))
+    )
 
 
 def _shared(

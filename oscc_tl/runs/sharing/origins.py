@@ -9,8 +9,8 @@ import pandas as pd
 
 from oscc_tl.data.listing import read_left_out
 from oscc_tl.images.reading import is_slide
+from oscc_tl.messages.notices import shared_reasons
 from oscc_tl.runs.record import RunRecord
-from oscc_tl.runs.sharing.wording import shared_reasons
 
 # As `patches` names a tile: its picture's folder, then its place.
 _TILE = re.compile(r"([^/\\]+)[/\\]\1_x\d+_y\d+\.png$")

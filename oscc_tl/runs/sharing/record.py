@@ -5,8 +5,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel
 
+from oscc_tl.messages.notices import anonymous_warnings, notice, shared_reasons
 from oscc_tl.runs.record import ModelRecord, RunRecord
-from oscc_tl.runs.sharing.wording import reworded, shared_reasons, shared_warnings
 from oscc_tl.settings import NAMED_SETS
 
 WITHHELD, LOCAL_MODEL, LOCAL_WEIGHTS = "withheld", "a local model", "a local file"
@@ -25,7 +25,7 @@ Part = TypeVar("Part", bound=BaseModel)
 def shareable(record: RunRecord) -> RunRecord:
     """A copy to write about. It cannot find the run's data or weights."""
     shared, settings, data = _without_text(record), record.settings, record.data
-    shared.warnings = shared_warnings(record.warnings, record.classes)
+    shared.notices = anonymous_warnings(record.notices)
     named = {"model": shared_model(settings.model)}
     named |= {"data": settings.data} if settings.data in NAMED_SETS else {}
     named |= {"weights": _weights(settings.weights)} if settings.weights else {}
@@ -34,8 +34,9 @@ def shareable(record: RunRecord) -> RunRecord:
     shared.model = shareable_model(record.model)
     shared.data.left_out = shared_reasons(data.left_out)
     shared.data.groups_left_out = shared_reasons(data.groups_left_out)
-    if data.grouping:
-        shared.data.grouping = reworded("groupings", data.grouping) or settings.group_name
+    if data.grouped_by:
+        plain = notice("by_fixed_phrase", phrase=settings.group_name)
+        shared.data.grouped_by = data.grouped_by.anonymous() or plain
     if data.bags and shared.data.bags:
         shared.data.bags.encoder = data.bags.encoder and shared_model(data.bags.encoder)
         shared.data.bags.attributes = {

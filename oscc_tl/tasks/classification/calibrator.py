@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.stats.aggregation import (
     allowance,
     cautious_temperature,
@@ -20,7 +21,6 @@ from oscc_tl.tasks.calibrator import Calibrator, Refit
 from oscc_tl.tasks.classification.probabilities import at_cohort, balanced, prior_shifted
 from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.errors import UserError
 
 HEALTHY_QUANTILES = 41
 # The parent's mix of the classes counts as this many local patients.
@@ -82,13 +82,13 @@ class ClassificationCalibrator(Calibrator[Classification]):
             )
         return calibration.model_copy(update={"threshold": threshold, "conformal_quantile": None})
 
-    def of_folds(self, pooled: Predictions) -> Calibration:
+    def of_folds(self, out_of_fold: Predictions) -> Calibration:
         fit = Calibration()
         for name in ("prevalence", "cohort", "cutoffs"):
-            if all(each := [getattr(fold, name) for fold in pooled.calibrations]):
+            if all(each := [getattr(fold, name) for fold in out_of_fold.calibrations]):
                 setattr(fit, name, np.mean(each, axis=0).tolist())
-        in_balance = pooled.each(balanced, pooled.answers)
-        return with_thresholds(self.task, fit, pooled.labels, pooled.answers, in_balance)
+        in_balance = out_of_fold.each(balanced, out_of_fold.answers)
+        return with_thresholds(self.task, fit, out_of_fold.labels, out_of_fold.answers, in_balance)
 
     def at_prevalence(self, calibration: Calibration, prevalence: float) -> Calibration:
         if calibration.cohort is None:

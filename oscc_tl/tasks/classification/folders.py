@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from oscc_tl.data.listing import NAME, Listing
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.storage.names import heading_words, identity
 from oscc_tl.tasks.classification.names import parts_well_from_ill, tells_of_disease
-from oscc_tl.terminal.errors import UserError, some_of
 
 
 def ask_of_folders(listing: Listing, rules: Sequence[str]) -> None:

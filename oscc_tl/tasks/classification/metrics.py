@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from oscc_tl.messages.errors import some_of
 from oscc_tl.stats.bootstrap import DIFFERENCE_WORDS, Bootstrap, bootstrap, bootstrap_shares
 from oscc_tl.stats.calibration import calibration_scores, ece_floor
 from oscc_tl.stats.conformal import conformal_sets, set_scores
@@ -18,7 +19,6 @@ from oscc_tl.tasks.classification.probabilities import at_cohort, balanced, scal
 from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.metrics import Metrics, TaskMetrics
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.terminal.errors import some_of
 
 TITLES = {
     "balanced_accuracy": "Balanced accuracy",

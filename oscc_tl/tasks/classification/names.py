@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from oscc_tl.terminal.errors import UserError, suggestion
+from oscc_tl.messages.errors import UserError, suggestion
 
 _CANCER = (
     r"scc|c[aá]rcin|karzin|cancer|malign|tumou?r|neoplas|metasta|sarcoma|melanoma|lymphoma"
@@ -50,7 +50,7 @@ def _illness(name: str, any_denial: bool = False) -> int:
         return 1 if re.search(r"\bpre ?(cancer|malign|neoplas)|potentially", words) else 2
     if re.search(_DISEASE, affirmed) or re.search(_HEALTH, words):
         return 1
-    only_denies = re.fullmatch(r"(\w+ )*" * any_denial + f"({_DENIAL})", words)
+    only_denies = re.fullmatch((r"(\w+ )*" if any_denial else "") + f"({_DENIAL})", words)
     return _WELL if affirmed != words or only_denies else _UNKNOWN
 
 

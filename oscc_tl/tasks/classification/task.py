@@ -8,6 +8,9 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from oscc_tl.data.listing import Listing
+from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.settings import Settings
 from oscc_tl.stats.calibration import fit_temperature, probabilities_of
 from oscc_tl.stats.conformal import conformal_sets
@@ -18,8 +21,6 @@ from oscc_tl.tasks.cells import numbers_among
 from oscc_tl.tasks.classification import folders, names
 from oscc_tl.tasks.classification.probabilities import balanced, scaled
 from oscc_tl.tasks.task import Scaled, Task
-from oscc_tl.terminal.console import warn
-from oscc_tl.terminal.errors import UserError
 
 # For a probe whose groups are too few to fit one on.
 USUAL_TEMPERATURE = 0.2
@@ -36,14 +37,10 @@ class Classification(Task):
         measured = len(holders) > MOST_NUMBERED or (len(holders) > 2 and (numbers % 1 > 0).any())
         if not (listing.labels_from_table and measured and numbers.notna().all()):
             return
-        told = (
-            f"The labels are {len(holders):,} numbers, read as unrelated classes. For a "
-            "measurement give --number-column, for survival --time-column and --event-column, "
-            "and for an ordered scale --grades."
-        )
+        told = notice("numbers_as_classes", count=len(holders))
         if holders.median() < 2:
-            raise UserError(told)
-        warn(told)
+            raise UserError(str(told))
+        announce(told)
 
     @classmethod
     def ask_of_new(cls, listing: Listing, settings: Settings) -> None:
@@ -79,13 +76,10 @@ class Classification(Task):
     def truth(self, rows: pd.DataFrame) -> np.ndarray:
         return pd.Index(self.classes).get_indexer(rows["label"])
 
-    def check(self, rows: pd.DataFrame) -> list[str]:
+    def check(self, rows: pd.DataFrame) -> list[Notice]:
         if not self.recalls:
             return []
-        return [
-            "The names of the classes do not say which is the disease, so each one's recall is "
-            "given by name. For a sensitivity and its threshold, pass --positive-class."
-        ]
+        return [notice("no_positive_class")]
 
     @property
     def width(self) -> int:

@@ -7,6 +7,8 @@ import pandas as pd
 
 from oscc_tl.data.column_kinds import holds_date, names_codes, names_people
 from oscc_tl.data.labels import column_identity, column_named, natural_order
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.settings import Settings
 from oscc_tl.storage.names import identity
 from oscc_tl.storage.owners import owners_of
@@ -20,7 +22,6 @@ from oscc_tl.tasks.cells import (
     without_unit,
 )
 from oscc_tl.tasks.clinical.model import Category, Clinical, Measurement
-from oscc_tl.terminal.errors import UserError, some_of
 
 Column = Measurement | Category
 # A category, or a blank, gets a weight of its own if this many training patients have it.
@@ -107,24 +108,30 @@ def codes_of(columns: Sequence[Column], rows: pd.DataFrame) -> np.ndarray:
     return np.column_stack([codes(column).to_numpy(float) for column in columns])
 
 
-def _gaps(columns: Sequence[Column], rows: pd.DataFrame) -> Iterator[str]:
+def _gaps(columns: Sequence[Column], rows: pd.DataFrame) -> Iterator[Notice]:
     """Warnings about rows whose answer rests on an average instead of their own value."""
     owners = owners_of(rows)
     for column, codes in zip(columns, codes_of(columns, rows).T, strict=True):
         cells = _cells(rows, column.column)
         if blank := owners[cells == ""].unique().tolist():
             yield (
-                f"The clinical column {column.column} has no value for {len(blank):,} of the "
-                f"patients: {some_of(blank)}. Fill in what is known."
+                notice(
+                    "clinical_blanks", column=column.column, count=len(blank), names=some_of(blank)
+                )
             )
         if (rare := np.isnan(codes) & (cells != "")).any():
             yield (
-                f"The clinical column {column.column} has values too rare in training to count: "
-                f"{examples(cells[rare], owners)}. Check their spelling, or merge them."
+                notice(
+                    "clinical_rare_values",
+                    column=column.column,
+                    examples=examples(cells[rare], owners),
+                )
             )
 
 
-def _giveaways(columns: Sequence[Column], rows: pd.DataFrame, truth: np.ndarray) -> Iterator[str]:
+def _outcome_leaks(
+    columns: Sequence[Column], rows: pd.DataFrame, truth: np.ndarray
+) -> Iterator[Notice]:
     """Warnings about a column that foretells a part of the truth, if only by being blank."""
     from sklearn.model_selection import KFold, cross_val_predict
     from sklearn.tree import DecisionTreeRegressor
@@ -138,21 +145,18 @@ def _giveaways(columns: Sequence[Column], rows: pd.DataFrame, truth: np.ndarray)
     for column, codes in zip(columns, codes_of(columns, rows)[first].T, strict=True):
         told = (cross_val_predict(tree, codes[:, None], part, cv=folds) - part for part in parts)
         if any(np.mean(e**2) < (1 - _TELLING) * p.var() for e, p in zip(told, parts, strict=True)):
-            yield (
-                f"The clinical column {column.column} all but gives the answer away. If it was "
-                "recorded with or after the outcome, leave it out of --clinical."
-            )
+            yield (notice("clinical_gives_answer", column=column.column))
 
 
-def clinical_warnings(names: Sequence[str], table: pd.DataFrame, truth: np.ndarray) -> list[str]:
+def clinical_warnings(names: Sequence[str], table: pd.DataFrame, truth: np.ndarray) -> list[Notice]:
     """For the plan. It also refuses the columns that cannot be read."""
     if not names:
         return []
     columns = [_fitted(name, table, table) for name in names]
-    return [*_gaps(columns, table), *_giveaways(columns, table, truth)]
+    return [*_gaps(columns, table), *_outcome_leaks(columns, table, truth)]
 
 
-def new_case_warnings(model: Clinical | None, rows: pd.DataFrame) -> list[str]:
+def new_case_warnings(model: Clinical | None, rows: pd.DataFrame) -> list[Notice]:
     """Before any work. It also refuses a column that is missing or cannot be read."""
     if model is None:
         return []
@@ -169,18 +173,17 @@ def new_case_warnings(model: Clinical | None, rows: pd.DataFrame) -> list[str]:
     return [*warnings, *_gaps(columns, rows)]
 
 
-def _far_from_training(column: Measurement, numbers: pd.Series, rows: pd.DataFrame) -> list[str]:
+def _far_from_training(column: Measurement, numbers: pd.Series, rows: pd.DataFrame) -> list[Notice]:
     """A warning of a few such values. Where they are a quarter or more, it is another unit."""
     (low, high), owners = column.limits, owners_of(rows)
     far = (numbers < low) | (numbers > high)
-    told = (
-        f"The column {column.column} lies far outside the run's range, whose median is "
-        f"{column.median:g}: {examples(_cells(rows, column.column)[far], owners)}."
-    )
+    found = examples(_cells(rows, column.column)[far], owners)
     if far.any() and 4 * far.sum() >= numbers.count():
         raise UserError(
-            f"{told} Give it in the unit that the run was trained with. For a true value beyond "
-            f"{low:g} or {high:g}, write that limit."
+            f"The column {column.column} lies far outside the run's range, whose median is "
+            f"{column.median:g}: {found}. Give it in the unit that the run was trained with. For "
+            f"a true value beyond {low:g} or {high:g}, write that limit."
         )
     refuse_other_unit(numbers[~owners.duplicated()], column.median, column.column)
-    return [f"{told} Check those values."] if far.any() else []
+    about = {"column": column.column, "median": column.median, "examples": found}
+    return [notice("clinical_outliers", **about)] if far.any() else []

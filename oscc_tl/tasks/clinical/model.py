@@ -40,7 +40,7 @@ class Measurement(BaseModel):
         blank, zeros = ops.not_equal(codes, codes), ops.zeros_like(codes)
         scaled = (ops.where(blank, zeros + self.median, codes) - self.median) / self.spread
         limited = ops.clip(scaled, -MOST_DEVIATIONS, MOST_DEVIATIONS)
-        return [limited, *[ops.where(blank, zeros + 1, zeros)] * self.marks_blank]
+        return [limited, *([ops.where(blank, zeros + 1, zeros)] if self.marks_blank else [])]
 
     def example(self, number: int) -> float:
         return self.median + self.spread * (0, 1, -1)[number % 3]

@@ -7,13 +7,13 @@ import pandas as pd
 
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.listing import Listing
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.settings import Settings
 from oscc_tl.stats.outcomes.linear import Loss, above_cuts, fit_linear, grade_loss
 from oscc_tl.storage.names import identity
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.outcome.task import Outcome, scaled
 from oscc_tl.tasks.task import Scaled
-from oscc_tl.terminal.errors import UserError, some_of
 
 # Log-odds for a tenth more of a ridge's output, at even odds, are 0.4.
 _LOGIT_SLOPE = 4.0

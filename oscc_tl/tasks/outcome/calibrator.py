@@ -41,8 +41,8 @@ class OutcomeCalibrator(Calibrator[T]):
         )
         return Calibration(temperature=1 / slope, shift=shift.tolist(), more=self.task.state)
 
-    def of_folds(self, pooled: Predictions) -> Calibration:
-        return self.with_decisions(Calibration(more=self.task.state), pooled, pooled.rows)
+    def of_folds(self, out_of_fold: Predictions) -> Calibration:
+        return self.with_decisions(Calibration(more=self.task.state), out_of_fold, out_of_fold.rows)
 
     @abstractmethod
     def with_decisions(

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import Settings, flag_of
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.task import Task
-from oscc_tl.terminal.errors import UserError
 
 # Settings that speak of unordered classes, with the values that do no harm.
 _FOR_CLASSES: dict[str, tuple[Any, ...]] = {

@@ -8,6 +8,7 @@ import pandas as pd
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.sheet import Answer
 from oscc_tl.data.splitting.strata import OF_NUMBERS, of_numbers
+from oscc_tl.messages.errors import UserError
 from oscc_tl.settings import Settings
 from oscc_tl.stats.outcomes.linear import Loss, squared_loss
 from oscc_tl.storage.owners import owners_of
@@ -15,7 +16,6 @@ from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.cells import read_numbers, refuse_other_unit, stated
 from oscc_tl.tasks.outcome.task import Outcome, scaled
 from oscc_tl.tasks.task import Scaled
-from oscc_tl.terminal.errors import UserError
 
 
 class Regression(Outcome):

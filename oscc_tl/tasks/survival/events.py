@@ -7,8 +7,8 @@ import pandas as pd
 
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.no_value import means_no_value
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.storage.names import heading_words, identity
-from oscc_tl.terminal.errors import UserError, some_of
 
 _EVENT = (
     r"dead|deceased|died|death|expired|event|relapsed?|recurred|recurrence|progressed"

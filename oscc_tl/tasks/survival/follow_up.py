@@ -5,13 +5,14 @@ import pandas as pd
 
 from oscc_tl.data.exclusions import FEWEST_LOST
 from oscc_tl.data.listing import HIDDEN, NO_ROW, Listing
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.settings import Settings
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.cells import examples, read_numbers, stated, without_unit
 from oscc_tl.tasks.survival.events import read_events
 from oscc_tl.tasks.survival.times import holds_dates, is_credible, read_dates, unit_in
-from oscc_tl.terminal.console import say
-from oscc_tl.terminal.errors import UserError, some_of
 
 UNIT = "time_unit"
 _OUTCOMES = {1: "with the event", 0: "without the event (the censored)"}
@@ -35,7 +36,7 @@ def read_follow_up(cells: pd.DataFrame, rows: pd.DataFrame, settings: Settings) 
     visits = pd.DataFrame({"time": _end(ends, event, keys) - start, "event": event})
     if (negative := visits["time"] < 0).any():
         wrong = cells[negative].iloc[:, :-1].agg(" to ".join, axis=1)
-        order = ", and give the earliest date first" * (len(times) > len(ends))
+        order = ", and give the earliest date first" if len(times) > len(ends) else ""
         raise UserError(
             f"{' and '.join(settings.time_column)} gives negative times: "
             f"{examples(wrong, owners)}. Mend or blank them{order}."
@@ -51,7 +52,7 @@ def _events(written: pd.Series, owners: pd.Series, settings: Settings) -> pd.Ser
         # The user has named every value, so only the commonest kind of blank can be censored.
         event = event.mask(written.isin(written[event.isna()].mode()[:1]), 0.0)
     yes, no = (some_of([*cells[event == had].replace("", "blank").unique()]) for had in (1, 0))
-    say(f"In {name}, the event is {yes or 'absent'}, and censored is {no or 'absent'}.")
+    announce(notice("event_values", column=name, event=yes or "absent", censored=no or "absent"))
     return event
 
 
@@ -114,7 +115,7 @@ def _last_visits(
             "that is later."
         )
     if earlier.any():
-        say(f"{keys[earlier].nunique():,} patients have several visits. The last one counts.")
+        announce(notice("several_visits", count=keys[earlier].nunique()))
     return pd.DataFrame({"time": latest.groupby(keys).first(), "event": state.max()})
 
 

@@ -9,6 +9,9 @@ import pandas as pd
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.sheet import Answer
 from oscc_tl.data.splitting.strata import OF_SURVIVAL, of_survival
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.notices import Notice, notice
+from oscc_tl.messages.words import counted
 from oscc_tl.settings import Settings
 from oscc_tl.stats.aggregation import group_means, patients_of
 from oscc_tl.stats.outcomes import survival
@@ -21,8 +24,6 @@ from oscc_tl.tasks.outcome.task import Outcome, scaled
 from oscc_tl.tasks.survival.follow_up import UNIT, read_follow_up, refuse_one_sided_loss
 from oscc_tl.tasks.survival.times import A_YEAR
 from oscc_tl.tasks.task import Folds, Linear
-from oscc_tl.terminal.errors import UserError, some_of
-from oscc_tl.terminal.words import counted
 
 GROUPS = ["low risk", "high risk"]
 FEW_EVENTS = 30
@@ -108,7 +109,7 @@ class Survival(Outcome):
         truth = self.truth(rows)
         return truth[patients_of(pd.factorize(owners_of(rows))[0], truth)[0]].T
 
-    def check(self, rows: pd.DataFrame) -> list[str]:
+    def check(self, rows: pd.DataFrame) -> list[Notice]:
         column = "fold" if self.settings.folds and "fold" in rows else "split"
         events = {name: self.of_patients(own)[1].sum() for name, own in rows.groupby(column)}
         empty, total = [name for name in events if not events[name]], int(sum(events.values()))
@@ -117,13 +118,9 @@ class Survival(Outcome):
                 f"The {column} {some_of(empty)} has no event, so a model would have none to learn "
                 "from. Divide the patients in another way."
             )
-        warnings = [
-            f"There is no event in {column} {name}, so its patients cannot be ranked. With so few "
-            "events, use fewer folds, or larger parts."
-            for name in empty
-        ]
-        few = f"Only {total} patients had the event. Below {FEW_EVENTS}, little can be learnt."
-        return warnings + [few] * (total < FEW_EVENTS)
+        warnings = [notice("part_without_event", noun=column, part=name) for name in empty]
+        few = notice("few_events", count=total, enough=FEW_EVENTS)
+        return [*warnings, few] if total < FEW_EVENTS else warnings
 
     def likelihood(self, truth: np.ndarray) -> Loss:
         return CoxLoss(*truth.T)

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import pandas as pd
 
 from oscc_tl.data.column_kinds import holds_date
+from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.names import heading_words, identity
 from oscc_tl.tasks.cells import examples, numbers_among
-from oscc_tl.terminal.errors import UserError
 
 A_YEAR = {"days": 365, "weeks": 52, "months": 12, "years": 1}
 _SHORT = {"days": "d", "weeks": "wks?", "months": "mos?|mths?|mnths?", "years": "yrs?|y"}

@@ -1,1 +1,0 @@
-"""Using a trained run: scoring, tiling, Grad-CAM and export."""

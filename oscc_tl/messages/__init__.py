@@ -1,0 +1,1 @@
+"""What the package has to say, as data: errors, warnings and progress. Nothing here prints."""

@@ -1,0 +1,1 @@
+"""From embeddings to answers: pooling, heads and ensembles, and saving and opening them."""

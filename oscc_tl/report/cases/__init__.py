@@ -1,0 +1,1 @@
+"""How each task reads in a table of cases: what is shown, and how wrong each case is."""

@@ -1,0 +1,1 @@
+"""Brings what an earlier format stored up to today's, in memory."""
