@@ -26,7 +26,7 @@ def tiles_in(out: Path) -> int:
 def compare_rates(slide: Path, scratch: Path, options: argparse.Namespace) -> None:
     """Both use one compiled network, in turns. The command's time is all but loading that."""
     start_backend(options.backend)
-    from oscc_tl.inference import encoders
+    from oscc_tl.predictor import encoders
 
     encoder = encoders.open_encoder(options.model, batch_size=options.batch_size)
     shape = (encoder.batch_size, *[encoder.record.image_size] * 2, 3)

@@ -55,7 +55,7 @@ def adapt(
     >>> oscc_tl.adapt("runs/mine", data="local-cases", out="runs/local")
     """
     arguments = dict(locals())
-    from oscc_tl.jobs.outcome import report_outcome
+    from oscc_tl.jobs.closing_lines import report_outcome
     from oscc_tl.jobs.training.request import settings_for_another_set
     from oscc_tl.runs.exported import is_export
     from oscc_tl.runs.folder import RUN, model_folders

@@ -84,6 +84,7 @@ def embed(
     from oscc_tl.data.scenes import given_scales, list_scenes
     from oscc_tl.data.sheet import apply_labels
     from oscc_tl.embeddings.cluster import check_scheduler
+    from oscc_tl.images.decoded import decoding_once
     from oscc_tl.jobs.embedding.job import MANIFEST, NAMES, RECIPE, TilingFlags, run_embedding
     from oscc_tl.jobs.embedding.precision import precision_for
     from oscc_tl.outputs import adding, replacing
@@ -138,7 +139,8 @@ def embed(
                 on_cluster=bool(scheduler),
             )
             cache_gb = CACHE_GB * feature_cache
-            run_embedding(listing, scales, encoder, cache_gb, flags, output, out, scheduler)
+            with decoding_once(treat_as != "tiles"):
+                run_embedding(listing, scales, encoder, cache_gb, flags, output, out, scheduler)
     say(f"{out / MANIFEST} lists them with their labels and groups.")
     return out / MANIFEST
 

@@ -55,7 +55,7 @@ def evaluate(
     >>> oscc_tl.evaluate("runs/mine", data="other-hospital", out="runs/external")
     """
     arguments = dict(locals())
-    from oscc_tl.jobs.outcome import report_outcome
+    from oscc_tl.jobs.closing_lines import report_outcome
     from oscc_tl.jobs.training.request import settings_for_another_set
     from oscc_tl.runs.exported import read_model_record
     from oscc_tl.runs.folder import RUN

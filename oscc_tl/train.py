@@ -44,7 +44,7 @@ def train(
     ... )
     """
     from oscc_tl.embeddings.cluster import check_scheduler
-    from oscc_tl.jobs.outcome import report_outcome
+    from oscc_tl.jobs.closing_lines import report_outcome
     from oscc_tl.jobs.training.request import Request, settings_and_frame
     from oscc_tl.runs import folder as runs
     from oscc_tl.runs.names import RECORD

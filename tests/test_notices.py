@@ -12,8 +12,11 @@ from oscc_tl.data.sources import list_data
 from oscc_tl.messages import events
 from oscc_tl.messages.notices import anonymous_warnings, notice
 from oscc_tl.process.parallel import map_in_threads
+from oscc_tl.runs.record import record_in
+from oscc_tl.runs.sharing.record import shareable
 from tests.data.pictures import save, texture
 from tests.notices import codes
+from tests.runs.simulated import make_record
 
 PACKAGE = Path(__file__).parents[1] / "oscc_tl"
 WORDING = tomllib.loads((PACKAGE / "messages/wording.toml").read_text("utf-8"))
@@ -25,7 +28,7 @@ NODES = [node for file in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(f
 CALLS = [node for node in NODES if isinstance(node, ast.Call)]
 # Counts, scores, our own nouns, and the user's names for columns and classes.
 HARMLESS = {"count", "total", "files", "patients", "needed", "depth", "score", "chance"}
-HARMLESS |= {"noun", "part", "phrase", "reason", "column", "classes"}
+HARMLESS |= {"noun", "part", "phrase", "reason", "column", "classes", "label"}
 
 
 def names_in(text):
@@ -68,12 +71,27 @@ def test_each_reason_for_leaving_out_can_be_shared():
 
 def test_an_anonymous_warning_keeps_its_counts_and_nothing_else():
     lost = notice("files_left_out", files=2, reason="Ada moved", names="Ada.png", cure="")
-    shared = anonymous_warnings([lost, notice("no_annotations", names="Ada.png")])
+    shared = anonymous_warnings([lost, notice("no_annotations", names="Ada.png")], [])
     assert [each.values for each in shared] == [
         {"files": 2, "reason": "another reason"},
         {"count": 1},
     ]
-    assert "Ada" not in repr(shared) and anonymous_warnings(shared) == shared
+    assert "Ada" not in repr(shared) and anonymous_warnings(shared, []) == shared
+
+
+def test_a_label_is_shared_only_if_it_became_a_class():
+    lone = [notice("class_of_one_patient", patient="P7", label="ask Dr Rao")]
+    assert codes(anonymous_warnings(lone, ["Normal", "OSCC"])) == ["withheld"]
+    assert anonymous_warnings(lone, ["ask Dr Rao"])[0].values == {"label": "ask Dr Rao"}
+
+
+def test_a_stored_warning_outlives_its_code(tmp_path):
+    stored = make_record().model_dump(mode="json")
+    stored["notices"] = [{"code": "of_a_later_release"}, {"code": "few_events", "values": {}}]
+    stored["warnings"] = ["One.", "Two."]
+    record = record_in(stored, tmp_path)
+    assert record.warnings == ["One.", "Two."]
+    assert [each.values for each in shareable(record).notices] == [{"count": 2}]
 
 
 class Recorder(events.Listener):

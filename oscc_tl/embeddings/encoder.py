@@ -29,8 +29,8 @@ from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
 from oscc_tl.models.classifier import through
 from oscc_tl.models.depth import all_layers
+from oscc_tl.models.feature_vector import vector_of
 from oscc_tl.models.network import Network
-from oscc_tl.models.pooling import vector_of
 from oscc_tl.process.parallel import usable_cores
 from oscc_tl.transforms.base import Tensor
 from oscc_tl.transforms.scaling import Scaling

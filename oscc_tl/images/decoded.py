@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import IO, Any, NamedTuple
 
 from PIL import Image
@@ -27,10 +28,17 @@ class _Kept(NamedTuple):
 class _Store:
     """Threads may share it."""
 
-    def __init__(self, file: IO[bytes], room: float) -> None:
-        self._file, self._room, self._end = file, room, 0
+    def __init__(self) -> None:
+        self._room: float = MOST_BYTES
+        self._end = 0
         self._kept: dict[Hashable, _Kept] = {}
         self._lock = threading.Lock()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        folder = cache_folder("scratch")
+        self._room = min(self._room, MOST_OF_FREE_DISK * shutil.disk_usage(folder).free)
+        return tempfile.TemporaryFile(buffering=0, dir=folder)
 
     def get(self, key: Hashable) -> Image.Image | None:
         with self._lock:
@@ -47,15 +55,17 @@ class _Store:
         if pixels <= FEWEST_PIXELS or self._end + 3 * pixels > self._room:
             return
         content = image.tobytes()
-        with self._lock, suppress(OSError):  # On a full disk it is decoded again.
+        with self._lock, suppress(OSError):  # Without room on the disk it is decoded again.
             self._file.seek(self._end)
             if self._file.write(content) == len(content):
                 self._kept[key] = _Kept(self._end, image.size, image.format, dict(image.info))
                 self._end += len(content)
 
-    def forget(self) -> None:
+    def close(self) -> None:
         with self._lock:
             self._kept, self._room = {}, 0
+            if "_file" in vars(self):
+                self._file.close()
 
 
 _stores: list[_Store] = []
@@ -66,14 +76,14 @@ def current_store() -> _Store | None:
 
 
 @contextmanager
-def decoding_once() -> Iterator[None]:
-    """Around work that opens a photograph several times. The file has no name, and goes with it."""
-    folder = cache_folder("scratch")
-    room = min(MOST_BYTES, MOST_OF_FREE_DISK * shutil.disk_usage(folder).free)
-    with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
-        _stores.append(store := _Store(file, room))
-        try:
-            yield
-        finally:
+def decoding_once(cuts: bool = True) -> Iterator[None]:
+    """Around work that opens a photograph several times, as all that `cuts` one into tiles does."""
+    store = _Store()
+    if cuts:
+        _stores.append(store)
+    try:
+        yield
+    finally:
+        if cuts:
             _stores.remove(store)
-            store.forget()
+        store.close()

@@ -3,6 +3,7 @@
 import io
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
+from typing import get_args
 
 import keras
 import numpy as np
@@ -28,6 +29,7 @@ from oscc_tl.runs.sharing.record import shareable_model
 from oscc_tl.storage.files import write_text, writing
 from oscc_tl.tasks.clinical.model import Category
 from oscc_tl.tasks.joint_model import joint_answers
+from oscc_tl.terminal.flags import AggregateName
 
 TOLERANCE = 1e-3
 Batches = list[list[np.ndarray]]
@@ -51,8 +53,8 @@ def _carrying(
             for member in run.members
         ],
     )
-    others = {"mean", "top"} - {settings.aggregate} if (run.folder / PREDICTIONS).exists() else ()
-    for aggregate in sorted(others):
+    others = set(get_args(AggregateName)) - {"attention", settings.aggregate}
+    for aggregate in sorted(others) if (run.folder / PREDICTIONS).exists() else ():
         with suppress(UserError):  # Not every kind of answer has both.
             record.task.settled(settings.model_copy(update={"aggregate": aggregate}))
             about.calibrations[aggregate] = run_calibration(run.folder, aggregate).anonymous()

@@ -1,5 +1,6 @@
 """Hands notices and progress to whoever shows them. `terminal/console.py` is one such listener."""
 
+import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -11,10 +12,10 @@ Progress = AbstractContextManager[Callable[[float], None]]
 
 
 class Listener:
-    """This one ignores everything."""
+    """Where no command has brought its own, as on a cluster's worker, notices are logged."""
 
     def announce(self, said: Notice) -> None:
-        pass
+        logging.getLogger("oscc_tl").warning("%s", said)
 
     def progress(self, step: Notice, total: float, main: bool) -> Progress:
         return nullcontext(lambda steps: None)

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from numbers import Integral, Real
@@ -22,11 +22,14 @@ class Notice:
     """`str` puts it into words."""
 
     code: str
-    values: dict[str, Value] = field(default_factory=dict, hash=False)
+    values: dict[str, Value] = field(default_factory=dict)
     # Whether it has lost the values that may name someone, and reads as `shared`.
     is_anonymous: bool = False
-    # The sentence itself, where an earlier format kept no more than that.
+    # Of a stored run: the sentence that it was given then, which outlives its code.
     as_stored: str | None = None
+
+    def __hash__(self) -> int:
+        return hash((self.code, *sorted(self.values.items())))
 
     def __str__(self) -> str:
         if self.as_stored:
@@ -37,13 +40,16 @@ class Notice:
     def is_warning(self) -> bool:
         return self.code in _WORDING["warnings"]
 
-    def anonymous(self) -> "Notice | None":
-        """As a shared file may hold it, if it may."""
+    def anonymous(self, classes: Collection[str] = ()) -> "Notice | None":
+        """As a shared file may hold it, if it may. A label that is none of `classes` may not."""
         if self.is_anonymous:
             return self
         if not (words := _WORDS.get(self.code, {}).get("shared")):
             return None
-        values = {name: self.values[name] for _, name, _, _ in Formatter().parse(words) if name}
+        names = [name for _, name, _, _ in Formatter().parse(words) if name]
+        values = {name: self.values[name] for name in names if name in self.values}
+        if values.keys() != set(names) or ("label" in values and values["label"] not in classes):
+            return None
         if "reason" in values:
             values["reason"] = _shared_reason(str(values["reason"]))
         return Notice(self.code, values, is_anonymous=True)
@@ -59,8 +65,8 @@ def _as_json_holds(value: object) -> Value:
     return float(value) if isinstance(value, Real) else str(value)
 
 
-def anonymous_warnings(warnings: Iterable[Notice]) -> list[Notice]:
-    shown = [warning.anonymous() for warning in warnings]
+def anonymous_warnings(warnings: Iterable[Notice], classes: Collection[str]) -> list[Notice]:
+    shown = [warning.anonymous(classes) for warning in warnings]
     if withheld := shown.count(None):
         shown.append(notice("withheld", count=withheld).anonymous())
     return list(dict.fromkeys(filter(None, shown)))

@@ -6,8 +6,8 @@ import keras
 from keras import layers, ops
 from keras.tree import flatten
 
+from oscc_tl.models.feature_vector import vector_of
 from oscc_tl.models.network import Network
-from oscc_tl.models.pooling import vector_of
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_key, task_type_of_key
 from oscc_tl.tasks.calibration import Calibration

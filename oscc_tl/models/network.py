@@ -11,6 +11,7 @@ from keras import layers
 
 from oscc_tl.messages.errors import UserError
 from oscc_tl.models.depth import all_layers, freeze, layer_depths
+from oscc_tl.models.feature_vector import pooled_as_asked
 from oscc_tl.models.heads import build_head
 from oscc_tl.models.initialisation import initialise_as_he
 from oscc_tl.models.loading import (
@@ -22,7 +23,6 @@ from oscc_tl.models.loading import (
     unreached_source,
 )
 from oscc_tl.models.memory import check_memory, shapes_only
-from oscc_tl.models.pooling import pooled_as_asked
 from oscc_tl.models.row import Backbone
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.models.unlisted import unlisted_row

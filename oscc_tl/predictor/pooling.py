@@ -1,7 +1,8 @@
-"""From a case's many tiles to one answer. Nothing else pools.
+"""From a case's many tiles to one answer, for every command.
 
 A model that learned from whole bags pools the tiles' embeddings, by their mean or by attention:
-multiple-instance learning. One that learned from single tiles pools their logits instead.
+multiple-instance learning. One that learned from single tiles pools their logits instead, by
+the rule with which its task's `Calibrator` joins a patient's files.
 """
 
 from collections.abc import Iterable
@@ -18,6 +19,11 @@ from oscc_tl.tasks.task import Task
 
 def mean_of(rows: np.ndarray) -> np.ndarray:
     return rows[0] if len(rows) == 1 else rows.mean(axis=0, dtype="float64").astype("float32")
+
+
+def needs_tiles(scorer: Scorer) -> bool:
+    """Whether `pool_embeddings` reads more than the mean, which is all that `train` else keeps."""
+    return scorer.attends
 
 
 def pool_embeddings(scorer: Scorer, vectors: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ class ExportedMember(BaseModel):
     """One of the models whose mean answer the file gives."""
 
     calibration: Calibration
-    # A `OutOfDistributionDetector` of one row, the mean of all, and int8's ranges.
+    # An out-of-distribution detector of one row, the mean of all, and int8's ranges.
     familiar: dict[str, list[list[float]] | list[float]]
     ranges: dict[str, list[list[float]]]
 

@@ -172,7 +172,7 @@ class RunRecord(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def warnings(self) -> list[str]:
-        """In words. run.json has both, and only the notices are read back."""
+        """In words. run.json has both."""
         return list(map(str, self.notices))
 
     @property

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from oscc_tl.settings.model_names import FOR_BAGS, MODEL_HELP, checked_model
 from oscc_tl.terminal import flags
-from oscc_tl.terminal.flags import help_of
+from oscc_tl.terminal.flags import AggregateName, help_of
 from oscc_tl.terminal.parser import Flag
 
 Backend = Literal["tensorflow", "jax"]
@@ -230,7 +230,7 @@ class Settings(BaseModel):
     )
     risks: bool = Field(True, description="make probabilities follow the cohort's prevalence")
     prevalence: float | None = Field(None, gt=0, lt=1, description=help_of(flags.Prevalence))
-    aggregate: Literal["mean", "top", "attention"] = Field(
+    aggregate: AggregateName = Field(
         "mean",
         description="how tiles make a verdict; by default mean, and attention is tried on the "
         "bags of 120 patients or more",

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict
 
+from oscc_tl.terminal.flags import AggregateName
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -70,7 +72,7 @@ class SettingKeywords(TypedDict, total=False):
     positive_class: str | None
     risks: bool
     prevalence: float | None
-    aggregate: Literal["mean", "top", "attention"]
+    aggregate: AggregateName
     group_name: str
     sensitivity: float
     coverage: float

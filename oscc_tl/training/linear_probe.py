@@ -1,4 +1,4 @@
-"""The linear probe: ridge regression from embeddings to a task, such as one-hot classes."""
+"""The linear probe: ridge regression from embeddings to targets, such as one-hot classes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -47,11 +47,11 @@ def shrinking(differences: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return shrunk
 
 
-def shrunk_products(products: np.ndarray, shifts: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Some `columns` of shrunk vectors' products. `shifts` are the positions of the differences."""
-    if not len(shifts):
+def shrunk_products(products: np.ndarray, added: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Some `columns` of shrunk vectors' products. The differences are the rows `added`."""
+    if not len(added):
         return products.take(columns, axis=1)
-    among = products[np.ix_(shifts, shifts)] + np.eye(len(shifts)) * len(shifts) / WEIGHT
-    parts = solve_triangular(np.linalg.cholesky(among), products[shifts], lower=True)
+    among = products[np.ix_(added, added)] + np.eye(len(added)) * len(added) / WEIGHT
+    parts = solve_triangular(np.linalg.cholesky(among), products[added], lower=True)
     parts = parts.astype(products.dtype)
     return products.take(columns, axis=1) - parts.T @ parts[:, columns]

@@ -210,7 +210,7 @@ def test_a_patient_inside_the_name_but_no_counter_there(join, tmp_path):
 def test_other_words_for_no_value(join, labels, doubted):
     listing = join([PLAIN[0], *zip(DIAGNOSES, labels * 4, strict=True)])
     assert set(listing.table["label"]) == set(labels)
-    assert (notice("doubtful_class", classes=labels[2]) in listing.warnings) == doubted
+    assert (notice("doubtful_class", label=labels[2]) in listing.warnings) == doubted
 
 
 def test_exclusions_that_take_nearly_all_of_one_class_stop_the_run(join, tmp_path):

@@ -83,8 +83,8 @@ def test_patients_as_folders_or_by_a_pattern(joined, files, flags):
 
 def test_a_mistyped_label_and_a_placeholder_are_pointed_out(joined):
     warnings = joined(CLEAN.replace("Normal", "none").replace("OSCC", "OSC", 1)).warnings
-    assert values_of("doubtful_class", warnings) == {"classes": "none"}
-    assert notice("class_of_one_patient", patient="007", classes="OSC") in warnings
+    assert values_of("doubtful_class", warnings) == {"label": "none"}
+    assert notice("class_of_one_patient", patient="007", label="OSC") in warnings
 
 
 def test_two_spellings_of_a_patient_are_one_group(joined):

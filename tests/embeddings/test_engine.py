@@ -13,7 +13,7 @@ from oscc_tl.engine.batches import Batches, batch_that_fits
 from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.models.architectures.transformer import Transformer
 from oscc_tl.models.classifier import frozen_part
-from oscc_tl.models.pooling import vector_of
+from oscc_tl.models.feature_vector import vector_of
 from oscc_tl.transforms.median import Median
 from oscc_tl.transforms.stains import STAINS
 from tests.engine.cards import H100, MIG, P5200, T4

@@ -11,7 +11,7 @@ SMALL = {"weights": "none", "image_size": 28, "precision": "float32", "stain_jit
 
 
 def test_no_fold_is_judged_on_its_test_rows(tiny_set):
-    answers = candidates.rehearsed(SMALL | {"data": tiny_set, "model": "resnet18", "epochs": 0})
+    answers = candidates.out_of_fold(SMALL | {"data": tiny_set, "model": "resnet18", "epochs": 0})
     # Each row is tested in one fold of the five.
     assert answers.groupby(level=1).size().tolist() == [4] * 75
     assert answers.index.is_unique

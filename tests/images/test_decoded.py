@@ -43,6 +43,13 @@ def test_pictures_beyond_the_room_are_decoded_again(tmp_path, decodes, monkeypat
     assert decodes == {"0.png": 1, "1.png": 2}
 
 
+def test_without_a_scratch_folder_pictures_are_still_read(tmp_path, decodes, monkeypatch):
+    monkeypatch.setenv("OSCC_TL_CACHE", str(path := save(tmp_path / "a.png", texture(0))))
+    with decoding_once():
+        assert reading.read_image(path) == reading.read_image(path)
+    assert decodes == {"a.png": 2}
+
+
 @pytest.mark.slow
 def test_each_command_decodes_a_photograph_once(tmp_path, decodes):
     write_cohort(cohort := tmp_path / "cohort", patients=8)

@@ -57,7 +57,7 @@ def test_the_search_sees_into_every_kind_of_file(tmp_path):
 def test_a_stored_sentence_keeps_its_counts_and_loses_its_names():
     for stored, end in STORED_WARNINGS.items():
         upgraded = notice_in("warnings", stored, TWO)
-        (shown,) = map(str, anonymous_warnings([upgraded]))
+        (shown,) = map(str, anonymous_warnings([upgraded], TWO))
         assert str(upgraded) == stored
         assert shown.endswith(end) and not re.search("(?i)zqx|7", shown)
 

@@ -88,7 +88,7 @@ def test_the_plan_counts_events_and_follow_up(read):
     with pytest.raises(UserError, match="split train has no event"):
         task.check(rows.assign(split=["test"] * 3 + ["train"] * 2))
     task, _ = read(columns, folds=3, **SURVIVAL)
-    assert "no event in fold 2" in task.check(rows.assign(fold=[0, 1, 2, 2, 1]))[0]
+    assert task.check(rows.assign(fold=[0, 1, 2, 2, 1]))[0].values == {"noun": "fold", "part": 2}
     with pytest.raises(UserError, match="counts time in days"):
         task.check_external(task.settings, rows.assign(time_unit="months"))
 

@@ -124,6 +124,6 @@ def _doubtful_classes(table: pd.DataFrame, ruled: set[str], in_sheet: bool) -> I
     in_doubt = doubtful(table["label"].unique())
     for name, groups in table.groupby("label")["group"].unique().items():
         if name in in_doubt and identity(name) not in ruled:
-            yield notice("doubtful_class", classes=name)
+            yield notice("doubtful_class", label=name)
         elif in_sheet and len(groups) == 1 and groups[0]:
-            yield notice("class_of_one_patient", patient=groups[0], classes=name)
+            yield notice("class_of_one_patient", patient=groups[0], label=name)

@@ -20,7 +20,6 @@ from oscc_tl.data.scenes import (
 from oscc_tl.data.tables.spreadsheet import read_spreadsheet
 from oscc_tl.embeddings.cluster import open_store
 from oscc_tl.images.cameras import read_alike
-from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.source import Source
@@ -92,7 +91,6 @@ class TilingFlags:
         return is_tile_sized((short, long), tile_px)
 
 
-@decoding_once()
 def run_embedding(
     listing: Listing,
     scales: list[float | None],

@@ -46,7 +46,6 @@ class Wanted:
     explain: bool
 
 
-@decoding_once()
 def run_prediction(
     run: TrainedRun,
     rows: pd.DataFrame,
@@ -61,7 +60,8 @@ def run_prediction(
         run.folder, run.record, rows.assign(digest=digests_of(sources))
     )
     scoring = Scoring(run, scale)
-    scoring.score(sources, folds, Details(wanted.details, wanted.embeddings, wanted.explain))
+    with decoding_once(run.record.settings.treat_as != "tiles"):
+        scoring.score(sources, folds, Details(wanted.details, wanted.embeddings, wanted.explain))
     failures = {s.path: scoring.failures[s.path] for s in sources if s.path in scoring.failures}
     if not scoring.results:
         causes = some_of(list(dict.fromkeys(failures.values())), 5, " ")

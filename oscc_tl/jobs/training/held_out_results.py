@@ -118,8 +118,8 @@ def _predictions(
 ) -> Predictions:
     record, table = job.record, job.table.iloc[rows]
     assert record.calibration
-    if job.summed_up:
-        table = table.assign(**{SUMMED_UP: np.isin(rows, list(job.summed_up))})
+    if job.scored_by_tile:
+        table = table.assign(**{SUMMED_UP: np.isin(rows, list(job.scored_by_tile))})
     means = inputs.untrained(job).means[None, rows] if job.pooling else None
     baselines = baselines_of([record.task], [seen], means, job.dataset.colour_of(rows))
     predictions = Predictions.of(record.task, table, logits, record.calibration, baselines)

@@ -15,7 +15,7 @@ from oscc_tl.embeddings.store import Embeddings
 from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.robustness import restained_differences, trial_differences
 from oscc_tl.messages.events import progress
-from oscc_tl.predictor.pooling import mean_of, pool_cases
+from oscc_tl.predictor.pooling import mean_of, needs_tiles, pool_cases
 from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.process.backend import process_count
 from oscc_tl.storage.row_store import RowStore
@@ -78,11 +78,11 @@ class Inputs:
 
     def cases(self, bags: Bags, rows: np.ndarray) -> Iterator[Embeddings]:
         """As the predictor takes them. Where it needs no more, a mean stands for its tiles."""
-        attends, summed_up = self.scorer().attends, self._job.summed_up
-        with progress("scoring", len(rows)) if attends else nullcontext() as advance:
+        every_tile, by_tile = needs_tiles(self.scorer()), self._job.scored_by_tile
+        with progress("scoring", len(rows)) if every_tile else nullcontext() as advance:
             for row in rows:
-                is_cut = row in summed_up
-                vectors = bags.read(row) if attends or is_cut else bags.means[row, None]
+                is_cut = row in by_tile
+                vectors = bags.read(row) if every_tile or is_cut else bags.means[row, None]
                 colour = bags.colour[row, None].repeat(len(vectors), axis=0)
                 yield Embeddings(vectors, None, colour, is_cut=is_cut)
                 if advance:
@@ -127,7 +127,7 @@ class Inputs:
             with progress("computing_vectors", places.sum()) as advance:
                 found = store.each(map(dataset.case, rows))
                 for (_, tiles), row, work in zip(found, rows, places, strict=True):
-                    if job.pooling or row in job.summed_up:
+                    if job.pooling or row in job.scored_by_tile:
                         starts[row] = bags.counts.sum()
                         kept.put(starts[row], tiles.vectors)
                     bags.means[row] = mean_of(tiles.vectors)

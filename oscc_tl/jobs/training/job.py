@@ -83,7 +83,7 @@ class Job:
         return self.dataset
 
     @property
-    def summed_up(self) -> Collection[int]:
+    def scored_by_tile(self) -> Collection[int]:
         """The rows of large pictures among tiles, whose answers sum up those of their tiles."""
         return () if self.record.data.learned_from_bags else self.dataset.cut_rows
 

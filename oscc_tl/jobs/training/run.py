@@ -1,6 +1,5 @@
 """`train`: one model or a cross-validation, begun, resumed or replaced."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -63,7 +62,7 @@ def run_training(
     if stored and request.resume:
         runs.refuse_changed_settings(request.out, stored.settings, settings)
     # Whole pictures are kept at the network's size instead.
-    with decoding_once() if plan.tiling.value else nullcontext():
+    with decoding_once(bool(plan.tiling.value)):
         job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
         if settings.folds:
             _cross_validate(request, plan, job_for)
@@ -170,7 +169,7 @@ def _join(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     record.training.seconds = sum(fold.training.seconds for fold in folds)
     record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
     record.training.prediction_seconds = folds[0].training.prediction_seconds
-    record.notices = list(dict.fromkeys(each for fold in folds for each in fold.notices))
+    record.notices = [*{str(each): each for fold in folds for each in fold.notices}.values()]
     record.data.cut = folds[0].data.cut
     join_folds(out, record, folders, job.table)
     if record.settings.final_fit:

@@ -76,6 +76,14 @@ def _with_notices(content: Content) -> Content:
     }
 
 
+def _with_sentences(content: Content) -> Content:
+    """A run reads as it was written, even after a code has changed or gone."""
+    data, sentences = content["data"], dict(enumerate(content["warnings"]))
+    grouped_by = data["grouped_by"] and data["grouped_by"] | {"as_stored": data["grouping"]}
+    notices = [each | {"as_stored": sentences.get(n)} for n, each in enumerate(content["notices"])]
+    return content | {"notices": notices, "data": data | {"grouped_by": grouped_by}}
+
+
 _STEPS = (_from_1, _from_2, _from_3)
 FORMAT_VERSION = len(_STEPS) + 1
 
@@ -83,6 +91,5 @@ FORMAT_VERSION = len(_STEPS) + 1
 def upgraded(content: Content) -> Content:
     for step in _STEPS[content["format_version"] - 1 :]:
         content = step(content)
-    if "notices" not in content:
-        content = _with_notices(content)
+    content = _with_sentences(content) if "notices" in content else _with_notices(content)
     return content | {"format_version": FORMAT_VERSION}

@@ -21,7 +21,7 @@ _WORDS = {
 def notice_in(kind: str, sentence: str, classes: Sequence[str] = ()) -> Notice:
     """`kind` is a table of sentences.toml."""
     one = "|".join(map(re.escape, sorted(classes, key=len, reverse=True)))
-    words = _WORDS | {"classes": rf"(?:{one})(?:, (?:{one}))*(?:, and \d+ more)?"}
+    words = _WORDS | {"label": one, "classes": rf"(?:{one})(?:, (?:{one}))*(?:, and \d+ more)?"}
 
     def pattern_of(position: int, part: str) -> str:
         if position % 2 == 0:

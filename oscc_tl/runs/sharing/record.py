@@ -25,7 +25,7 @@ Part = TypeVar("Part", bound=BaseModel)
 def shareable(record: RunRecord) -> RunRecord:
     """A copy to write about. It cannot find the run's data or weights."""
     shared, settings, data = _without_text(record), record.settings, record.data
-    shared.notices = anonymous_warnings(record.notices)
+    shared.notices = anonymous_warnings(record.notices, record.classes)
     named = {"model": shared_model(settings.model)}
     named |= {"data": settings.data} if settings.data in NAMED_SETS else {}
     named |= {"weights": _weights(settings.weights)} if settings.weights else {}
