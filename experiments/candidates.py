@@ -75,7 +75,7 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
     job = next(_jobs(ADAPTER_TRAINING | {"val_fraction": 0.25, "views": "none"} | flags))
     task, network, inputs = job.record.task, job.trained, Inputs(job)
     train, val, vectors = job.rows("train"), job.rows("val"), inputs.untrained(job).means
-    start_from_probe(job, vectors)
+    start_from_probe(job, inputs.untrained(job))
     before = inputs.scorer().logits(vectors[val])
     for weight in network.backbone.trainable_weights:
         weight.trainable = False
@@ -93,7 +93,7 @@ def with_adapters(flags: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame]:
         FitState(),
         lambda state: None,
     )
-    after = inputs.logits(val)
+    after = inputs.scorer().logits(inputs.current(val).means[val])
     return _answers(job, val, before), _answers(job, val, after)
 
 

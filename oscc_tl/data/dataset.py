@@ -19,7 +19,7 @@ from oscc_tl.images.reading import resize
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Case, Source
-from oscc_tl.images.tiling import Tiling
+from oscc_tl.images.tiling import LARGEST_TILE_PX, Tiling
 from oscc_tl.messages.errors import UserError
 from oscc_tl.messages.events import progress
 from oscc_tl.messages.notices import Notice
@@ -81,6 +81,8 @@ class Bags:
     colour: np.ndarray
     counts: np.ndarray
     read: Callable[[int], np.ndarray]
+    # Where the tiles of a picture lie.
+    boxes: Callable[[int], np.ndarray | None] = lambda row: None
 
 
 class StoredBags(NamedTuple):
@@ -134,6 +136,10 @@ class Dataset(Cases, ABC):
         """What a network is fine-tuned on: a set of single tiles, and the row that each is of."""
         return self, np.arange(len(self.table))
 
+    def scale_of(self, row: int) -> float | None:
+        """The microns a pixel of a picture that is cut."""
+        return None
+
     def colour_of(self, rows: np.ndarray | slice) -> np.ndarray | None:
         """For the baseline of colour alone."""
         return None
@@ -161,11 +167,23 @@ class ImageSet(Dataset):
         return encode(self)
 
     def thumbnails(self, rows: np.ndarray) -> Thumbnails:
-        return Thumbnails(np.arange(len(rows)), self.images(rows), self.sizes[rows])
+        images = self.images(rows)
+        if self._pictures.size < BAG_PICTURE_SIDE and self.sizes.max() > LARGEST_TILE_PX:
+            images = np.array(list(map(self._overview, rows)), "uint8")
+        return Thumbnails(np.arange(len(rows)), images, self.sizes[rows])
+
+    def _overview(self, row: int) -> np.ndarray:
+        """At the network's size, a large picture would be too small to show its map."""
+        with open_scene(self.table["path"].iat[row], None, self.reading) as scene:
+            return scene.read(0, 0, *scene.size, BAG_PICTURE_SIDE)
 
     @property
     def cut_rows(self) -> Collection[int]:
         return self.cut
+
+    def scale_of(self, row: int) -> float | None:
+        extent = self.cut[row].extent
+        return extent.microns_per_pixel if extent else None
 
     def colour_of(self, rows: np.ndarray | slice) -> np.ndarray:
         return self.colour[rows]

@@ -30,6 +30,7 @@ from oscc_tl.settings import Settings
 
 # That of a 20× scan, on which pathology encoders were trained.
 ENCODERS_MICRONS = 0.5
+MICRONS_AT_POWER = {"high": ENCODERS_MICRONS, "low": 2 * ENCODERS_MICRONS}
 NO_TISSUE, NARROW = "no tile of sharp tissue", "a smaller field of view than the others"
 _FILES_ASKED = 201
 # Coarser tiles can be cut to a finer scale, and not the reverse. So the scale is the finest that
@@ -63,7 +64,7 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
     scale = settings.microns_per_pixel or listing.microns_per_pixel
     if settings.treat_as == "bags":
         field, rule = (input_px, input_px), replace(CUTTING_RULE, judged_px=input_px)
-        scale = scale or (ENCODERS_MICRONS if slides else None)
+        scale = scale or (MICRONS_AT_POWER[settings.power] if slides else None)
     else:
         sizes = [extent.size for extent in extents]
         field = tuple(np.median(sizes, axis=0).round().astype(int).tolist())

@@ -27,7 +27,6 @@ from oscc_tl.jobs.predicting.training_overlap import (
     read_cohort,
     same_name_warnings,
 )
-from oscc_tl.jobs.predicting.verdicts import with_tile_counts
 from oscc_tl.jobs.training.job import check_columns, write_split
 from oscc_tl.jobs.training.one_model import finish
 from oscc_tl.leakage.copies import find_copies
@@ -37,14 +36,13 @@ from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.data_record import set_record
-from oscc_tl.runs.groups import SUMMED_UP
-from oscc_tl.runs.names import GROUPS, SEEN
+from oscc_tl.runs.groups import SUMMED_UP, with_tile_counts
+from oscc_tl.runs.names import SEEN
 from oscc_tl.runs.record import write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
 from oscc_tl.storage.owners import owners_of
-from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.tasks.clinical.columns import new_case_warnings
 from oscc_tl.tasks.predictions import Predictions
 
@@ -140,7 +138,7 @@ class Evaluation:
         results = [scoring.results[path] for path in table["path"]]
         marks = overlap_with_training(run.folder, run.record, table)[0]
         novelty = scoring.column(table, "novelty")
-        summed = np.array([result.calls is not None for result in results])
+        summed = np.array([result.is_summary for result in results])
         warnings = _leak_warnings(run, dataset, seen, marks) + dataset.warnings
         warnings += scoring.warnings + _answer_warnings(summed, novelty)
         if summed.any() and settings.aggregate == "top":
@@ -177,12 +175,11 @@ class Evaluation:
             means = column("means").swapaxes(0, 1)
             tasks = [run.task.in_unit_of(member.calibration) for member in run.members]
             part.baselines = baselines_of(tasks, self._seen, means, colour)
-        write_results(out, self.record, part, column("features"))
-        if (out / GROUPS).exists():
-            groups = with_tile_counts(read_table(out / GROUPS), part, self._results)
-            write_table(out / GROUPS, groups)
+        maps = self.scoring.maps(table)
+        write_results(out, self.record, with_tile_counts(part, maps), column("features"))
         explains = run.explains and all(result.is_tile for result in self._results)
-        save_mistakes(out, dataset, np.arange(len(table)), part, run.grad_cam if explains else None)
+        grad_cam = run.grad_cam if explains else None
+        save_mistakes(out, dataset, np.arange(len(table)), part, grad_cam, maps)
 
 
 @decoding_once()

@@ -1,19 +1,23 @@
 """The tiles that a report shows, stored so that it can be made without the data."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from keras import ops
+from PIL import Image
 
 from oscc_tl.data.dataset import Dataset, ImageSet
 from oscc_tl.engine.functions import compiled, to_numpy
 from oscc_tl.images.shifts import Restaining
 from oscc_tl.predictor.grad_cam import GradCam, overlay
+from oscc_tl.report.map_pictures import over_picture
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.names import MISTAKES, TRANSFORMS
+from oscc_tl.runs.tile_maps import TileMap
 from oscc_tl.settings import Settings
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.metrics import metrics_of
@@ -72,20 +76,35 @@ def _worth_showing(part: Predictions) -> np.ndarray:
     return order[np.isin(order, [*worst, *theirs])]
 
 
+def _under_map(image: np.ndarray, size: np.ndarray, tiles: TileMap | None) -> np.ndarray:
+    return (
+        np.asarray(over_picture(Image.fromarray(image), size.tolist(), tiles)) if tiles else image
+    )
+
+
 def save_mistakes(
     folder: Path,
     dataset: Dataset,
     rows: np.ndarray,
     part: Predictions,
     grad_cam: GradCam | None,
+    maps: Sequence[TileMap | None] = (),
 ) -> None:
-    """Pictures of the mistakes among `rows`, which `part` follows."""
+    """Pictures of the mistakes among `rows`, which `part` and any `maps` follow."""
     worst = _worth_showing(part)
+    if placed := [row for row, own in enumerate(maps) if own and own.boxes is not None]:
+        # So that the report can show what a map looks like where the model is right.
+        highest = sorted(placed, key=lambda row: cast(TileMap, maps[row]).scores.max())
+        worst = pd.unique(np.append(worst, [highest[-1], highest[0]]))
     if (found := dataset.thumbnails(rows[worst])) is None:
         return
     worst, images, sizes = worst[found.positions], found.images, found.sizes
     arrays = {"paths": part.column("path")[worst], "images": images, "sizes": sizes}
     if grad_cam and len(worst):
-        maps = grad_cam(images, part.logits[worst])
-        arrays["overlays"] = np.array(list(map(overlay, images, maps)))
+        cells = grad_cam(images, part.logits[worst])
+        arrays["overlays"] = np.array(list(map(overlay, images, cells)))
+    elif placed:
+        shown = [maps[row] for row in worst]
+        arrays["overlays"] = np.array(list(map(_under_map, images, sizes, shown)))
+        arrays["highest_scores"] = np.array([own.scores.max() if own else np.nan for own in shown])
     write_arrays(folder / MISTAKES, arrays)

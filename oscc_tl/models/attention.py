@@ -23,7 +23,7 @@ def padded(bags: Sequence[np.ndarray], length: int) -> np.ndarray:
     return batch
 
 
-def _without_padding(bags: Tensor) -> tuple[Tensor, Tensor]:
+def without_padding(bags: Tensor) -> tuple[Tensor, Tensor]:
     real = bags[:, :, :1] > PADDING / 2
     return ops.where(real, bags, 0.0), real
 
@@ -61,7 +61,7 @@ class GatedAttention(layers.Layer):
 
     def weights_of(self, bags: Tensor) -> Tensor:
         """Bags × tiles × 1. Each bag's add up to 1."""
-        tiles, real = _without_padding(bags)
+        tiles, real = without_padding(bags)
         scores = 0.0
         if self.learns:
             hidden = self.content_and_gate(self.standardise(tiles))
@@ -70,7 +70,7 @@ class GatedAttention(layers.Layer):
         return ops.expand_dims(ops.softmax(ops.where(real, scores, PADDING)[:, :, 0]), -1)
 
     def pooled(self, bags: Tensor, weights: Tensor) -> Tensor:
-        mean = ops.sum(_without_padding(bags)[0] * weights, axis=1)
+        mean = ops.sum(without_padding(bags)[0] * weights, axis=1)
         return ops.reshape(mean, (-1, 1, 1, bags.shape[-1]))
 
     def call(self, bags: Tensor) -> Tensor:

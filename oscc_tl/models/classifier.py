@@ -7,6 +7,7 @@ from keras import layers, ops
 from keras.tree import flatten
 
 from oscc_tl.models.feature_vector import vector_of
+from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_key, task_type_of_key
@@ -155,11 +156,18 @@ def fixed_transforms_in(model: keras.Model) -> list[layers.Layer]:
 
 
 def assemble(
-    network: Network, fixed: list[layers.Layer], test_views: int, output: Answers | None = None
+    network: Network,
+    fixed: list[layers.Layer],
+    test_views: int,
+    output: Answers | None = None,
+    lesion: LesionHead | None = None,
 ) -> keras.Model:
-    """Without an `output`, the model ends at its logits."""
+    """Without an `output`, the model ends at its logits. To a `lesion`, a tile is a bag of one."""
     images, outputs = _up_to_head(network, fixed, test_views)
     logits = _over_views(network.head(outputs), test_views)
+    if lesion:
+        vectors = _over_views(vector_of(flatten(outputs)), test_views)
+        logits += lesion.as_layer()(ops.expand_dims(vectors, 1))
     return keras.Model(images, output(logits) if output else logits, name="classifier")
 
 
@@ -172,10 +180,14 @@ def assemble_encoder(
     return keras.Model(images, _over_views(vectors, test_views), name="encoder")
 
 
-def assemble_for_bags(network: Network, output: Answers | None = None) -> keras.Model:
+def assemble_for_bags(
+    network: Network, output: Answers | None = None, lesion: LesionHead | None = None
+) -> keras.Model:
     bags = keras.Input(network.backbone.input.shape[1:], name="bag")
-    steps = [network.backbone, network.head, *([output] if output else [])]
-    return keras.Model(bags, through(steps, bags), name="classifier")
+    logits = network.head(network.backbone(bags))
+    if lesion:
+        logits += lesion.as_layer()(bags)
+    return keras.Model(bags, output(logits) if output else logits, name="classifier")
 
 
 def mean_of_heads(

@@ -13,7 +13,7 @@ from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.settings import Settings
 from oscc_tl.transforms.base import Tensor, saved_in_models
 
-TRANSFORMER_DEPTHS = 6
+TRANSFORMER_DEPTHS, EARLY_DEPTHS = 6, 5
 CONVOLUTION_STAGES = 4
 _STAGE_ENDS = (layers.Activation, layers.ReLU, layers.Add, layers.Concatenate, layers.Conv2D)
 
@@ -43,6 +43,25 @@ class Summary(layers.Layer):
 
 
 @saved_in_models
+class PatchGrid(layers.Layer):
+    """A block's patch tokens as a feature map. They are the last `side`² tokens."""
+
+    def __init__(self, side: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.side, self.autocast = side, False
+
+    def call(self, tokens: Tensor) -> Tensor:
+        shape = self.compute_output_shape(tokens.shape)[1:]
+        return ops.reshape(tokens[:, -(self.side**2) :], (-1, *shape))
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return shape[0], self.side, self.side, shape[-1]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"side": self.side}
+
+
+@saved_in_models
 class MapAndSummaries(layers.Layer):
     """Gives both outputs at the full depth, so that a frozen trunk hands the summaries on."""
 
@@ -54,12 +73,26 @@ class MapAndSummaries(layers.Layer):
         return [ops.copy(inputs[0]), ops.concatenate(inputs[1:], axis=-1)]
 
 
+def _blocks(backbone: keras.Model) -> list[Tensor]:
+    return [x for layer, x in layer_outputs(backbone) if isinstance(layer, TransformerBlock)]
+
+
+def _first_half(backbone: keras.Model) -> keras.Model:
+    """The mean patch of some blocks. Class tokens, and the first block, only added noise."""
+    blocks, side = _blocks(backbone), backbone.output.shape[1]
+    half = blocks[1 : max(len(blocks) // 2, 3)]
+    read = half[::-1][:: max(len(half) // EARLY_DEPTHS, 1)][:EARLY_DEPTHS][::-1]
+    *earlier, last = (PatchGrid(side, name=f"patches{n}")(x) for n, x in enumerate(read))
+    summaries = [Summary(name=f"summary{number}")(x) for number, x in enumerate(earlier)]
+    outputs = MapAndSummaries(name="pooling")([last, *summaries]) if summaries else last
+    return keras.Model(backbone.input, outputs)
+
+
 def _depths_to_read(backbone: keras.Model) -> list[Tensor]:
     """Evenly spaced blocks of a transformer, or the end of each stage of a convolutional net."""
     depths = layer_depths(backbone)
     outputs = [(layer, x) for layer, x in layer_outputs(backbone) if depths[layer.name]]
-    blocks = [x for layer, x in outputs if isinstance(layer, TransformerBlock)]
-    if blocks:
+    if blocks := _blocks(backbone):
         return blocks[::-1][:: max(len(blocks) // TRANSFORMER_DEPTHS, 1)][::-1]
     # A stage is all the layers at one resolution. The last of its widest holds every branch.
     ends: dict[int, Tensor] = {}
@@ -72,7 +105,9 @@ def _depths_to_read(backbone: keras.Model) -> list[Tensor]:
 
 
 def pooled_as_asked(backbone: keras.Model, settings: Settings) -> keras.Model:
-    """With --pooling depths, a model of the same layers with the summary as a second output."""
+    """Unless --pooling is last, a model of the same layers with a summary as its second output."""
+    if settings.pooling == "early":
+        return _first_half(backbone)
     read = _depths_to_read(backbone) if settings.pooling == "depths" else []
     if not read:
         return backbone

@@ -34,6 +34,8 @@ class DataFacts:
     # The folds that the data lists, or as many as it can fill.
     folds: int
     has_split: bool = False
+    # Whether every file is a whole slide.
+    slides: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from typing import Generic, TypeVar
 from oscc_tl.messages.errors import UserError
 from oscc_tl.planning.facts import Asked, DataFacts, ModelFacts
 
-# With fewer, a validation split is too small to show a gain, and its patients are missed.
-FEWEST_PATIENTS_FOR_ATTENTION = 120
 T = TypeVar("T")
 
 
@@ -40,22 +38,16 @@ def choose_method(asked: Asked, data: DataFacts, model: ModelFacts | None) -> Ch
     if data.kind == "tiles":
         reason = f"the default for a transformer such as {settings.model}; --epochs N fine-tunes it"
         return Choice(Method.LINEAR_PROBE, reason)
-    if asked.gives("aggregate"):
-        return Choice(Method.LINEAR_PROBE, asked.by("aggregate"))
-    if settings.best_by == "last":
+    if settings.best_by == "last" and not asked.gives("aggregate"):
         return Choice(Method.ATTENTION, asked.by("best_by"))
-    fewest = FEWEST_PATIENTS_FOR_ATTENTION
-    if data.patients >= fewest:
-        return Choice(Method.ATTENTION, f"the default from {fewest} patients on")
-    reason = f"the default below {fewest} patients; --aggregate attention tries attention"
-    return Choice(Method.LINEAR_PROBE, reason)
+    return Choice(Method.LINEAR_PROBE, "the default; --aggregate attention trains attention")
 
 
 def _refuse_impossible_attention(data: DataFacts, no_epochs: bool) -> None:
     if data.kind == "tiles":
         raise UserError(
             "--aggregate attention weighs the tiles of a photograph or slide, and these "
-            "pictures are single tiles. Give what they were cut from, or --aggregate top."
+            "pictures are single tiles. Give what they were cut from, or leave it out."
         )
     if no_epochs:
         raise UserError(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from oscc_tl.planning.defaults import Values, fixed_values, usual_values
 from oscc_tl.planning.facts import Asked, DataFacts, ModelFacts
 from oscc_tl.planning.method import Choice, Method, choose_method
+from oscc_tl.planning.power import choose_power, low_power_values
 from oscc_tl.planning.refusals import (
     refuse_settings_of_pixels,
     refuse_the_impossible,
@@ -20,7 +21,9 @@ class Plan:
     method: Choice[Method]
     # Whether pictures are cut into tiles.
     tiling: Choice[bool]
-    # What makes one embedding of a case's tiles. A single tile needs nothing.
+    # For slides alone: "low" or "high".
+    power: Choice[str] | None
+    # What makes one answer of a case's tiles. A single tile needs nothing.
     pooling: Choice[str] | None
     # The number of folds, or None for one split.
     split: Choice[int | None]
@@ -34,12 +37,16 @@ def make_plan(asked: Asked, data: DataFacts, model: ModelFacts | None) -> Plan:
         refuse_settings_of_pixels(asked.settings)
     method = choose_method(asked, data, model)
     split = _choose_split(asked, data, method.value)
+    power = choose_power(asked, data, model, method.value)
     usual = usual_values(asked, data, model, method.value) | _usual_for(split.value, method.value)
     fixed = fixed_values(asked, data, model, method.value)
+    if model and power and power.value == "low":
+        fixed |= low_power_values(asked, model)
     settings = asked.settings.model_copy(update=asked.unless_given(usual) | fixed)
     refuse_the_impossible(settings, model, method.value)
     refuse_the_unused(asked, usual | fixed, data, method.value)
-    return Plan(method, _tiling(asked, data), _pooling(settings, data), split, settings)
+    pooling = _pooling(asked, settings, data)
+    return Plan(method, _tiling(asked, data), power, pooling, split, settings)
 
 
 def _choose_split(asked: Asked, data: DataFacts, method: Method) -> Choice[int | None]:
@@ -74,11 +81,16 @@ def _tiling(asked: Asked, data: DataFacts) -> Choice[bool]:
     return Choice(False, "since most pictures are tiles already; --treat-as bags cuts them")
 
 
-def _pooling(settings: Settings, data: DataFacts) -> Choice[str] | None:
+def _pooling(asked: Asked, settings: Settings, data: DataFacts) -> Choice[str] | None:
     if data.kind == "tiles":
         return None
-    if settings.aggregate != "attention":
-        return Choice("the mean of the tiles' vectors", "since no attention is trained")
-    if settings.best_by == "last" or settings.loss == "cpls" or settings.head_start == "random":
-        return Choice("gated attention", "whether or not it beats the mean")
-    return Choice("gated attention", "where it beats the mean on validation patients")
+    if settings.aggregate == "attention":
+        return Choice("gated attention", "which starts as the mean")
+    if not settings.wants_lesion_head:
+        reason = "since epochs train on it" if settings.epochs else asked.by("aggregate")
+        if not asked.gives("aggregate") and not settings.epochs:
+            reason = "the default for this kind of answer"
+        return Choice("the mean of the tiles' vectors", reason)
+    if settings.aggregate == "top":
+        return Choice("the 5% of tiles that a lesion head scores highest", asked.by("aggregate"))
+    return Choice("a lesion head beside the mean of the tiles", "as inner folds weigh the two")

@@ -56,6 +56,8 @@ def refuse_the_impossible(planned: Settings, model: ModelFacts | None, method: M
         raise UserError(
             "Fine-tuning needs a validation split. Raise --val-fraction, or pass --epochs 0."
         )
+    if planned.pooling == "early" and not (model and model.transformer):
+        raise UserError("--pooling early reads the blocks of a transformer. Leave it out.")
     if planned.precision == "int8" and method is Method.FINE_TUNING:
         raise UserError("--precision int8 is for a frozen network. Add --epochs 0.")
     if planned.final_fit and not planned.folds:
@@ -65,7 +67,6 @@ def refuse_the_impossible(planned: Settings, model: ModelFacts | None, method: M
 def refuse_the_unused(asked: Asked, anyway: Values, data: DataFacts, method: Method) -> None:
     """`anyway` has the plan's own values. To repeat one of them does no harm."""
     settings, anyway = asked.settings, _DEFAULTS | anyway
-    one_bag_each = data.kind != "tiles" and data.cases == data.patients
     for name in sorted(asked.own):
         value, flag = getattr(settings, name), flag_of(name)
         if value == anyway[name]:
@@ -82,11 +83,6 @@ def refuse_the_unused(asked: Asked, anyway: Values, data: DataFacts, method: Met
         if name in _LOSS_OF and settings.loss != _LOSS_OF[name]:
             raise UserError(
                 f"{flag} belongs to --loss {_LOSS_OF[name]}. Add that, or leave it out."
-            )
-        if (name, value) == ("aggregate", "top") and one_bag_each:
-            raise UserError(
-                "--aggregate top picks a patient's least healthy files, and each has only one. "
-                "Leave it out, or weigh the tiles with --aggregate attention."
             )
 
 

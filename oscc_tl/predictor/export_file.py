@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import keras
 import numpy as np
 
 from oscc_tl.embeddings.encoder import Encoder
@@ -36,6 +37,8 @@ class ExportFile:
         members = []
         for fold, stored in enumerate(self._about.members):
             scorer = self._scorer(fold)
+            if self._record.training.lesion_share is not None:
+                scorer.lesion = self._model_of(fold).get_layer("lesion").as_head()
             scorer.ranges = {name: np.array(v, "float32") for name, v in stored.ranges.items()}
             familiar = OutOfDistributionDetector(
                 **{name: np.array(v) for name, v in stored.familiar.items()}
@@ -44,10 +47,14 @@ class ExportFile:
             members.append(Member(scorer, familiar, calibration))
         return members
 
-    def _scorer(self, fold: int) -> Scorer:
+    def _model_of(self, fold: int) -> keras.Model:
         """By the names that `one_model` gives the parts of several folds."""
+        named = {layer.name: layer for layer in self._model.layers}
+        return named.get(f"fold_{fold}", self._model)
+
+    def _scorer(self, fold: int) -> Scorer:
         record, named = self._record, {layer.name: layer for layer in self._model.layers}
-        model = named.get(f"fold_{fold}", self._model)
+        model = self._model_of(fold)
         head = named[name] if (name := f"head_{fold}") in named else model.get_layer("head")
         own = Network(model.get_layer("backbone"), head, record.model)
         if record.data.bags:

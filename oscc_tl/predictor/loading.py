@@ -9,10 +9,11 @@ from keras.src.saving.serialization_lib import SafeModeScope
 
 from oscc_tl.messages.errors import UserError
 from oscc_tl.models.classifier import fixed_transforms_in
+from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.runs.arrays import read_arrays
-from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES
+from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, LESION, MODEL, RANGES
 from oscc_tl.runs.record import RunRecord
 
 
@@ -58,6 +59,9 @@ class Loader:
             scorer = Scorer(network, fixed_transforms_in(model), pooling)
         if record.training.arithmetic == "int8" or (folder / RANGES).exists():
             scorer.ranges = read_arrays(folder / RANGES)
+        if record.training.lesion_share is not None:
+            arrays = read_arrays(folder / LESION)
+            scorer.lesion = LesionHead(top=bool(arrays.pop("top")), **arrays)
         return scorer
 
     def _network(self, model: keras.Model, head: keras.Model | None = None) -> Network:

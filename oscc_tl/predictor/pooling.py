@@ -1,17 +1,19 @@
 """From a case's many tiles to one answer, for every command.
 
-A model that learned from whole bags pools the tiles' embeddings, by their mean or by attention:
-multiple-instance learning. One that learned from single tiles pools their logits instead, by
-the rule with which its task's `Calibrator` joins a patient's files.
+A model that learned from whole bags pools the tiles' embeddings, by their mean or by attention,
+and may add the logits of a lesion head: multiple-instance learning. One that learned from single
+tiles pools their logits instead, by the rule with which its task's `Calibrator` joins a patient's
+files.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from oscc_tl.embeddings.store import Embeddings
 from oscc_tl.predictor.scorer import Scorer
-from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration, PictureRule
 from oscc_tl.tasks.calibrator import calibrator_of
 from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.tasks.task import Task
@@ -22,8 +24,8 @@ def mean_of(rows: np.ndarray) -> np.ndarray:
 
 
 def needs_tiles(scorer: Scorer) -> bool:
-    """Whether `pool_embeddings` reads more than the mean, which is all that `train` else keeps."""
-    return scorer.attends
+    """Whether a case's logits depend on more than the mean of its tiles."""
+    return scorer.attends or scorer.lesion is not None
 
 
 def pool_embeddings(scorer: Scorer, vectors: np.ndarray) -> np.ndarray:
@@ -37,17 +39,20 @@ def pool_cases(scorer: Scorer, cases: Iterable[Embeddings]) -> np.ndarray:
     return np.array(rows, "float32").reshape(len(rows), scorer.width)
 
 
+def case_logits(scorer: Scorer, vectors: np.ndarray) -> np.ndarray:
+    """Of a model that learned from bags, before any calibration."""
+    return scorer.logits(pool_embeddings(scorer, vectors)[None])[0] + scorer.lesion_logits(vectors)
+
+
 def pool_logits(task: Task, logits: np.ndarray, calibration: Calibration) -> np.ndarray:
-    """By the rule that joins a patient's files, which --aggregate chooses."""
-    tiles = Predictions.of_tiles(task, logits, calibration)
-    return calibrator_of(task).summed_up(tiles)
+    """By the rule that joins a patient's files, unless `adapt` has fitted one for pictures."""
+    rule = calibration.for_pictures or PictureRule(aggregate=task.settings.aggregate)
+    task = replace(task, settings=task.settings.model_copy(update={"aggregate": rule.aggregate}))
+    pooled = calibrator_of(task).summed_up(Predictions.of_tiles(task, logits, calibration))
+    return rule.slope * pooled + np.array(rule.bias or 0)
 
 
-def tile_weights(scorer: Scorer, vectors: np.ndarray, direction: np.ndarray | None) -> np.ndarray:
-    """What a map shows: each tile's share of the attention, or of the pull in a `direction`."""
-    if direction is None:
-        even = np.full(len(vectors), 1 / len(vectors), "float32")
-        return scorer.attention(vectors) if scorer.attends else even
-    pull = scorer.logits(vectors) @ direction
-    above = np.maximum(pull - pull.mean(), 0) + 1e-12
-    return above / above.sum()
+def tile_logits(scorer: Scorer, vectors: np.ndarray) -> np.ndarray:
+    """For each tile, the logits that its case would get if all of its tiles scored so."""
+    logits, lesion = scorer.logits(vectors), scorer.lesion
+    return logits + lesion.weight * lesion.scores(vectors) if lesion else logits

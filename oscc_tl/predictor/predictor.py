@@ -7,10 +7,12 @@ import numpy as np
 
 from oscc_tl.embeddings.store import Embeddings
 from oscc_tl.predictor.ensemble import Member, ensemble_logits, mean_answers
-from oscc_tl.predictor.pooling import mean_of, pool_embeddings, pool_logits, tile_weights
+from oscc_tl.predictor.pooling import mean_of, pool_embeddings, pool_logits, tile_logits
 from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.tile_maps import MARKED_FROM, TileMap
 from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibrator import calibrator_of
 from oscc_tl.tasks.predictions import Predictions
 
 
@@ -66,53 +68,87 @@ class Predictor:
         """A row for each case, of which there must be one. They are read one at a time."""
         columns, colour, by_tile = self._columns(), [], {}
         rows: dict[Member, list[np.ndarray]] = {member: [] for member in columns}
+        lesions = []
         for position, case in enumerate(cases):
             for member, own in columns.items():
                 rows[member].append(pool_embeddings(member.scorer, case.vectors[:, own]))
+            lesions.append([m.scorer.lesion_logits(x) for m, x in self._parts(case)])
             colour.append(mean_of(case.colour))
             if self.pools_logits(case):
                 tiles = self.score_tiles(case)
                 logits = pool_logits(self.task, tiles.logits, self.calibration)
                 by_tile[position] = logits, np.median(tiles.novelty)
-        scores = self._scores({m: np.array(own) for m, own in rows.items()}, np.array(colour))
+        pooled = {member: np.array(own) for member, own in rows.items()}
+        scores = self._scores(pooled, np.array(colour), np.swapaxes(lesions, 0, 1))
         for position, found in by_tile.items():
             scores.logits[position], scores.novelty[position] = found
         return scores
 
     def score_tiles(self, case: Embeddings) -> Scores:
-        """A row for each tile, as if it stood alone."""
+        """A row for each tile, as the head alone sees it."""
         rows = {member: case.vectors[:, own] for member, own in self._columns().items()}
-        return self._scores(rows, case.colour)
+        return self._scores(rows, case.colour, np.zeros((len(self.members), 1), "float32"))
 
     def predictions(self, scores: Scores) -> Predictions:
         """Of the image alone, without any clinical columns."""
         return Predictions.of_tiles(self.task, scores.logits, self.calibration)
 
-    def tile_weights(self, case: Embeddings) -> np.ndarray:
-        """Each tile's share of the attention or, without any, of the evidence for the answer."""
-        direction = None if self.attends else self.task.direction(self.score([case]).logits)[0]
+    def tile_map(self, case: Embeddings, logits: np.ndarray) -> TileMap:
+        """The one map of a case, to which `score` gave these `logits`.
+
+        A model of bags was never told of single tiles. So a score is the chance that the case has
+        the finding, times the chance that this tile shows it, and a healthy case's map is quiet.
+        """
+        calibrator, fit = calibrator_of(self.task), self.calibration.of_image
+        whole = fit.natural(logits.astype(np.float64))
+        if not self.record.data.learned_from_bags:
+            tiles = self.predictions(self.score_tiles(case))
+            chances = calibrator.tile_chances(fit.natural(tiles.logits.astype(np.float64)), whole)
+            calls = tiles.calls if self.task.call_names else None
+            return TileMap(chances.mean(axis=1), calls, case.boxes)
+        parts = self._parts(case)
+        each = [m.calibration.of_image.natural(tile_logits(m.scorer, x)) for m, x in parts]
+        own = np.mean(each, axis=0, dtype=np.float64)
+        chances, attention = calibrator.tile_chances(own, whole), None
+        if self.task.call_names:
+            chances *= calibrator.tile_chances(whole[None], whole)
+        if self.attends:
+            weights = [m.scorer.attention(x) for m, x in parts if m.scorer.attends]
+            attention = np.mean(weights, axis=0, dtype=np.float64)
+            # The head has learned nothing of the tiles that attention passes over.
+            chances *= (attention / attention.max())[:, None]
+        calls = calibrator.tile_calls(own, chances >= MARKED_FROM)
+        return TileMap(chances.mean(axis=1), calls, case.boxes, attention)
+
+    def _parts(self, case: Embeddings) -> list[tuple[Member, np.ndarray]]:
+        """Each member, with the tiles' vectors that it reads."""
         columns = self._columns()
-        each = [
-            tile_weights(m.scorer, case.vectors[:, columns[m]], direction) for m in self.members
-        ]
-        return np.array(each, np.float64).mean(axis=0)
+        return [(member, case.vectors[:, columns[member]]) for member in self.members]
+
+    def member_logits(self, case: Embeddings) -> np.ndarray:
+        """Members × rows × logits, for the rows of `head_inputs`."""
+        each = zip(self._parts(case), self.head_inputs(case), strict=True)
+        return np.array([m.scorer.logits(x) + m.scorer.lesion_logits(own) for (m, own), x in each])
 
     def head_inputs(self, case: Embeddings) -> list[np.ndarray]:
         """What each member's head reads: one row or, where logits are pooled, one for each tile."""
-        columns = self._columns()
-        each = [(member.scorer, case.vectors[:, columns[member]]) for member in self.members]
         if self.pools_logits(case):
-            return [vectors for _, vectors in each]
-        return [pool_embeddings(scorer, vectors)[None] for scorer, vectors in each]
+            return [vectors for _, vectors in self._parts(case)]
+        return [pool_embeddings(m.scorer, vectors)[None] for m, vectors in self._parts(case)]
 
     def means(self, case: Embeddings) -> np.ndarray:
         """For the baselines: the mean embedding, as each of the run's models reads it."""
         mean, columns = mean_of(case.vectors), self._columns()
         return np.array([mean[columns[member]] for member in self._describing])
 
-    def _scores(self, rows: dict[Member, np.ndarray], colour: np.ndarray) -> Scores:
+    def _scores(
+        self, rows: dict[Member, np.ndarray], colour: np.ndarray, lesions: np.ndarray
+    ) -> Scores:
+        """`lesions` has what each member adds to its head's logits."""
         features = {member: own[:, : member.scorer.feature_width] for member, own in rows.items()}
-        logits = [member.scorer.logits(rows[member]) for member in self.members]
+        logits = [
+            m.scorer.logits(rows[m]) + own for m, own in zip(self.members, lesions, strict=True)
+        ]
         calibrations = [member.calibration for member in self.members]
         return Scores(
             ensemble_logits(self.task, logits, calibrations),

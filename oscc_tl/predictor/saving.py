@@ -10,7 +10,7 @@ import keras
 from oscc_tl.models.classifier import assemble, assemble_for_bags, frozen_part, output_layer
 from oscc_tl.predictor.ensemble import Member
 from oscc_tl.runs.arrays import write_arrays
-from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, MODEL, RANGES
+from oscc_tl.runs.names import ATTENTION, FROZEN, HEAD, LESION, MODEL, RANGES
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.storage.files import atomic
 
@@ -34,6 +34,8 @@ def saving(
         member.detector.save(folder)
         if member.scorer.ranges:
             write_arrays(folder / RANGES, member.scorer.ranges)
+        if member.scorer.lesion:
+            write_arrays(folder / LESION, vars(member.scorer.lesion))
         yield
         written.result()
 
@@ -44,9 +46,9 @@ def _model_files(
     scorer, files = member.scorer, {}
     network, output = scorer.network, output_layer(record.task, member.calibration)
     if network is None:
-        whole = assemble_for_bags(scorer.last, output)
+        whole = assemble_for_bags(scorer.last, output, scorer.lesion)
     else:
-        whole = assemble(network, scorer.fixed, record.settings.test_views, output)
+        whole = assemble(network, scorer.fixed, record.settings.test_views, output, scorer.lesion)
         if scorer.pooling:
             files[folder / ATTENTION] = assemble_for_bags(scorer.pooling, output)
     if copy_in:

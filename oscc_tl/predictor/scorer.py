@@ -1,4 +1,4 @@
-"""One model's weights: its encoder, any attention, and the head that gives the logits."""
+"""One model's weights: its encoder, its head, and any attention or lesion head."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,6 +12,7 @@ from oscc_tl.embeddings.encoder import Encoder
 from oscc_tl.engine.functions import compiled, to_numpy
 from oscc_tl.engine.quantisation import Ranges
 from oscc_tl.models.attention import padded
+from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 
 
@@ -24,6 +25,7 @@ class Scorer:
         self.network, self.fixed, self.pooling = network, list(fixed), pooling
         # A saved model's, if it was fitted in int8.
         self.ranges: Ranges = {}
+        self.lesion: LesionHead | None = None
         last = pooling or network
         assert last
         self.last, self.head = last, last.head
@@ -56,11 +58,22 @@ class Scorer:
         return {layer.name: layer.get_weights() for layer in self.head.layers}
 
     def logits(self, vectors: np.ndarray) -> np.ndarray:
-        """Before calibration. Those of a weighted mean are the weighted mean of its tiles'."""
+        """The head's, before calibration. A weighted mean's are the weighted mean of its tiles'."""
         if not self.is_linear:
             return vectors[:, -self.head.output.shape[-1] :]
         kernel, bias = self._weights["logits"]
         return self.standardised(vectors) @ kernel + bias
+
+    def lesion_logits(self, tiles: np.ndarray) -> np.ndarray:
+        """What one case's tiles add to the logits of their pooled vector."""
+        if self.lesion is None:
+            return np.zeros(self.head.output.shape[-1], "float32")
+        return self.lesion.logits(tiles).astype("float32")
+
+    def moved_by(self, differences: np.ndarray) -> np.ndarray:
+        """What cases' logits gain when all of their tiles' vectors move by these."""
+        moved = self.logits(differences) - self.logits(0 * differences)
+        return moved + self.lesion.moved_by(differences) if self.lesion else moved
 
     def standardised(self, vectors: np.ndarray) -> np.ndarray:
         centre, spread = self._weights.get("standardise", (0, 1))
@@ -73,6 +86,7 @@ class Scorer:
         for network in filter(None, [self.network, self.pooling]):
             network.head.get_layer("logits").set_weights(new)
         del self._weights
+        self.lesion = self.lesion and self.lesion.times(slope)
 
     @cached_property
     def _attend(self) -> Callable[..., Any]:

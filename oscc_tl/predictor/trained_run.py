@@ -15,13 +15,17 @@ from oscc_tl.messages.errors import UserError
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
 from oscc_tl.models.classifier import assemble, assemble_for_bags, mean_of_heads, output_layer
+from oscc_tl.models.multiple_instance import build_bag_network
+from oscc_tl.models.network import Network
 from oscc_tl.predictor.encoders import SideBySide, encoder_of_bags
 from oscc_tl.predictor.ensemble import Member
 from oscc_tl.predictor.export_file import ExportFile
 from oscc_tl.predictor.grad_cam import GradCam, has_map
 from oscc_tl.predictor.loading import Loader
 from oscc_tl.predictor.out_of_distribution import OutOfDistributionDetector
+from oscc_tl.predictor.pooling import needs_tiles
 from oscc_tl.predictor.predictor import Predictor
+from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.exported import is_export, read_model_record
 from oscc_tl.runs.folder import model_folders
@@ -41,7 +45,7 @@ class TrainedRun(Predictor):
         settings = record.settings
         self._asked = (None if aggregate == settings.aggregate else aggregate), prevalence
         if self._asked[0] == "attention":
-            raise UserError("This run learned no attention. Pass --aggregate mean or top.")
+            raise UserError("This run learned no attention. Pass --aggregate worst, mean or top.")
         asked = settings.model_copy(update={"aggregate": aggregate or settings.aggregate})
         if self._asked[0]:
             record.task.settled(asked)
@@ -130,13 +134,22 @@ class TrainedRun(Predictor):
     @property
     def exports_pooling(self) -> bool:
         """Whether `one_model` takes bags × tiles × width, and not pixels."""
-        return self.attends or bool(self.record.data.bags)
+        return any(needs_tiles(m.scorer) for m in self.members) or bool(self.record.data.bags)
 
     def answers_for(self, inputs: np.ndarray) -> np.ndarray:
         """The answers for what `one_model` takes."""
         if self.exports_pooling:
             return self.score(map(Embeddings.without_pixels, inputs)).answers
         return self.score_tiles(Embeddings.of_images(inputs, self.encoder, self.views)).answers
+
+    def _for_bags(self, scorer: Scorer) -> Network:
+        """A model of pictures that trained no attention has its head on pixels alone."""
+        if scorer.pooling:
+            return scorer.pooling
+        settings = self.record.settings.model_copy(update={"aggregate": "mean"})
+        network = build_bag_network(settings, self.task.width, scorer.width, {})
+        network.head.set_weights(scorer.head.get_weights())
+        return network
 
     def one_model(self) -> keras.Model:
         """Of the image alone."""
@@ -150,8 +163,8 @@ class TrainedRun(Predictor):
             heads = [scorer.head for scorer in scorers]
             return mean_of_heads(scorers[0].network, scorers[0].fixed, heads, lasts, views)
         models = [
-            assemble_for_bags(scorer.pooling, last)
-            if scorer.pooling and self.exports_pooling
+            assemble_for_bags(self._for_bags(scorer), last, scorer.lesion)
+            if self.exports_pooling
             else assemble(scorer.network or scorer.last, scorer.fixed, views, last)
             for scorer, last in zip(scorers, lasts, strict=True)
         ]

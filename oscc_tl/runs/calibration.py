@@ -123,7 +123,8 @@ def run_calibration(
         record.settings = record.settings.model_copy(
             update={"aggregate": aggregate or record.settings.aggregate}
         )
-        stored = _refitted(folder, record, stored)
+        # A rule that `adapt` fitted for large pictures gives way to the one that is asked for.
+        stored = _refitted(folder, record, stored).model_copy(update={"for_pictures": None})
     assert stored
     return at_prevalence(
         record, stored, record.settings.prevalence if prevalence is None else prevalence

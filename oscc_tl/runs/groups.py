@@ -1,11 +1,14 @@
 """One verdict for each patient or slide: groups.csv, and the groups as rows to be scored."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.runs.names import GROUPS
+from oscc_tl.runs.tile_maps import TileMap, counts_of_groups, tile_counts
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import write_table
@@ -89,6 +92,7 @@ def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFr
     label = known.first().where(known.nunique() == 1, "")
     table = groups.rows[["group"]].assign(label=label, images=groups.rows["images"])
     table = table.join(groups.table()).assign(**calibrator_of(part.task).shares(part, units))
+    table = table.assign(**counts_of_groups(part.task.call_names, part.rows, units))
     travelling = [
         name
         for name in part.rows
@@ -102,3 +106,11 @@ def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFr
 def write_groups(folder: Path, predictions: Predictions) -> None:
     if part := _of_one_truth(predictions):
         write_table(folder / GROUPS, group_table(part, _group_numbers(part.rows)))
+
+
+def with_tile_counts(part: Predictions, maps: Sequence[TileMap | None]) -> Predictions:
+    """Where any case has many tiles, the rows say how those were called."""
+    if not any(maps):
+        return part
+    counts = tile_counts(part.task.call_names, maps, part.calls)
+    return replace(part, rows=part.rows.assign(**counts.astype(object).fillna("").astype(str)))

@@ -118,6 +118,8 @@ class TrainingRecord(BaseModel):
     # The precision in which the scored vectors were made, which `predict` repeats.
     arithmetic: str = "float32"
     probe: ProbeRecord | None = None
+    # The lesion head's share in the answers, if there is one. Of folds, it is the mean.
+    lesion_share: float | None = None
     epochs_run: int = 0
     # 0 is the probe.
     best_epoch: int = 0

@@ -139,8 +139,15 @@ class Settings(BaseModel):
     head: Literal["pool", "paper"] = Field(
         "pool", description="average pool, dropout and one dense layer, or the oral paper's head"
     )
-    pooling: Literal["last", "depths"] = Field(
-        "last", description="what the head reads; by default depths under a probe, else last"
+    pooling: Literal["last", "depths", "early"] = Field(
+        "last",
+        description="which layers the head reads; by default depths for a probe of tiles, early "
+        "at low power, else last",
+    )
+    power: Literal["low", "high"] = Field(
+        "high",
+        description="read slides at 1 µm a pixel through half of the network, or at 0.5 µm "
+        "through all;\nby default low for a probe with a general model such as dinov2",
     )
     head_start: Literal["probe", "random"] = Field(
         "probe",
@@ -152,8 +159,9 @@ class Settings(BaseModel):
         None,
         ge=16,
         le=1024,
-        description="side of the NETWORK's input, to which each tile is resized; by default the "
-        "model's own",
+        description="side of the NETWORK's input; by default the model's own. Ready tiles are "
+        "resized to it.\nPhotographs and slides are cut to it, so it sets how much tissue their "
+        "tiles show",
     )
 
     # Transforms
@@ -231,9 +239,9 @@ class Settings(BaseModel):
     risks: bool = Field(True, description="make probabilities follow the cohort's prevalence")
     prevalence: float | None = Field(None, gt=0, lt=1, description=help_of(flags.Prevalence))
     aggregate: AggregateName = Field(
-        "mean",
-        description="how tiles make a verdict; by default mean, and attention is tried on the "
-        "bags of 120 patients or more",
+        "worst",
+        description="how tiles and files make a verdict: by their worst part, their mean, their "
+        "top 5% or attention",
     )
     group_name: str = Field(
         "group",
@@ -306,6 +314,11 @@ class Settings(BaseModel):
     def trains_pooling(self) -> bool:
         """Whether the epochs work on tiles' vectors, and not on the network that makes them."""
         return bool(self.epochs) and (self.aggregate == "attention" or self.model == FOR_BAGS)
+
+    @property
+    def wants_lesion_head(self) -> bool:
+        """It gets one if it learns from bags of tiles."""
+        return not self.epochs and self.aggregate in ("worst", "top")
 
     @property
     def fine_tunes(self) -> bool:

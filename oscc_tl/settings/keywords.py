@@ -50,7 +50,8 @@ class SettingKeywords(TypedDict, total=False):
     freeze: float | None
     freeze_depth: int | None
     head: Literal["pool", "paper"]
-    pooling: Literal["last", "depths"]
+    pooling: Literal["last", "depths", "early"]
+    power: Literal["low", "high"]
     head_start: Literal["probe", "random"]
     image_size: int | None
     stain: Literal["reinhard", "reinhard-plain", "macenko", "none"]

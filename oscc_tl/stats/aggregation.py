@@ -1,13 +1,17 @@
 """From a group's images to its verdict, and fitting that verdict on few groups."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_softmax, logit
+from scipy.special import expit, log_softmax, logit, logsumexp
 
 from oscc_tl.stats.calibration import fit_temperature
 
 # `top` listens to this share of a group's images, and to one at least.
 TOP_SHARE = 0.05
+# `worst` calls a disease from these mean odds, in a group of 100 rows or more.
+MOST_ODDS = 10
 # With this many groups, a fitted temperature is trusted half way.
 _HALF_TRUST = 10
 # The standard deviation, in log-odds, that an offset is expected to have.
@@ -27,11 +31,35 @@ def patients_of(units: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.nd
     return first, patient
 
 
+def top_count(sizes: Any) -> Any:
+    return np.ceil(np.round(np.multiply(sizes, TOP_SHARE), 9)).astype(int)
+
+
+def log_mean_exp(logs: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Units × columns. It follows a unit's highest rows, and does not grow with their number."""
+    highest = np.full((units.max() + 1, logs.shape[1]), -np.inf)
+    np.maximum.at(highest, units, logs)
+    return highest + np.log(group_means(np.exp(logs - highest[units]), units))
+
+
+def worst_odds(probabilities: np.ndarray, units: np.ndarray, well: np.ndarray) -> np.ndarray:
+    """Units × classes of logits: each disease's mean odds against the classes that are `well`.
+
+    The odds of balanced probabilities are likelihood ratios, whose mean over healthy rows is 1. So
+    by Markov's inequality, at most a tenth of healthy units reach 10, however large they are and
+    however alike their rows. That is the cut-off for many rows. A lone row keeps its own, of 1.
+    """
+    logs = np.log(np.maximum(probabilities.astype(np.float64), 1e-30))
+    logits = log_mean_exp(logs - logsumexp(logs[:, well], axis=1, keepdims=True), units)
+    cutoffs = np.minimum(np.sqrt(np.bincount(units)), MOST_ODDS)
+    return logits - np.log(cutoffs)[:, None] * ~well
+
+
 def _highest(scores: np.ndarray, units: np.ndarray) -> np.ndarray:
     """The rows of each unit's top share."""
     order, sizes = np.lexsort((-scores, units)), np.bincount(units)
     rank = np.arange(len(units)) - (np.cumsum(sizes) - sizes)[units[order]]
-    return order[rank < np.ceil(np.round(sizes * TOP_SHARE, 9))[units[order]]]
+    return order[rank < top_count(sizes)[units[order]]]
 
 
 def top_means(probabilities: np.ndarray, units: np.ndarray, healthy: int | None) -> np.ndarray:
@@ -55,7 +83,7 @@ def allowance(healthy: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     odds = logit(np.clip(healthy, 1e-7, 1 - 1e-7))
 
     def expected(size: int) -> float:
-        ranks = 1 - np.arange(1, np.ceil(round(size * TOP_SHARE, 9)) + 1) / (size + 1)
+        ranks = 1 - np.arange(1, top_count(size) + 1) / (size + 1)
         return logit(expit(np.interp(ranks, np.linspace(0, 1, len(odds)), odds)).mean())
 
     each, which = np.unique(sizes, return_inverse=True)

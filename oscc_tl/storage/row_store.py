@@ -43,6 +43,15 @@ class RowStore:
                     raise IndexError(f"Row {row} was never stored")
         return content.view(self.dtype).reshape(len(rows), *self.shape)
 
+    def span(self, start: int, end: int) -> np.ndarray:
+        """Consecutive rows, in one read."""
+        content = np.empty((end - start) * self.row_bytes, np.uint8)
+        with self._lock:
+            self._file.seek(int(start) * self.row_bytes)
+            if self._file.readinto(content.data) != len(content):
+                raise IndexError(f"Row {end - 1} was never stored")
+        return content.view(self.dtype).reshape(end - start, *self.shape)
+
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             with suppress(OSError):  # It flushes again what `put` could not write, and has said so.

@@ -2,9 +2,19 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel
 
 from oscc_tl.tasks.clinical.model import Clinical
+from oscc_tl.terminal.flags import AggregateName
+
+
+class PictureRule(BaseModel):
+    """For a model of single tiles: a large picture's logits are slope × its pooled ones + bias."""
+
+    aggregate: AggregateName
+    slope: float = 1.0
+    bias: list[float] | None = None
 
 
 class Calibration(BaseModel):
@@ -31,6 +41,8 @@ class Calibration(BaseModel):
     healthy: list[float] | None = None
     # Whatever else a kind fits, as JSON.
     more: dict[str, Any] = {}
+    # Where `adapt` has fitted one. Otherwise tiles are joined as a patient's files are.
+    for_pictures: PictureRule | None = None
     # The same again for the pooled rows of a patient, or other group.
     groups: "Calibration | None" = None
     # With clinical columns, all the above is of the joint logits, which this makes.
@@ -42,6 +54,10 @@ class Calibration(BaseModel):
         """For a file that is sent."""
         changes = {"clinical": self.clinical and self.clinical.anonymous()}
         return self.model_copy(update=changes | {"groups": self.groups and self.groups.anonymous()})
+
+    def natural(self, logits: np.ndarray) -> np.ndarray:
+        """On the scale of a task's likelihood: calibrated, but without any prevalence."""
+        return logits / self.temperature + np.array(self.shift or 0) - np.log(self.cutoffs or 1)
 
     @property
     def of_image(self) -> "Calibration":

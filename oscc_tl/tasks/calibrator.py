@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from oscc_tl.messages.errors import UserError
 from oscc_tl.stats.aggregation import group_means
@@ -35,6 +36,14 @@ class Calibrator(TaskPart[T], ABC):
 
     def aggregated_baseline(self, baseline: np.ndarray, units: np.ndarray) -> np.ndarray:
         return group_means(baseline, units)
+
+    def tile_chances(self, logits: np.ndarray, case: np.ndarray) -> np.ndarray:
+        """Rows × findings, each from 0 to 1, of natural logits. `case` has those of the whole."""
+        return expit(logits)
+
+    def tile_calls(self, logits: np.ndarray, marked: np.ndarray) -> np.ndarray | None:
+        """From the findings that are `marked` in each tile. None unless the task has classes."""
+        return None
 
     def shares(self, part: Predictions, units: np.ndarray) -> dict[str, np.ndarray]:
         """More columns for groups.csv, on how a group's rows differ."""

@@ -36,6 +36,11 @@ class TaskMetrics(TaskPart[T], ABC):
         """The few that subgroups and comparisons show, with the leading one first."""
         return list(self.titles)[:6]
 
+    @property
+    def guarded_scores(self) -> list[str]:
+        """Those of the ranking and of the calls, which `adapt` may not lower."""
+        return self.key_scores[:1]
+
     @abstractmethod
     def resampled(self, part: Predictions) -> Resampled: ...
 

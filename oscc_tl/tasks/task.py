@@ -160,6 +160,15 @@ class Task(ABC):
         """
         raise NotImplementedError
 
+    @property
+    def healthy_logits(self) -> np.ndarray:
+        """For each logit, whether it speaks for the lack of disease."""
+        return np.zeros(self.width, bool)
+
+    def contrasts(self, logits: np.ndarray) -> np.ndarray:
+        """The logits without any part that the answers ignore."""
+        return logits
+
     def direction(self, logits: np.ndarray) -> np.ndarray:
         """For each row, the mix of its logits that a map of the evidence explains."""
         return np.full(logits.shape, 1 / self.width, "float32")

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from oscc_tl.messages.errors import UserError, suggestion
 
-AggregateName = Literal["mean", "top", "attention"]
+AggregateName = Literal["worst", "mean", "top", "attention"]
 
 RunFolder = Annotated[str | Path, "a finished run: the --out of train"]
 TrainedModel = Annotated[str | Path, "a finished run, or its Keras export"]
@@ -20,7 +20,10 @@ Config = Annotated[str | Path | None, "a TOML file of settings; flags beat it"]
 Root = Annotated[str | Path | None, "the folder that a manifest's paths start from"]
 GroupPattern = Annotated[str | None, "regular expression that finds the patient in each path"]
 GroupBlocks = Annotated[int | None, "without patients: group each N consecutive file numbers"]
-Aggregate = Annotated[AggregateName | None, "how tiles make a verdict; by default as in the run"]
+Aggregate = Annotated[
+    AggregateName | None,
+    "how a patient's files, or a tile model's tiles, make a verdict; by default as in the run",
+]
 By = Annotated[Sequence[str], "also score each value of these columns, such as sex"]
 
 LabelSheet = Annotated[str | Path | None, "a sheet with a row for each patient, slide or file"]

@@ -26,9 +26,13 @@ class Probe:
     bias: np.ndarray
     strength: float
     last_share: float
-    # Training rows, and their logits from the inner fold that left out their group.
-    out_of_fold_rows: np.ndarray
+    # The inner folds, as rows of the whole set, and the logits of the rows that they score.
+    folds: Folds
     out_of_fold_logits: np.ndarray
+
+    @property
+    def out_of_fold_rows(self) -> np.ndarray:
+        return np.array([row for _, scored in self.folds for row in scored], int)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ("centre", "spread", "kernel", "bias")}
@@ -57,7 +61,7 @@ def fit_probe(
     `units` number every row's group. The head learns to ignore the training rows' `differences`.
     """
     x, y = vectors[train].astype("float32", copy=False), truth[train]
-    centre, spread = _standardise(x)
+    centre, spread = standardise(x)
     differences = (differences or Differences(train[:0], x[:0])).among(train)
     differences = Differences(differences.rows, differences.vectors / spread)
     order = np.random.default_rng(0).permutation(len(y))
@@ -87,12 +91,12 @@ def fit_probe(
         bias=fitted.bias.astype("float32"),
         strength=fitted.strength,
         last_share=share,
-        out_of_fold_rows=train[sample[[position for _, scored in folds for position in scored]]],
+        folds=[(train[sample[known]], train[sample[scored]]) for known, scored in folds],
         out_of_fold_logits=fitted.out_of_fold_logits,
     )
 
 
-def _standardise(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def standardise(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """In place, since the vectors are the largest thing in memory."""
     centre = x.mean(axis=0, dtype="float64").astype("float32")
     x -= centre

@@ -122,12 +122,13 @@ class Network:
         )[0]
 
     def table(self, cohort: Cohort, file: int, tell: Tell) -> pd.DataFrame:
-        """As `predict` writes it for a large image. Each tile is scored as if it stood alone."""
+        """As `predict` writes it for a large image."""
         run = self.answering(cohort, file)
         tiles = self._tiles(run, cohort, file, tell)
-        table = pd.DataFrame(tiles.boxes, columns=["x", "y", "width", "height"])
-        table = table.join(run.predictions(run.score_tiles(tiles)).table())
-        return table.assign(attention=run.tile_weights(tiles)) if run.attends else table
+        table = run.tile_map(tiles, run.score([tiles]).logits[0]).table()
+        if run.record.data.learned_from_bags:
+            return table
+        return table.join(run.predictions(run.score_tiles(tiles)).table())
 
     def _pixels(self, run: TrainedRun, cohort: Cohort, file: int, box: Box) -> np.ndarray:
         """A batch of one tile."""

@@ -1,7 +1,7 @@
 """The local cases as a run's models saw them, so that any version of the run can answer at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ import pandas as pd
 from oscc_tl.predictor.ensemble import ensemble_logits
 from oscc_tl.predictor.pooling import pool_logits
 from oscc_tl.stats.outcomes.linear import fit_linear
-from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.calibration import Calibration, PictureRule
 from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.tasks.task import Task
+from oscc_tl.terminal.flags import AggregateName
 
 # The SDs of the priors about the parent. Another stain or zoom can move log-odds by several units.
 SLOPE_SD, BIAS_SD = 0.5, 2.0
@@ -33,11 +34,6 @@ class Version:
     corrections: Sequence[Correction]
     members: Sequence[Calibration]
     calibration: Calibration
-
-
-def natural(logits: np.ndarray, fit: Calibration) -> np.ndarray:
-    """On the scale of a task's likelihood: calibrated, but without any prevalence."""
-    return logits / fit.temperature + np.array(fit.shift or 0) - np.log(fit.cutoffs or 1)
 
 
 def patients_a_row(part: Predictions) -> float:
@@ -86,10 +82,35 @@ class LocalCases:
     def correction(
         self, model: int, fit: Calibration, rows: np.ndarray, kernel_sd: float
     ) -> Correction:
-        """The likeliest on these rows, drawn towards none. A `kernel_sd` of 0 fits no kernel."""
-        raw = self._of_cases(self._tiles(rows)[model], rows, fit)
+        """Of one model's head, where no case is summed up. A `kernel_sd` of 0 fits no kernel."""
+        raw = self._tiles(rows)[model]
+        x = self.vectors[model][rows] if kernel_sd else raw[:, :0]
+        return self._likeliest(raw, x, fit, rows, kernel_sd)
+
+    def with_rule(self, version: Version, aggregate: AggregateName, rows: np.ndarray) -> Version:
+        """With a rule for large pictures. Its slope and bias follow the pooling.
+
+        Put on the tiles, they would change which of those count, and so the pictures' order.
+        """
+
+        def under(rule: PictureRule) -> Version:
+            fit = version.calibration.model_copy(update={"for_pictures": rule})
+            return replace(version, calibration=fit)
+
+        rows = rows[self.summed[rows]]
+        if not len(rows):
+            return version
+        raw = self.logits_under(under(PictureRule(aggregate=aggregate)), rows)
+        found = self._likeliest(raw, raw[:, :0], version.calibration, rows, 0)
+        bias = np.ravel(found.bias).tolist()
+        return under(PictureRule(aggregate=aggregate, slope=found.slope, bias=bias))
+
+    def _likeliest(
+        self, raw: np.ndarray, x: np.ndarray, fit: Calibration, rows: np.ndarray, kernel_sd: float
+    ) -> Correction:
+        """Of the logits `raw` of these rows, drawn towards none."""
         part = Predictions.of(self.task, self.rows.iloc[rows], raw, fit := fit.of_image)
-        given, likelihood = natural(raw, fit), self.task.in_unit_of(fit).likelihood(part.labels)
+        given, likelihood = fit.natural(raw), self.task.in_unit_of(fit).likelihood(part.labels)
         # `fit_linear` gives the slope a prior of SD 1, so all else is scaled instead.
         centre, unit = given.mean(axis=0), SLOPE_SD**2
         weight = unit * patients_a_row(part)
@@ -98,7 +119,6 @@ class LocalCases:
             value, gradient = likelihood(outputs + centre)
             return weight * value, weight * gradient
 
-        x = self.vectors[model][rows] if kernel_sd else raw[:, :0]
         mean = x.mean(axis=0)
         size = np.sqrt(x.var(axis=0).sum()) or 1.0
         terms, penalty = (given - centre)[..., None], unit / (kernel_sd or 1) ** 2
@@ -106,7 +126,7 @@ class LocalCases:
             loss, (x - mean) / size, self.task.width, penalty, terms, 1, unit / BIAS_SD**2
         )
         kernel /= size
-        bias += (slope - 1) * (natural(np.zeros(1), fit) - centre) - mean @ kernel
+        bias += (slope - 1) * (fit.natural(np.zeros(1)) - centre) - mean @ kernel
         # Back in the head's own units.
         scale = fit.temperature
         return Correction(float(slope), scale * bias, scale * kernel if kernel_sd else None)

@@ -113,8 +113,7 @@ class _Kept:
 
     def __call__(self, scored: Scored) -> None:
         path, inputs = scored.source.path, scored.run.head_inputs(scored.embeddings)
-        pairs, middle = zip(scored.run.members, inputs, strict=True), len(inputs[0]) // 2
-        self.logits[path] = np.array([member.scorer.logits(x) for member, x in pairs])
+        self.logits[path], middle = scored.run.member_logits(scored.embeddings), len(inputs[0]) // 2
         self.vectors[path] = [x[middle].copy() for x in inputs]
         colour = scored.embeddings.colour
         self.colour[path] = colour[middle] if scored.is_summary else colour.mean(axis=0)
@@ -158,8 +157,6 @@ def _with_labels(
         colour = np.array([kept.colour[path] for path in paths])
         for member, own in zip(run.members, vectors, strict=True):
             member.detector.add(own[:, : member.scorer.feature_width], colour)
-    if found.refitted and summed.any():
-        record.notices.append(notice("adapted_to_pictures"))
     signatures = dataset.signatures_of(slice(None))
     save_models(out, run, found.version, record, pd.concat([inherited, rows]), signatures)
     evaluation.write(out, found.after)

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.splitting.splits import patient_folds
-from oscc_tl.jobs.adapting.cases import Correction, LocalCases, Version, natural, patients_a_row
+from oscc_tl.jobs.adapting.cases import Correction, LocalCases, Version, patients_a_row
 from oscc_tl.messages.errors import some_of
 from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.runs.groups import group_predictions, groups_to_calibrate
 from oscc_tl.stats.gain import least_gain
 from oscc_tl.tasks.calibrator import Refit, calibrator_of
+from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.tasks.predictions import Predictions, join_predictions
+from oscc_tl.tasks.task import Task
+from oscc_tl.terminal.flags import AggregateName
 
 FOLDS = 5
 FEWEST_PATIENTS, FEWEST_OF_A_CLASS, FEWEST_FOR_HEAD = 6, 3, 20
@@ -22,6 +25,8 @@ FEWEST_PATIENTS, FEWEST_OF_A_CLASS, FEWEST_FOR_HEAD = 6, 3, 20
 KERNEL_SDS = (2.0, 6.0)
 # In log-likelihood, over all patients. A few easy ones all reward mere confidence, but by less.
 LEAST_EVIDENCE = 2.0
+# The folds' versions differ a little, which alone can lower a pooled AUROC by as much.
+HARMLESS_FALL = 0.015
 # A row's loss may depend on the others, at a cost that grows with their square.
 _BATCH = 1024
 # The fold that holds no one out.
@@ -53,7 +58,8 @@ def obstacle(part: Predictions) -> Notice | None:
 
 def misfit(part: Predictions) -> np.ndarray:
     """Each row's loss as training counts it, whatever the mix of the classes."""
-    task, logits, losses = part.task, part.each(natural, part.logits), np.zeros(len(part.rows))
+    task, losses = part.task, np.zeros(len(part.rows))
+    logits = part.each(lambda own, fit: fit.natural(own), part.logits)
     for first in range(batches := -(-len(losses) // _BATCH)):
         rows = slice(first, None, batches)
         losses[rows] = task.loss(part.labels[rows], logits[rows], np.ones_like(losses[rows]), np)
@@ -66,6 +72,17 @@ def is_clear(gains: np.ndarray, part: Predictions, least: float) -> bool:
     if obstacle(part) or not each.sum() * patients_a_row(part) > least:
         return False
     return least_gain(each) > 0
+
+
+def does_harm(old: Predictions, new: Predictions) -> bool:
+    """Whether a key score, of the ranking or of the calls, falls for files or for patients."""
+    metrics = metrics_of(old.task)
+    for before, after in ((old, new), (group_predictions(old), group_predictions(new))):
+        if before and after:
+            was, now = (metrics.resampled(part).observed for part in (before, after))
+            if any(now[name] < was[name] - HARMLESS_FALL for name in metrics.guarded_scores):
+                return True
+    return False
 
 
 class _Trials:
@@ -100,7 +117,8 @@ class _Trials:
         parts = [self._cases.predictions(versions[fold], self._rows(fold)) for fold in self._folds]
         tried = join_predictions(parts).take(np.argsort(np.argsort(self._fold, kind="stable")))
         old, new = (group_predictions(p) if of_groups else p for p in (self.held_out, tried))
-        if kept := bool(old and new and is_clear(losses(old) - losses(new), new, least)):
+        gains = bool(old and new and is_clear(losses(old) - losses(new), new, least))
+        if kept := gains and not does_harm(self.held_out, tried):
             self.versions, self.held_out = versions | {_FINAL: version_of(_FINAL)}, tried
         return kept
 
@@ -111,6 +129,14 @@ class _Trials:
         if kept := self._kept(version_of, misfit, LEAST_EVIDENCE, False):
             self._kernel_sd = kernel_sd
         return kept
+
+    def pool_by(self, aggregate: AggregateName) -> bool:
+        def version_of(fold: int) -> Version:
+            return self._cases.with_rule(
+                self._parent, aggregate, np.flatnonzero(self._fold != fold)
+            )
+
+        return self._kept(version_of, misfit, LEAST_EVIDENCE, False)
 
     def _unseen(self, fold: int) -> Predictions:
         """What a fold's decisions are fitted on: the others, each under a head that lacks both."""
@@ -137,12 +163,22 @@ class _Trials:
         return self._kept(version_of, refit.losses, LEAST_EVIDENCE * refit.moves_answers, of_groups)
 
 
+def _poolings(task: Task) -> list[AggregateName]:
+    """In the order to try them, the run's own first. Each must beat the best before it."""
+    others: list[AggregateName] = ["worst", "mean"] if task.call_names else []
+    others += ["top"] if task.healthy_logits.any() else []
+    return list(dict.fromkeys([task.settings.aggregate, *others]))
+
+
 def adapted(cases: LocalCases, parent: Version) -> Adapted:
     before = cases.predictions(parent, np.arange(len(cases.rows)))
     if obstacle(before):
         return Adapted(parent, before, before)
     trials, refitted = _Trials(cases, parent, before), []
-    if trials.correct(0):
+    if cases.summed.any():
+        for aggregate in _poolings(cases.task):
+            refitted = ["pooling", "calibration"] if trials.pool_by(aggregate) else refitted
+    elif trials.correct(0):
         refitted = ["calibration"]
     if cases.vectors and before.units.max() + 1 >= FEWEST_FOR_HEAD:
         for kernel_sd in KERNEL_SDS:

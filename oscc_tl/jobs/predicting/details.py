@@ -5,20 +5,20 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
 from oscc_tl.data.bags import read_bag
 from oscc_tl.jobs.predicting.scoring import Scored
-from oscc_tl.jobs.predicting.verdicts import verdict_table
+from oscc_tl.jobs.predicting.verdicts import verdict_table, without_tissue_verdicts
 from oscc_tl.messages.events import announce_once
 from oscc_tl.messages.notices import notice
 from oscc_tl.predictor.grad_cam import BATCH, overlay
-from oscc_tl.report import maps
+from oscc_tl.report import map_pictures
+from oscc_tl.report.geojson import write_tile_geojson
+from oscc_tl.report.wording.base import wording_of
+from oscc_tl.runs.tile_maps import TileMap
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
-
-_OVERVIEW_SIDE = 2000
 
 
 class Details:
@@ -26,77 +26,65 @@ class Details:
         self._folder, self._embeddings, self._explain = folder, embeddings, explain
 
     def __call__(self, scored: Scored) -> None:
-        case, start = scored.case, str(self._folder / scored.source.name)
+        case, start, tiles = scored.case, str(self._folder / scored.source.name), scored.tile_map
+        if case and self._explain and scored.run.explains:
+            _write_grad_cams(start, scored)
+        if tiles is None:
+            return
         if case is None:
             if self._explain:
-                _write_weights_of_bag(start, scored)
-            return
-        if self._explain and scored.run.explains:
-            _write_grad_cams(start, scored)
-        if not case.is_cut:
+                _write_tiles_of_bag(start, scored, tiles)
             return
         if self._embeddings:
             with atomic(Path(f"{start}.embeddings.npy")) as partial:
                 np.save(partial, scored.tile_scores.features)
+        _write_tiles(start, scored, tiles)
         with case.source.open() as scene:
-            thumbnail, boxes = scene.thumbnail(_OVERVIEW_SIDE), scored.embeddings.boxes
-            overview = maps.Overview(thumbnail, scene.size[0], scene.microns_per_pixel)
-            assert boxes is not None
-            if scored.is_summary:
-                _write_answers(start, scored, boxes, overview)
-                return
-            weights = scored.run.tile_weights(scored.embeddings)
-            title, microns = _title(scored), scene.microns_per_pixel
-            maps.write_attention_map(
-                Path(f"{start}.attention.png"), overview, boxes, weights, title
-            )
-            maps.write_attention_gallery(
-                Path(f"{start}.gallery.png"), scene.read, boxes, weights, microns
-            )
-            _write_weights(start, scored, boxes, weights)
+            map_pictures.write_heatmap(Path(f"{start}.heatmap.png"), scene, tiles, _legend(scored))
+            map_pictures.write_gallery(Path(f"{start}.gallery.png"), scene, tiles)
 
 
-def _write_places(path: str, scored: Scored, boxes: np.ndarray, more: pd.DataFrame) -> None:
-    places = pd.DataFrame(boxes, columns=["x", "y", "width", "height"])
-    write_table(Path(path), places.join(more).assign(path=scored.source.path))
+def _write_tiles(start: str, scored: Scored, tiles: TileMap) -> None:
+    table = tiles.table()
+    if scored.is_summary:
+        each = scored.run.predictions(scored.tile_scores)
+        table = table.join(verdict_table(each, scored.tile_scores.novelty))
+    write_table(Path(f"{start}.tiles.csv"), table.assign(path=scored.source.path))
+    write_tile_geojson(Path(f"{start}.geojson"), table, tiles.calls, scored.run.task.call_names)
 
 
-def _write_answers(start: str, scored: Scored, boxes: np.ndarray, overview: maps.Overview) -> None:
-    each, novelty = scored.run.predictions(scored.tile_scores), scored.tile_scores.novelty
-    _write_places(f"{start}.tiles.csv", scored, boxes, verdict_table(each, novelty))
-    maps.write_geojson(Path(f"{start}.geojson"), boxes, each)
-    maps.write_heatmap(Path(f"{start}.heatmap.png"), overview, boxes, each, sum(novelty > 1))
-
-
-def _write_weights(start: str, scored: Scored, boxes: np.ndarray, weights: np.ndarray) -> None:
-    _write_places(f"{start}.attention.csv", scored, boxes, pd.DataFrame({"attention": weights}))
-    maps.write_attention_geojson(Path(f"{start}.geojson"), boxes, weights)
-
-
-def _write_weights_of_bag(start: str, scored: Scored) -> None:
-    bag, weights = read_bag(scored.source.path), scored.run.tile_weights(scored.embeddings)
+def _write_tiles_of_bag(start: str, scored: Scored, tiles: TileMap) -> None:
+    bag = read_bag(scored.source.path)
     if bag.positions and bag.tile_side:
         # As QuPath counts, and so as the tiles of the slide itself are written.
         corners = bag.positions.counted_from("scanned area")
-        boxes = np.hstack([corners, np.full_like(corners, bag.tile_side)])
-        _write_weights(start, scored, boxes, weights)
+        tiles.boxes = np.hstack([corners, np.full_like(corners, bag.tile_side)])
+        _write_tiles(start, scored, tiles)
         if not bag.knows_margin:
             announce_once(notice("bags_without_margin"))
         return
-    table = pd.DataFrame({"tile": range(len(bag.features)), "attention": weights})
+    table = tiles.table().rename_axis("tile").reset_index()
     if bag.coords is not None:
         table[[f"x_{bag.unit}", f"y_{bag.unit}"]] = bag.coords
-    write_table(Path(f"{start}.attention.csv"), table)
+    write_table(Path(f"{start}.tiles.csv"), table)
 
 
-def _title(scored: Scored) -> str:
-    answer = scored.run.predictions(scored.scores).table().iloc[0]
+def _legend(scored: Scored) -> map_pictures.Legend:
+    task = scored.run.task
+    answer = scored.run.predictions(scored.scores).table()
+    answer = without_tissue_verdicts(answer, task, np.array([scored.is_summary])).iloc[0]
     call = answer["predicted"]
-    title = call if isinstance(call, str) else f"{call:.4g}"
-    title += f", {answer['confidence']:.0%}" if "confidence" in answer else ""
-    if scored.run.attends:
-        return title
-    return f"{title}. This model averages its tiles; shown is each one's evidence"
+    lines = [call if isinstance(call, str) else f"{call:.4g}"]
+    if call and "confidence" in answer:
+        lines[0] += f", at a probability of {answer['confidence']:.2f}"
+    if scored.run.calibration.clinical:
+        lines[0] += ", from the image alone"
+    if scored.is_summary and (unlike := scored.tile_scores.novelty > 1).any():
+        lines.append(f"{unlike.sum():,} of {len(unlike):,} tiles are unlike the training data")
+    by_class = scored.is_summary and wording_of(task).maps_classes
+    return map_pictures.Legend(
+        lines, wording_of(task).tile_score, task.call_names if by_class else []
+    )
 
 
 def _write_grad_cams(start: str, scored: Scored) -> None:

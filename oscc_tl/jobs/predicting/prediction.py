@@ -21,7 +21,7 @@ from oscc_tl.jobs.predicting.training_overlap import (
     overlap_with_training,
     same_name_warnings,
 )
-from oscc_tl.jobs.predicting.verdicts import case_table, verdicts_of_groups
+from oscc_tl.jobs.predicting.verdicts import case_table, region_table, verdicts_of_groups
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
@@ -74,6 +74,8 @@ def run_prediction(
     write_scored_by(wanted.details, run.folder, scale)
     if groups is not None:
         write_table(wanted.details / GROUPS, groups)
+    if (regions := region_table(rows["path"].tolist(), scoring.maps(rows))) is not None:
+        write_table(wanted.details / "regions.csv", regions)
     if wanted.embeddings:
         arrays = {"path": table["path"].to_numpy(str), "features": scoring.column(rows, "features")}
         write_arrays(wanted.details / "embeddings.npz", arrays)
@@ -96,6 +98,7 @@ def run_prediction(
 def _spread(calls: pd.Series) -> str:
     if pd.api.types.is_float_dtype(calls):
         return f"from {calls.min():.4g} to {calls.max():.4g}"
+    calls = calls.replace("", "without a verdict, since the classes are kinds of tissue:")
     return ", ".join(f"{name} {n:,}" for name, n in calls.value_counts().items())
 
 

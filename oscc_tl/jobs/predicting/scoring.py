@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -18,6 +18,7 @@ from oscc_tl.messages.events import progress
 from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.predictor.predictor import Scores
 from oscc_tl.predictor.trained_run import TrainedRun
+from oscc_tl.runs.tile_maps import TileMap
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.tasks.predictions import Predictions, join_predictions
 
@@ -43,6 +44,15 @@ class Scored:
     def tile_scores(self) -> Scores:
         return self.run.score_tiles(self.embeddings)
 
+    @cached_property
+    def tile_map(self) -> TileMap | None:
+        """None for a single tile."""
+        if self.case and not self.case.is_cut:
+            return None
+        found = self.run.tile_map(self.embeddings, self.scores.logits[0])
+        extent = self.case and self.case.extent
+        return replace(found, microns_per_pixel=extent.microns_per_pixel if extent else None)
+
     @property
     def is_summary(self) -> bool:
         """Whether its answer sums up those of its tiles, on which nothing was calibrated."""
@@ -64,22 +74,14 @@ class Result:
     colour: np.ndarray
     # The tiles that were not scored, by reason.
     dropped: Counter[str]
-    # Only of a summary: each tile's call, and the area in mm² that it stands for.
-    calls: np.ndarray | None = None
-    areas: np.ndarray | None = None
-
-
-def areas_mm2(boxes: np.ndarray, microns: float) -> np.ndarray:
-    """The last row and column step back over their neighbours, and count only what they add."""
-    corners, sides = boxes[:, :2], boxes[:, 2:]
-    own = np.where(corners % sides, corners % sides, sides).prod(axis=1, dtype=np.float64)
-    return own * (microns / 1000) ** 2
+    is_summary: bool
+    tile_map: TileMap | None
 
 
 def result_of(scored: Scored) -> Result:
     run, tiles, scores = scored.run, scored.embeddings, scored.scores
     of_bags = run.record.data.learned_from_bags
-    result = Result(
+    return Result(
         scores.logits[0],
         float(scores.novelty[0]),
         len(tiles.vectors),
@@ -88,13 +90,9 @@ def result_of(scored: Scored) -> Result:
         run.means(tiles) if of_bags else np.zeros((0, 0)),
         tiles.colour.mean(axis=0),
         tiles.dropped,
+        scored.is_summary,
+        scored.tile_map,
     )
-    if scored.is_summary:
-        assert scored.case and scored.case.extent and tiles.boxes is not None
-        microns = scored.case.extent.microns_per_pixel
-        result.calls = run.predictions(scored.tile_scores).calls
-        result.areas = areas_mm2(tiles.boxes, microns) if microns else None
-    return result
 
 
 class Scoring:
@@ -130,6 +128,9 @@ class Scoring:
             for own in (np.flatnonzero(numbers == n) for n in range(numbers.max() + 1))
         ]
         return join_predictions(parts).take(np.argsort(np.argsort(numbers, kind="stable")))
+
+    def maps(self, rows: pd.DataFrame) -> list[TileMap | None]:
+        return [self.results[path].tile_map for path in rows["path"]]
 
     def column(self, rows: pd.DataFrame, name: str = "logits") -> np.ndarray:
         return np.array([getattr(self.results[path], name) for path in rows["path"]])

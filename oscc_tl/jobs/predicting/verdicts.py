@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.jobs.predicting.scoring import Result
 from oscc_tl.jobs.predicting.training_overlap import OWN
-from oscc_tl.runs.groups import SUMMED_UP, group_table
+from oscc_tl.runs.groups import SUMMED_UP, group_table, with_tile_counts
+from oscc_tl.runs.tile_maps import TILES, TileMap, tile_counts
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.predictions import Predictions
+from oscc_tl.tasks.task import Task
 
 
 def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
@@ -24,16 +28,21 @@ def verdict_table(part: Predictions, novelty: np.ndarray) -> pd.DataFrame:
     return table.drop(columns=unfitted, errors="ignore")
 
 
-def _by_class(part: Predictions, results: Sequence[Result], areas: bool) -> pd.DataFrame:
-    """The tiles, or their areas, that were called each class. A whole case counts as one tile."""
-    classes = part.task.call_names
-    sums = np.full((len(results), len(classes)), np.nan)
-    for row, (result, call) in enumerate(zip(results, part.calls, strict=True)):
-        if classes and (not areas or result.areas is not None):
-            calls = [call] if result.calls is None else result.calls
-            sums[row] = np.bincount(calls, result.areas if areas else None, len(classes))
-    prefix = "area_mm2_" if areas else "share_"
-    return pd.DataFrame(sums, columns=[prefix + name for name in classes]).dropna(axis=1, how="all")
+def without_tissue_verdicts(table: pd.DataFrame, task: Task, many: np.ndarray) -> pd.DataFrame:
+    """A patient is not "stroma". The rows that join `many` tiles say only if there is tumour."""
+    if not (isinstance(task, Classification) and task.are_tissues and many.any()):
+        return table
+    well, table = task.healthy_logits, table.copy()
+    tumours = list(compress(task.classes, ~well)) if well.any() else []
+    nothing = f"No {' or '.join(tumours)}" if tumours else ""
+    for column in {"predicted", "call_at_threshold"} & set(table):
+        table.loc[many & ~table[column].isin([*tumours, ""]), column] = nothing
+    if "conformal_set" in table:
+        table.loc[many, "conformal_set"] = ""
+    chance = table[[f"p_{name}" for name in tumours]].sum(axis=1)
+    denied = many & (table["predicted"] == nothing)
+    table.loc[denied, "confidence"] = 1 - chance[denied] if tumours else np.nan
+    return table
 
 
 def case_table(part: Predictions, results: Sequence[Result]) -> pd.DataFrame:
@@ -42,39 +51,37 @@ def case_table(part: Predictions, results: Sequence[Result]) -> pd.DataFrame:
     table["tiles"] = [result.tiles for result in results]
     if any(result.dropped for result in results):
         table["tiles_skipped"] = [result.dropped.total() for result in results]
-    if (summed := np.array([result.calls is not None for result in results])).any():
+    if (summed := np.array([result.is_summary for result in results])).any():
         # These were fitted on single tiles, and say nothing of a summary of many.
         fitted = {"conformal_set": "", "call_at_threshold": "", "threshold": np.nan}
         for column in fitted.keys() & set(table):
             table.loc[summed, column] = fitted[column]
         if summed.all():
             table = table.drop(columns=list(fitted), errors="ignore")
-        table = table.join(_by_class(part, results, areas=True))
+    if any(maps := [result.tile_map for result in results]):
+        table = table.assign(**tile_counts(part.task.call_names, maps, part.calls))
+    table = without_tissue_verdicts(table, part.task, summed)
     given = [name for name in ("group", "label", OWN) if (part.column(name) != "").any()]
     further = [name for name in part.rows if name not in (*table, "group", "label", OWN, "split")]
     return table.join(part.rows[given + further])
-
-
-def with_tile_counts(
-    groups: pd.DataFrame, part: Predictions, results: Sequence[Result]
-) -> pd.DataFrame:
-    """A table of groups, in which shares count the tiles of large images, and areas are added."""
-    if all(result.calls is None for result in results):
-        return groups
-    counts = _by_class(part, results, areas=False)
-    counts["tiles"] = [1 if result.calls is None else len(result.calls) for result in results]
-    counts = counts.groupby(owners_of(part.rows)).sum().loc[groups["group"]].set_axis(groups.index)
-    groups = groups.assign(tiles=counts.pop("tiles"))
-    groups = groups.assign(**counts.div(groups["tiles"], axis=0))
-    areas = _by_class(part, results, areas=True).groupby(owners_of(part.rows)).sum(min_count=1)
-    return groups.join(areas, on="group")
 
 
 def verdicts_of_groups(part: Predictions, results: Sequence[Result]) -> pd.DataFrame | None:
     """None for single tiles without groups: each is its own verdict."""
     if (part.column("group") == "").all() and all(result.is_tile for result in results):
         return None
-    summed = [str(result.calls is not None) for result in results]
+    summed = [str(result.is_summary) for result in results]
     rows = part.rows.assign(group=owners_of(part.rows), **{SUMMED_UP: summed})
-    table = group_table(replace(part, rows=rows))
-    return with_tile_counts(table, part, results)
+    table = group_table(with_tile_counts(replace(part, rows=rows), [r.tile_map for r in results]))
+    many = table.get(TILES, table["images"]).astype(int).to_numpy() > 1
+    return without_tissue_verdicts(table, part.task, many)
+
+
+def region_table(paths: Sequence[str], maps: Sequence[TileMap | None]) -> pd.DataFrame | None:
+    """Each large picture's most suspicious regions, the worst first."""
+    each = {
+        path: own.regions().drop(columns="top_tile")
+        for path, own in zip(paths, maps, strict=True)
+        if own and own.boxes is not None
+    }
+    return pd.concat(each, names=["path"]).reset_index(0) if each else None

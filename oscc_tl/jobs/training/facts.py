@@ -11,6 +11,7 @@ from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import as_spelled, column_named
 from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.splitting.division import has_split
+from oscc_tl.images.reading import is_slide
 from oscc_tl.models.network import model_facts
 from oscc_tl.planning.facts import Asked, DataFacts
 from oscc_tl.planning.plan import Plan, make_plan
@@ -32,7 +33,8 @@ def plan_for(asked: Asked, table: pd.DataFrame, backbone: keras.Model | None) ->
         )
         kind = "tiles" if whole else "pictures"
     folds = _folds(table, patients, settings.split_by)
-    data = DataFacts(kind, len(table), patients.nunique(), folds, has_split(table))
+    slides = kind == "pictures" and all(map(is_slide, table["path"]))
+    data = DataFacts(kind, len(table), patients.nunique(), folds, has_split(table), slides)
     plan = make_plan(asked, data, model)
 
     words: dict[str, Any] = {"by": as_spelled(table, settings.by)}

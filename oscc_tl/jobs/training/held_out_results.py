@@ -1,6 +1,8 @@
 """Calibrates the model that training kept, saves it, and scores it on what it has not seen."""
 
 import time
+from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +18,14 @@ from oscc_tl.predictor.ensemble import Member
 from oscc_tl.predictor.grad_cam import GradCam, has_map, overlay
 from oscc_tl.predictor.loading import load_model
 from oscc_tl.predictor.out_of_distribution import REFERENCE_IMAGES, OutOfDistributionDetector
-from oscc_tl.predictor.pooling import pool_cases
+from oscc_tl.predictor.pooling import case_logits, pool_cases
 from oscc_tl.predictor.predictor import Predictor
 from oscc_tl.predictor.saving import saving
 from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.process.cache import NO_CACHE, Cache
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.calibration import calibrate
-from oscc_tl.runs.groups import SUMMED_UP
+from oscc_tl.runs.groups import SUMMED_UP, with_tile_counts
 from oscc_tl.runs.names import (
     HEAD,
     MISTAKES,
@@ -51,10 +53,10 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
     detector = OutOfDistributionDetector(features, bags.colour[sample], np.ones(2))
     record.calibration = _calibration(job, scorer, inputs, bags)
     member = Member(scorer, detector, record.calibration)
-    scores = None
+    predictor, scores = Predictor(record, [member], record.calibration), None
     if len(held):
         started = time.perf_counter()
-        scores = Predictor(record, [member], record.calibration).score(inputs.cases(bags, held))
+        scores = predictor.score(inputs.cases(bags, held))
         if scorer.attends:
             record.training.prediction_seconds += (time.perf_counter() - started) / len(held)
         features = np.concatenate([scores.features, features])
@@ -76,10 +78,12 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
             save_transform_examples(folder, record.settings, inputs.fixed, job.pictures, train)
         if scores:
             predictions = _predictions(job, inputs, held, scores.logits, seen)
-            write_results(folder, record, predictions, features)
+            maps = list(map(partial(inputs.tile_map, predictor, bags), held, scores.logits))
+            write_results(folder, record, with_tile_counts(predictions, maps), features)
             shown = np.isin(held, _first_split(job, "test", "val"))
             grad_cam = None if shared_in else _grad_cam(job, scorer)
-            save_mistakes(folder, job.dataset, held[shown], predictions.take(shown), grad_cam)
+            part, maps = predictions.take(shown), list(compress(maps, shown))
+            save_mistakes(folder, job.dataset, held[shown], part, grad_cam, maps)
 
 
 def _first_split(job: Job, wanted: str, otherwise: str) -> np.ndarray:
@@ -88,7 +92,8 @@ def _first_split(job: Job, wanted: str, otherwise: str) -> np.ndarray:
 
 def _calibration(job: Job, scorer: Scorer, inputs: Inputs, bags: Bags) -> Calibration:
     rows, probe = _first_split(job, "calibration", "val"), job.probe
-    logits = scorer.logits(pool_cases(scorer, inputs.cases(bags, rows)))
+    each = [case_logits(scorer, case.vectors) for case in inputs.cases(bags, rows)]
+    logits = np.array(each, "float32").reshape(len(rows), job.record.task.width)
     if not probe or len(job.rows("calibration")) or job.record.training.best_epoch:
         return calibrate(job.record, job.table, rows, logits)
     # A validation split is small, and often easier than new patients. A probe has already scored
@@ -107,9 +112,9 @@ def _seen(job: Job, inputs: Inputs) -> dict[str, np.ndarray]:
         "signatures": dataset.signatures_of(job.rows("train", "val", "calibration")),
     }
     seen = {name: array for name, array in known.items() if array is not None}
-    if job.pooling:
+    if job.pooling or job.lesion:
         # The probe on each bag's mean is a baseline even where the head began at random.
-        seen |= (job.probe or probe_for(job, inputs.untrained(job).means)).arrays()
+        seen |= (job.probe_on_mean or probe_for(job, inputs.untrained(job).means)).arrays()
     return seen
 
 
@@ -120,7 +125,7 @@ def _predictions(
     assert record.calibration
     if job.scored_by_tile:
         table = table.assign(**{SUMMED_UP: np.isin(rows, list(job.scored_by_tile))})
-    means = inputs.untrained(job).means[None, rows] if job.pooling else None
+    means = inputs.untrained(job).means[None, rows] if job.pooling or job.lesion else None
     baselines = baselines_of([record.task], [seen], means, job.dataset.colour_of(rows))
     predictions = Predictions.of(record.task, table, logits, record.calibration, baselines)
     predictions.shifted = _shifted(job, inputs.scorer(), rows, logits)
@@ -134,12 +139,15 @@ def _shifted(
     record, tried = job.record, job.reused.tried
     if not (record.settings.report and job.network and record.calibration):
         return {}
+    # A few shifted tiles tell how a slide's mean would move, and not whether a lesion would show.
+    if (record.training.lesion_share or 0) > 0.5:
+        return {}
     own = np.isin(rows, [*tried]) & np.isin(rows, job.rows("test"))
     found = np.full((len(TRIALS), *logits.shape), np.nan, "float32")
     for trial, differences in enumerate(
         map(np.array, zip(*map(tried.get, rows[own]), strict=True))
     ):
-        moved = logits[own] + scorer.logits(differences) - scorer.logits(0 * differences)
+        moved = logits[own] + scorer.moved_by(differences)
         cases = job.table.iloc[rows[own]]
         found[trial, own] = Predictions.of(record.task, cases, moved, record.calibration).logits
     return dict(zip(TRIALS, found, strict=True))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,11 @@ from oscc_tl.embeddings.store import Embeddings
 from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.robustness import restained_differences, trial_differences
 from oscc_tl.messages.events import progress
-from oscc_tl.predictor.pooling import mean_of, needs_tiles, pool_cases
+from oscc_tl.predictor.pooling import mean_of, needs_tiles
+from oscc_tl.predictor.predictor import Predictor
 from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.process.backend import process_count
+from oscc_tl.runs.tile_maps import TileMap
 from oscc_tl.storage.row_store import RowStore
 from oscc_tl.training.bag_feed import PreparedBags
 from oscc_tl.training.preparation import Prepared, fit_fixed_transforms
@@ -36,7 +39,7 @@ class Inputs:
 
     def scorer(self) -> Scorer:
         scorer = Scorer(self._job.network, self.fixed, self._job.pooling)
-        scorer.ranges = self._job.reused.ranges
+        scorer.ranges, scorer.lesion = self._job.reused.ranges, self._job.lesion
         return scorer
 
     def untrained(self, job: Job) -> Bags:
@@ -88,10 +91,15 @@ class Inputs:
                 if advance:
                     advance(1)
 
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        """Of each row's pooled embedding, before any calibration."""
-        scorer = self.scorer()
-        return scorer.logits(pool_cases(scorer, self.cases(self.current(rows), rows)))
+    def tile_map(
+        self, predictor: Predictor, bags: Bags, row: int, logits: np.ndarray
+    ) -> TileMap | None:
+        """None for a single tile."""
+        dataset = self._job.dataset
+        if not (dataset.stored or row in dataset.cut_rows):
+            return None
+        tiles = Embeddings.without_pixels(bags.read(row), bags.boxes(row))
+        return replace(predictor.tile_map(tiles, logits), microns_per_pixel=dataset.scale_of(row))
 
     def _embedded(self, job: Job, rows: np.ndarray) -> Bags:
         return job.dataset.embeddings(partial(self._pass, job, rows))
@@ -112,24 +120,28 @@ class Inputs:
         return encoder
 
     def _pass(self, job: Job, rows: np.ndarray, dataset: ImageSet) -> Bags:
-        """The other rows stay empty. Only attention and summaries need more than a mean."""
+        """The other rows stay empty. Of a picture that is cut, every tile is kept, on the disk."""
         settings, encoder = self._settings, self._encoder()
         opening = open_store(encoder, settings.cache_gb, settings.test_views, job.reused.scheduler)
-        kept, starts = RowStore((encoder.width,), "float32"), np.zeros(len(job.table), int)
+        kept, boxes = RowStore((encoder.width,), "float32"), RowStore((4,), int)
+        starts, counts = np.zeros((2, len(job.table)), int)
         bags = Bags(
             np.zeros((len(starts), encoder.width), "float32"),
             np.zeros((len(starts), 6), "float32"),
-            np.zeros_like(starts),
-            lambda row: kept.take(starts[row] + np.arange(bags.counts[row])),
+            counts,
+            lambda row: kept.span(starts[row], starts[row] + counts[row]),
+            lambda row: boxes.span(starts[row], starts[row] + counts[row]),
         )
-        places = dataset.places[rows]
+        places, end = dataset.places[rows], 0
         with opening as store:
             with progress("computing_vectors", places.sum()) as advance:
                 found = store.each(map(dataset.case, rows))
                 for (_, tiles), row, work in zip(found, rows, places, strict=True):
-                    if job.pooling or row in job.scored_by_tile:
-                        starts[row] = bags.counts.sum()
+                    if job.record.data.learned_from_bags or row in dataset.cut:
+                        assert tiles.boxes is not None
+                        starts[row], end = end, end + len(tiles.vectors)
                         kept.put(starts[row], tiles.vectors)
+                        boxes.put(starts[row], tiles.boxes)
                     bags.means[row] = mean_of(tiles.vectors)
                     bags.colour[row] = tiles.colour.mean(axis=0)
                     bags.counts[row] = len(tiles.vectors)

@@ -14,6 +14,7 @@ from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.quantisation import Ranges
 from oscc_tl.messages.errors import UserError, suggestion
 from oscc_tl.messages.notices import Notice, notice
+from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 from oscc_tl.runs.data_record import data_record
 from oscc_tl.runs.names import LEFT_OUT, SPLIT
@@ -59,7 +60,10 @@ class Job:
     resources: Resources
     record: RunRecord
     reused: Reused = field(default_factory=Reused)
+    # As fitted, and as the head has it: beside a lesion head, it is scaled by its weight.
+    probe_on_mean: Probe | None = None
     probe: Probe | None = None
+    lesion: LesionHead | None = None
 
     def rows(self, *splits: str) -> np.ndarray:
         return np.flatnonzero(self.table["split"].isin(splits))
@@ -86,6 +90,10 @@ class Job:
     def scored_by_tile(self) -> Collection[int]:
         """The rows of large pictures among tiles, whose answers sum up those of their tiles."""
         return () if self.record.data.learned_from_bags else self.dataset.cut_rows
+
+    @property
+    def fits_lesion_head(self) -> bool:
+        return self.record.data.learned_from_bags and self.record.settings.wants_lesion_head
 
     @property
     def is_final(self) -> bool:

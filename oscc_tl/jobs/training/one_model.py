@@ -12,7 +12,7 @@ from oscc_tl.engine.hardware import memory_advice
 from oscc_tl.jobs.training.held_out_results import write_model_and_results
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.job import Job
-from oscc_tl.jobs.training.probe_step import attention_on_trial, start_from_probe
+from oscc_tl.jobs.training.probe_step import start_from_probe
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
 from oscc_tl.process.backend import process_index
@@ -44,15 +44,13 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
         started, earlier_seconds = time.perf_counter(), state.seconds
         inputs, tuned = Inputs(job), job.as_tuned()
         if settings.head_start == "probe":
-            scores = start_from_probe(tuned, inputs.untrained(tuned).means)
+            scores = start_from_probe(tuned, inputs.untrained(tuned))
             state.start = state.start or scores
         if settings.epochs:
             save = partial(_save_progress, folder) if writes else lambda state: None
             prepared, rows = inputs.prepared(tuned), (tuned.rows("train"), tuned.rows("val"))
-            with attention_on_trial(job, inputs, state):
-                task = job.record.task
-                truth = task.truth(tuned.table)
-                fit(task, job.resources, job.trained, prepared, rows, truth, state, save)
+            truth = job.record.task.truth(tuned.table)
+            fit(job.record.task, job.resources, job.trained, prepared, rows, truth, state, save)
         if job.network and job.pooling:
             job.network.head.set_weights(job.pooling.head.get_weights())
         job.record.training.seconds = earlier_seconds + time.perf_counter() - started

@@ -1,27 +1,19 @@
-"""Fits a job's probe, makes it the head, and goes back to it if attention shows no gain."""
+"""Fits a job's probe, makes it the head, and fits any lesion head beside it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from oscc_tl.jobs.training.inputs import Inputs
+from oscc_tl.data.dataset import Bags
 from oscc_tl.jobs.training.job import Job
-from oscc_tl.runs.checkpoint import FitState
 from oscc_tl.runs.record import ProbeRecord
-from oscc_tl.stats.gain import least_gain
 from oscc_tl.stats.scores import unit_numbers
 from oscc_tl.tasks.task import Task
 from oscc_tl.training.epochs import validation_scores
+from oscc_tl.training.lesion_fit import fit_lesion_head
 from oscc_tl.training.linear_probe import Probe, fit_probe
 from oscc_tl.training.losses import validation_order
-
-# A few easy patients reward a model for nothing but confidence.
-FEWEST_JUDGES = 10
-# In log loss: what 5% less probability for the true class costs.
-HARMLESS_LOSS = 0.05
 
 
 def probe_for(job: Job, vectors: np.ndarray) -> Probe:
@@ -34,15 +26,26 @@ def probe_for(job: Job, vectors: np.ndarray) -> Probe:
     return fit_probe(vectors, truth, train, folds_of, task, last_width, units, differences)
 
 
-def start_from_probe(job: Job, vectors: np.ndarray) -> dict[str, float]:
+def _beside_lesion_head(job: Job, bags: Bags, probe: Probe) -> Probe:
+    """Returns the probe times its weight."""
+    task, units = job.record.task, unit_numbers(job.table["group"].to_numpy(str))
+    truth, train = task.truth(job.table), job.rows("train")
+    both = fit_lesion_head(bags.read, truth, units, train, probe, task, job.reused.restained)
+    job.lesion, job.record.training.lesion_share = both.lesion, both.lesion_share
+    return both.probe
+
+
+def start_from_probe(job: Job, bags: Bags) -> dict[str, float]:
     """Returns the probe's validation scores, as an epoch's are counted, if it has any."""
-    probe = job.probe = probe_for(job, vectors)
+    probe = job.probe_on_mean = probe_for(job, vectors := bags.means)
+    probe = job.probe = _beside_lesion_head(job, bags, probe) if job.fits_lesion_head else probe
     job.trained.head.get_layer("standardise").set_weights([probe.centre, probe.spread])
     job.trained.head.get_layer("logits").set_weights([probe.kernel, probe.bias])
 
     task = job.record.task
     val, truth = validation_order(task, job.rows("val")), task.truth(job.table)
-    scores = _validated(task, probe.logits(vectors[val]), truth[val]) if len(val) else {}
+    logits = job.probe_on_mean.logits(vectors[val])
+    scores = _validated(task, logits, truth[val]) if len(val) else {}
     views = job.record.settings.test_views
     job.record.training.probe = ProbeRecord(
         strength=probe.strength, last_share=probe.last_share, views=views, **scores
@@ -60,33 +63,6 @@ def _validated(task: Task, logits: np.ndarray, truth: np.ndarray) -> dict[str, f
         confusion = confusion_matrix(truth, logits.argmax(axis=1), labels=np.arange(task.width))
         scores = validation_scores(confusion, float(loss))
     return scores
-
-
-@contextmanager
-def attention_on_trial(job: Job, inputs: Inputs, state: FitState) -> Iterator[None]:
-    """Around the epochs. Of many, one often does best on a few patients by chance alone."""
-    settings, probe, pooling = job.record.settings, job.probe, job.pooling
-    if not (probe and pooling and settings.best_by != "last" and settings.loss != "cpls"):
-        yield
-        return
-    start = pooling.backbone.get_weights(), pooling.head.get_weights()
-    yield
-    val, task = job.rows("val"), job.record.task
-    truth, means = task.truth(job.table)[val], inputs.untrained(job).means[val]
-    logits = inputs.logits(val)
-    gains = _losses(task, probe.logits(means), truth) - _losses(task, logits, truth)
-    if not shows_gain(gains, unit_numbers(job.table["group"].to_numpy(str)[val])):
-        pooling.backbone.set_weights(start[0])
-        pooling.head.set_weights(start[1])
-        state.best_epoch = 0
-
-
-def shows_gain(gains: np.ndarray, patients: np.ndarray) -> bool:
-    """Whether the patients' mean fall in loss is above 0, and rules out any real harm."""
-    each = np.bincount(patients, gains) / np.bincount(patients)
-    if len(each) < FEWEST_JUDGES or each.mean() <= 0:
-        return False
-    return least_gain(each) > -HARMLESS_LOSS
 
 
 def _losses(task: Task, logits: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -170,6 +170,8 @@ def _join(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     record.training.vectors_cached = any(fold.training.vectors_cached for fold in folds)
     record.training.prediction_seconds = folds[0].training.prediction_seconds
     record.notices = [*{str(each): each for fold in folds for each in fold.notices}.values()]
+    if shares := [f.training.lesion_share for f in folds if f.training.lesion_share is not None]:
+        record.training.lesion_share = float(np.mean(shares))
     record.data.cut = folds[0].data.cut
     join_folds(out, record, folders, job.table)
     if record.settings.final_fit:

@@ -57,9 +57,14 @@ class Wording(TaskPart[T], ABC):
         return "ridge regression", "the loss"
 
     @property
-    def mapped(self) -> tuple[int, str] | None:
-        """The answer that colours a map, and a title with {} for its name. Else the call does."""
-        return None if self.task.call_names else (0, "{}")
+    def tile_score(self) -> str:
+        """What a high score on a map means."""
+        return "how much a tile speaks for a high value"
+
+    @property
+    def maps_classes(self) -> bool:
+        """Whether a model of single tiles colours its map by class, and not by score."""
+        return False
 
 
 def wording_of(task: Task) -> Wording[Any]:

@@ -1,6 +1,7 @@
 """The scores of classes in words, each beside the rule that gave it."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -38,8 +39,14 @@ class ClassificationWording(Wording[Classification]):
         }
 
     @property
-    def mapped(self) -> tuple[int, str] | None:
-        return None if self.task.at_risk is None else (self.task.at_risk, "Probability of {}")
+    def tile_score(self) -> str:
+        ill = list(compress(self.task.classes, ~self.task.healthy_logits))
+        named = ill[0] if len(ill) == 1 else "disease"
+        return f"how much a tile speaks for {named if len(ill) < self.task.width else 'the call'}"
+
+    @property
+    def maps_classes(self) -> bool:
+        return self.task.healthy is None
 
     def summary(self, scores: Metrics, leading: bool) -> list[str]:
         def line(name: str, note: str = "") -> str:

@@ -13,7 +13,7 @@ Content = dict[str, Any]
 
 
 def _from_1(content: Content) -> Content:
-    as_it_was = {"head_start": "random", "pooling": "last"}
+    as_it_was = {"head_start": "random", "pooling": "last", "aggregate": "mean"}
     data = {"tissue_rule": "texture tissue>=0.25 sharpness>=0"} | content["data"]
     return content | {"settings": as_it_was | content["settings"], "data": data}
 

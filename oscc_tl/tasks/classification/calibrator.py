@@ -12,6 +12,7 @@ from oscc_tl.stats.aggregation import (
     group_means,
     half_trusted,
     top_means,
+    worst_odds,
 )
 from oscc_tl.stats.calibration import fit_risks, fit_temperature
 from oscc_tl.stats.conformal import conformal_quantile, limit_losses
@@ -30,6 +31,8 @@ _PARENTS_PATIENTS = 5
 class ClassificationCalibrator(Calibrator[Classification]):
     def aggregated(self, part: Predictions, units: np.ndarray) -> np.ndarray:
         in_balance = part.each(balanced, part.answers)
+        if _joins_by_worst(self.task):
+            return worst_odds(in_balance, units, self.task.healthy_logits)
         if self.task.settings.aggregate != "top":
             return self.task.logits_of(group_means(in_balance, units))
         logits = self.task.logits_of(top_means(in_balance, units, self.task.healthy))
@@ -51,6 +54,16 @@ class ClassificationCalibrator(Calibrator[Classification]):
         if baseline.ndim == 2:
             return group_means(baseline, units)
         return group_means(np.eye(self.task.width)[baseline], units).argmax(axis=1)
+
+    def tile_chances(self, logits: np.ndarray, case: np.ndarray) -> np.ndarray:
+        """Of any disease or, where no class is healthy, of the class that the case was called."""
+        well = self.task.healthy_logits
+        shown = ~well if well.any() else np.arange(self.task.width) == case.argmax()
+        return softmax(logits, axis=1)[:, shown].sum(axis=1, keepdims=True)
+
+    def tile_calls(self, logits: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        well = self.task.healthy_logits
+        return np.where(well.any() & (marked == well), -np.inf, logits).argmax(axis=1)
 
     def shares(self, part: Predictions, units: np.ndarray) -> dict[str, np.ndarray]:
         shares = group_means(np.eye(self.task.width)[part.calls], units)
@@ -153,6 +166,11 @@ class ClassificationCalibrator(Calibrator[Classification]):
         return limit_losses(scores, limits, self.task.settings.coverage)
 
 
+def _joins_by_worst(task: Classification) -> bool:
+    """Among subtypes none is the worse, and the rows are averaged."""
+    return task.settings.aggregate == "worst" and bool(task.healthy_logits.any())
+
+
 def calibrated(
     task: Classification, part: Predictions, cohort: pd.DataFrame, of_groups: bool
 ) -> Calibration:
@@ -161,7 +179,7 @@ def calibrated(
     pools = of_groups and part.rows["images"].max() > 1
     temperature = 1.0 if not len(labels) or (of_groups and not pools) else None
     offset, weighs_equally = np.zeros(task.width), settings.class_weights == "balanced"
-    if pools and settings.aggregate == "top" and task.healthy is not None:
+    if pools and settings.aggregate in ("worst", "top") and task.healthy is not None:
         offset[task.healthy], weighs_equally = fit_offset(logits, labels, task.healthy), True
     logits = logits + offset
 

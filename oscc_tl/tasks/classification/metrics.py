@@ -57,6 +57,10 @@ class ClassificationMetrics(TaskMetrics[Classification]):
         own = self.task.recalls or ("recall", "specificity")
         return ["balanced_accuracy", "accuracy", *own, "auroc", "ece"]
 
+    @property
+    def guarded_scores(self) -> list[str]:
+        return ["balanced_accuracy", "auroc"]
+
     def resampled(self, part: Predictions) -> Bootstrap:
         return bootstrapped(self.task, tally_of(self.task, part))
 

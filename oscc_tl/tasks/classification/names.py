@@ -24,6 +24,10 @@ _DENIED = (
     rf"(\b(non ?|not |no |without |neg(ative)? for |free (of|from) )((evidence|signs?) of )?"
     rf"\w*({_ILLNESS})\w*|({_ILLNESS})\w* (free|absent|no|false|neg|negative)$)"
 )
+_TISSUE = (
+    r"\b(stroma|mucosa|mucus|adipose|fat|lympho|lymphocytes?|debris|necrosis|muscle|epithelium"
+    r"|connective|glands?|vessels?|nerves?|bone|cartilage|keratin|background|empty|glass)\b"
+)
 _WELL, _UNKNOWN = -1, 0
 _PRECURSOR = r"dysplas|plakia|\bpre ?(cancer|malign|neoplas)|potentially|\b(opmd|osmf)\b"
 # Two names that differ only in these are a finding and its lack, or its worse and milder form.
@@ -83,6 +87,19 @@ def tells_of_disease(names: Sequence[str]) -> bool:
 def parts_well_from_ill(names: Sequence[str]) -> bool:
     ranks = set(map(_illness, names))
     return _WELL in ranks and max(ranks) > _UNKNOWN
+
+
+def are_tissues(names: Sequence[str]) -> bool:
+    """Normal mucosa is a diagnosis, and mucosa is not. Nor is "other" beside "tumour"."""
+    if sorted(map(_words, names)) in (["other", "tumor"], ["other", "tumour"]):
+        return True
+    return any(re.search(_TISSUE, _words(name)) for name in names if _illness(name) == _UNKNOWN)
+
+
+def beside_tumour(tissues: Sequence[str]) -> list[bool]:
+    """Which are no disease. Where none is one, none is set apart."""
+    ill = [_illness(name) > _UNKNOWN for name in tissues]
+    return [any(ill) and not own for own in ill]
 
 
 def choose_positive_class(classes: Sequence[str], asked: str | None) -> str | None:

@@ -62,6 +62,21 @@ class Classification(Task):
     def healthy(self) -> int | None:
         return self.state.get("healthy", names.healthy_number(self.classes, self.positive_class))
 
+    @cached_property
+    def healthy_logits(self) -> np.ndarray:
+        """The healthy class or, among kinds of tissue, all but the tumours."""
+        if self.healthy is None and self.are_tissues:
+            return np.array(names.beside_tumour(self.classes))
+        return np.arange(self.width) == self.healthy
+
+    @cached_property
+    def are_tissues(self) -> bool:
+        """Whether the classes are kinds of tissue, such as stroma, and so no diagnoses."""
+        return names.are_tissues(self.classes)
+
+    def contrasts(self, logits: np.ndarray) -> np.ndarray:
+        return logits - logits.mean(axis=1, keepdims=True)
+
     @property
     def at_risk(self) -> int | None:
         """Of two classes, the one whose probability is drawn, even if neither is the disease."""

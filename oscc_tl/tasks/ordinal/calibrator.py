@@ -3,14 +3,24 @@
 import numpy as np
 import pandas as pd
 
+from oscc_tl.stats.aggregation import log_mean_exp
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.calibrator import Refit
 from oscc_tl.tasks.ordinal.task import Ordinal, expected_grades
 from oscc_tl.tasks.outcome.calibrator import OutcomeCalibrator
+from oscc_tl.tasks.outcome.task import scaled
 from oscc_tl.tasks.predictions import Predictions
 
 
 class OrdinalCalibrator(OutcomeCalibrator[Ordinal]):
+    def aggregated(self, part: Predictions, units: np.ndarray) -> np.ndarray:
+        if self.task.settings.aggregate != "worst":
+            return super().aggregated(part, units)
+        return log_mean_exp(part.each(scaled, part.logits), units)
+
+    def tile_calls(self, logits: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        return marked.sum(axis=1)
+
     def with_decisions(
         self, fit: Calibration, part: Predictions, cohort: pd.DataFrame
     ) -> Calibration:

@@ -24,7 +24,8 @@ class OutcomeCalibrator(Calibrator[T]):
         return group_means(part.each(scaled, part.logits), units)
 
     def summed_up(self, tiles: Predictions) -> np.ndarray:
-        return tiles.logits.mean(axis=0)
+        fit = tiles.calibrations[0]
+        return (super().summed_up(tiles) - np.array(fit.shift or 0)) * fit.temperature
 
     def lent(self, calibration: Calibration) -> Calibration:
         return calibration.model_copy(update={"temperature": 1.0, "shift": None})

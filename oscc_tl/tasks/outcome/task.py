@@ -15,11 +15,14 @@ _FOR_CLASSES: dict[str, tuple[Any, ...]] = {
     "loss": ("hard",),
     "class_weights": ("none",),
     "best_by": ("loss", "last"),
-    "aggregate": ("mean", "attention"),
+    "aggregate": ("worst", "mean", "attention"),
     "positive_class": (None,),
     "prevalence": (None,),
     "sensitivity": (Settings.model_fields["sensitivity"].default,),
 }
+_USUAL: Mapping[str, Any] = {"class_weights": "none", "best_by": "loss"}
+# For answers that describe a tumour as a whole. A lesion head added nothing to survival.
+OF_THE_WHOLE: Mapping[str, Any] = {**_USUAL, "aggregate": "mean"}
 
 
 def scaled(logits: Any, calibration: Calibration) -> Any:
@@ -30,7 +33,7 @@ class Outcome(Task):
     # The task in a sentence, such as "a number".
     noun: ClassVar[str]
     baseline_names = ("probe",)
-    defaults: ClassVar[Mapping[str, Any]] = {"class_weights": "none", "best_by": "loss"}
+    defaults = _USUAL
 
     @classmethod
     def settled(cls, settings: Settings) -> Settings:

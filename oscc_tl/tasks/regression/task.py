@@ -14,12 +14,13 @@ from oscc_tl.stats.outcomes.linear import Loss, squared_loss
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.cells import read_numbers, refuse_other_unit, stated
-from oscc_tl.tasks.outcome.task import Outcome, scaled
+from oscc_tl.tasks.outcome.task import OF_THE_WHOLE, Outcome, scaled
 from oscc_tl.tasks.task import Scaled
 
 
 class Regression(Outcome):
     name, noun = "regression", "a number"
+    defaults = OF_THE_WHOLE
 
     @classmethod
     def answer(cls, settings: Settings) -> Answer:

@@ -20,7 +20,7 @@ from oscc_tl.stats.outcomes.linear import Loss
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.cells import refuse_other_unit
-from oscc_tl.tasks.outcome.task import Outcome, scaled
+from oscc_tl.tasks.outcome.task import OF_THE_WHOLE, Outcome, scaled
 from oscc_tl.tasks.survival.follow_up import UNIT, read_follow_up, refuse_one_sided_loss
 from oscc_tl.tasks.survival.times import A_YEAR
 from oscc_tl.tasks.task import Folds, Linear
@@ -43,6 +43,7 @@ def _usual_time(time: np.ndarray, event: np.ndarray, a_year: int | None) -> floa
 
 class Survival(Outcome):
     name, noun, by_ridge = "survival", "survival", False
+    defaults = OF_THE_WHOLE
 
     @classmethod
     def answer(cls, settings: Settings) -> Answer:

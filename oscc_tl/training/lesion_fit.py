@@ -1,0 +1,148 @@
+"""Fits the lesion head on bags' labels, and weighs it against the probe on their means."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from oscc_tl.models.lesion_head import LesionHead
+from oscc_tl.stats.aggregation import patients_of
+from oscc_tl.stats.outcomes.linear import Loss, fit_linear
+from oscc_tl.tasks.task import Task
+from oscc_tl.training.lesion_tiles import ReducedTiles, WorkingSet
+from oscc_tl.training.linear_probe import Probe
+from oscc_tl.training.stain_penalty import Differences
+
+# For each bag, on vectors whose mean squared length is 1.
+PENALTY = 2e-4
+# A bag's logit is this share of its pooled score. The smaller, the nearer pooling is to a maximum.
+WEIGHT = 0.3
+STEPS = 60
+# Where not all tiles fit in memory, each round after the first takes those that now score highest.
+ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """The two heads, each times its weight. Their logits add up to the model's."""
+
+    probe: Probe
+    lesion: LesionHead
+    # The lesion head's share of the spread in the inner folds' logits.
+    lesion_share: float
+
+
+def fit_lesion_head(
+    read: Callable[[int], np.ndarray],
+    truth: np.ndarray,
+    units: np.ndarray,
+    train: np.ndarray,
+    probe: Probe,
+    task: Task,
+    differences: Differences | None = None,
+) -> Weighed:
+    """On the rows `train` and the `probe`'s inner folds. `read` gives a row's tiles' vectors."""
+    tiles = ReducedTiles(read, train, differences and differences.among(train).vectors)
+    # One model for each inner fold, and the last one for use.
+    members = [*(np.searchsorted(train, known) for known, _ in probe.folds), np.arange(len(train))]
+    kernels = _kernels(tiles, _bags_of(units[train], truth[train]), truth[train], members, task)
+    heads = [
+        _with_ceiling(kernel, tiles.means[own], truth[train[own]], task)
+        for kernel, own in zip(kernels, members, strict=True)
+    ]
+    out_of_fold = [
+        head.logits(tiles.of(position))
+        for head, (_, scored) in zip(heads, probe.folds, strict=False)
+        for position in np.searchsorted(train, scored)
+    ]
+    head = replace(heads[-1], centre=tiles.centre, kernel=tiles.projection @ heads[-1].kernel)
+    return _weighed(probe, head, np.reshape(out_of_fold, (-1, task.width)), truth, task)
+
+
+def _bags_of(units: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each file's bag. A patient's label need not show in all of their files, so they are one.
+
+    If any patient has two labels, the labels are each file's own.
+    """
+    first, patient = patients_of(units, truth)
+    return patient if len(first) == len(set(units)) else np.arange(len(units))
+
+
+def _kernels(
+    tiles: ReducedTiles,
+    bags: np.ndarray,
+    truth: np.ndarray,
+    members: Sequence[np.ndarray],
+    task: Task,
+) -> np.ndarray:
+    """Models × directions × logits. They are fitted at once, to share each pass over the tiles."""
+    of_bags = truth[np.unique(bags, return_index=True)[1]]
+    known = [np.unique(bags[own]) for own in members]
+    losses = [(own, task.likelihood(of_bags[own])) for own in known]
+    # The last row is the bias.
+    fitted = np.zeros((tiles.means.shape[1] + 1, len(members), task.width))
+    for _ in range(1 if tiles.all_fit else ROUNDS):
+        working = tiles.working_set(bags, fitted[:-1].reshape(len(fitted) - 1, -1))
+        fitted = _minimised(fitted, working, losses, ~task.healthy_logits)
+    return fitted[:-1].swapaxes(0, 1).astype("float32")
+
+
+def _minimised(
+    start: np.ndarray, tiles: WorkingSet, losses: list[tuple[np.ndarray, Loss]], free: np.ndarray
+) -> np.ndarray:
+    """Only the logits that are `free` are fitted. Health is the lack of a lesion, and has none."""
+    directions, models, width = start[:-1].shape
+    # The bias is searched in larger steps, since its curvature is far greater than a weight's.
+    bias_unit = 0.03
+
+    def objective(place: np.ndarray) -> tuple[float, np.ndarray]:
+        kernel, bias = np.split(place.reshape(directions + 1, -1), [directions])
+        pooled, gradient_of = tiles.pooled(kernel)
+        logits, pull = np.zeros((2, len(pooled), models, width))
+        logits[..., free] = (WEIGHT * pooled + bias_unit * bias).reshape(len(pooled), models, -1)
+        total = PENALTY / 2 * float((kernel**2).sum())
+        for model, (known, loss) in enumerate(losses):
+            value, gradient = loss(logits[known, model])
+            total, pull[known, model] = total + value / len(known), gradient / len(known)
+        pull = pull[..., free].reshape(pooled.shape)
+        for_kernel = gradient_of(WEIGHT * pull) + PENALTY * kernel
+        return total, np.append(for_kernel, bias_unit * pull.sum(axis=0))
+
+    options = {"maxiter": STEPS, "gtol": 1e-7, "ftol": 1e-7}
+    best = minimize(objective, start[..., free].ravel(), (), "L-BFGS-B", True, options=options)
+    fitted = np.zeros_like(start)
+    fitted[..., free] = best.x.reshape(directions + 1, models, -1)
+    return fitted
+
+
+def _with_ceiling(
+    kernel: np.ndarray, means: np.ndarray, truth: np.ndarray, task: Task
+) -> LesionHead:
+    """For reduced tiles. The ceiling is the highest background of a bag without that finding."""
+    backgrounds = means @ kernel
+    without = task.likelihood(truth)(np.zeros_like(backgrounds))[1] > 0
+    ceiling = np.where(without, backgrounds, backgrounds.min(axis=0)).max(axis=0)
+    top = task.settings.aggregate == "top"
+    return LesionHead(0 * means[0], kernel, ceiling, np.array(WEIGHT, "float32"), top)
+
+
+def _weighed(
+    probe: Probe, lesion: LesionHead, out_of_fold: np.ndarray, truth: np.ndarray, task: Task
+) -> Weighed:
+    """Stacking: the weights are the likeliest for the rows that the inner folds held out."""
+    terms = np.dstack([probe.out_of_fold_logits * (not lesion.top), out_of_fold])
+    centre = terms.mean(axis=0) if len(terms) else np.zeros(terms.shape[1:])
+    terms = terms - centre
+    loss, nothing = task.likelihood(truth[probe.out_of_fold_rows]), out_of_fold[:, :0]
+    _, bias, slopes = fit_linear(loss, nothing, task.width, 0, terms, usual=0.5)
+    slopes[0] *= not lesion.top
+    spreads = slopes * [np.linalg.norm(task.contrasts(term)) for term in terms.transpose(2, 0, 1)]
+    scaled = replace(
+        probe,
+        kernel=(slopes[0] * probe.kernel).astype("float32"),
+        bias=(slopes[0] * probe.bias + bias - centre @ slopes).astype("float32"),
+        out_of_fold_logits=(terms @ slopes + bias).astype("float32"),
+    )
+    share = spreads[1] / spreads.sum() if spreads.any() else slopes[1] / slopes.sum()
+    return Weighed(scaled, lesion.times(slopes[1]), float(share))
