@@ -1,5 +1,6 @@
 """What the operating system and NVIDIA's driver say is here, whether or not a backend uses it."""
 
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -15,6 +16,11 @@ def cpu_flags() -> str:
     description = Path("/proc/cpuinfo")
     lines = description.read_text().splitlines() if description.exists() else []
     return next((line.partition(":")[2].strip() for line in lines if line.startswith("flags")), "")
+
+
+def int8_is_faster() -> bool:
+    """The gain is known only on x86. On Arm the engine may compute it in floats."""
+    return platform.machine() in ("x86_64", "AMD64")
 
 
 def ask_nvidia(field: str, *options: str) -> list[str]:

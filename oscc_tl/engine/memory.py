@@ -1,14 +1,13 @@
 """The memory that is free, on the host and on GPUs."""
 
 import os
-from pathlib import Path
 
 import keras
 import psutil
 
 from oscc_tl.engine.machine import ask_nvidia
+from oscc_tl.process.cgroups import own_groups
 
-CGROUP = Path("/sys/fs/cgroup")
 # Planned with where the driver does not say, as on a MIG slice. Nothing is refused for it.
 SMALL_GPU_BYTES = 4 << 30
 # Limit, use and the key of reclaimable file pages, in cgroup versions 2 and 1.
@@ -21,12 +20,8 @@ _CGROUP_FILES = (
 def free_host_bytes() -> int:
     """Free memory, within the limit of this process's container or cluster job."""
     free = psutil.virtual_memory().available
-    membership = Path("/proc/self/cgroup")
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    own = dict(line.split(":", 2)[1:] for line in lines)
     for controller, limit_file, use_file, reclaimable in _CGROUP_FILES:
-        group = Path(own.get(controller, "/").lstrip("/"))
-        for folder in (CGROUP / controller / level for level in (group, *group.parents)):
+        for folder in own_groups(controller):
             limit = (folder / limit_file).read_text() if (folder / limit_file).exists() else "max"
             if limit.strip() != "max":
                 lines = (folder / "memory.stat").read_text().splitlines()

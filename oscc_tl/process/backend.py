@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oscc_tl.messages.errors import UserError, import_extra
+from oscc_tl.process.parallel import keep_to_quota
 from oscc_tl.storage.files import cache_folder
 
 _ENVIRONMENT = {
@@ -54,6 +55,7 @@ def start_backend(asked: str | None) -> None:
         os.environ["KERAS_BACKEND"] = name
     for variable, value in _ENVIRONMENT.items():
         os.environ.setdefault(variable, value)
+    keep_to_quota()
     with native_logs_hidden(), _uncollected():
         if name == "jax":
             _start_jax()

@@ -1,5 +1,6 @@
 """Running one function over many items on all cores, in bounded memory."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,13 +11,30 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 from oscc_tl.messages.events import progress
+from oscc_tl.process.cgroups import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def usable_cores() -> int:
+def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_cores() -> int:
+    """Within a container's quota, which hides no core."""
+    return math.ceil(min(_visible_cores(), cpu_quota()))
+
+
+def keep_to_quota() -> None:
+    """The backends and BLAS start a thread for each core that they see, and are then throttled."""
+    if (cores := usable_cores()) == _visible_cores():
+        return
+    # TensorFlow's, JAX's, and that of any BLAS that is loaded later.
+    for variable in ("TF_NUM_INTRAOP_THREADS", "PJRT_NPROC", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, str(cores))
+    for library in ThreadpoolController().lib_controllers:
+        library.set_num_threads(min(library.num_threads, cores))
 
 
 # Finding the libraries is slow.

@@ -10,6 +10,7 @@ from oscc_tl import UserError
 from oscc_tl.engine import advice, hardware, machine, memory
 from oscc_tl.engine.functions import compiled, stacked, to_numpy
 from oscc_tl.engine.hardware import Hardware, gpu_record, on_jax, planning_for
+from oscc_tl.process import cgroups
 from oscc_tl.process.backend import native_logs_hidden
 from tests.engine.cards import H100, P5200, T4
 from tests.tiny import ROOT
@@ -88,7 +89,7 @@ def test_a_containers_limit_counts(tmp_path, monkeypatch, files):
     (tmp_path / "memory").mkdir()
     for name, content in files.items():
         (tmp_path / name).write_text(content)
-    monkeypatch.setattr(memory, "CGROUP", tmp_path)
+    monkeypatch.setattr(cgroups, "CGROUP", tmp_path)
     assert memory.free_host_bytes() == 500
 
 

@@ -201,7 +201,8 @@ def test_settings_that_contradict_the_probe(flags, message):
         settings_for(**flags)
 
 
-def test_the_time_estimate():
+def test_the_time_estimate(monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
     own = tiny_backbone()
     network = build_network(settings_for(own=own, model="custom", freeze_depth=1), 2, own)
     first, later = 3 * 3 * 3 * 8 + 32, 3 * 3 * 8 * 8 + 32

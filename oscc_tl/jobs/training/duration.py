@@ -7,6 +7,7 @@ import numpy as np
 
 from oscc_tl.engine.cpu_engine import engine_version
 from oscc_tl.engine.hardware import current_hardware
+from oscc_tl.engine.machine import int8_is_faster
 from oscc_tl.jobs.training.robustness import shifted_tiles
 from oscc_tl.models.depth import layer_depths, layer_outputs
 from oscc_tl.models.network import Network
@@ -81,12 +82,13 @@ def in_words(seconds: float) -> str:
 def time_line(
     settings: Settings, probe_seconds: float, seconds: float, precision: str = "float32"
 ) -> str:
-    seconds /= 1 if settings.fine_tunes else SPEEDS[precision]
+    gains_nothing = settings.fine_tunes or (precision == "int8" and not int8_is_faster())
+    seconds /= 1 if gains_nothing else SPEEDS[precision]
     line = in_words(seconds) + ", plus start-up and report"
     is_long = seconds > LONG_SECONDS and not current_hardware().accelerated
     if not settings.fine_tunes:
         line += "; less where features are kept" if settings.feature_cache else ""
-        offers = is_long and precision != "int8" and engine_version()
+        offers = is_long and precision != "int8" and engine_version() and int8_is_faster()
         return f"{line}. --precision int8 would save about a third" if offers else line
     if is_long and settings.weights != "none":
         return f"{line}. --recipe probe would take {in_words(probe_seconds)}"
