@@ -13,13 +13,16 @@ from oscc_tl import UserError
 from oscc_tl.data.bags import read_bag
 from oscc_tl.data.listing import list_manifest
 from oscc_tl.embeddings.store import VectorStore
+from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Source
 from oscc_tl.images.tiling import Tiling
 from oscc_tl.jobs.embedding import writer
+from oscc_tl.jobs.embedding.precision import precision_for
 from oscc_tl.predictor import encoders
 from oscc_tl.storage.tables import read_table
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
+from tests.engine.cards import T4
 from tests.images.fake_encoder import Quarters, quarters
 from tests.tiny import ROOT
 
@@ -247,3 +250,47 @@ def test_a_runs_vectors_are_those_of_predict(tiny_run, tiny_set, tmp_path):
     )
     reopened = encoders.open_encoder(**json.loads(bag.attributes["encoder_source"]))
     assert reopened.key == bag.attributes["encoder_key"]
+
+
+def test_photographs_share_batches_though_some_come_from_the_cache(embed, tmp_path, monkeypatch):
+    class Counting(Quarters):
+        batch_size = 16
+
+        def __call__(self, images):
+            batches.append(len(images))
+            return super().__call__(images)
+
+    monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "cache"))
+    batches = []
+    for numbers in ([1, 3], range(6)):
+        for number in numbers:
+            save(tmp_path / "in" / f"{number}.png", texture(number, 96))
+        embed(encoder=Counting(), size=32, feature_cache=True, overwrite=True)
+    assert batches == [16, 2, 16, 16, 4]
+    for number in range(6):
+        bag = read_bag(tmp_path / "out" / "bags" / f"{number}.h5")
+        tiles = texture(number, 96).reshape(3, 32, 3, 32, 3).swapaxes(1, 2)
+        np.testing.assert_allclose(bag.features, quarters(tiles), atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_folder_in_16_bits_goes_on_where_they_are_lacking(tiny_run, tmp_path, capsys):
+    flags = {"model": tiny_run, "out": tmp_path / "out", "feature_cache": False}
+    slide(tmp_path, "a.tif")
+    with planning_for(T4):
+        oscc_tl.embed(tmp_path / "in", precision="float16", treat_as="bags", **flags)
+    recipe = (tmp_path / "out" / "embed.json").read_bytes()
+    slide(tmp_path, "b.tif")
+    with planning_for(Hardware("cpu", "CPU", "avx2")):
+        oscc_tl.embed(tmp_path / "in", treat_as="bags", **flags)
+    assert "begun in float16" in capsys.readouterr().out
+    assert (tmp_path / "out" / "embed.json").read_bytes() == recipe
+    first, later = (read_bag(tmp_path / "out" / "bags" / name) for name in ("a.h5", "b.h5"))
+    np.testing.assert_allclose(later.features, first.features, atol=0.02)
+    for name in ("encoder_key", "encoder_source"):
+        assert later.attributes[name] == first.attributes[name]
+
+
+def test_a_folder_from_before_precisions_goes_on_in_float32(tmp_path):
+    (tmp_path / "embed.json").write_text(json.dumps({"encoder_source": '{"model": "dinov2"}'}))
+    assert precision_for(tmp_path / "embed.json", "auto", tmp_path) == "float32"

@@ -16,6 +16,7 @@ from keras import ops
 from keras.tree import flatten
 
 from oscc_tl.embeddings.precision import work_of
+from oscc_tl.embeddings.store import HALF_PRECISIONS
 from oscc_tl.engine import cpu_engine
 from oscc_tl.engine.batches import Batches, batch_that_fits
 from oscc_tl.engine.cpu_engine import Engine, Graph, NotConverted, kept_graph
@@ -73,6 +74,7 @@ class Encoder:
         self.width = sum(output.shape[-1] for output in network.backbone.outputs[: self._outputs])
         # int8 needs them before its first use: stored ones, or those of `measure_ranges`.
         self.ranges: Ranges = {}
+        self._keys: dict[str, str] = {}
         self.network, self._devices = network, devices
         # With the network, the transforms and the ranges, all that makes the same one elsewhere.
         self.options: dict[str, Any] = {"batch_size": batch_size, "precision": precision}
@@ -176,11 +178,30 @@ class Encoder:
     @cached_property
     def key(self) -> str:
         """A digest of all that decides a vector, apart from the pixels."""
-        kind = self.precision
-        if kind != "float32":
-            ranges = b"".join(self.ranges[name].tobytes() for name in sorted(self.ranges))
-            kind += f" {hashlib.sha256(ranges).hexdigest()}"
-        return self._digest(kind, [*self.fixed, self._scaling, self.network.backbone])
+        key = self.key_in(self.precision)
+        if self.precision not in HALF_PRECISIONS:
+            return key
+        # Each library rounds to 16 bits at other places.
+        library = f"{keras.backend.backend()} on {current_hardware().kind}"
+        if self._has_engine:
+            library = f"OpenVINO {cpu_engine.engine_version()}"
+        return hashlib.sha256(f"{key} {library}".encode()).hexdigest()
+
+    @property
+    def stored_key(self) -> str:
+        """By which bags and their folder know it, on any machine."""
+        return self.key_in(self.source.get("precision", self.precision))
+
+    def key_in(self, precision: str) -> str:
+        """Of the network in that precision, whichever library computes it."""
+        if precision not in self._keys:
+            kind = precision
+            if kind != "float32":
+                ranges = b"".join(self.ranges[name].tobytes() for name in sorted(self.ranges))
+                kind += f" {hashlib.sha256(ranges).hexdigest()}"
+            steps = [*self.fixed, self._scaling, self.network.backbone]
+            self._keys[precision] = self._digest(kind, steps)
+        return self._keys[precision]
 
     def _digest(self, kind: str, steps: list[keras.Layer]) -> str:
         digest = hashlib.sha256(

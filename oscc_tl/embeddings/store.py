@@ -19,6 +19,10 @@ from oscc_tl.process.parallel import map_in_threads
 
 # Identical images read each other's vectors, so a few come from the cache in any pass.
 NOTICEABLE_SHARE = 0.05
+# Vectors from the cache that may wait in line behind a batch that is not yet full.
+MOST_TILES_IN_LINE = 10_000
+# Libraries agree in float32, and only one computes int8. In these, each has its own vectors.
+HALF_PRECISIONS = ("bfloat16", "float16")
 _BOX, _COLOUR = 4, 6
 
 
@@ -97,6 +101,11 @@ class Work:
     dropped: Counter[str] = field(default_factory=Counter)
 
 
+def _is_long(line: Iterable[Work]) -> bool:
+    found = (work.result for work in line if isinstance(work.result, Embeddings))
+    return sum(len(tiles.vectors) for tiles in found) > MOST_TILES_IN_LINE
+
+
 class VectorStore:
     """A vector is the mean over a tile's first `views` views: test-time augmentation.
 
@@ -111,7 +120,11 @@ class VectorStore:
 
     @cached_property
     def _cache(self) -> Cache | None:
-        return Cache(self.encoder.key, self._cache_gb) if self._cache_gb else None
+        return Cache(self._maker, self._cache_gb) if self._cache_gb else None
+
+    @property
+    def _maker(self) -> str:
+        return self.encoder.key
 
     @property
     def seconds_a_tile(self) -> float:
@@ -141,7 +154,7 @@ class VectorStore:
         for case in cases:
             waiting.append(self._begin(case))
             # Cases from the cache must not pile up behind a batch that is slow to fill.
-            if len(waiting) > self.encoder.batch_size * 4 or (waiting[-1].result and case.is_cut):
+            if len(waiting) > self.encoder.batch_size * 4 or (case.is_cut and _is_long(waiting)):
                 self._run_batch()
             while waiting and not (self._batch and self._batch[0][0] is waiting[0]):
                 yield self._finish(waiting.popleft())

@@ -66,14 +66,15 @@ class Batches:
             self._runs = [_on_device(function, variables, d) for d in pick_devices(devices)]
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        # Few images are not padded to a large batch, and two sizes are all that is compiled.
-        size = self.size if len(images) > USUAL_BATCH else min(self.size, USUAL_BATCH)
-        batches = full_batches(np.arange(len(images)), size)
+        # What fills no large batch goes in usual ones, so two sizes are all that is compiled.
+        size = self.size
+        filling, rest = np.split(np.arange(len(images)), [len(images) // size * size])
+        batches = [*full_batches(filling, size), *full_batches(rest, min(size, USUAL_BATCH))]
         try:
             started = [run(images[rows]) for run, (rows, _) in zip(cycle(self._runs), batches)]
             return np.concatenate(to_numpy(started))[: len(images)]
         except Exception as error:
             if size == 1 or not is_out_of_memory(error):
                 raise
-        self.size = size // 2
+        self.size = len(batches[0][0]) // 2
         return self(images)

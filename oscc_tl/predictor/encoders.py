@@ -106,9 +106,7 @@ def encoder_of_bags(attributes: Mapping[str, Any], ranges: Ranges) -> Encoder:
         )
     if encoder.record.weights.sha256 != attributes.get("weights_sha256"):
         raise UserError(f"The weights of {encoder.record.name} are not those of the run's bags.")
-    # Hardware without the bags' half precision computes the nearest, which has another key.
-    same_precision = encoder.precision == source.get("precision", "float32")
-    if same_precision and encoder.key != attributes.get("encoder_key"):
+    if encoder.key_in(source.get("precision", "float32")) != attributes.get("encoder_key"):
         announce(notice("encoder_changed", model=encoder.source["model"]))
     return encoder
 

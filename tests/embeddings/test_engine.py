@@ -210,6 +210,28 @@ def test_a_gpu_s_batch_fits_its_memory():
     assert fitting(H100, 8) == 8
 
 
+@pytest.mark.parametrize(
+    ("count", "sizes"), [(1, [32]), (133, [32] * 5), (256, [256]), (545, [256, 256, 32, 32])]
+)
+def test_a_large_batch_is_never_padded(count, sizes):
+    batches, seen = Batches(lambda x: x, [], 256, 1), []
+    batches._runs = [lambda x: seen.append(len(x)) or keras.ops.convert_to_tensor(x)]
+    np.testing.assert_array_equal(batches(np.arange(count)), np.arange(count))
+    assert seen == sizes
+
+
+def test_each_library_s_16_bits_have_their_own_key_but_make_one_set(convolutional):
+    def keys(hardware, precision):
+        with planning_for(hardware):
+            encoder = Encoder(convolutional, 8, precision=precision)
+            return encoder.key, encoder.stored_key
+
+    without_room = Hardware("cpu", "CPU", "avx512_bf16", lambda _: 0)
+    cached, stored = zip(*(keys(h, "bfloat16") for h in (ZEN_5, without_room, H100)), strict=True)
+    assert len(set(cached)) == 3 and len(set(stored)) == 1
+    assert len({*keys(ZEN_5, "float32"), *keys(H100, "float32")}) == 1
+
+
 def test_a_batch_that_does_not_fit_is_halved():
     def first_pixel(images):
         if images.shape[0] > 4:

@@ -22,6 +22,7 @@ class Quarters:
 
     def __init__(self, model="quarters", **_):
         self.key, self.source, self.seen = f"key of {model}", {"model": str(model)}, 0
+        self.stored_key = self.key
         weights = SimpleNamespace(sha256=None, licence="none")
         self.record = SimpleNamespace(name=str(model), image_size=32, weights=weights)
 

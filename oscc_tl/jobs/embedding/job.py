@@ -26,7 +26,7 @@ from oscc_tl.images.source import Source
 from oscc_tl.images.tiler import reasons
 from oscc_tl.images.tiling import MAX_TILE_SIDE, Tiling, is_tile_sized
 from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
-from oscc_tl.jobs.embedding.precision import settle_ranges
+from oscc_tl.jobs.embedding.precision import settle_precision, settle_ranges
 from oscc_tl.jobs.embedding.tile_table import TABLE
 from oscc_tl.jobs.embedding.writer import BAGS, VectorWriter, encoder_attributes
 from oscc_tl.messages.errors import UserError, some_of
@@ -117,6 +117,7 @@ def run_embedding(
         if not (flags.microns_per_pixel or flags.trained):
             scale = _usual_scale(folder / RECIPE, large)
             tiling = replace(tiling, microns_per_pixel=scale, of_run=bool(scale))
+        settle_precision(encoder, folder / RECIPE, out)
         if encoder.precision == "int8":
             settle_ranges(encoder, folder / RANGES, (folder / RECIPE).exists())
         tiling, recipe = _held_to_recipe(folder / RECIPE, encoder, tiling, sources[0].reading, out)

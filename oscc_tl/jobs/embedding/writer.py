@@ -2,18 +2,21 @@
 
 import json
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import h5py
+import numpy as np
 
 from oscc_tl.data.bags import write_bag
 from oscc_tl.embeddings.store import Embeddings, VectorStore, cases_of
 from oscc_tl.images.positions import Positions
+from oscc_tl.images.reading import is_slide
 from oscc_tl.images.source import Case, Source, short_digest
 from oscc_tl.images.stamps import sampled_stamp
 from oscc_tl.images.tiling import EVERY_SIZE, Tiling
@@ -26,17 +29,26 @@ if TYPE_CHECKING:
 
 BAGS = "bags"
 _TILES_IN_PART = 1024
+# Each claim is an open file, and a Mac allows 256 of those.
+_PHOTOGRAPHS_AT_ONCE = 128
 _SECONDS_BETWEEN_TRIES = 0.5
 
 
 def encoder_attributes(encoder: "Encoder") -> dict[str, Any]:
     return {
         "encoder": encoder.record.name,
-        "encoder_key": encoder.key,
+        "encoder_key": encoder.stored_key,
         "encoder_source": json.dumps(encoder.source),
         "weights_sha256": encoder.record.weights.sha256,
         "licence": encoder.record.weights.licence,
     }
+
+
+@dataclass
+class _ClaimedPart:
+    sources: Sequence[Source]
+    claim: ExitStack
+    vectors: dict[Source, np.ndarray] = field(default_factory=dict)
 
 
 class VectorWriter:
@@ -57,7 +69,7 @@ class VectorWriter:
     def write(self, large: Sequence[Source], tiles: Sequence[Source], all_at_once: bool) -> None:
         """A bag for each of the `large`, and the `tiles` in parts of the table.
 
-        Unless `all_at_once`, as on a cluster, a bag is written before the next is claimed.
+        Unless `all_at_once`, as on a cluster, a slide or part is written before the next is begun.
         """
         self._uses = Counter(_stem(source).casefold() for source in large)
         self._samples = {source: sampled_stamp(Path(source.path)) for source in large}
@@ -69,30 +81,53 @@ class VectorWriter:
         with progress("computing_vectors", len(large) + sum(map(len, parts))) as self._advance:
             # What another process has stays waiting. That one may be killed.
             while True:
-                for group in [[*self._waiting]] if all_at_once else [[s] for s in self._waiting]:
+                for group in [[*self._waiting]] if all_at_once else _in_groups([*self._waiting]):
                     self._bags(group)
-                parts = [part for part in parts if not self._part(part)]
+                turns = [parts] if all_at_once else [[part] for part in parts]
+                parts = [part for turn in turns for part in self._parts(turn)]
                 if not (parts or self._waiting):
                     break
                 time.sleep(_SECONDS_BETWEEN_TRIES)
         self.rows |= {s.path: {"path": s.path} for s in tiles if s.path not in self.failures}
 
-    def _part(self, part: Sequence[Source]) -> bool:
-        with self._output.claim(self.table.file_of(part).name) as mine:
-            if mine:
+    def _parts(self, parts: Sequence[Sequence[Source]]) -> list[Sequence[Source]]:
+        """Each is claimed when the store is ready for it. Returns those that others have."""
+        whole, of_others = replace(self._tiling, largest=EVERY_SIZE), []
+        held: deque[_ClaimedPart] = deque()
+        part_of: dict[Source, _ClaimedPart] = {}
+
+        def claimed(claims: ExitStack) -> Iterator[Case]:
+            for part in parts:
+                claim = claims.enter_context(ExitStack())
+                if not claim.enter_context(self._output.claim(self.table.file_of(part).name)):
+                    claim.close()
+                    of_others.append(part)
+                    continue
                 with self._output.turn():
                     left = self.table.missing(part)
-                whole = replace(self._tiling, largest=EVERY_SIZE)
-                cases = cases_of(left, whole, self._encoder.image_size, self.failures)
-                vectors = {}
-                for case, tiles in self._store.each(cases, self.failures):
-                    vectors[case.source] = tiles.vectors[0]
-                    self._advance(1)
-                self._advance(len(part) - len(vectors))
-                if vectors:
-                    self.table.add(part, vectors)
-                self.made[TABLE] += len(vectors)
-        return mine
+                held.append(_ClaimedPart(part, claim))
+                for case in cases_of(left, whole, self._encoder.image_size, self.failures):
+                    part_of[case.source] = held[-1]
+                    yield case
+
+        with ExitStack() as claims:
+            for case, tiles in self._store.each(claimed(claims), self.failures):
+                own = part_of.pop(case.source)
+                # Results come in order, so the parts before this one are whole.
+                while held[0] is not own:
+                    self._write_part(held.popleft())
+                own.vectors[case.source] = tiles.vectors[0]
+                self._advance(1)
+            while held:
+                self._write_part(held.popleft())
+        return of_others
+
+    def _write_part(self, part: _ClaimedPart) -> None:
+        if part.vectors:
+            self.table.add(part.sources, part.vectors)
+        part.claim.close()
+        self._advance(len(part.sources) - len(part.vectors))
+        self.made[TABLE] += len(part.vectors)
 
     def _bags(self, sources: Sequence[Source]) -> None:
         """Each is claimed only when the store is ready for it, and let go once it is written."""
@@ -185,6 +220,15 @@ class VectorWriter:
         with suppress(OSError), h5py.File(self._output.folder / name, locking=False) as file:
             return dict(file.attrs)
         return {}
+
+
+def _in_groups(sources: Sequence[Source]) -> list[list[Source]]:
+    """Photographs share batches. A slide fills its own, and should not wait for the next."""
+    groups: list[list[Source]] = []
+    for are_slides, run in groupby(sources, lambda source: is_slide(source.path)):
+        alike, size = list(run), 1 if are_slides else _PHOTOGRAPHS_AT_ONCE
+        groups += [alike[n : n + size] for n in range(0, len(alike), size)]
+    return groups
 
 
 def _stem(source: Source) -> str:
