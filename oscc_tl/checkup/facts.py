@@ -9,7 +9,7 @@ from oscc_tl.embeddings.precision import frozen_precision
 from oscc_tl.engine.advice import CUDNN_PACKAGES, installed_version
 from oscc_tl.engine.distribution import visible_devices
 from oscc_tl.engine.hardware import current_hardware
-from oscc_tl.engine.machine import ask_nvidia
+from oscc_tl.process.gpus import ask_nvidia
 from oscc_tl.version import __version__
 
 

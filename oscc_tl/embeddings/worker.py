@@ -1,41 +1,72 @@
 """What runs on a Dask worker. Its backend starts late, so Keras is imported only in functions."""
 
+import os
+import socket
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from distributed import WorkerPlugin, get_worker
+import numpy as np
 
 from oscc_tl.embeddings.store import Result, VectorStore
 from oscc_tl.images.source import Case
 from oscc_tl.messages.errors import UserError
 from oscc_tl.process.backend import backend_name, start_backend
-from oscc_tl.version import __version__
+from oscc_tl.process.gpus import take_own_gpus
 
 if TYPE_CHECKING:
     from oscc_tl.embeddings.encoder import Encoder
+
+# One of Dask's messages cannot hold a large network, and pieces need little memory on the way.
+PIECE_BYTES = 64 << 20
 
 # The one that was loaded last, by its key. It uses all the worker's cores, so tasks take turns.
 _loaded: dict[str, "Encoder"] = {}
 _turn = threading.Lock()
 
 
-class Parcel(WorkerPlugin):
-    """An encoder in its saved form, so that workers need neither a connection nor the run."""
+class Answer(NamedTuple):
+    # Each case's tiles or its fault.
+    results: list[Result]
+    seconds_a_tile: float
+    precision: str
 
-    def __init__(self, encoder: "Encoder") -> None:
+
+def _parts_of(encoder: "Encoder") -> list[Any]:
+    return [encoder.network.backbone, encoder.network.head, *encoder.fixed]
+
+
+def weights_in_pieces(encoder: "Encoder") -> Iterator[list[np.ndarray]]:
+    piece: list[np.ndarray] = []
+    for weight in chain.from_iterable(part.weights for part in _parts_of(encoder)):
+        piece.append(weight.numpy())
+        if sum(array.nbytes for array in piece) >= PIECE_BYTES:
+            yield piece
+            piece = []
+    yield piece
+
+
+def _this_process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
+
+
+class Parcel:
+    """An encoder in its saved form, so that workers need neither the internet nor the run."""
+
+    def __init__(self, encoder: "Encoder", pieces: list[str]) -> None:
+        """`pieces` are the names under which the scheduler holds the weights."""
         from keras.saving import serialize_keras_object
 
-        network = encoder.network
-        parts = [network.backbone, network.head, *encoder.fixed]
-        self._parts = [(serialize_keras_object(part), part.get_weights()) for part in parts]
-        self._record, self._ranges = network.record.model_dump(), encoder.ranges
-        self._options = encoder.options
-        self._backend, self._version = backend_name(None), __version__
-        self.key = encoder.key
+        self._configs = list(map(serialize_keras_object, _parts_of(encoder)))
+        self._record, self._ranges = encoder.network.record.model_dump(), encoder.ranges
+        self._options, self._pieces = encoder.options, list(pieces)
+        self._backend, self._sender = backend_name(None), _this_process()
 
-    def opened(self) -> "Encoder":
-        if self._version != __version__:
-            raise UserError(f"A worker has oscc_tl {__version__}. Install {self._version} for it.")
+    def opened(self, client: Any) -> "Encoder":
+        # A worker that is a thread of the command has that one's devices.
+        if self._sender != _this_process():
+            take_own_gpus(self._options["devices"])
         start_backend(self._backend)
         from keras.saving import deserialize_keras_object
 
@@ -44,32 +75,33 @@ class Parcel(WorkerPlugin):
         from oscc_tl.models.network import Network
         from oscc_tl.runs.record import ModelRecord
 
-        def built(config: dict[str, Any], weights: list[Any]) -> Any:
-            try:
-                part = deserialize_keras_object(config)
-            except TypeError as error:
-                raise UserError(
-                    "The workers do not know your backbone's layers. Start them with "
-                    "--preload and the module that defines those."
-                ) from error
-            part.set_weights(weights)
-            return part
-
-        backbone, head, *fixed = (built(*part) for part in self._parts)
+        try:
+            backbone, head, *fixed = parts = list(map(deserialize_keras_object, self._configs))
+        except TypeError as error:
+            raise UserError(
+                "The workers do not know your backbone's layers. Start them with "
+                "--preload and the module that defines those."
+            ) from error
+        weights = chain.from_iterable(part.weights for part in parts)
+        arrays = chain.from_iterable(map(client.get_dataset, self._pieces))
+        for weight, array in zip(weights, arrays, strict=True):
+            weight.assign(array)
         self._options["precision"] = frozen_precision(self._options["precision"])
-        encoder = Encoder(
-            Network(backbone, head, ModelRecord(**self._record)), fixed=fixed, **self._options
-        )
+        network = Network(backbone, head, ModelRecord(**self._record))
+        encoder = Encoder(network, fixed=fixed, **self._options)
         encoder.ranges = self._ranges
         return encoder
 
 
-def results_on_worker(name: str, cases: list[Case], views: int) -> tuple[list[Result], float]:
-    """Each case's tiles or its fault, and the seconds that a tile took."""
-    parcel: Any = get_worker().plugins[name]
+def answer(parcel: str, key: str, cases: list[Case], views: int) -> Answer:
+    """The scheduler holds the `parcel`, which is fetched unless its `key` is loaded."""
+    from distributed import get_client
+
     with _turn:
-        if parcel.key not in _loaded:
+        if key not in _loaded:
             _loaded.clear()
-            _loaded[parcel.key] = parcel.opened()
-        store = VectorStore(_loaded[parcel.key], 0, views)
-        return [result for _, result in store.results(cases)], store.seconds_a_tile
+            client = get_client()
+            _loaded[key] = client.get_dataset(parcel).opened(client)
+        store = VectorStore(_loaded[key], 0, views)
+        results = [result for _, result in store.results(cases)]
+        return Answer(results, store.seconds_a_tile, _loaded[key].precision)

@@ -7,6 +7,7 @@ from importlib import metadata
 from oscc_tl.engine import machine
 from oscc_tl.engine.hardware import Hardware, current_hardware, on_jax
 from oscc_tl.messages.errors import install_line
+from oscc_tl.process import gpus
 
 # The first driver for CUDA 12.
 OLDEST_DRIVER = 525
@@ -39,7 +40,7 @@ def _install_line() -> str:
 
 
 def _idle_gpu() -> str | None:
-    if names := machine.ask_nvidia("name"):
+    if names := gpus.ask_nvidia("name"):
         return f"The {names[0]} is unused because {_why_no_cuda()}"
     if machine.nvidia_card_plugged_in():
         return (
@@ -66,7 +67,7 @@ def _why_no_cuda() -> str:
 
         if tf.config.list_physical_devices("GPU"):
             return "this program hid it. Remove its call of tf.config.set_visible_devices."
-    for driver in machine.ask_nvidia("driver_version"):
+    for driver in gpus.ask_nvidia("driver_version"):
         if _numbers(driver)[0] < OLDEST_DRIVER:
             return (
                 f"its driver, {driver}, is too old for CUDA 12. Install {OLDEST_DRIVER} or later."

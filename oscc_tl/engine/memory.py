@@ -5,8 +5,8 @@ import os
 import keras
 import psutil
 
-from oscc_tl.engine.machine import ask_nvidia
 from oscc_tl.process.cgroups import own_groups
+from oscc_tl.process.gpus import ask_nvidia
 
 # Planned with where the driver does not say, as on a MIG slice. Nothing is refused for it.
 SMALL_GPU_BYTES = 4 << 30

@@ -10,7 +10,7 @@ from oscc_tl import UserError
 from oscc_tl.engine import advice, hardware, machine, memory
 from oscc_tl.engine.functions import compiled, stacked, to_numpy
 from oscc_tl.engine.hardware import Hardware, gpu_record, on_jax, planning_for
-from oscc_tl.process import cgroups
+from oscc_tl.process import cgroups, gpus
 from oscc_tl.process.backend import native_logs_hidden
 from tests.engine.cards import H100, P5200, T4
 from tests.tiny import ROOT
@@ -124,7 +124,7 @@ def test_the_backends_out_of_memory_error_names_the_flag():
 )
 def test_an_idle_gpu_is_explained(monkeypatch, system, driver, visible, cure):
     answers = {"name": ["Tesla T4"], "driver_version": [driver]}
-    monkeypatch.setattr(machine, "ask_nvidia", answers.get)
+    monkeypatch.setattr(gpus, "ask_nvidia", answers.get)
     monkeypatch.setattr("platform.system", lambda: system)
     monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda kind: [])
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
@@ -138,7 +138,7 @@ def test_a_card_without_a_driver(tmp_path, monkeypatch):
     (tmp_path / "slot" / "vendor").write_text("0x10de\n")
     (tmp_path / "slot" / "class").write_text("0x030200\n")
     monkeypatch.setattr(machine, "PCI_DEVICES", tmp_path)
-    monkeypatch.setattr(machine, "ask_nvidia", lambda field: [])
+    monkeypatch.setattr(gpus, "ask_nvidia", lambda field: [])
     with planning_for(CPU):
         assert "no driver answers" in advice.hardware_warnings()[0]
 
