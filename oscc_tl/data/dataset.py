@@ -16,6 +16,7 @@ from oscc_tl.data.pictures import Pictures
 from oscc_tl.data.splitting.splits import SplitSettings, inner_folds
 from oscc_tl.data.splitting.strata import with_own_strata
 from oscc_tl.images.reading import resize
+from oscc_tl.images.reduced_jpeg import at_low_power
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Case, Source
@@ -174,7 +175,10 @@ class ImageSet(Dataset):
 
     def _overview(self, row: int) -> np.ndarray:
         """At the network's size, a large picture would be too small to show its map."""
-        with open_scene(self.table["path"].iat[row], None, self.reading) as scene:
+        with (
+            open_scene(self.table["path"].iat[row], None, self.reading) as usual,
+            at_low_power(usual) as scene,
+        ):
             return scene.read(0, 0, *scene.size, BAG_PICTURE_SIDE)
 
     @property

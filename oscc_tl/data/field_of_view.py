@@ -84,7 +84,8 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
     }
     rule = replace(rule, **{name: value for name, value in changes.items() if value is not None})
     largest = EVERY_SIZE if whole else (min(field) * SAME_FIELD, max(field) * SAME_FIELD)
-    return Tiling(field, scale, rule, largest=largest, of_run=True)
+    low = settings.power == "low"
+    return Tiling(field, scale, rule, largest=largest, of_run=True, low_power=low)
 
 
 def one_field_of_view(

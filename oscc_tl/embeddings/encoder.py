@@ -28,6 +28,7 @@ from oscc_tl.images.phantoms import phantom_tiles
 from oscc_tl.messages.errors import UserError
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
+from oscc_tl.models.architectures.transformer import PatchTokens
 from oscc_tl.models.classifier import through
 from oscc_tl.models.depth import all_layers
 from oscc_tl.models.feature_vector import vector_of
@@ -48,6 +49,7 @@ ENGINE_BYTES_A_WEIGHT = 12
 # For each number of the largest layer's output. A transformer's block holds the most.
 GPU_BYTES_A_NUMBER = 64
 RANGE_TILES = 32
+FEW_TOKENS = 64
 
 
 class Encoder:
@@ -93,7 +95,8 @@ class Encoder:
         # In float32 both give the same vectors. Otherwise, all must come from the same one.
         repaid_from = ENGINE_REPAID_FROM if precision == "float32" else 0
         self._images_to_repay = math.ceil(repaid_from / work_of(network))
-        self._engine_batch = IMAGES_A_CORE * usable_cores()
+        self._together = 1 if precision == "int8" else _images_together(network)
+        self._engine_batch = max(IMAGES_A_CORE, 4 * self._together) * usable_cores()
         self._keras_batch = batch_that_fits(batch_size, _bytes_an_image(network), devices)
         soon = self._has_engine and self._images_to_repay <= self._engine_batch
         self.batch_size = self._engine_batch if soon else self._keras_batch * devices
@@ -155,7 +158,7 @@ class Encoder:
                 graph = kept_graph(self.key, lambda: quantised(self._graph(images), self.ranges))
             else:
                 graph = self._graph(images)
-            self._engines = [*transforms, Engine(graph, self.precision)]
+            self._engines = [*transforms, Engine(graph, self.precision, self._together)]
         except NotConverted as error:
             if self.precision == "int8":
                 raise _without_int8(error) from error
@@ -213,6 +216,13 @@ class Encoder:
             for weight in step.weights:
                 digest.update(np.ascontiguousarray(to_numpy(weight)).data)
         return digest.hexdigest()
+
+
+def _images_together(network: Network) -> int:
+    """With few tokens, a transformer waits for its weights to be read, and not for arithmetic."""
+    tokens = [layer.side**2 for layer in network.backbone.layers if isinstance(layer, PatchTokens)]
+    ours = network.record.name != "custom"
+    return IMAGES_A_CORE if ours and tokens and tokens[0] <= FEW_TOKENS else 1
 
 
 def _without_int8(error: NotConverted) -> UserError:

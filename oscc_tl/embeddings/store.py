@@ -19,8 +19,8 @@ from oscc_tl.process.parallel import map_in_threads
 
 # Identical images read each other's vectors, so a few come from the cache in any pass.
 NOTICEABLE_SHARE = 0.05
-# Vectors from the cache that may wait in line behind a batch that is not yet full.
-MOST_TILES_IN_LINE = 10_000
+# Of vectors that may wait in line behind a batch that is not yet full.
+MOST_BYTES_IN_LINE = 2**24
 # Libraries agree in float32, and only one computes int8. In these, each has its own vectors.
 HALF_PRECISIONS = ("bfloat16", "float16")
 _BOX, _COLOUR = 4, 6
@@ -95,15 +95,18 @@ class Work:
     case: Case
     key: str = ""
     result: Result | None = None
-    # For each tile its box and colour, and for each view of each tile its vector.
-    places: list[np.ndarray] = field(default_factory=list)
-    vectors: list[np.ndarray] = field(default_factory=list)
+    # For each finished tile its box, colour and vector. A slide's are large, and never copied.
+    rows: bytearray = field(default_factory=bytearray)
+    # The boxes and colours of the tiles that wait for a batch, and the first one's views so far.
+    places: deque[np.ndarray] = field(default_factory=deque)
+    views: list[np.ndarray] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
 
 
-def _is_long(line: Iterable[Work]) -> bool:
+def _is_long(line: Sequence[Work]) -> bool:
     found = (work.result for work in line if isinstance(work.result, Embeddings))
-    return sum(len(tiles.vectors) for tiles in found) > MOST_TILES_IN_LINE
+    cached = sum(tiles.vectors.nbytes for tiles in found)
+    return cached + sum(len(work.rows) for work in line) > MOST_BYTES_IN_LINE
 
 
 class VectorStore:
@@ -169,8 +172,8 @@ class VectorStore:
             if self._cache:
                 work.key = f"{case.key[:32]}-{self._views}"
                 if content := self._cache.read(work.key):
-                    dropped, _, numbers = content.partition(b"\n")
-                    rows = np.frombuffer(numbers, "<f4")
+                    dropped = content[: content.index(b"\n") + 1]
+                    rows = np.frombuffer(content, "<f4", offset=len(dropped))
                     work.result = self._tiles_in(rows, Counter(json.loads(dropped)))
                     self._cached += len(work.result.vectors)
         except UserError as error:
@@ -198,14 +201,16 @@ class VectorStore:
         vectors = self.encoder(np.stack([pixels for _, pixels in self._batch]))
         self._seconds.append((time.perf_counter() - started) / len(vectors))
         for (work, _), vector in zip(self._batch, vectors, strict=True):
-            work.vectors.append(vector)
+            work.views.append(vector)
+            if len(work.views) == self._views:
+                mean = np.mean(work.views, axis=0) if self._views > 1 else vector
+                work.rows += np.concatenate([work.places.popleft(), mean], dtype="<f4").data
+                work.views = []
         self._batch = []
 
     def _finish(self, work: Work) -> tuple[Case, Result]:
         if work.result is None:
-            vectors = np.reshape(work.vectors, (len(work.places), self._views, -1)).mean(axis=1)
-            rows = np.hstack([work.places, vectors], dtype="<f4")
-            self._keep(work, self._tiles_in(rows, work.dropped))
+            self._keep(work, self._tiles_in(np.frombuffer(work.rows, "<f4"), work.dropped))
         assert work.result
         if isinstance(work.result, Embeddings):
             self._tiles += len(work.result.vectors)
@@ -216,9 +221,11 @@ class VectorStore:
         work.result = result
         if self._cache and isinstance(result, Embeddings):
             assert result.boxes is not None
-            rows = np.hstack([result.boxes, result.colour, result.vectors], dtype="<f4")
+            parts = result.boxes, result.colour, result.vectors
+            rows = memoryview(work.rows or np.hstack(parts, dtype="<f4").tobytes())
             dropped = json.dumps(result.dropped).encode()
-            self._cache.write(work.key, dropped + b"\n" + rows.tobytes())
+            # Spaces align the numbers that follow.
+            self._cache.write(work.key, dropped + b" " * (3 - len(dropped) % 4) + b"\n", rows)
 
     def _tiles_in(self, rows: np.ndarray, dropped: Counter[str]) -> Embeddings:
         rows = rows.reshape(-1, _BOX + _COLOUR + self.encoder.width)

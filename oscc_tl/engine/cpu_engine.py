@@ -129,7 +129,7 @@ def _trim(kept: Path) -> None:
 
 
 def compile_graph(graph: Graph, precision: str) -> Any:
-    """Each core takes whole images, so no core waits for another and no batch is padded."""
+    """Each core takes whole images, so no core waits for another."""
     cores = usable_cores()
     options = {
         # Left to itself, it takes 16 bits wherever the processor has them.
@@ -145,19 +145,25 @@ def compile_graph(graph: Graph, precision: str) -> Any:
 
 
 def run_each(compiled: Any, images: np.ndarray) -> list[Any]:
-    """A finished request for each image."""
-    requests = [compiled.create_infer_request() for _ in images]
-    for request, image in zip(requests, images, strict=True):
-        request.start_async([np.ascontiguousarray(image[None])])
+    """A finished request for each image, or for as many as the graph takes at once."""
+    together = compiled.input().shape[0]
+    filled = np.resize(images, (-(-len(images) // together) * together, *images.shape[1:]))
+    requests = [compiled.create_infer_request() for _ in range(0, len(images), together)]
+    for request, part in zip(requests, np.split(filled, len(requests)), strict=True):
+        request.start_async([part])
     for request in requests:
         request.wait()
     return requests
 
 
 class Engine:
-    def __init__(self, graph: Graph, precision: str) -> None:
+    def __init__(self, graph: Graph, precision: str, together: int = 1) -> None:
+        """Each core takes so many images `together`, which then share each read of the weights."""
+        if together > 1:
+            graph = graph.clone()
+            graph.reshape([together, *list(graph.input().shape)[1:]])
         self._compiled = compile_graph(graph, precision)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        requests = run_each(self._compiled, images)
-        return np.concatenate([request.get_output_tensor().data for request in requests])
+        found = [request.get_output_tensor().data for request in run_each(self._compiled, images)]
+        return np.concatenate(found)[: len(images)]

@@ -96,11 +96,15 @@ class Slide(Scene):
     _path: Path
     # How many times smaller than the first each level is.
     _shrinks: Sequence[float]
+    # A level of "4×" is often 4.0003×, which should still serve for 4×.
+    _most_enlargement = 1.01
+    # Whether the file is a TIFF whose tiles lie side by side, as the scene shows them.
+    is_plain_tiff = False
 
     def _render(self, x: int, y: int, width: int, height: int, out: tuple[int, int]) -> Image.Image:
         across, down = width / out[0], height / out[1]
-        # A level of "4×" is often 4.0003×, which should still serve for 4×.
-        level = max(0, sum(shrink <= min(across, down) * 1.01 for shrink in self._shrinks) - 1)
+        coarsest = min(across, down) * self._most_enlargement
+        level = max(0, sum(shrink <= coarsest for shrink in self._shrinks) - 1)
         step = max(1, int(PIECE * self._shrinks[level] / max(across, down)))
         if step >= max(out):
             return self._piece(x, y, width, height, level, out)

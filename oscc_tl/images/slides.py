@@ -48,6 +48,7 @@ class ScannerSlide(Slide):
         self.stated_scale = across, float(stated.get("openslide.mpp-y", across))
         if stated.get("openslide.vendor") == "generic-tiff":
             self.stated_scale = _if_plausible(self.stated_scale, reading)
+        self.is_plain_tiff = stated.get("openslide.vendor") in ("aperio", "generic-tiff")
         self._misread = set() if reading.as_stored else self._levels_misread()
 
     def _levels_misread(self) -> set[int]:
@@ -98,6 +99,8 @@ class ScannerSlide(Slide):
 
 class TiffSlide(Slide):
     """A pyramid that OpenSlide would misread: OME, 16 bits, channels apart, a rare compression."""
+
+    is_plain_tiff = True
 
     def __init__(self, tiff: Tiff, reading: Reading = USUAL_READING) -> None:
         self._path, self._tiff, self.size = tiff.path, tiff, tiff.sizes[0]

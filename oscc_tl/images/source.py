@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from oscc_tl.images.reading import from_python, is_slide, read_file, read_image, resize
+from oscc_tl.images.reduced_jpeg import at_low_power
 from oscc_tl.images.samples import USUAL_READING, Reading
 from oscc_tl.images.scenes import Photograph, Scene, Slide
 from oscc_tl.images.slides import open_scene
@@ -23,6 +25,7 @@ from oscc_tl.messages.errors import UserError
 # A slide is known by its thumbnail of this side, since its file may be too large to read.
 THUMBNAIL_SIDE = 1024
 _NEARLY_SQUARE = 0.05
+_PLACES_TRIED = 100
 
 # What Python may hand over. A picture of Pillow's that equals its file stands as the file's path.
 Picture = np.ndarray | Image.Image | Path
@@ -143,6 +146,7 @@ class Case:
         # The scale also decides how wide a gap in the tissue may be.
         about = f"{source.digest} {stamp} {source.reading} {self.extent}"
         about += f" {self.tiling.tissue} {self.size}"
+        about += " at low power" if self.tiling.low_power else ""
         return hashlib.sha256(about.encode() + boxes).hexdigest()
 
     def boxes(self) -> list[Box]:
@@ -154,12 +158,19 @@ class Case:
             raise UserError(f"{self.source.path} is smaller than one tile.")
         return boxes
 
+    @contextmanager
+    def open(self) -> Iterator[Scene]:
+        """As its tiles are read."""
+        reader = at_low_power if self.tiling.low_power else nullcontext
+        with self.source.open() as usual, reader(usual) as scene:
+            yield scene
+
     def tiles(self, dropped: Counter[str]) -> Iterator[tuple[Box, np.ndarray]]:
         """Those that show tissue, in order. The others are counted in `dropped`."""
         if not self.is_cut:
             yield self.boxes()[0], self.sample(1)[0]
             return
-        with self.source.open() as scene:
+        with self.open() as scene:
             tiler, boxes = Tiler(scene, self.tiling.tissue, self.source.name), self.boxes()
             yield from tiler.cut(boxes, self.size)
         dropped.update(tiler.dropped)
@@ -174,10 +185,17 @@ class Case:
             return [self.whole]
         boxes, found = self.boxes(), list[np.ndarray]()
         boxes = [boxes[n] for n in np.random.default_rng(0).permutation(len(boxes))]
-        with self.source.open() as scene:
-            tiler, start = Tiler(scene, self.tiling.tissue, self.source.name), 0
-            while len(found) < most and start < len(boxes):
-                end = 2 * start + most
-                found += [pixels for _, pixels in tiler.cut(boxes[start:end], self.size)]
-                start = end
+        with self.open() as scene:
+            if self.tiling.low_power and isinstance(scene, Slide):
+                # Trying a few places is quicker than finding all the tissue, and mostly enough.
+                found = self._first(scene, boxes[: _PLACES_TRIED * most], most, surveys=False)
+            return found if len(found) == most else self._first(scene, boxes, most, surveys=True)
+
+    def _first(self, scene: Scene, boxes: list[Box], most: int, surveys: bool) -> list[np.ndarray]:
+        tiler = Tiler(scene, self.tiling.tissue, self.source.name, surveys)
+        found, start = list[np.ndarray](), 0
+        while len(found) < most and start < len(boxes):
+            end = 2 * start + most
+            found += [pixels for _, pixels in tiler.cut(boxes[start:end], self.size)]
+            start = end
         return found[:most]

@@ -130,7 +130,10 @@ class Tiff:
             if self.page.is_tiled and (short or ends.max() > plane.parent.filehandle.size):
                 raise UserError(f"{self.path} is cut short. Copy it again.")
         stored_bytes = math.prod(self.page.chunks) * self.dtype.itemsize
-        self._segment = lru_cache(max(1, _CACHE_BYTES // stored_bytes))(self._decode_segment)
+        # Tiles are read row by row, and a stored one serves several of those rows.
+        few_rows = 3 * self.sizes[0][0] // self.page.tilewidth if self.page.is_tiled else 0
+        most = min(max(_CACHE_BYTES // stored_bytes, few_rows), 8 * _CACHE_BYTES // stored_bytes)
+        self._segment = lru_cache(max(1, most))(self._decode_segment)
         self._is_reduced_next = any(s.keyframe.imagewidth < self.sizes[0][0] for s in others[:1])
 
     def _without_overviews(self, pictures: list[Any]) -> list[Any]:
@@ -316,17 +319,29 @@ class Tiff:
         has_alpha = self.channels % 2 == 0 and any(self.page.extrasamples)
         return found if has_alpha else found[..., : 3 if self.channels > 2 else 1]
 
+    def jpeg_page(self, level: int) -> Any:
+        """That level's page, if it is one plane of tiles that are JPEGs in colour."""
+        page, *others = (plane.keyframe for plane in self._levels[level])
+        plain = page.is_tiled and page.samplesperpixel == 3 and page.planarconfig == 1
+        is_jpeg = page.compression == COMPRESSION.JPEG and page.bitspersample == 8
+        return self._levels[level][0] if plain and is_jpeg and not others else None
+
+    def stored(self, page: Any, index: int) -> bytes:
+        """The bytes of one of a page's tiles or strips."""
+        with _naming(self.path), self._lock:
+            file = page.parent.filehandle
+            if file.closed:  # An OME-TIFF may keep each channel in a file of its own.
+                file.open()
+            file.seek(page.dataoffsets[index])
+            return file.read(min(page.databytecounts[index], file.size))
+
     def _decode_segment(self, level: int, plane: int, index: int) -> np.ndarray | None:
         with _naming(self.path):
             page = self._levels[level][plane]
             if not page.databytecounts[index]:
                 return None
+            content = self.stored(page, index)
             with self._lock:
-                file = page.parent.filehandle
-                if file.closed:  # An OME-TIFF may keep each channel in a file of its own.
-                    file.open()
-                file.seek(page.dataoffsets[index])
-                content = file.read(min(page.databytecounts[index], file.size))
                 decode = page.keyframe.decode
             return decode(content, index, jpegtables=page.jpegtables)[0][0]
 

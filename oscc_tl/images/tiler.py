@@ -38,8 +38,9 @@ def reasons(dropped: Counter[str]) -> str:
 class Tiler:
     """Reads the tiles of a scene that a rule keeps, and counts the others by reason."""
 
-    def __init__(self, scene: Scene, rule: TissueRule, name: str) -> None:
-        self._scene, self._rule, self._name = scene, rule, name
+    def __init__(self, scene: Scene, rule: TissueRule, name: str, surveys: bool = True) -> None:
+        """Unless it `surveys` the whole scene, each tile is judged alone, and fat is missed."""
+        self._scene, self._rule, self._name, self._surveys = scene, rule, name, surveys
         self.dropped: Counter[str] = Counter()
 
     @cached_property
@@ -58,7 +59,7 @@ class Tiler:
 
     @cached_property
     def _region(self) -> np.ndarray | None:
-        if not self._rule.by_region:
+        if not (self._rule.by_region and self._surveys):
             return None
         microns = (self._scene.microns_per_pixel or _USUAL_MICRONS) * self._scene.size[0]
         whole = self._in_field(self.thumbnail, (0, 0, *self._scene.size))
@@ -120,7 +121,7 @@ class Tiler:
         return UserError(f"{path} has no tile to use{reasons(self.dropped)}.")
 
     def _without_clear_glass(self, boxes: Sequence[Box]) -> Sequence[Box]:
-        if not boxes or self._rule.min_tissue < _LEAST_TISSUE_IN_THUMBNAIL:
+        if not (boxes and self._surveys) or self._rule.min_tissue < _LEAST_TISSUE_IN_THUMBNAIL:
             return boxes
         # Across the channels, NumPy's own minimum is many times slower.
         marks = [reduce(cv2.min, cv2.split(self.thumbnail)) <= _CLEAR_GLASS]

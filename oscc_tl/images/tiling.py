@@ -73,6 +73,8 @@ class Tiling:
     of_run: bool = False
     # What a message offers where a picture's scale is needed and unknown.
     scale_flag: str = "--source-microns-per-pixel"
+    # Whether a slide's JPEG tiles may be decoded at a reduced size.
+    low_power: bool = False
 
     @classmethod
     def asked(

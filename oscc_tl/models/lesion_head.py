@@ -46,6 +46,10 @@ class LesionHead:
             return self.weight * np.sort(scores, axis=0)[-top_count(len(scores)) :].mean(axis=0)
         return self.weight * (logsumexp(scores, axis=0) - np.log(len(scores)))
 
+    def tile_logits(self, vectors: np.ndarray) -> np.ndarray:
+        """For each tile: those of a slide in which one tile in ten is like it, and none else ill."""
+        return self.weight * (self.scores(vectors) - np.log(10) * self.kernel.any(axis=0))
+
     def moved_by(self, differences: np.ndarray) -> np.ndarray:
         """What a slide's logits gain when all of its tiles' vectors move alike."""
         return self.weight * (1 - BACKGROUND_SHARE) * (differences @ self.kernel)

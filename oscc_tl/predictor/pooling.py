@@ -53,6 +53,6 @@ def pool_logits(task: Task, logits: np.ndarray, calibration: Calibration) -> np.
 
 
 def tile_logits(scorer: Scorer, vectors: np.ndarray) -> np.ndarray:
-    """For each tile, the logits that its case would get if all of its tiles scored so."""
+    """For each tile, the logits that a case of such tiles would get."""
     logits, lesion = scorer.logits(vectors), scorer.lesion
-    return logits + lesion.weight * lesion.scores(vectors) if lesion else logits
+    return logits + lesion.tile_logits(vectors) if lesion else logits

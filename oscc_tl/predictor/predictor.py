@@ -108,13 +108,13 @@ class Predictor:
             return TileMap(chances.mean(axis=1), calls, case.boxes)
         parts = self._parts(case)
         each = [m.calibration.of_image.natural(tile_logits(m.scorer, x)) for m, x in parts]
-        own = np.mean(each, axis=0, dtype=np.float64)
+        own = np.array(each, np.float64).mean(axis=0)
         chances, attention = calibrator.tile_chances(own, whole), None
         if self.task.call_names:
             chances *= calibrator.tile_chances(whole[None], whole)
         if self.attends:
             weights = [m.scorer.attention(x) for m, x in parts if m.scorer.attends]
-            attention = np.mean(weights, axis=0, dtype=np.float64)
+            attention = np.array(weights, np.float64).mean(axis=0)
             # The head has learned nothing of the tiles that attention passes over.
             chances *= (attention / attention.max())[:, None]
         calls = calibrator.tile_calls(own, chances >= MARKED_FROM)

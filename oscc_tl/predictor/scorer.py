@@ -15,6 +15,8 @@ from oscc_tl.models.attention import padded
 from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 
+_BLOCK_ROWS = 512
+
 
 class Scorer:
     """A model of bags has no `network` for pixels, and one of a plain mean no `pooling`."""
@@ -62,7 +64,9 @@ class Scorer:
         if not self.is_linear:
             return vectors[:, -self.head.output.shape[-1] :]
         kernel, bias = self._weights["logits"]
-        return self.standardised(vectors) @ kernel + bias
+        # In blocks, since a slide's vectors are the largest thing in memory.
+        blocks = np.array_split(vectors, len(vectors) // _BLOCK_ROWS + 1)
+        return np.concatenate([self.standardised(block) @ kernel + bias for block in blocks])
 
     def lesion_logits(self, tiles: np.ndarray) -> np.ndarray:
         """What one case's tiles add to the logits of their pooled vector."""

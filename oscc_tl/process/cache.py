@@ -9,6 +9,7 @@ import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ from oscc_tl.messages.notices import notice
 from oscc_tl.storage.files import atomic, cache_folder
 
 
-def _checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4)
+def _checksum(*parts: bytes | memoryview) -> bytes:
+    return reduce(lambda so_far, part: zlib.crc32(part, so_far), parts, 0).to_bytes(4)
 
 
 class Cache:
@@ -37,28 +38,29 @@ class Cache:
         """None for an entry that is absent or damaged."""
         entry = self._entry(key)
         try:
-            stored = entry.read_bytes()
+            with entry.open("rb", buffering=0) as file:
+                checksum, content = file.read(4), file.readall()
         except OSError:
             return None
-        content = stored[4:]
-        if not content or stored[:4] != _checksum(content):
+        if not content or checksum != _checksum(content):
             return None
         with suppress(OSError):
             os.utime(entry)
         return content
 
-    def write(self, key: str, content: bytes) -> None:
+    def write(self, key: str, *parts: bytes | memoryview) -> None:
         if not self._writable:
             return
-        if self._written + len(content) > self._limit:
+        size = sum(memoryview(part).nbytes for part in parts)
+        if self._written + size > self._limit:
             self._stop("they pass --feature-cache-gb, which you may raise")
             return
         try:
-            with atomic(self._entry(key)) as partial:
-                partial.write_bytes(_checksum(content) + content)
+            with atomic(self._entry(key)) as partial, partial.open("wb") as file:
+                file.writelines([_checksum(*parts), *parts])
         except OSError as error:
             self._stop(f"{error.strerror}. Set OSCC_TL_CACHE to another folder")
-        self._written += len(content)
+        self._written += size
 
     def recalled(self, about: str, find: Callable[[], Any]) -> Any:
         """What `find` gives, or once gave, as JSON holds it. `about` is all that decides it."""

@@ -53,6 +53,8 @@ class CutRecord(BaseModel):
     noun: Literal["photograph", "slide"]
     # The median number that was kept of one picture.
     tiles: int = 0
+    # Whether slides' JPEG tiles were decoded at a reduced size, as new ones must then be.
+    low_power: bool = False
 
 
 class DataRecord(BaseModel):

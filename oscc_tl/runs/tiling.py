@@ -43,6 +43,7 @@ class ScaleFlags:
         if self.microns_per_pixel and not scale:
             raise no_scale_of_run(_FLAG)
         more = {"largest": data.largest_px, "of_run": True, "scale_flag": _FLAG}
+        more["low_power"] = bool(data.cut and data.cut.low_power)
         return Tiling((width, height), scale, rule, **more)  # type: ignore[arg-type]
 
     def is_assumed(self, data: DataRecord, case: Case) -> bool:

@@ -11,6 +11,9 @@ from numpy.typing import DTypeLike
 
 from oscc_tl.storage.files import cache_folder, writing
 
+# Rows that do not lie together in memory are copied, so much at a time.
+_BLOCK_BYTES = 2**22
+
 
 class RowStore:
     """Numbered rows of one shape. Threads may share it; the file goes when it is collected.
@@ -28,10 +31,12 @@ class RowStore:
 
     def put(self, first_row: int, rows: np.ndarray) -> None:
         """Store one row, or several consecutive ones."""
-        content = np.ascontiguousarray(rows, self.dtype).reshape(-1).view(np.uint8)
+        rows, step = np.reshape(rows, (-1, *self.shape)), _BLOCK_BYTES // self.row_bytes + 1
         with self._lock, writing(self._folder):
-            self._file.seek(first_row * self.row_bytes)
-            self._file.write(content.data)
+            self._file.seek(int(first_row) * self.row_bytes)
+            for start in range(0, len(rows), step):
+                block = np.ascontiguousarray(rows[start : start + step], self.dtype)
+                self._file.write(block.reshape(-1).view(np.uint8).data)
             self._file.flush()
 
     def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:

@@ -174,7 +174,7 @@ def adapted(cases: LocalCases, parent: Version) -> Adapted:
     before = cases.predictions(parent, np.arange(len(cases.rows)))
     if obstacle(before):
         return Adapted(parent, before, before)
-    trials, refitted = _Trials(cases, parent, before), []
+    trials, refitted = _Trials(cases, parent, before), list[str]()
     if cases.summed.any():
         for aggregate in _poolings(cases.task):
             refitted = ["pooling", "calibration"] if trials.pool_by(aggregate) else refitted

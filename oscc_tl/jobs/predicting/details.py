@@ -39,7 +39,7 @@ class Details:
             with atomic(Path(f"{start}.embeddings.npy")) as partial:
                 np.save(partial, scored.tile_scores.features)
         _write_tiles(start, scored, tiles)
-        with case.source.open() as scene:
+        with case.open() as scene:
             map_pictures.write_heatmap(Path(f"{start}.heatmap.png"), scene, tiles, _legend(scored))
             map_pictures.write_gallery(Path(f"{start}.gallery.png"), scene, tiles)
 
