@@ -43,6 +43,10 @@ def _decoded(tiff: Tiff, level: _Level, index: int) -> np.ndarray | None:
         ) from error
 
 
+def _coarse(pixels: np.ndarray) -> np.ndarray:
+    return cv2.resize(pixels, (8, 8), interpolation=cv2.INTER_AREA)
+
+
 def _checked_level(tiff: Tiff, number: int, usual: Slide) -> _Level | None:
     """With the mark under which its richest tile looks as the `usual` reader shows it, if any."""
     if (page := tiff.jpeg_page(number)) is None:
@@ -51,14 +55,14 @@ def _checked_level(tiff: Tiff, number: int, usual: Slide) -> _Level | None:
     index, shrink = int(np.argmax(page.databytecounts)), usual.size[0] / size[0]
     row, column = divmod(index, -(-size[0] // across))
     width, height = min(across, size[0] - column * across), min(down, size[1] - row * down)
-    box = (round(side * shrink) for side in (column * across, row * down, width, height))
-    truth = cv2.resize(usual.reduced(*box, shrink), (8, 8), interpolation=cv2.INTER_AREA)
+    x, y, *sides = (round(side * shrink) for side in (column * across, row * down, width, height))
+    truth = _coarse(usual.reduced(x, y, sides[0], sides[1], shrink))
     tables, errors = (page.keyframe.jpegtables or b"")[2:-2], {}
     for mark in _MARKS:
         level = _Level(page, size, b"\xff\xd8" + mark + tables, 1)
         with suppress(UserError):
             if (tile := _decoded(tiff, level, index)) is not None:
-                seen = cv2.resize(tile[:height, :width], (8, 8), interpolation=cv2.INTER_AREA)
+                seen = _coarse(tile[:height, :width])
                 errors[float(cv2.absdiff(seen, truth).mean())] = level
     return errors[min(errors)] if errors and min(errors) <= _AGREEMENT else None
 

@@ -55,8 +55,11 @@ class Restaining:
     jitter: float
     zoom: float = 0.0
 
+    def seed_of(self, pixels: np.ndarray) -> int:
+        return zlib.crc32(pixels.tobytes())
+
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        random = np.random.default_rng(zlib.crc32(pixels.tobytes()))
+        random = np.random.default_rng(self.seed_of(pixels))
         magnification = 1 + self.zoom * random.random()
         pixels = _magnified(pixels, magnification) if self.zoom else pixels
         if not self.jitter:
@@ -69,6 +72,16 @@ class Restaining:
         lit = np.exp(-density) * (255 * (1 + light / 2)).astype("float32")
         focused = lit + (_blurred(lit, 1) - lit) * np.float32(min(6 * focus, 1))
         return _as_jpeg(_levels(focused), max(round(95 - 300 * abs(packing)), 10))
+
+
+@dataclass(frozen=True)
+class RestainingAlike(Restaining):
+    """One change for all the tiles of a picture, as a laboratory makes it."""
+
+    seed: int = 0
+
+    def seed_of(self, pixels: np.ndarray) -> int:
+        return self.seed
 
 
 @dataclass(frozen=True)

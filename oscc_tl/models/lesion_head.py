@@ -47,7 +47,7 @@ class LesionHead:
         return self.weight * (logsumexp(scores, axis=0) - np.log(len(scores)))
 
     def tile_logits(self, vectors: np.ndarray) -> np.ndarray:
-        """For each tile: those of a slide in which one tile in ten is like it, and none else ill."""
+        """For each tile: those of a slide with one such tile in ten, and no other lesion."""
         return self.weight * (self.scores(vectors) - np.log(10) * self.kernel.any(axis=0))
 
     def moved_by(self, differences: np.ndarray) -> np.ndarray:

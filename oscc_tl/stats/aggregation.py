@@ -10,8 +10,8 @@ from oscc_tl.stats.calibration import fit_temperature
 
 # `top` listens to this share of a group's images, and to one at least.
 TOP_SHARE = 0.05
-# `worst` calls a disease from these mean odds, in a group of 100 rows or more.
-MOST_ODDS = 10
+# The cut-off of `worst` rises from odds of 1 for a lone row, to at most these for so many.
+MOST_ODDS, MANY_ROWS = 10, 100
 # With this many groups, a fitted temperature is trusted half way.
 _HALF_TRUST = 10
 # The standard deviation, in log-odds, that an offset is expected to have.
@@ -42,17 +42,32 @@ def log_mean_exp(logs: np.ndarray, units: np.ndarray) -> np.ndarray:
     return highest + np.log(group_means(np.exp(logs - highest[units]), units))
 
 
-def worst_odds(probabilities: np.ndarray, units: np.ndarray, well: np.ndarray) -> np.ndarray:
+def _log_odds(probabilities: np.ndarray, well: np.ndarray) -> np.ndarray:
+    logs = np.log(np.maximum(probabilities.astype(np.float64), 1e-30))
+    return logs - logsumexp(logs[:, well], axis=1, keepdims=True)
+
+
+def odds_cutoff(healthy_rows: np.ndarray, well: np.ndarray) -> float:
+    """From the balanced probabilities of healthy rows that the model did not train on.
+
+    By Markov's inequality, at most a tenth of healthy units have mean odds of ten times the healthy
+    rows' mean, however large they are and however alike their rows. Calibrated odds have a mean of
+    1, so more than that is put down to a few wrong labels.
+    """
+    mean = np.exp(_log_odds(healthy_rows, well))[:, ~well].sum(axis=1).mean()
+    return float(np.clip(MOST_ODDS * mean, 1, MOST_ODDS))
+
+
+def worst_odds(
+    probabilities: np.ndarray, units: np.ndarray, well: np.ndarray, cutoffs: np.ndarray
+) -> np.ndarray:
     """Units × classes of logits: each disease's mean odds against the classes that are `well`.
 
-    The odds of balanced probabilities are likelihood ratios, whose mean over healthy rows is 1. So
-    by Markov's inequality, at most a tenth of healthy units reach 10, however large they are and
-    however alike their rows. That is the cut-off for many rows. A lone row keeps its own, of 1.
+    They are divided by the unit's cut-off, all of which holds only for many rows.
     """
-    logs = np.log(np.maximum(probabilities.astype(np.float64), 1e-30))
-    logits = log_mean_exp(logs - logsumexp(logs[:, well], axis=1, keepdims=True), units)
-    cutoffs = np.minimum(np.sqrt(np.bincount(units)), MOST_ODDS)
-    return logits - np.log(cutoffs)[:, None] * ~well
+    part = np.minimum(np.log(np.bincount(units)) / np.log(MANY_ROWS), 1)
+    logits = log_mean_exp(_log_odds(probabilities, well), units)
+    return logits - (part * np.log(cutoffs))[:, None] * ~well
 
 
 def _highest(scores: np.ndarray, units: np.ndarray) -> np.ndarray:

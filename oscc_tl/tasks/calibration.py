@@ -39,6 +39,8 @@ class Calibration(BaseModel):
     conformal_quantile: float | None = None
     # Quantiles of how ill the healthy rows looked, from which `top` allows for a group's size.
     healthy: list[float] | None = None
+    # The mean odds of disease from which `worst` calls many rows ill.
+    odds_cutoff: float | None = None
     # Whatever else a kind fits, as JSON.
     more: dict[str, Any] = {}
     # Where `adapt` has fitted one. Otherwise tiles are joined as a patient's files are.

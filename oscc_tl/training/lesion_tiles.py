@@ -124,7 +124,4 @@ def _projection(
     if differences is None:
         return centre, projection
     # A stain moves a slide's background with its tiles, so only the rest reaches the scores.
-    return centre, shrinking(STAIN * differences @ projection)(projection)
-
-
-STAIN = 1 - BACKGROUND_SHARE
+    return centre, shrinking((1 - BACKGROUND_SHARE) * differences @ projection)(projection)

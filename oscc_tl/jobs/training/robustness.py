@@ -1,6 +1,6 @@
 """Robustness: what other stains and cameras do to embeddings, measured on samples of tiles."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +10,15 @@ from oscc_tl.data.dataset import ImageSet
 from oscc_tl.data.splitting.strata import with_own_strata
 from oscc_tl.embeddings.store import VectorStore
 from oscc_tl.images.reading import read_image, resize
-from oscc_tl.images.shifts import TRIALS, Fixed, Restaining, Shift, ShiftedCase
+from oscc_tl.images.shifts import TRIALS, Fixed, Restaining, RestainingAlike, Shift, ShiftedCase
 from oscc_tl.images.source import Case, KnownTile
 from oscc_tl.jobs.training.job import Job
 from oscc_tl.messages.events import progress
 from oscc_tl.settings import Settings
 from oscc_tl.training.stain_penalty import Differences
 
-RESTAINED_TILES = 400
+# Of a picture that is cut, so many tiles share each restaining.
+RESTAINED_TILES, RESTAINED_TOGETHER = 400, 4
 # Of a set's tiles, so many go through each of the report's trials.
 TRIED_SHARE, FEWEST_TRIED, MOST_TRIED = 0.02, 64, 1000
 
@@ -33,21 +34,33 @@ def shifted_tiles(settings: Settings, tiles: int) -> int:
 
 
 def restained_differences(job: Job, store: VectorStore, means: np.ndarray) -> Differences:
-    """A row for each restained tile. `means` are the cases' own vectors."""
-    settings, rows = job.record.settings, _candidates(job, "train")
-    shift = Restaining(settings.stain_jitter, settings.zoom)
-    found = dict(_differences(job, store, means, rows, "train", RESTAINED_TILES, (shift,)))
-    owners = np.repeat([*found], [len(differences) for differences in found.values()]).astype(int)
-    return Differences(
-        owners, np.concatenate([means[:0], *(differences[:, 0] for differences in found.values())])
-    )
+    """A row for each restaining of a case. `means` are the cases' own vectors.
+
+    A head on a picture's mean sees only what a stain does to all of its tiles. So they are
+    restained alike, and their differences are averaged.
+    """
+    settings, rows = job.record.settings, _candidates(job, "train")[:RESTAINED_TILES]
+    each = RESTAINED_TILES // max(len(rows), 1)
+    tiles = min(each, RESTAINED_TOGETHER)
+
+    def shifts(row: int) -> tuple[Shift, ...]:
+        if row not in job.dataset.cut_rows:
+            return (Restaining(settings.stain_jitter, settings.zoom),)
+        first = int(job.table["digest"].iat[row], 16)
+        seeds = range(first, first + 2 * each // tiles - 1)
+        return tuple(RestainingAlike(settings.stain_jitter, settings.zoom, seed) for seed in seeds)
+
+    found = dict(_differences(job, store, means, rows, "train", tiles, shifts))
+    owners = np.repeat([*found], list(map(len, found.values()))).astype(int)
+    return Differences(owners, np.concatenate([means[:0], *found.values()]))
 
 
 def trial_differences(job: Job, store: VectorStore, means: np.ndarray) -> dict[int, np.ndarray]:
     """By row, the mean difference of a case's sampled tiles in each of `TRIALS`."""
-    rows, tiles = _candidates(job, "test"), _tried_tiles(job.dataset.places.sum())
-    found = _differences(job, store, means, rows, "test", tiles, tuple(map(Fixed, TRIALS)))
-    return {row: differences.mean(axis=0) for row, differences in found}
+    tiles, shifts = _tried_tiles(job.dataset.places.sum()), tuple(map(Fixed, TRIALS))
+    rows = _candidates(job, "test")[:tiles]
+    each = tiles // max(len(rows), 1)
+    return dict(_differences(job, store, means, rows, "test", each, lambda row: shifts))
 
 
 def _candidates(job: Job, split: str) -> np.ndarray:
@@ -83,25 +96,24 @@ def _differences(
     rows: np.ndarray,
     split: str,
     tiles: int,
-    shifts: tuple[Shift, ...],
+    shifts_of: Callable[[int], tuple[Shift, ...]],
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """For the first `rows`, which share so many `tiles`: an array of tiles × shifts × width."""
-    dataset, rows = job.pictures, rows[:tiles]
-    each = tiles // max(len(rows), 1)
+    """For each row, shifts × width: the mean over at most so many of its `tiles`."""
+    dataset = job.pictures
     if not job.shares_network:
         rows = rows[np.isin(rows, job.rows(split))]
     # Of a case that is cut, only the mean is at hand, so its tiles go unchanged too.
     cases = (
-        ShiftedCase.of(dataset.case(row), (Fixed(), *shifts), each)
+        ShiftedCase.of(dataset.case(row), (Fixed(), *shifts_of(row)), tiles)
         if row in dataset.cut
-        else ShiftedCase.of(_at_own_size(dataset, row), shifts)
+        else ShiftedCase.of(_at_own_size(dataset, row), shifts_of(row))
         for row in rows
     )
     with progress("restaining" if split == "train" else "trying_shifts", len(rows)) as advance:
         for (_, found), row in zip(store.each(cases), rows, strict=True):
             if row in dataset.cut:
-                vectors = found.vectors.reshape(-1, 1 + len(shifts), means.shape[1])
-                yield row, vectors[:, 1:] - vectors[:, :1]
+                vectors = found.vectors.reshape(-1, 1 + len(shifts_of(row)), means.shape[1])
+                yield row, (vectors[:, 1:] - vectors[:, :1]).mean(axis=0)
             else:
-                yield row, found.vectors[None] - means[row]
+                yield row, found.vectors - means[row]
             advance(1)

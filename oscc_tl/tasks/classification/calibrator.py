@@ -6,11 +6,13 @@ from scipy.special import softmax
 
 from oscc_tl.messages.errors import UserError
 from oscc_tl.stats.aggregation import (
+    MOST_ODDS,
     allowance,
     cautious_temperature,
     fit_offset,
     group_means,
     half_trusted,
+    odds_cutoff,
     top_means,
     worst_odds,
 )
@@ -31,12 +33,14 @@ _PARENTS_PATIENTS = 5
 class ClassificationCalibrator(Calibrator[Classification]):
     def aggregated(self, part: Predictions, units: np.ndarray) -> np.ndarray:
         in_balance = part.each(balanced, part.answers)
+        first = np.unique(units, return_index=True)[1]
         if _joins_by_worst(self.task):
-            return worst_odds(in_balance, units, self.task.healthy_logits)
+            cutoffs = np.nan_to_num(part.fitted("odds_cutoff")[first], nan=MOST_ODDS)
+            return worst_odds(in_balance, units, self.task.healthy_logits, cutoffs)
         if self.task.settings.aggregate != "top":
             return self.task.logits_of(group_means(in_balance, units))
         logits = self.task.logits_of(top_means(in_balance, units, self.task.healthy))
-        fitted_by = part.calibrated_by[np.unique(units, return_index=True)[1]]
+        fitted_by = part.calibrated_by[first]
         for number, fit in enumerate(part.calibrations):
             if fit.healthy and (own := fitted_by == number).any():
                 logits[own, self.task.healthy] += allowance(
@@ -225,5 +229,7 @@ def with_thresholds(
     if settings.risks and not of_groups and np.any(well := labels == task.healthy):
         ill = 1 - in_balance[well, task.healthy].astype(np.float64)
         fit.healthy = np.quantile(ill, np.linspace(0, 1, HEALTHY_QUANTILES)).round(7).tolist()
+    if not of_groups and np.any(well := task.healthy_logits[labels]):
+        fit.odds_cutoff = odds_cutoff(in_balance[well], task.healthy_logits)
     fit.conformal_quantile = conformal_quantile(in_balance, labels, settings.coverage)
     return fit
