@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import imagecodecs
 import numpy as np
 import tifffile
@@ -19,16 +18,13 @@ def write_mosaic(
 ) -> Path:
     """`across`² tiles' worth of tissue, with levels at every fourth. A name.ome.tif is OME."""
     random, side = np.random.default_rng(seed), round(across * TILE_MICRONS / microns)
-    cell = round(STORED * microns)  # Of Kather's pixels, for half a stored tile.
-    crops = [
-        np.asarray(Image.open(p).convert("RGB"))[:cell, :cell] for p in tiles[:: len(tiles) // 50]
-    ]
+    # Kather's tiles are at 0.5 µm, and each gives a quarter of a stored tile.
+    cell, chosen = round(STORED * microns), tiles[:: len(tiles) // 50]
+    crops = [Image.open(file).convert("RGB").crop((0, 0, cell, cell)) for file in chosen]
 
     def stored(shrink: int) -> Iterator[bytes]:
-        """A level repeats a few patterns, which are encoded once."""
-        small = np.array(
-            [cv2.resize(c, (STORED // 2 // shrink,) * 2, None, 0, 0, cv2.INTER_AREA) for c in crops]
-        )
+        """A level repeats a few patterns of its own, which are encoded once."""
+        small = np.array([crop.resize((STORED // 2 // shrink,) * 2) for crop in crops])
         grids = small[random.integers(len(small), size=(PATTERNS, 2 * shrink, 2 * shrink))]
         patterns = grids.swapaxes(2, 3).reshape(PATTERNS, STORED, STORED, 3)
         encoded = [bytes(imagecodecs.jpeg8_encode(pattern, QUALITY)) for pattern in patterns]

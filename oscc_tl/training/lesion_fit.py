@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
+from sklearn.preprocessing import normalize, scale
 
+from oscc_tl.data.dataset import evenly_spaced
 from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.stats.aggregation import patients_of
 from oscc_tl.stats.outcomes.linear import Loss, fit_linear
@@ -19,8 +21,11 @@ PENALTY = 2e-4
 # A bag's logit is this share of its pooled score. The smaller, the nearer pooling is to a maximum.
 WEIGHT = 0.3
 STEPS = 60
-# Where not all tiles fit in memory, each round after the first takes those that now score highest.
-ROUNDS = 3
+# Where not all tiles fit in memory, each round takes those that now score highest.
+ROUNDS = 2
+# With more tiles in a bag, the fit starts from the mean of the best few of many unusual tiles.
+LARGE_BAG = 200
+CANDIDATES, PROTOTYPES, START_LENGTH = 3000, 10, 60
 
 
 @dataclass(frozen=True)
@@ -80,33 +85,65 @@ def _kernels(
     of_bags = truth[np.unique(bags, return_index=True)[1]]
     known = [np.unique(bags[own]) for own in members]
     losses = [(own, task.likelihood(of_bags[own])) for own in known]
-    # The last row is the bias.
+    # The last row is a bias, which the weighing fits again.
     fitted = np.zeros((tiles.means.shape[1] + 1, len(members), task.width))
+    free, penalty = ~task.healthy_logits, PENALTY
+    if tiles.usual_size > LARGE_BAG:
+        fitted[:-1] = _prototypes(tiles.working_set(bags, fitted[:-1]), losses, task.width) * free
+        # To stand out among more tiles, a lesion's score must be higher by the log of their number.
+        penalty *= (np.log(LARGE_BAG / 2) / np.log(tiles.usual_size)) ** 2
     for _ in range(1 if tiles.all_fit else ROUNDS):
-        working = tiles.working_set(bags, fitted[:-1].reshape(len(fitted) - 1, -1))
-        fitted = _minimised(fitted, working, losses, ~task.healthy_logits)
+        fitted = _minimised(fitted, tiles.working_set(bags, fitted[:-1]), losses, free, penalty)
     return fitted[:-1].swapaxes(0, 1).astype("float32")
 
 
+def _prototypes(tiles: WorkingSet, losses: list[tuple[np.ndarray, Loss]], width: int) -> np.ndarray:
+    """Kernels to start from: tiles whose likes are found in bags with a finding, and in no others.
+
+    From zero, a fit follows the bags' means, in which a few tiles of thousands are lost.
+    """
+    owners = np.arange(len(tiles.sizes)).repeat(tiles.sizes)
+    chosen = evenly_spaced(np.flatnonzero(tiles.suspicious), CANDIDATES)
+    candidates = normalize(tiles.vectors[chosen])
+    bags = np.split(tiles.vectors, np.cumsum(tiles.sizes)[:-1])
+    likeness = np.array([(bag @ candidates.T).max(axis=0) for bag in bags])
+    # Every tile is like itself, which says nothing.
+    likeness[owners[chosen], np.arange(len(chosen))] = np.median(likeness, axis=0)
+    kernels = np.zeros((candidates.shape[1], len(losses), width))
+    for model, (known, loss) in enumerate(losses):
+        own = np.isin(owners[chosen], known)
+        wanted = -loss(np.zeros((len(known), width)))[1]
+        agreement = wanted.T @ scale(likeness[known][:, own].astype(np.float64))
+        best = np.argsort(-agreement, axis=1)[:, :PROTOTYPES]
+        kernels[:, model] = START_LENGTH * normalize(candidates[own][best].mean(axis=1)).T
+    return kernels
+
+
 def _minimised(
-    start: np.ndarray, tiles: WorkingSet, losses: list[tuple[np.ndarray, Loss]], free: np.ndarray
+    start: np.ndarray,
+    tiles: WorkingSet,
+    losses: list[tuple[np.ndarray, Loss]],
+    free: np.ndarray,
+    penalty: float,
 ) -> np.ndarray:
     """Only the logits that are `free` are fitted. Health is the lack of a lesion, and has none."""
     directions, models, width = start[:-1].shape
-    # The bias is searched in larger steps, since its curvature is far greater than a weight's.
+    # The bias is searched in smaller steps, since its curvature is far greater than a weight's.
     bias_unit = 0.03
 
     def objective(place: np.ndarray) -> tuple[float, np.ndarray]:
         kernel, bias = np.split(place.reshape(directions + 1, -1), [directions])
         pooled, gradient_of = tiles.pooled(kernel)
+        # About their mean, so that the bias need not follow the kernel's length.
+        pooled -= pooled.mean(axis=0)
         logits, pull = np.zeros((2, len(pooled), models, width))
         logits[..., free] = (WEIGHT * pooled + bias_unit * bias).reshape(len(pooled), models, -1)
-        total = PENALTY / 2 * float((kernel**2).sum())
+        total = penalty / 2 * float((kernel**2).sum())
         for model, (known, loss) in enumerate(losses):
             value, gradient = loss(logits[known, model])
             total, pull[known, model] = total + value / len(known), gradient / len(known)
         pull = pull[..., free].reshape(pooled.shape)
-        for_kernel = gradient_of(WEIGHT * pull) + PENALTY * kernel
+        for_kernel = gradient_of(WEIGHT * (pull - pull.mean(axis=0))) + penalty * kernel
         return total, np.append(for_kernel, bias_unit * pull.sum(axis=0))
 
     options = {"maxiter": STEPS, "gtol": 1e-7, "ftol": 1e-7}

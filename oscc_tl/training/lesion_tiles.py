@@ -29,6 +29,8 @@ class WorkingSet:
     # The log of each one's share of its bag. One may stand for many that were left out.
     log_shares: np.ndarray
     sizes: np.ndarray
+    # Whether each is among the most suspicious of its file.
+    suspicious: np.ndarray
 
     def pooled(self, kernel: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """Bags × columns of log-mean-exp, and the way from their gradient to the kernel's."""
@@ -66,7 +68,7 @@ class ReducedTiles:
         limits = np.unique(sizes)
         fitting = [most for most in limits if np.minimum(sizes, most).sum() <= WORKING_TILES]
         self._most = max(*fitting, WORKING_TILES // len(rows), FEWEST_OF_A_BAG)
-        self.all_fit = self._most >= sizes.max()
+        self.all_fit, self.usual_size = self._most >= sizes.max(), float(np.median(sizes))
 
     def of(self, position: int) -> np.ndarray:
         return self._store.span(*self._starts[position : position + 2])
@@ -74,7 +76,7 @@ class ReducedTiles:
     def working_set(self, bags: np.ndarray, kernel: np.ndarray) -> WorkingSet:
         """`bags` numbers each row's bag, in which every file weighs the same."""
         files, vectors, shares = np.bincount(bags), [], []
-        order = np.argsort(bags, kind="stable")
+        order, kernel = np.argsort(bags, kind="stable"), kernel.reshape(len(kernel), -1)
         for position in order:
             tiles = self.of(position) - np.float32(BACKGROUND_SHARE) * self.means[position]
             chosen, own = _most_suspicious(tiles, kernel, self._most)
@@ -82,21 +84,23 @@ class ReducedTiles:
             shares.append(own / files[bags[position]])
         sizes = np.bincount(bags[order], list(map(len, vectors))).astype(int)
         log_shares = np.log(np.concatenate(shares), dtype="float32")
-        return WorkingSet(np.concatenate(vectors), log_shares, sizes)
+        first = np.concatenate([np.arange(len(own)) <= len(own) // 4 for own in vectors])
+        return WorkingSet(np.concatenate(vectors), log_shares, sizes, first)
 
 
 def _most_suspicious(
     tiles: np.ndarray, kernel: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """At most so many tiles, and their shares of the bag. Half are a sample of the others."""
-    if len(tiles) <= most:
-        return np.arange(len(tiles)), np.full(len(tiles), 1 / len(tiles))
+    """At most so many tiles, the worst first, and their shares of the bag. Half are a sample."""
     if started := kernel.any():
         scores = tiles @ kernel[:, kernel.any(axis=0)].astype("float32")
         suspicion = (scores - scores.max(axis=0)).max(axis=1)
     else:
         suspicion = np.linalg.norm(tiles, axis=1)
-    top, rest = np.split(np.argsort(-suspicion, kind="stable"), [most // 2])
+    order = np.argsort(-suspicion, kind="stable")
+    if len(tiles) <= most:
+        return order, np.full(len(tiles), 1 / len(tiles))
+    top, rest = np.split(order, [most // 2])
     sample = evenly_spaced(np.sort(rest), most - len(top))
     # At first the most unusual tiles count for half, or a rare lesion would give no gradient.
     of_top = 1 / len(tiles) if started else 1 / most
