@@ -74,6 +74,8 @@ def study(
     shared = Shared(recipe, Path(config) if config else None, settings)
     if task_key(shared.resolved()[1]) != "classes":
         raise UserError("A study compares classes. For this answer, train each way and compare.")
+    if shared.resolved()[1].external:
+        raise UserError("A study would score the external cohort many times. Give it to train.")
     arms = {"models": models, "fractions": fractions, "steps": steps, "splits": splits}
     arms |= {"losses": losses, "betas": betas, "warmups": warmups}
     with generators_kept():
@@ -82,7 +84,7 @@ def study(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    shared = [flag for flag in setting_flags() if flag.name not in ("seed", "report")]
+    shared = [flag for flag in setting_flags() if flag.name not in ("seed", "report", "external")]
     report = Flag("report", bool, "also write report.html for each run", False)
     run_command(study, arguments, [*shared, report])
 

@@ -3,7 +3,8 @@
 import os
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,11 +36,12 @@ NO_ROW, NO_IMAGES, HIDDEN = "no row in the sheet", "no images", "a hidden row"
 DROPPED, SET_ASIDE = "dropped by --relabel", "set aside in a review"
 NO_VALUE = "a label that means no value"
 NOT_REPEATED = "not in the run whose split is repeated"
+DEVELOPMENT = "in the development cohort"
 # The reasons for leaving rows out that are the user's own choice.
-CHOSEN = (DROPPED, SET_ASIDE, HIDDEN, NOT_REPEATED)
+CHOSEN = (DROPPED, SET_ASIDE, HIDDEN, NOT_REPEATED, DEVELOPMENT)
 # By the reason. Without a cure, it is counted but is no warning.
 _CURES = {
-    **dict.fromkeys((DROPPED, SET_ASIDE, HIDDEN)),
+    **dict.fromkeys((DROPPED, SET_ASIDE, HIDDEN, DEVELOPMENT)),
     NO_ROW: "Add their rows, or check how the names are spelled.",
     NO_IMAGES: "If they have some, check how the names are spelled.",
     "no tile of sharp tissue": "If they show some, lower --min-tissue or --min-sharpness.",
@@ -85,6 +87,24 @@ class Listing:
     @property
     def fewest_labels(self) -> int:
         return 1 if self.answer_columns else 2
+
+    def of_rows(self, table: pd.DataFrame) -> "Listing":
+        """Another of the same source, from which nothing has been left out."""
+        return replace(
+            self, table=table, left_out=[], groups_left_out=Counter(), warnings=[], _lost=set()
+        )
+
+    def restate_left_out(self, old: str, new: str, applies: Callable[[LeftOut], bool]) -> None:
+        """Give some of the rows that were left out another reason, and count them again."""
+        rows = [row for row in self.left_out if row.reason == old]
+        if not any(map(applies, rows)):
+            return
+        self.left_out = [row for row in self.left_out if row.reason != old]
+        self.warnings = [each for each in self.warnings if each.values.get("reason") != old]
+        self._lost &= {row.group for row in self.left_out}
+        del self.groups_left_out[old]
+        self.note_left_out([row._replace(reason=new) for row in rows if applies(row)], True)
+        self.note_left_out([row for row in rows if not applies(row)], True)
 
     def keep_patients_whole(self) -> None:
         """A manifest's column of patients takes the place of groups that divide one."""

@@ -16,6 +16,8 @@ PATIENT = "patient"
 KEPT_TOGETHER = "kept_together"
 _FLAGS = {"0", "1", "y", "n", "yes", "no", "true", "false", "case", "control"}
 _FEW = 5
+# A name that says so itself, or the barcode of a TCGA participant.
+_A_PATIENT = r"(?i)(patient|subject)[\W_]*\d+|TCGA-\w\w-\w{4}"
 
 
 def find_patients(
@@ -35,6 +37,8 @@ def find_patients(
 
 
 def groups_are_patients(table: pd.DataFrame) -> bool:
+    if table["group"].drop_duplicates().str.fullmatch(_A_PATIENT).all():
+        return True
     patients = find_patients(table, table.__getitem__)
     if patients is None or (table["group"] == "").all():
         return False

@@ -16,6 +16,7 @@ from oscc_tl.data.shared_names import group_by_shared_names
 from oscc_tl.data.sheet import Answer, apply_answer, apply_labels
 from oscc_tl.data.sheet.joining import EACH_SLIDE
 from oscc_tl.data.splitting.earlier_runs import repeat_split
+from oscc_tl.data.splitting.external import external_values, is_external
 from oscc_tl.messages.errors import UserError, suggestion
 from oscc_tl.settings import NAMED_SETS
 
@@ -35,6 +36,7 @@ class SourceSettings(Protocol):
     by: tuple[str, ...]
     clinical: tuple[str, ...]
     split_by: str | None
+    external: tuple[str, ...]
     split_from: str | None
     folds: int | None
     group_pattern: str | None
@@ -76,7 +78,8 @@ def list_data(
 
 def named_columns(settings: SourceSettings) -> list[str]:
     """They pass from the sheet to the files, whatever they hold."""
-    return [*settings.by, *settings.clinical, *filter(None, [settings.split_by])]
+    external = [column for column, _ in external_values(settings.external)]
+    return [*settings.by, *settings.clinical, *filter(None, [settings.split_by]), *external]
 
 
 def list_labelled(
@@ -106,7 +109,8 @@ def list_labelled(
         listing.warnings = [warning for warning in listing.warnings if warning != EACH_SLIDE]
     if settings.split_from:
         column = "fold" if settings.folds else "split"
-        repeat_split(listing, Path(settings.split_from, "split.csv"), column)
+        external = is_external(listing.table, settings.external)
+        repeat_split(listing, Path(settings.split_from, "split.csv"), column, external)
     return listing
 
 

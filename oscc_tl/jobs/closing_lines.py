@@ -5,7 +5,16 @@ from typing import Any
 
 from oscc_tl.report.verdict import result_warnings, summary_lines
 from oscc_tl.runs.metrics import read_metrics
-from oscc_tl.runs.names import GROUPS, METRICS, MODEL, PREDICTIONS, RECORD, REPORT, SPLIT
+from oscc_tl.runs.names import (
+    GROUPS,
+    METRICS,
+    MODEL,
+    PREDICTIONS,
+    RECORD,
+    REPORT,
+    SPLIT,
+    external_folder,
+)
 from oscc_tl.runs.record import read_record
 from oscc_tl.terminal.console import say, warn
 
@@ -25,6 +34,6 @@ def report_outcome(folder: Path) -> dict[str, Any]:
         say(line)
     for warning in result_warnings(record, metrics):
         warn(warning)
-    names = (REPORT, GROUPS, PREDICTIONS, METRICS, MODEL)
+    names = (REPORT, GROUPS, PREDICTIONS, METRICS, MODEL, external_folder(folder).name)
     say(f"\nIn {folder}: {', '.join(name for name in names if (folder / name).exists())}")
     return metrics

@@ -1,6 +1,7 @@
 """`evaluate`: a finished run's scores and report on another set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 
 from oscc_tl.data.dataset import Dataset
 from oscc_tl.data.labels import as_spelled
-from oscc_tl.data.listing import Listing
+from oscc_tl.data.listing import DEVELOPMENT, NO_IMAGES, NO_ROW, Listing, read_left_out
 from oscc_tl.data.loading import load_external
 from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.images.decoded import decoding_once
@@ -22,13 +23,13 @@ from oscc_tl.jobs.predicting.scoring import Scored, Scoring
 from oscc_tl.jobs.predicting.sources import sources_for_run
 from oscc_tl.jobs.predicting.training_overlap import (
     OWN,
+    cohort_of,
     overlap_warnings,
     overlap_with_training,
     read_cohort,
     same_name_warnings,
 )
-from oscc_tl.jobs.training.job import check_columns, write_split
-from oscc_tl.jobs.training.one_model import finish
+from oscc_tl.jobs.run_files import check_columns, finish, write_split
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.events import announce
@@ -47,19 +48,42 @@ from oscc_tl.tasks.clinical.columns import new_case_warnings
 from oscc_tl.tasks.predictions import Predictions
 
 Observer = Callable[[Scored], None]
+_UNMATCHED = (NO_ROW, NO_IMAGES)
 
 
 def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> tuple[Settings, Listing]:
-    listing = run.task.listed(settings, frame, partial(grouped_as_in_run, run.folder, run.record))
+    listing = run.task.listed(settings, frame, partial(_around_sheet, run))
+    return matched_to(run, settings, listing), listing
+
+
+@contextmanager
+def _around_sheet(run: TrainedRun, listing: Listing) -> Iterator[None]:
+    """One sheet or folder may hold both cohorts. The run's own patients are then no loss."""
+    with grouped_as_in_run(run.folder, run.record, listing):
+        yield
+    if (cohort := cohort_of(run.folder)) is None:
+        return
+    unused = [row for row in read_left_out(run.folder) if row.reason not in _UNMATCHED]
+    paths = {*cohort["path"], *(row.path for row in unused)} - {""}
+    names = set(cohort["group"]) - {""}
+    if not names.isdisjoint(listing.table["group"]):
+        # Two hospitals may number their patients alike.
+        names = set()
+    for reason in _UNMATCHED:
+        listing.restate_left_out(reason, DEVELOPMENT, lambda r: r.path in paths or r.group in names)
+
+
+def matched_to(run: TrainedRun, settings: Settings, listing: Listing) -> Settings:
+    """Check another set against the run, and have it read as the run's own was."""
     run.task.check_external(settings, listing.table)
     settings = settings.model_copy(update={"by": as_spelled(listing.table, settings.by)})
     if settings.group_name == "group" and groups_are_patients(listing.table):
         settings = settings.model_copy(update={"group_name": "patient"})
     listing.warnings += new_case_warnings(run.calibration.clinical, listing.table)
     listing.reading = Reading.parse(run.record.data.reading)
-    return settings, listing
+    return settings
 
 
 def loaded_for(

@@ -1,6 +1,7 @@
-"""Nouns in the plural, and with their count."""
+"""Nouns in the plural, with their count, and in a list."""
 
 import re
+from collections.abc import Sequence
 
 
 def plural(word: str) -> str:
@@ -14,3 +15,7 @@ def plural(word: str) -> str:
 
 def counted(number: int, word: str) -> str:
     return f"{number:,} {word if number == 1 else plural(word)}"
+
+
+def listed(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else items[0]

@@ -30,8 +30,14 @@ class Mistake:
 @dataclass
 class Mistakes:
     level: Level
+    # Of its place in the page.
+    prefix: str
     count: int
     shown: list[Mistake]
+
+    @property
+    def pictured(self) -> bool:
+        return any(mistake.pictures for mistake in self.shown)
 
     @property
     def explained(self) -> bool:
@@ -81,4 +87,4 @@ def _of_level(run: RunView, level: Level, saved: Pictures) -> Mistakes:
         of_group = f", of {group}" if group not in ("", name) else ""
         unlike = ". It is unlike the training data" if name in (run.unfamiliar or ()) else ""
         shown.append(Mistake(name + of_group, caption + unlike, pictures))
-    return Mistakes(level, len(wrong), shown)
+    return Mistakes(level, run.prefix + level.prefix, len(wrong), shown)

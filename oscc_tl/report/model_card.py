@@ -13,11 +13,11 @@ from oscc_tl.report.methods.model import STAINS, model_sentences, model_title
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.pages import render
 from oscc_tl.report.tables.table import markdown_text
-from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.report.verdict import card_lines, result_warnings, rule_lines
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.folder import model_folders
-from oscc_tl.runs.metrics import current_metrics, row_kind
+from oscc_tl.runs.metrics import current_metrics, row_noun
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.sharing.record import shareable
 from oscc_tl.runs.tiling import ScaleFlags
@@ -73,8 +73,8 @@ def model_card(run: Path, private: RunRecord, written: Written) -> str:
         "model_card.md.j2",
         record=record,
         tiling=_tiling(record),
-        case=row_kind(record),
-        title=model_title(record),
+        case=row_noun(record),
+        title=model_title(record, members),
         text=markdown_text,
         quoted=shlex.quote,
         names=record.task.answer_names,
@@ -86,7 +86,7 @@ def model_card(run: Path, private: RunRecord, written: Written) -> str:
         training=" ".join(
             model_sentences(record, members, Citations()) + adaptation_sentences(record)
         ),
-        scores=[part for line in summary_lines(record, metrics) for part in line.splitlines()],
+        scores=[part for line in card_lines(record, metrics) for part in line.splitlines()],
         warnings=record.warnings + result_warnings(record, metrics),
         **vars(written) | {"width": width},
     )

@@ -1,27 +1,35 @@
 """report.html, with the figures, tables and Methods of a paper, from a run folder alone."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from oscc_tl.messages.words import listed, plural
 from oscc_tl.outputs import replacing, updating
-from oscc_tl.report import verdict
+from oscc_tl.report import cohorts, verdict
 from oscc_tl.report.figures import scores as score_figures
 from oscc_tl.report.figures import training
 from oscc_tl.report.figures.flow import flow_figure
+from oscc_tl.report.limits import limits_of
 from oscc_tl.report.methods.model import model_title, probe_note
-from oscc_tl.report.methods_paragraph import methods_of
+from oscc_tl.report.methods_text import methods_of
 from oscc_tl.report.mistakes import mistakes_of
 from oscc_tl.report.pages import render
-from oscc_tl.report.run_view import RunView, capital, pictures_in
+from oscc_tl.report.run_view import Level, RunView, capital, pictures_in
 from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
-from oscc_tl.report.tables import cohort, model, robustness, scores
+from oscc_tl.report.tables import cohort, robustness, scores
 from oscc_tl.report.tables.checklist import checklist_table
+from oscc_tl.report.tables.model import model_table
+from oscc_tl.report.tables.multivariable import image_alone, multivariable_table
+from oscc_tl.report.tables.settings import settings_table
+from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tables.writing import write_tables
-from oscc_tl.report.tasks.base import pages_of
+from oscc_tl.report.tasks.base import Drawing, pages_of
+from oscc_tl.report.wording.scores import rivals
 from oscc_tl.runs.folder import RUN
 from oscc_tl.runs.names import (
     FIGURES,
@@ -75,49 +83,73 @@ def redraw_report(folder: Path, out: Path, dpi: int | None, overwrite: bool) -> 
     return out / REPORT
 
 
-def _draw(run: RunView, out: Path, dpi: int) -> None:
-    names, methods, for_paper = figure_names(run.record.classes), methods_of(run), run.for_paper
+@dataclass
+class _Results:
+    """What one cohort shows at one level."""
+
+    run: RunView
+    level: Level
+    notes: list[tuple[str, str]]
+    drawings: list[Drawing]
+    tables: list[Table]
+
+
+def _results(run: RunView, level: Level) -> _Results:
+    """Call it within `figure_style()`."""
     pages = pages_of(run.task)
+    notes = [*pages.notes(run, level)]
+    drawings = [it._replace(name=run.prefix + it.name) for it in pages.figures(run, level)]
+    tables = [*scores.level_tables(run, level, pages.tables(run, level), notes)]
+    image = image_alone(run) if level is run.levels[0] else None
+    if image and (models := pages.regressions(image)):
+        tables.append(multivariable_table(run, image, models))
+    return _Results(run, level, notes, drawings, tables)
+
+
+def _draw(run: RunView, out: Path, dpi: int) -> None:
+    names, for_paper = figure_names(run.record.classes), run.for_paper
     with figure_style(for_paper):
-        drawings = [[*pages.figures(run, level)] for level in run.levels]
-        drawn = [(drawing.name, drawing.figure) for own in drawings for drawing in own]
+        own = [_results(run, level) for level in run.levels]
+        external = [_results(run.external, run.external.levels[0])] if run.external else []
+        drawn = [(it.name, it.figure) for results in own + external for it in results.drawings]
         figures = {
             name: save_figure(figure, out / FIGURES, name, dpi)
             for name, figure in [*drawn, *_figures(run, names)]
             if figure is not None
         }
     tables = [cohort.flow_table(run), cohort.cohort_table(run), cohort.split_table(run)]
-    notes = [[*pages.notes(run, level)] for level in run.levels]
-    results = [
-        [*scores.level_tables(run, level, pages.tables(run, level), its_notes)]
-        for level, its_notes in zip(run.levels, notes, strict=True)
-    ]
-    tables += [table for own in results for table in own]
+    tables += [table for results in own + external for table in results.tables]
     tables += filter(None, [robustness.shifts_table(run), robustness.sites_table(run)])
-    tables += [model.model_table(run), model.settings_table(run)]
+    tables += [model_table(run), settings_table(run)]
+    methods = methods_of(run, [table.name for table in tables])
     if for_paper:
-        tables.append(checklist_table(run))
+        written = [f"{TABLES}/{table.name}.csv" for table in tables]
+        tables.append(checklist_table(run, written + [f"{FIGURES}/{n}.pdf" for n in figures]))
         write_tables(out / TABLES, tables)
         write_text(out / METHODS, methods.as_markdown())
         write_text(out / REFERENCES, methods.citations.bibtex())
+    inputs = listed([plural(run.noun), *run.record.settings.clinical])
     page = render(
         "report.html.j2",
         run=run,
         record=run.record,
-        model_title=model_title(run.record),
+        question=capital(f"{run.wording.end_point} from {inputs}"),
+        model_title=model_title(run.record, run.models),
         probe_note=probe_note([*run.members.values()]),
         for_paper=for_paper,
+        limits=limits_of(run),
+        own=own,
+        external=external,
         figures=figures,
         tables={table.name: table for table in tables},
         renamed={
             new: old for old, new in zip(run.record.classes, names, strict=True) if old != new
         },
-        mistakes=mistakes_of(run),
-        drawings=drawings,
-        results=results,
-        notes=notes,
+        mistakes=[each for one in reversed(run.cohorts) for each in mistakes_of(one)],
         methods=methods,
         verdict=verdict,
+        cohorts=cohorts,
+        rivals=rivals,
         score_names=run.scoring.titles,
         undefined_note=scores.undefined_note,
         capital=capital,
@@ -130,7 +162,7 @@ def _figures(run: RunView, names: list[str]) -> Iterator[tuple[str, Figure | Non
     if run.members:
         yield from _training_figures(run.members, names)
     if run.for_paper:
-        yield "flow", flow_figure(run, names)
+        yield "flow", flow_figure(run)
 
 
 def _history(folder: Path, record: RunRecord) -> pd.DataFrame:

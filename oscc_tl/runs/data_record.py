@@ -1,12 +1,13 @@
 """What run.json says of a set: its size, who was left out, and how its files were read."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.data.dataset import Dataset, ImageSet
-from oscc_tl.images.reading import RESIZE_FILTER
+from oscc_tl.images.reading import RESIZE_FILTER, is_slide
 from oscc_tl.images.samples import Reading
 from oscc_tl.runs.record import (
     BagsRecord,
@@ -15,6 +16,7 @@ from oscc_tl.runs.record import (
 )
 
 SPLITS = ("train", "val", "calibration", "test")
+_SOURCES_TRIED = 50
 
 
 def class_counts(table: pd.DataFrame, classes: list[str]) -> dict[str, dict[str, int]]:
@@ -37,6 +39,12 @@ def set_record(dataset: Dataset, table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def _made_of(bags: pd.DataFrame) -> Literal["photograph", "slide"]:
+    """`embed` lists each bag's source. Other tools make bags of slides."""
+    sources = [path for path in bags.get("source", ())[:_SOURCES_TRIED] if Path(path).suffix]
+    return "photograph" if 2 * sum(map(is_slide, sources)) < len(sources) else "slide"
+
+
 def data_record(dataset: Dataset, table: pd.DataFrame, cuts: bool) -> DataRecord:
     record = DataRecord(
         **set_record(dataset, table),
@@ -50,6 +58,7 @@ def data_record(dataset: Dataset, table: pd.DataFrame, cuts: bool) -> DataRecord
         record.bags = BagsRecord(
             **stored._asdict(), encoder=None if encoder is None else str(encoder)
         )
+        record.bags.noun = _made_of(table)
         record.reading = str(Reading.from_attributes(stored.attributes))
         return record
     assert isinstance(dataset, ImageSet) and dataset.tiling

@@ -82,6 +82,11 @@ def calibrate_groups(predictions: Predictions, cohort: pd.DataFrame) -> Calibrat
     return fit.model_copy(update={"count": len(groups.rows)})
 
 
+def group_answers(part: Predictions) -> Predictions:
+    """A row for each group, whatever its labels, in the order of the rows."""
+    return _aggregated(part, pd.factorize(_group_numbers(part.rows))[0])
+
+
 def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFrame:
     """The table of groups.csv, by default in the order of the rows.
 

@@ -24,6 +24,8 @@ from oscc_tl.tasks.task import Task
 # For each column, the subgroup of each of its cells.
 _Subgroups = dict[str, dict[str, str]]
 SPLITS = ("val", "calibration", "test")
+# In metrics.json only: its rows are those of an evaluation in the run's folder.
+EXTERNAL = "external"
 # A column with more values than this, such as an identifier, is scored without intervals.
 _MOST_VALUES_WITH_INTERVALS = 30
 # Answers that differ by no more than this share of their spread are the same.
@@ -34,12 +36,19 @@ _MOST_MIXED = 0.1
 
 def main_split(splits: Container[str]) -> str:
     """The split that a run is judged by. A final fit has no test."""
-    return "test" if "test" in splits else "val"
+    return next((split for split in ("test", EXTERNAL) if split in splits), "val")
 
 
 def row_kind(record: RunRecord) -> str:
     """What a row of predictions.csv is."""
     return record.data.cut.noun if record.data.cut else "bag" if record.data.bags else "image"
+
+
+def row_noun(record: RunRecord) -> str:
+    """The word for it. A bag is called what it was made of, where that is known."""
+    if not (bags := record.data.bags):
+        return row_kind(record)
+    return bags.noun or ("bag" if "tissue_rule" in bags.attributes else "slide")
 
 
 def groups_lead(with_verdict: int, mixed: int) -> bool:

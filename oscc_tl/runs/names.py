@@ -39,3 +39,8 @@ EVERY_NAME = tuple(name for key, name in dict(globals()).items() if key.isupper(
 
 def fold_folder(run: Path, fold: int) -> Path:
     return run / f"fold-{fold}"
+
+
+def external_folder(run: Path) -> Path:
+    """The evaluation of a run's model on the patients that --external kept from it."""
+    return run / "external"

@@ -45,6 +45,8 @@ class BagsRecord(BaseModel):
     tiles: int
     # Those that all the bags share. From `embed`, they say how to make a bag of a new slide.
     attributes: dict[str, str | int | float] = {}
+    # What each was made of. Earlier formats did not say.
+    noun: Literal["photograph", "slide"] | None = None
 
 
 class CutRecord(BaseModel):
@@ -178,6 +180,12 @@ class RunRecord(BaseModel):
     def warnings(self) -> list[str]:
         """In words. run.json has both."""
         return list(map(str, self.notices))
+
+    @property
+    def has_external(self) -> bool:
+        """Whether its folder is to hold an external test. A fold's and the final model's do not."""
+        whole = self.kind == ("cross-validation" if self.settings.folds else "single")
+        return whole and bool(self.settings.external)
 
     @property
     def task(self) -> "Task":

@@ -100,6 +100,9 @@ class Settings(BaseModel):
         None,
         description="keep each value of this column, such as hospital, on one side of the split",
     )
+    external: tuple[str, ...] = Field(
+        (), description="keep these patients, as in site=B, for one test of the finished model"
+    )
     split_from: str | None = Field(None, description="repeat this run's split or folds, by patient")
     stratify: Stratify = Field("patients", description="what a new split shares out evenly")
     blind_to_test: bool = Field(True, description="take strata and units from training cases alone")
@@ -249,7 +252,7 @@ class Settings(BaseModel):
         max_length=40,
         description="your word for a group; by default patient with a sheet, else group",
     )
-    sensitivity: float = Field(0.95, gt=0, le=1, description="sensitivity to fit a threshold for")
+    sensitivity: float = Field(0.95, gt=0, le=1, description="what the screening call aims at")
     coverage: float = Field(0.9, gt=0, lt=1, description="wanted coverage of conformal sets")
     by: tuple[str, ...] = Field((), description=help_of(flags.By))
     report: bool = Field(True, description="write report.html and its figures")

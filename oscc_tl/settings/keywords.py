@@ -39,6 +39,7 @@ class SettingKeywords(TypedDict, total=False):
     group_pattern: str | None
     group_blocks: int | None
     split_by: str | None
+    external: Sequence[str] | str
     split_from: str | Path | None
     stratify: Literal["patients", "images"]
     ignore_groups: bool

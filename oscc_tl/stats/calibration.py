@@ -79,6 +79,11 @@ def fit_risks(
     return temperature or float(size / fitted[0]), expected + fitted[1:]
 
 
+def confidence_in(calls: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The probability of each row's call, which under a cut-off need not be its highest."""
+    return probabilities[np.arange(len(calls)), calls]
+
+
 def bin_of(confidence: np.ndarray, bins: int = BINS) -> np.ndarray:
     """Bins of equal width. Confidence 1.0 is in the last."""
     return np.minimum((confidence.astype(np.float64) * bins).astype(int), bins - 1)
@@ -116,10 +121,15 @@ def ece_floor(confidence: np.ndarray) -> tuple[float, float, float]:
 
 
 def calibration_scores(
-    logits: np.ndarray, labels: np.ndarray, temperature: float | np.ndarray = 1.0
+    logits: np.ndarray,
+    labels: np.ndarray,
+    temperature: float | np.ndarray = 1.0,
+    calls: np.ndarray | None = None,
 ) -> dict[str, float]:
+    """Without `calls`, the most probable class is called."""
     probabilities = probabilities_of(logits, temperature)
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == labels
+    calls = probabilities.argmax(axis=1) if calls is None else calls
+    confidence, right = confidence_in(calls, probabilities), calls == labels
     truth = np.eye(logits.shape[1], dtype=bool)[labels]
     squared_error = ((probabilities.astype(np.float64) - truth) ** 2).sum(axis=1).mean()
     return {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from oscc_tl.stats.calibration import BINS, bin_of
+from oscc_tl.stats.calibration import BINS, bin_of, confidence_in
 
 CLASS_SCORES = (
     *("precision", "recall", "specificity", "npv", "f1", "mcc"),
@@ -89,14 +89,14 @@ class Tally:
         calls: np.ndarray | None = None,
         repeats: np.ndarray | None = None,
     ) -> None:
-        """Without `calls`, the most probable class is called. ECE is always that class's.
+        """Without `calls`, the most probable class is called. ECE is that of the call.
 
         `repeats` number each row's training. Each has bins of its own, or one that is too sure
         would cancel one that is too unsure.
         """
         self.labels, self.units, self.positive = labels, units, positive
-        top, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1).astype(np.float64)
-        self.predicted = top if calls is None else calls
+        self.predicted = probabilities.argmax(axis=1) if calls is None else calls
+        confidence = confidence_in(self.predicted, probabilities).astype(np.float64)
         self.classes, self.unit_count = probabilities.shape[1], int(units.max()) + 1
         right = self.predicted == labels
         # Classes × units.
@@ -108,7 +108,7 @@ class Tally:
         # Bins × units: how many more images are right than their confidence promises.
         repeats = np.zeros(1, int) if repeats is None else repeats
         bins, count = bin_of(confidence) + BINS * repeats, BINS * (int(repeats.max()) + 1)
-        self.gaps = self._sums(bins, count, (top == labels) - confidence)
+        self.gaps = self._sums(bins, count, right - confidence)
         self._rankings = [self._ranking(p, labels == c) for c, p in enumerate(probabilities.T)]
 
     def _sums(self, cells: np.ndarray, size: int, values: np.ndarray | None = None) -> np.ndarray:

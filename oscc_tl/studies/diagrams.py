@@ -20,7 +20,7 @@ from oscc_tl.report.style import (
     unit_square,
 )
 from oscc_tl.runs.predictions import read_feature_sample, read_predictions
-from oscc_tl.stats.calibration import probabilities_of, reliability
+from oscc_tl.stats.calibration import confidence_in, probabilities_of, reliability
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.figure import arm_labels
 from oscc_tl.studies.planning import Run
@@ -32,14 +32,15 @@ _ARMS_IN_A_ROW = 4
 
 def _draw_reliability(axes: Axes, seeds: Sequence[Predictions]) -> None:
     labels = np.concatenate([part.labels for part in seeds])
+    calls = np.concatenate([part.calls for part in seeds])
     stages = {
         "Before the temperature": ([probabilities_of(part.logits) for part in seeds], RED, "s"),
         "After it": ([part.answers for part in seeds], BLUE, "o"),
     }
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     for stage, (each, colour, marker) in stages.items():
-        chances = np.concatenate(each)
-        means, accuracies, sizes = reliability(chances.max(1), chances.argmax(1) == labels)
+        confidence = confidence_in(calls, np.concatenate(each))
+        means, accuracies, sizes = reliability(confidence, calls == labels)
         areas = 4 + 40 * np.sqrt(sizes / sizes.sum())
         axes.scatter(means, accuracies, areas, colour, marker=marker, alpha=0.8, label=stage)
     unit_square(axes, "Confidence", "Accuracy")

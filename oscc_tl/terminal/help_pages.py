@@ -2,8 +2,9 @@
 
 # In this order. A command shows those of them that it has.
 FIRST_PAGE = (
-    *("data", "labels", "label_column", "group_pattern", "split_by", "positive_class", "by"),
-    *("model", "epochs", "folds", "seeds", "models", "out", "dry_run", "resume", "overwrite"),
+    *("data", "labels", "label_column", "group_pattern", "split_by", "external"),
+    *("positive_class", "by", "model", "epochs", "folds", "seeds", "models", "out", "dry_run"),
+    *("resume", "overwrite"),
 )
 
 # Each topic, by the setting that opens it.
@@ -27,6 +28,7 @@ VALUE_NAMES = {
     **dict.fromkeys(("size", "stride", "tile_size", "image_size"), "PX"),
     **dict.fromkeys(("positive_class", "grades"), "CLASS"),
     **dict.fromkeys(("model", "models"), "NAME"),
+    "external": "COLUMN=VALUE",
     "split_from": "RUN",
     "relabel": "OLD=NEW",
     "scheduler": "ADDRESS",

@@ -4,9 +4,9 @@ from matplotlib.text import Text
 
 from oscc_tl.report.figures.flow import flow_figure
 from oscc_tl.report.run_view import RunView
-from oscc_tl.report.tables.cohort import cohort_table, flow_table
+from oscc_tl.report.tables.cohort import cohort_table, flow_table, split_table
 from oscc_tl.storage.tables import write_table
-from tests.runs.simulated import TWO, make_held_out, make_record, write_run
+from tests.runs.simulated import make_held_out, make_record, write_run
 
 
 @pytest.fixture(scope="module")
@@ -31,23 +31,23 @@ def run(tmp_path_factory):
 
 def test_the_table_counts_patients(run):
     table = cohort_table(run)
-    assert table.header == ["", "Training", "Validation", "Test", "All"]
+    assert table.header == ["", "Normal", "OSCC", "All"]
     rows = {title: cells for title, *cells in table.rows}
-    assert rows["Patients"] == ["8", "4", "4", "16"]
-    assert rows["Class: OSCC"] == ["8 (100%)", "2 (50%)", "3 (75%)", "13 (81%)"]
-    assert rows["age, median (IQR)"][:2] == ["60.5 (45 to 75)", "–"]
-    assert rows["age: missing or not a number"][0] == "1 (12%)"
-    assert [rows[f"site: {v}"][0] for v in ("05", "18", "other")] == [
-        "3 (38%)",
-        "4 (50%)",
-        "1 (12%)",
+    assert rows["Patients"] == ["4", "13", "16"]
+    assert rows["age, median (IQR)"][:2] == ["–", "60.5 (45 to 75)"]
+    assert rows["age: missing or not a number"][2] == "9 (56%)"
+    assert [rows[f"site: {v}"][1] for v in ("05", "18", "other")] == [
+        "3 (23%)",
+        "4 (31%)",
+        "1 (8%)",
     ]
     assert not any(title.startswith("origin") for title in rows)
-    assert [rows[f"sex: {v}"][0] for v in ("F", "M", "missing")] == [
-        "2 (25%)",
-        "4 (50%)",
-        "2 (25%)",
+    assert [rows[f"sex: {v}"][1] for v in ("F", "M", "missing")] == [
+        "2 (15%)",
+        "4 (31%)",
+        "7 (54%)",
     ]
+    assert split_table(run).rows[-1] == ["All", "17", "12", "12", "41"]
 
 
 def test_the_flow_adds_up(run):
@@ -58,10 +58,10 @@ def test_the_flow_adds_up(run):
     assert (rows["Used"], rows["Scored"]) == (["41", "16"], ["12", "4"])
     assert rows["No verdict: several labels"] == ["3", "1"]
     assert rows["Scored by patient"] == ["9", "3"]
-    drawn = {text.get_text() for text in flow_figure(run, TWO).findobj(Text)}
-    assert {"Found: 46 files, 20 patients", "Left out: 5 files, 4 patients"} < drawn
+    drawn = {text.get_text() for text in flow_figure(run).findobj(Text)}
+    assert {"Found: 46 files, 20 patients", "Left out: 5 files and 4 patients"} < drawn
     assert {
-        "unreadable: 3 files, 1 patient",
+        "unreadable: 3 files and 1 patient",
         "no images: 2 patients",
         "Left out: 1 patient",
     } < drawn

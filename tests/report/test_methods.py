@@ -9,7 +9,7 @@ from scipy.special import softmax
 from oscc_tl.data.revisions import REVISED
 from oscc_tl.report.methods.model import MODELS
 from oscc_tl.report.methods.references import WORKS, Citations
-from oscc_tl.report.methods_paragraph import methods_of
+from oscc_tl.report.methods_text import methods_of
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_report import write_report
 from oscc_tl.report.run_view import RunView
@@ -41,7 +41,7 @@ def test_the_methods_follow_the_settings_and_cite_what_was_used(tmp_path):
         record.notices += [REVISED] * (settings is paper)
         write_run(tmp_path, record, make_held_out(images=30))
         methods = methods_of(RunView(tmp_path))
-        text, bibtex = methods.paragraph, methods.citations.bibtex()
+        text, bibtex = methods.text, methods.citations.bibtex()
         assert [phrase in text for phrase in phrases] == [settings is paper] * len(phrases)
         assert f"T = {record.calibration.temperature:.2f}" in text
         assert "licence: Apache-2.0" in text
@@ -92,7 +92,7 @@ def test_a_run_on_bags(tmp_path, drawn):
     for name in ("transforms.npz", "mistakes.npz"):
         (tmp_path / name).unlink()
     page = write_report(tmp_path).read_text("utf-8")
-    for text in ("30 test bags", "Ilse et al., 2018", "from Phikon", "The probe on each bag"):
+    for text in ("30 test slides", "Ilse et al., 2018", "from Phikon", "The probe on the tiles"):
         assert text in page
     assert "olour alone" not in page and "resized" not in page
 

@@ -100,7 +100,7 @@ def test_the_page_in_a_browser(run):
         assert "12 test <u>cases" in result
         assert f"{metrics['test']['balanced_accuracy']:.1%}" in page.inner_text("#second")
         for warning in ("synthetic", "only 12 <u>cases", "no <i>site</i>"):
-            assert warning in page.inner_text("#warnings")
+            assert warning in page.inner_text("#warnings") + page.inner_text("#further-warnings")
         assert page.evaluate("document.documentElement.scrollHeight") < 2000
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         for text in (*CLASSES, "magnification: 40x", "not a medical device"):

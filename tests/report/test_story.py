@@ -10,7 +10,7 @@ import pytest
 import oscc_tl
 from oscc_tl.data.dataset import BagSet
 from oscc_tl.data.listing import LeftOut, list_manifest, write_left_out
-from oscc_tl.report.methods_paragraph import methods_of
+from oscc_tl.report.methods_text import methods_of
 from oscc_tl.report.mistakes import mistakes_of
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.report.run_view import RunView
@@ -73,11 +73,11 @@ def test_tiles_and_their_photographs_are_counted_apart(tmp_path):
         ("Left out (tiles): unreadable", ["1", "0"]),
         ("Used", ["60", "10"]),
     ]
-    text = methods_of(run).paragraph
+    text = methods_of(run).text
     for phrase in ("of 10 photographs", "150 × 150 px at 0.5 µm/px", "least 40%", "of 6 tiles"):
         assert phrase in text
     columns = {re.split("[:,]", title)[0] for title in rows_of(cohort_table(run))}
-    assert columns == {"Patients", "Images per patient", "Class", "magnification"}
+    assert columns == {"Patients", "Images per patient", "magnification"}
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_tiles_and_their_photographs_are_counted_apart(tmp_path):
         ({"epochs": 3}, ["up to 64 tiles of a slide", "augmented"], ["attention"]),
         (
             {"epochs": 3, "aggregate": "attention"},
-            ["Attention replaced", "1 × tiles × 384", "ResNet50; He"],
+            ["Gated attention", "1 × tiles × 384", "ResNet50; He"],
             ["augmented", "Fine-tuning", "uint8", "scores one tile"],
         ),
     ],
@@ -104,11 +104,11 @@ def test_the_card_of_a_run_on_slides(tmp_path, settings, said, unsaid):
 
 def test_bags_say_how_they_were_cut_if_they_know(tmp_path):
     ours = {"patch_size": 224, "stride": 112, "tissue_rule": RULE}
-    for attributes, said in ((ours, "112 px apart. A tile was"), ({}, "tile (median, 9 tiles)")):
+    for attributes, said in ((ours, "112 px apart. A tile was"), ({}, "tiles (median, 9 tiles)")):
         record = make_record()
         record.data.bags = BagsRecord(width=8, tiles=9, attributes=attributes)
         write_run(tmp_path, record, make_held_out(images=20, groups=0))
-        assert said in methods_of(RunView(tmp_path)).paragraph
+        assert said in methods_of(RunView(tmp_path)).text
 
 
 def test_every_wrong_patient_is_listed_with_pictures_and_the_unfamiliar_are_counted(tmp_path):

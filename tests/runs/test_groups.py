@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as reference
 
-from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.report.verdict import card_lines, result_warnings, rule_lines, summary_lines
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.calibration import calibrate, run_calibration
 from oscc_tl.runs.groups import group_table
@@ -63,9 +63,9 @@ def test_groups_have_every_score_and_lead_the_summary(run):
     assert metrics["test"]["per_group"]["by"]["magnification"]["40x"]["groups"] == 24
     lines = summary_lines(record, metrics)
     assert lines[0].startswith("Scores on 24 test patients with 300 images")
-    assert f"{metrics['test']['per_group']['accuracy']:.1%}" in lines[1]
-    assert any(line.startswith("Scores on 300 test images in 24 patients") for line in lines)
-    assert "on 24 patients" in rule_lines(record, record.calibration)[1]
+    assert f"{metrics['test']['per_group']['balanced_accuracy']:.1%}" in lines[1]
+    assert "Scores on 300 test images from 24 patients" in " ".join(card_lines(record, metrics))
+    assert "on 24 patients" in rule_lines(record, record.calibration)[2]
 
 
 def test_predicting_gives_a_group_the_verdict_that_training_gave_it(run):
@@ -106,7 +106,7 @@ def test_a_run_on_bags_is_set_against_its_probe(tmp_path):
     probe = metrics["test"]["per_group"]["baselines"]["probe"]
     assert probe["auroc"] == pytest.approx(reference.roc_auc_score(patients["sick"], patients["p"]))
     words = " ".join(summary_lines(record, metrics) + result_warnings(record, metrics))
-    assert "48 bags" in words and "no better than the probe" in words
+    assert "48 slides" in words and "no better than the probe" in words
     assert "image" not in words and "colour" not in words
 
 

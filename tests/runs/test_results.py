@@ -60,6 +60,18 @@ def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
     assert scores["risk"]["slope"] == pytest.approx(fitted.coef_.item(), rel=1e-3)
 
 
+def test_ece_is_that_of_the_call_even_where_another_class_is_likelier(tmp_path):
+    record = make_record(kind="evaluation")
+    record.calibration = Calibration(shift=[0, -1.5], cutoffs=[0.8, 0.2])
+    scores = write_run(tmp_path, record, make_held_out(skill=0.3, splits=["test"]))["test"]
+    table = pd.read_csv(tmp_path / "predictions.csv")
+    assert (table["confidence"] < 0.5).sum() > 10
+    gaps = (table["predicted"] == table["label"]) - table["confidence"]
+    expected = gaps.groupby((15 * table["confidence"]).astype(int).clip(0, 14)).sum().abs().sum()
+    for ece in (scores["ece"], scores["after_temperature"]["ece"]):
+        assert ece == pytest.approx(expected / len(table), abs=1e-5)
+
+
 def test_an_evaluation_that_lacks_a_class_has_undefined_scores(tmp_path):
     record = make_record(kind="evaluation")
     record.calibration = Calibration(split="none", temperature=1)
@@ -99,7 +111,7 @@ def test_no_score_comes_from_a_class_that_is_absent(tmp_path):
             assert "OSCC" in scores["undefined"][name]
         assert scores["accuracy"] == scores["specificity"] == 1
         assert scores["baselines"]["colour"]["model_gain"] is scores["risk"] is None
-    line = " ".join(summary_lines(record, metrics)[2].split())
+    line = " ".join(summary_lines(record, metrics)[1].split())
     assert line == "Balanced accuracy undefined there is no case of OSCC"
 
 

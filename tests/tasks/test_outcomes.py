@@ -94,7 +94,6 @@ def test_export_predict_evaluate_and_the_report(run, tmp_path, monkeypatch):
     page = (tmp_path / "ev" / "report.html").read_text()
     title = {"survival": "Kaplan–Meier", "grades": "at each cut", "number": "against true"}[kind]
     assert title in page and "ZQ1" not in page and "ccuracy" not in page
-    assert "a floor of its own, R/m" in page
 
 
 @pytest.mark.both_backends

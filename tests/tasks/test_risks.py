@@ -7,7 +7,7 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from oscc_tl.messages.errors import UserError
-from oscc_tl.report.verdict import result_warnings, rule_lines, summary_lines
+from oscc_tl.report.verdict import card_lines, result_warnings, rule_lines, summary_lines
 from oscc_tl.runs.calibration import calibrate, run_calibration
 from oscc_tl.runs.groups import group_predictions, group_table
 from oscc_tl.runs.metrics import read_metrics
@@ -127,9 +127,10 @@ def test_each_figure_stands_beside_its_rule_and_is_checked_on_the_cohort(tmp_pat
 
     table = pd.read_csv(tmp_path / "0.05/predictions.csv").query("split == 'test'")
     cleared = (table["call_at_threshold"] == "Normal")[table["label"] == "Normal"].mean()
-    *_, called, at_threshold, note = summary_lines(record, clinic)
+    *_, called, note = summary_lines(record, clinic)
+    at_threshold = card_lines(record, clinic)[-1]
     assert (
-        f"{fit.cutoffs[1]:.4g}" in called and f"{fit.cutoffs[1]:.4g}" in rule_lines(record, fit)[2]
+        f"{fit.cutoffs[1]:.4g}" in called and f"{fit.cutoffs[1]:.4g}" in rule_lines(record, fit)[1]
     )
     assert f"{fit.threshold:.4g}" in at_threshold and f"specificity {cleared:.1%}" in at_threshold
     assert "prevalence of 5%" in note

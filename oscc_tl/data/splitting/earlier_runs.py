@@ -21,8 +21,11 @@ def pictures_of(table: pd.DataFrame) -> pd.Series:
     return sources.where(sources.str.contains(r"[/\\]"), table["path"])
 
 
-def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
-    """Give each patient the `column`, split or fold, that they had. Without one, each picture."""
+def repeat_split(listing: Listing, split_file: Path, column: str, external: pd.Series) -> None:
+    """Give each patient the `column`, split or fold, that they had. Without one, each picture.
+
+    The `external` rows need none.
+    """
     earlier, table = read_table(split_file), listing.table
     # Earlier releases made one group of patients who share a picture.
     patients = earlier.assign(group=earlier["group"].str.split(" + ", regex=False)).explode("group")
@@ -46,7 +49,7 @@ def repeat_split(listing: Listing, split_file: Path, column: str) -> None:
     listing.table = table.drop(columns=["split", "fold"], errors="ignore").assign(
         **{column: places}
     )
-    listing.leave_out(places == "", NOT_REPEATED, by_group=True)
+    listing.leave_out((places == "") & ~external, NOT_REPEATED, by_group=True)
     listing.table = listing.table.reset_index(drop=True)
 
 

@@ -23,7 +23,7 @@ from oscc_tl.jobs.predicting.training_overlap import (
     overlap_with_training,
     read_cohort,
 )
-from oscc_tl.jobs.training.one_model import finish
+from oscc_tl.jobs.run_files import finish
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import Notice, notice

@@ -21,19 +21,29 @@ from oscc_tl.jobs.predicting.training_overlap import (
     overlap_with_training,
     same_name_warnings,
 )
-from oscc_tl.jobs.predicting.verdicts import case_table, region_table, verdicts_of_groups
+from oscc_tl.jobs.predicting.verdicts import (
+    as_members,
+    case_table,
+    region_table,
+    verdicts_of_groups,
+)
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
 from oscc_tl.messages.words import counted, plural
 from oscc_tl.predictor.trained_run import TrainedRun
-from oscc_tl.report.verdict import rule_lines
+from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.arrays import write_arrays
-from oscc_tl.runs.metrics import row_kind
+from oscc_tl.runs.groups import group_answers
+from oscc_tl.runs.metrics import row_noun
 from oscc_tl.runs.names import GROUPS
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.storage.tables import write_table
+from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.terminal.console import say
+
+# So few cases each get a line.
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ def run_prediction(
     failures = {s.path: scoring.failures[s.path] for s in sources if s.path in scoring.failures}
     if not scoring.results:
         causes = some_of(list(dict.fromkeys(failures.values())), 5, " ")
-        raise UserError(f"No {row_kind(run.record)} could be scored. {causes}")
+        raise UserError(f"No {row_noun(run.record)} could be scored. {causes}")
 
     rows = rows.assign(**{OWN: marks}).drop(columns=NAME)[rows["path"].isin(scoring.results)]
     part, results = scoring.predictions(rows), [scoring.results[path] for path in rows["path"]]
@@ -91,7 +101,10 @@ def run_prediction(
     if dropped := sum((result.dropped for result in results), Counter[str]()):
         skipped, total = dropped.total(), dropped.total() + table["tiles"].sum()
         say(f"Skipped {skipped:,} of {total:,} tiles, {skipped / total:.0%}{reasons(dropped)}.")
-    _summarise(run, table, groups if "group" in table else None)
+    levels = [(row_noun(run.record), part)]
+    if "group" in table:
+        levels.insert(0, (run.record.settings.group_name, group_answers(as_members(part, results))))
+    _summarise(run, table, levels)
     return table
 
 
@@ -102,12 +115,18 @@ def _spread(calls: pd.Series) -> str:
     return ", ".join(f"{name} {n:,}" for name, n in calls.value_counts().items())
 
 
-def _summarise(run: TrainedRun, table: pd.DataFrame, groups: pd.DataFrame | None) -> None:
-    row = row_kind(run.record)
+def _summarise(run: TrainedRun, table: pd.DataFrame, levels: list[tuple[str, Predictions]]) -> None:
+    """Each of `levels` has the word for one of its rows. The one to quote comes first."""
+    wording = wording_of(run.task)
     if unfamiliar := table["unfamiliar"].sum():
-        rows = f"{len(table)} {plural(row)}"
+        rows = f"{len(table)} {plural(row_noun(run.record))}"
         announce(notice("unfamiliar_cases", count=unfamiliar, cases=rows))
-    for scored, word in ((groups, run.record.settings.group_name), (table, row)):
-        if scored is not None:
-            say(f"Scored {counted(len(scored), word)}: {_spread(scored['predicted'])}")
-    say("\n".join(rule_lines(run.record, run.calibration)))
+    for place, (word, part) in enumerate(levels):
+        say(f"Scored {counted(len(part.rows), word)}: {_spread(part.table()['predicted'])}")
+        lines = wording.rules_behind(part, word)
+        if not place and len(part.rows) <= _MOST_NAMED:
+            is_file = part.column("path") != part.column("group")
+            names = part.rows["path"].mask(is_file, [Path(p).name for p in part.rows["path"]])
+            lines = [f"{n}: {call}" for n, call in zip(names, wording.calls(part), strict=True)]
+        for line in lines:
+            say(f"  {line}")

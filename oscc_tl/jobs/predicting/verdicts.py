@@ -66,13 +66,17 @@ def case_table(part: Predictions, results: Sequence[Result]) -> pd.DataFrame:
     return table.join(part.rows[given + further])
 
 
+def as_members(part: Predictions, results: Sequence[Result]) -> Predictions:
+    """Ready to be pooled: every row has a group, and says whether it sums up tiles."""
+    summed = [str(result.is_summary) for result in results]
+    return replace(part, rows=part.rows.assign(group=owners_of(part.rows), **{SUMMED_UP: summed}))
+
+
 def verdicts_of_groups(part: Predictions, results: Sequence[Result]) -> pd.DataFrame | None:
     """None for single tiles without groups: each is its own verdict."""
     if (part.column("group") == "").all() and all(result.is_tile for result in results):
         return None
-    summed = [str(result.is_summary) for result in results]
-    rows = part.rows.assign(group=owners_of(part.rows), **{SUMMED_UP: summed})
-    table = group_table(with_tile_counts(replace(part, rows=rows), [r.tile_map for r in results]))
+    table = group_table(with_tile_counts(as_members(part, results), [r.tile_map for r in results]))
     many = table.get(TILES, table["images"]).astype(int).to_numpy() > 1
     return without_tissue_verdicts(table, part.task, many)
 

@@ -12,18 +12,17 @@ import pandas as pd
 from oscc_tl.data.dataset import TUNED_TILES, Bags, Dataset, ImageSet
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.quantisation import Ranges
-from oscc_tl.messages.errors import UserError, suggestion
+from oscc_tl.jobs.run_files import check_columns, write_split
 from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 from oscc_tl.runs.data_record import data_record
-from oscc_tl.runs.names import LEFT_OUT, SPLIT
+from oscc_tl.runs.names import LEFT_OUT
 from oscc_tl.runs.record import (
     RunRecord,
     TrainingRecord,
     write_record,
 )
-from oscc_tl.storage.tables import write_table
 from oscc_tl.tasks.clinical.columns import clinical_warnings
 from oscc_tl.tasks.task import Task
 from oscc_tl.training.linear_probe import Probe
@@ -108,13 +107,6 @@ class Job:
         return self if tiles is self.dataset else replace(self, dataset=tiles, table=table)
 
 
-def check_columns(dataset: Dataset, wanted: tuple[str, ...]) -> None:
-    for column in wanted:
-        if column not in dataset.table:
-            hint = suggestion(column, dataset.table.columns)
-            raise UserError(f"--by names the column '{column}', which the data lacks. {hint}")
-
-
 def tiles_to_tune(dataset: Dataset) -> np.ndarray:
     """How many of each case's tiles an epoch of fine-tuning sees, at most."""
     return np.minimum(dataset.places, TUNED_TILES)
@@ -179,13 +171,6 @@ def plan_job(
         | {name: metadata.version(name) for name in libraries},
     )
     return Job(dataset, table, network, pooling, resources, record, reused)
-
-
-def write_split(folder: Path, dataset: Dataset, table: pd.DataFrame) -> None:
-    first = ["path", "label", "group", "split"]
-    write_table(folder / SPLIT, table[first + [c for c in table if c not in first]])
-    if len(dataset.left_out):
-        write_table(folder / LEFT_OUT, dataset.left_out)
 
 
 def write_plan(folder: Path, job: Job, dry_run: bool) -> None:

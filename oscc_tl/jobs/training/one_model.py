@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.engine.hardware import memory_advice
+from oscc_tl.jobs.run_files import finish
 from oscc_tl.jobs.training.held_out_results import write_model_and_results
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.job import Job
@@ -17,8 +18,8 @@ from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs.checkpoint import HISTORY_COLUMNS, FitState, read_checkpoint, write_checkpoint
-from oscc_tl.runs.names import CHECKPOINT, HISTORY, METRICS, TARGETS
-from oscc_tl.runs.record import RunRecord, write_record
+from oscc_tl.runs.names import HISTORY, TARGETS
+from oscc_tl.runs.record import RunRecord
 from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import say
@@ -59,19 +60,6 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
             write_model_and_results(folder, job, inputs, top)
             # Its report would take longer than such a fold does. `report` draws one on request.
             finish(folder, job.record, report=not (top and job.shares_network))
-
-
-def finish(folder: Path, record: RunRecord, report: bool = True) -> None:
-    """Write the report, and only then mark the run as finished."""
-    write_record(folder, record)
-    # A final model that held nothing out has nothing to report.
-    if report and record.settings.report and (folder / METRICS).exists():
-        from oscc_tl.report.run_report import write_report
-
-        write_report(folder)
-    record.status = "finished"
-    write_record(folder, record)
-    (folder / CHECKPOINT).unlink(missing_ok=True)
 
 
 def say_what_was_kept(members: Sequence[RunRecord]) -> None:

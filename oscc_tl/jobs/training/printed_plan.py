@@ -7,7 +7,7 @@ from oscc_tl.messages.events import announce
 from oscc_tl.messages.words import plural
 from oscc_tl.planning.plan import Plan
 from oscc_tl.report.wording.base import wording_of
-from oscc_tl.runs.metrics import row_kind
+from oscc_tl.runs.metrics import row_noun
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
 from oscc_tl.terminal.console import say, warn
@@ -29,7 +29,7 @@ def _tiles_line(plan: Plan, job: Job) -> str:
 
 def _data_lines(plan: Plan, job: Job) -> dict[str, str]:
     record = job.record
-    noun = plural(row_kind(record))
+    noun = plural(row_noun(record))
     data = f"{len(job.table):,} {noun}"
     if record.data.synthetic:
         data += ", SYNTHETIC: generated, not real tissue"

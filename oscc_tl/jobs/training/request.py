@@ -24,7 +24,7 @@ FRAME = "DataFrame"
 _OF_THE_TRAINING_DATA = (
     *("root", "microns_per_pixel", "group_pattern", "group_blocks", "ignore_groups", "split_by"),
     *("labels", "label_column", "id_column", "relabel", "by", "skip_broken", "report"),
-    *("split_from", "event_values"),
+    *("split_from", "external", "event_values"),
 )
 
 
@@ -81,6 +81,8 @@ class Request:
     scheduler: str | None = None
     # None on every host but the first, which alone writes.
     output: Output | None = None
+    # Where the run will lie, since one that replaces another grows in a hidden folder.
+    home: Path | None = None
 
     @contextmanager
     def granted(self) -> Iterator["Request"]:
@@ -95,7 +97,7 @@ class Request:
         else:
             holding = runs.sharing_run(self.out, self.fold, self.resume or self.overwrite)
         with holding as output:
-            yield replace(self, out=output.folder, output=output)
+            yield replace(self, out=output.folder, output=output, home=self.out)
 
     @contextmanager
     def member(self, folder: Path) -> Iterator[Path]:

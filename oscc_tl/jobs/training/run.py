@@ -8,32 +8,38 @@ import keras
 import numpy as np
 import pandas as pd
 
+from oscc_tl.data.listing import Listing
 from oscc_tl.data.scenes import reading_of
 from oscc_tl.data.sources import list_data
 from oscc_tl.data.splitting.earlier_runs import take_rows_as_begun
+from oscc_tl.data.splitting.external import set_aside
 from oscc_tl.data.splitting.splits import split_for_final, split_for_fold
 from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.tissue import TissueRule
+from oscc_tl.jobs.external_test import check_before_training, run_external_test
+from oscc_tl.jobs.run_files import finish
 from oscc_tl.jobs.training.facts import plan_for
 from oscc_tl.jobs.training.held_out_results import explain_mistakes_of_folds
 from oscc_tl.jobs.training.job import Job, write_plan
 from oscc_tl.jobs.training.job_maker import JobMaker
-from oscc_tl.jobs.training.one_model import finish, say_what_was_kept, train_model
+from oscc_tl.jobs.training.one_model import say_what_was_kept, train_model
 from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request, asked_for
 from oscc_tl.messages.events import progress_in_parts
+from oscc_tl.messages.words import counted
 from oscc_tl.planning.plan import Plan
 from oscc_tl.process.backend import process_index
 from oscc_tl.runs import folder as runs
 from oscc_tl.runs.arrays import read_arrays, write_arrays
 from oscc_tl.runs.data_record import class_counts
-from oscc_tl.runs.names import FINAL, RECORD, VECTORS
+from oscc_tl.runs.names import FINAL, RECORD, VECTORS, external_folder
 from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import join_folds
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
+from oscc_tl.terminal.console import say
 
 
 def run_training(
@@ -54,9 +60,12 @@ def run_training(
     else:
         listing = kind.listed(asked.settings, request.frame)
         kind.ask_of_new(listing, asked.settings)
+    external = set_aside(listing, given.external, asked.settings) if given.external else None
     if stored:
         listing.detector = TissueRule.parse(stored.data.tissue_rule).detector
     listing.reading = Reading.parse(stored.data.reading) if stored else reading_of(listing.table)
+    if external:
+        external.reading = listing.reading
     plan = plan_for(asked, listing.table, backbone)
     settings = plan.settings
     if stored and request.resume:
@@ -64,12 +73,26 @@ def run_training(
     # Whole pictures are kept at the network's size instead.
     with decoding_once(bool(plan.tiling.value)):
         job_for = JobMaker(recipe, settings, listing, backbone, request, stored)
+        if external:
+            _check_external(request, external, job_for)
         if settings.folds:
             _cross_validate(request, plan, job_for)
-            return
-        job = job_for(job_for.dataset.table["split"])
-        print_plan(plan, job)
-        _train(request.out, job, request)
+        else:
+            job = job_for(job_for.dataset.table["split"])
+            print_plan(plan, job)
+            _train(request.out, job, request)
+        if external and process_index() == 0:
+            with request.turn():
+                if _is_finished(request.out):
+                    run_external_test(request.out, external, request.home or request.out)
+
+
+def _check_external(request: Request, external: Listing, job_for: JobMaker) -> None:
+    if request.output:
+        request.output.check_names([external_folder(request.out).name])
+    check_before_training(external, job_for.dataset, job_for.task)
+    files, rules = counted(len(external.table), "file"), " ".join(job_for.task.settings.external)
+    say(f"External {files} ({rules}), kept from all that follows, and scored once at the end")
 
 
 def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:

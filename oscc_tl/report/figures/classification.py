@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 
 from oscc_tl.report.run_view import Level
 from oscc_tl.report.style import BLUE, COLUMN, GREY, RED, legend_below, unit_square
-from oscc_tl.report.tables.classification import recalibration
+from oscc_tl.report.tables.classification import rates_the_call, recalibration
 from oscc_tl.report.wording.scores import shown
-from oscc_tl.stats.calibration import BINS, bin_of, probabilities_of, reliability
+from oscc_tl.stats.calibration import BINS, bin_of, confidence_in, probabilities_of, reliability
 from oscc_tl.tasks.classification.metrics import referral
 from oscc_tl.tasks.classification.probabilities import at_cohort
 
@@ -75,18 +75,18 @@ def reliability_figure(level: Level) -> Figure:
         f"After calibration: ECE {shown(scores['ece'])}": (at_cohort(part).answers, BLUE, "o"),
     }
     top.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-    marks = []
+    marks, least = [], 1 / part.logits.shape[1]
     for probabilities, colour, marker in stages.values():
-        confidence = probabilities.max(axis=1)
-        means, accuracies, sizes = reliability(
-            confidence, probabilities.argmax(axis=1) == part.labels
-        )
+        calls = part.calls if rates_the_call(level) else probabilities.argmax(axis=1)
+        confidence = confidence_in(calls, probabilities)
+        means, accuracies, sizes = reliability(confidence, calls == part.labels)
+        least = min(least, confidence.min())
         top.vlines(means, means, accuracies, color=colour, alpha=0.4, linewidth=0.8)
         areas = 5 + 50 * np.sqrt(sizes / sizes.sum())
         marks.append(top.scatter(means, accuracies, areas, colour, marker=marker, alpha=0.85))
         counts = np.bincount(bin_of(confidence), minlength=BINS)
         bottom.stairs(counts, np.linspace(0, 1, BINS + 1), color=colour)
-    lowest = np.floor(BINS / part.logits.shape[1]) / BINS
+    lowest = np.floor(BINS * least) / BINS
     top.set(title=level.figure_title, xlim=(lowest - 0.01, 1.02), ylim=(-0.04, 1.06))
     top.set_ylabel("Accuracy")
     bottom.set(xlabel="Confidence", ylabel="Count")

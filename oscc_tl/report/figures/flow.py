@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from oscc_tl.messages.words import counted
-from oscc_tl.report.run_view import RunView, figure_noun
-from oscc_tl.report.style import COLUMN, fits
-from oscc_tl.report.tables.cohort import Stage, group_count, stages
+from oscc_tl.messages.words import counted, plural
+from oscc_tl.report.cohorts import group_count, outcome_counts
+from oscc_tl.report.run_view import RunView, capital, figure_noun
+from oscc_tl.report.style import COLUMN, figure_names, fits
+from oscc_tl.report.tables.cohort import Stage, all_rows, stages
 
 # In inches, down and across from the top left.
 _LINE, _PADDING, _GAP, _EDGE = 0.135, 0.06, 0.2, 0.02
@@ -66,11 +67,12 @@ class _Diagram:
         """A row of boxes. Returns the middle of the last."""
         width = (COLUMN - 2 * _EDGE + _PADDING) / len(boxes) - _PADDING
         self.bottom += _GAP
+        ends = []
         for number, lines in enumerate(boxes):
             left = _EDGE + number * (width + _PADDING)
             self.arrow([left + width / 2] * 2, [self.bottom - _GAP, self.bottom])
-            end = self.box(lines, left, width)
-        self.bottom = end
+            ends.append(self.box(lines, left, width))
+        self.bottom = max(ends)
         return left + width / 2
 
     def finished(self) -> Figure:
@@ -80,59 +82,77 @@ class _Diagram:
 
 
 def _left_out(stage: Stage, word: str) -> list[str]:
-    def lost(files: int, groups: int) -> str:
-        return ", ".join(counted(n, noun) for n, noun in ((files, stage.noun), (groups, word)) if n)
-
     reasons = stage.lost
     if not reasons:
         return ["Left out: none"]
-    lines = [f"Left out: {lost(*map(sum, zip(*reasons.values(), strict=True)))}"]
+    files, groups = map(sum, zip(*reasons.values(), strict=True))
+    lines = [f"Left out: {stage.counted(files, groups, word)}"]
     for reason, numbers in reasons.items():
-        text = f"{reason if fits(reason, 200) else 'see the table'}: {lost(*numbers)}"
+        text = (
+            f"{reason if fits(reason, 200) else 'see the table'}: {stage.counted(*numbers, word)}"
+        )
         lines += textwrap.wrap(text, _LETTERS_ASIDE, subsequent_indent="   ")
     return lines
 
 
-def flow_figure(run: RunView, names: list[str]) -> Figure:
-    word = figure_noun(run.record.settings.group_name)
+def _sizes(run: RunView, rows: pd.DataFrame) -> list[str]:
+    patients = [counted(group_count(rows), figure_noun(run.unit))] if run.grouped else []
+    return [counted(len(rows), run.noun), *patients]
 
-    def sizes(rows: pd.DataFrame) -> list[str]:
-        return [
-            counted(len(rows), run.noun),
-            *([counted(group_count(rows), word)] if run.grouped else []),
-        ]
 
-    def classes(rows: pd.DataFrame) -> list[str]:
-        if len(names) > _MOST_CLASSES:
-            return [f"{len(names):,} classes"]
-        sizes = rows["label"].value_counts().reindex(run.record.classes, fill_value=0)
-        counts = (f"{name}: {size:,}" for name, size in zip(names, sizes, strict=True))
-        # A line breaks only between classes.
-        return textwrap.wrap(", ".join(count.replace(" ", "\xa0") for count in counts), 48)
+def _outcomes(run: RunView, rows: pd.DataFrame, noun: str, letters: int = 48) -> list[str]:
+    counts = outcome_counts(run, rows)
+    if not counts or len(counts) > _MOST_CLASSES:
+        return []
+    pairs = zip(figure_names([*counts]), counts.values(), strict=True)
+    # A line breaks only between classes.
+    text = "; ".join(f"{name}, {size:,}".replace(" ", "\xa0") for name, size in pairs)
+    return textwrap.wrap(
+        f"{capital(plural(figure_noun(noun)))}: {text}", letters, break_long_words=False
+    )
 
-    diagram, before = _Diagram(), stages(run)
+
+def _scored_outcomes(run: RunView, letters: int = 48) -> list[str]:
+    return _outcomes(run, run.part.rows, run.unit if run.counts_patients else run.noun, letters)
+
+
+def _design(run: RunView) -> list[str]:
+    if run.record.kind == "cross-validation":
+        return [f"{len(run.parts())} folds, each tested once"]
+    return [f"{title}: {_sizes(run, rows)[-1]}" for title, rows in run.parts().items()]
+
+
+def _cohort(run: RunView, title: str, design: list[str]) -> list[str]:
+    lines = [title, ", ".join(_sizes(run, run.rows)), *design, *_scored_outcomes(run, 26)]
+    mixed = (run.scores["per_group"] or {}).get("mixed_groups")
+    return lines + ([f"Several labels: {counted(mixed, figure_noun(run.unit))}"] if mixed else [])
+
+
+def flow_figure(run: RunView) -> Figure:
+    word, diagram, before = figure_noun(run.record.settings.group_name), _Diagram(), stages(run)
     first, *later = (
         f"{stage.title}: {counted(stage.files, stage.noun)}"
         + (f", {counted(stage.groups, word)}" if stage.groups else "")
         for stage in before
     )
-    diagram.bottom = diagram.box([first])
-    for title, stage in zip([*later, f"Used: {', '.join(sizes(run.rows))}"], before, strict=True):
+    diagram.bottom, used = diagram.box([first]), f"Used: {', '.join(_sizes(run, all_rows(run)))}"
+    for title, stage in zip([*later, used], before, strict=True):
         diagram.step([title], _left_out(stage, word))
+    if run.external:
+        external = _cohort(run.external, "External test", ["Scored once"])
+        diagram.branch([_cohort(run, "Development", _design(run)), external])
+        return diagram.finished()
     parts, start = run.parts(), _STEM
     if run.record.kind == "cross-validation":
-        diagram.step([f"{len(parts)} folds, each tested once"], [])
+        diagram.step(_design(run), [])
     elif len(parts) > 1:
-        start = diagram.branch([[title, *sizes(rows)] for title, rows in parts.items()])
-    scored = f"Scored: {', '.join(sizes(run.part.rows))}"
-    diagram.step([scored, *classes(run.part.rows)], [], start)
-    if verdicts := run.scores["per_group"]:
-        mixed = verdicts["mixed_groups"]
+        start = diagram.branch([[title, *_sizes(run, rows)] for title, rows in parts.items()])
+    scored = f"Scored: {', '.join(_sizes(run, run.part.rows))}"
+    diagram.step([scored, *_scored_outcomes(run)], [], start)
+    if (verdicts := run.scores["per_group"]) and (mixed := verdicts["mixed_groups"]):
+        rows = next(level for level in run.levels if level.of_groups).part.rows
         diagram.step(
-            [
-                f"Given a verdict: {counted(verdicts['groups'], word)}",
-                *classes(next(level for level in run.levels if level.of_groups).part.rows),
-            ],
-            [f"Left out: {counted(mixed, word)}", f"several labels: {mixed:,}"] if mixed else [],
+            [f"Given a verdict: {counted(verdicts['groups'], word)}", *_outcomes(run, rows, word)],
+            [f"Left out: {counted(mixed, word)}", f"several labels: {mixed:,}"],
         )
     return diagram.finished()

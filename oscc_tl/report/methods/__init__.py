@@ -1,1 +1,1 @@
-"""The Methods paragraph, written from what a run really did, and the works that it cites."""
+"""Sentences of the Methods, written from what a run really did, and the works that it cites."""

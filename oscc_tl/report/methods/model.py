@@ -7,7 +7,7 @@ from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.methods.tiles import tile_sentences
 from oscc_tl.report.wording.base import wording_of
-from oscc_tl.runs.metrics import row_kind
+from oscc_tl.runs.metrics import row_noun
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.runs.sharing.origins import Origins
 
@@ -68,11 +68,29 @@ _KEPT = {
 }
 
 
-def model_title(record: RunRecord) -> str:
-    attends = _attends(record)
+def model_title(record: RunRecord, members: Sequence[RunRecord] = ()) -> str:
+    """`members` are the records of the models that were trained."""
+    kept = _attention_kept(record, members)
+    partly = " where it beat the mean" if kept != {True} else ""
     if record.data.bags:
-        return "Gated attention" if attends else "A linear model of each bag's mean"
-    return _title(record.model.name) + (" with gated attention" if attends else "")
+        linear = f"A linear model of each {row_noun(record)}'s mean vector"
+        return f"Gated attention{partly}" if True in kept else linear
+    return _title(record.model.name) + (f" with gated attention{partly}" if True in kept else "")
+
+
+def _attention_kept(record: RunRecord, members: Sequence[RunRecord]) -> set[bool]:
+    """By any of the models. An evaluation of folds does not know."""
+    if not (_attends(record) and starts_from_probe(record)):
+        return {_attends(record)}
+    members = members or ([] if record.settings.folds else [record])
+    return {bool(member.training.best_epoch) for member in members} or {True, False}
+
+
+def attention_note(record: RunRecord, members: Sequence[RunRecord]) -> str | None:
+    """What pooled the tiles, where attention was asked for and not always kept."""
+    if not _attends(record) or (kept := _attention_kept(record, members)) == {True}:
+        return None
+    return "attention or mean, by validation" if True in kept else "mean (attention showed no gain)"
 
 
 def _title(name: str) -> str:
@@ -84,10 +102,10 @@ def _attends(record: RunRecord) -> bool:
 
 
 def _is_on_trial(record: RunRecord) -> bool:
-    """Whether attention had to show a gain over its probe. Before format 3 it did not."""
+    """Whether attention had to show a gain over its probe. It did in format 3 alone."""
     settings = record.settings
     judged = settings.best_by != "last" and settings.loss != "cpls" and starts_from_probe(record)
-    return _attends(record) and judged and record.remembers_cohort
+    return _attends(record) and judged and record.remembers_cohort and not settings.blind_to_test
 
 
 def starts_from_probe(record: RunRecord) -> bool:
@@ -112,11 +130,20 @@ def model_sentences(
     record: RunRecord, members: Sequence[RunRecord], cite: Citations, origins: Origins | None = None
 ) -> list[str]:
     """`members` are the records of the models that were trained: the run's own, or its folds'."""
+    return input_sentences(record, cite, origins) + fitting_sentences(record, members, cite)
+
+
+def input_sentences(record: RunRecord, cite: Citations, origins: Origins | None) -> list[str]:
     sentences = tile_sentences(record, origins)
     if record.data.bags:
-        sentences.append(_vectors(record, cite, bool(sentences)))
-    else:
-        sentences += _preparation(record, cite, bool(sentences)) + _network(record, cite)
+        return [*sentences, _vectors(record, cite, bool(sentences))]
+    return sentences + _preparation(record, cite, bool(sentences))
+
+
+def fitting_sentences(
+    record: RunRecord, members: Sequence[RunRecord], cite: Citations
+) -> list[str]:
+    sentences = [] if record.data.bags else _network(record, cite)
     if record.data.learned_from_bags:
         sentences += _pooling(record, cite)
     if starts_from_probe(record):
@@ -135,15 +162,19 @@ def _vectors(record: RunRecord, cite: Citations, counted_already: bool) -> str:
     source = f" from {encoder}" if encoder else ""
     source += f" ({cite(work)})" if work else ""
     median = "" if counted_already else f" (median, {counted(bags.tiles, 'tile')})"
-    return f"Each bag held a vector of {bags.width:,} features{source} for each tile{median}."
+    case = row_noun(record)
+    return (
+        f"Each {case} was a set of tiles{median}, each a vector of {bags.width:,} features{source}."
+    )
 
 
 def _pooling(record: RunRecord, cite: Citations) -> list[str]:
-    case = row_kind(record)
+    case = row_noun(record)
     if _attends(record):
+        tried = "was tried in place of the plain mean: it " if _is_on_trial(record) else ""
         return [
-            f"Gated attention ({cite('ilse2018')}) weighted a {case}'s tiles, and a dense layer "
-            f"read their weighted mean ({record.model.trainable_parameters:,} parameters).",
+            f"Gated attention ({cite('ilse2018')}) {tried}weighted a {case}'s tiles, and a dense "
+            f"layer read their weighted mean ({record.model.trainable_parameters:,} parameters).",
             f"Each training step saw a random half of a {case}'s tiles, 512 at most, and every "
             "reported score used all of them.",
         ]
@@ -209,15 +240,19 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
     probes = [r.training.probe for r in members if r.training.probe]
     features = "features of the frozen network"
     if record.data.learned_from_bags and not settings.fine_tunes:
-        features = f"mean vector of each {row_kind(record)}"
+        features = f"mean vector of each {row_noun(record)}"
     if probes and probes[0].views > 1:
         features += f", averaged over {probes[0].views} flips and turns"
     strengths = sorted(probe.strength for probe in probes)
     ends = dict.fromkeys(f"{strength:g}" for strength in strengths[:1] + strengths[-1:])
     value = f" ({' to '.join(ends)})" if ends else ""
-    whole = f" that kept {plural(settings.group_name)} whole" if record.data.grouping else ""
+    whole = (
+        f" that kept {plural(settings.group_name)} whole"
+        if members and record.data.grouping
+        else ""
+    )
     sentences = [
-        f"The dense layer was {'first ' if settings.epochs else ''}fitted as a linear probe: "
+        f"The output layer was {'first ' if settings.epochs else ''}fitted as a linear probe: "
         f"{wording_of(record.task).head_words()[0]} ({cite('hoerl1970')}) on the standardised "
         f"{features}. Its strength{value} was chosen by folds inside the training split{whole}."
     ]

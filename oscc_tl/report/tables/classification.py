@@ -28,6 +28,15 @@ def recalibration(risk: Metrics, name: str) -> str:
     return f"{risk[name]:z.2f}" + (" ({:z.2f} to {:z.2f})".format(*interval) if interval else "")
 
 
+def rates_the_call(level: Level) -> bool:
+    """Whether ECE is the call's. Earlier formats took the most probable class's."""
+    return "ece_of" in level.scores or not level.scores.get("cutoffs")
+
+
+def confident_in(level: Level) -> str:
+    return "the call" if rates_the_call(level) else "the most probable class, not always the call"
+
+
 def level_tables(run: RunView, level: Level, rule: str) -> list[Table]:
     """`rule` says what `predicted` is."""
     tables = (
@@ -53,7 +62,10 @@ def _classes(run: RunView, level: Level) -> Table:
 def _calibration(level: Level) -> Table:
     stages = [level.scores[f"{stage}_temperature"] for stage in ("before", "after")]
     rows = [[title, *(shown(s[key], key) for s in stages)] for key, title in _CALIBRATION.items()]
-    note = "ECE is the mean gap between confidence and accuracy; noise alone gives a part of it."
+    note = (
+        f"Confidence is the probability of {confident_in(level)}. ECE is its mean gap from how "
+        "often that is right; noise alone gives a part of it."
+    )
     if risk := level.scores["risk"]:
         rows[:0] = [
             [f"Calibration {n}", "", recalibration(risk, n)] for n in ("slope", "intercept")
@@ -74,10 +86,10 @@ def _decisions(level: Level, rule: str) -> Table:
     rows = []
     if at := level.scores["at_threshold"]:
         aim = f"{100 * at['wanted_sensitivity']:g}% sensitivity"
-        rows.append([f"Threshold fitted for {aim}", span(at["thresholds"])])
-        names = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "PPV"}
+        rows.append([f"Screening call: threshold, fitted for {aim}", span(at["thresholds"])])
+        names = {"sensitivity": "sensitivity", "specificity": "specificity", "precision": "PPV"}
         for key, name in (names | {"npv": "NPV"}).items():
-            rows.append([f"{name} at that threshold", score_cell(at, key)])
+            rows.append([f"Screening call: {name}", score_cell(at, key)])
     if sets := level.scores["conformal"]:
         aim = f"{100 * sets['wanted_coverage']:g}%"
         rows += [
@@ -91,7 +103,10 @@ def _decisions(level: Level, rule: str) -> Table:
         for step in level.scores["referral"]
     ]
     notes = [
-        f"All other figures are of the usual call, {rule}." if at else "",
+        "The screening call, the column call_at_threshold, trades false alarms for fewer misses. "
+        f"Everywhere else, the call is {rule}."
+        if at
+        else "",
         "The range is that of the thresholds that were fitted."
         if at and len(at["thresholds"]) > 1
         else "",

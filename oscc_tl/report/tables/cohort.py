@@ -1,36 +1,27 @@
 """Who is in a run: what was left out, the size of each split, and the manifest's columns."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from oscc_tl.data.column_kinds import number_in
 from oscc_tl.data.no_value import without_value
-from oscc_tl.messages.words import plural
+from oscc_tl.messages.words import counted, listed, plural
+from oscc_tl.report.cohorts import counted_rows, group_count, outcome_counts
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.table import Table
+from oscc_tl.report.wording.scores import shown_median
+from oscc_tl.runs.metrics import EXTERNAL
+from oscc_tl.runs.names import LEFT_OUT
 from oscc_tl.runs.sharing.key import OTHER
 from oscc_tl.storage.owners import owners_of
 
 # A measurement with no more values than this, such as a magnification, is counted like words.
 _MOST_STEPS = 6
 _MOST_VALUES = 12
-_MOST_PARTS_ACROSS = 10
-
-
-def group_count(rows: pd.DataFrame) -> int:
-    """An image without a group counts as one, as it does in the scores."""
-    return int(owners_of(rows).nunique())
-
-
-def _columns(run: RunView) -> dict[str, pd.DataFrame]:
-    parts = run.parts()
-    if len(parts) == 1:
-        return parts
-    return (parts if len(parts) <= _MOST_PARTS_ACROSS else {}) | {"All": run.rows}
+_MOST_PARTS_ACROSS, _MOST_OUTCOMES_ACROSS = 10, 6
 
 
 @dataclass
@@ -45,9 +36,33 @@ class Stage:
     # The files, and the whole groups, for each reason.
     lost: dict[str, tuple[int, int]]
 
+    def counted(self, files: int, groups: int, word: str) -> str:
+        """`word` is that for a group."""
+        return " and ".join(
+            counted(n, noun) for n, noun in ((files, self.noun), (groups, word)) if n
+        )
+
+    def __add__(self, other: "Stage") -> "Stage":
+        lost = dict(self.lost)
+        for why, (files, groups) in other.lost.items():
+            ours = lost.get(why, (0, 0))
+            lost[why] = ours[0] + files, ours[1] + groups
+        both = self.groups and self.groups + (other.groups or 0)
+        return Stage(self.title, self.noun, self.files + other.files, both, lost)
+
 
 def stages(run: RunView) -> list[Stage]:
-    """Two where `patches` cut the files found, and else one."""
+    """Of all its cohorts together: two where `patches` cut the files found, and else one."""
+    if not run.external:
+        return _stages(run)
+    return [a + b for a, b in zip(_stages(run), _stages(run.external), strict=False)]
+
+
+def all_rows(run: RunView) -> pd.DataFrame:
+    return pd.concat([cohort.rows for cohort in run.cohorts], ignore_index=True).fillna("")
+
+
+def _stages(run: RunView) -> list[Stage]:
     data, origins = run.record.data, run.origins
     files, groups = Counter(data.left_out), Counter(data.groups_left_out)
     joined = (data.groups_found or 0) - groups.total() - group_count(run.rows)
@@ -70,7 +85,7 @@ def stages(run: RunView) -> list[Stage]:
 
 
 def flow_table(run: RunView) -> Table:
-    left_out, word, rows = run.record.data.left_out, run.record.settings.group_name, []
+    word, rows = run.record.settings.group_name, []
     for stage in stages(run):
         unit = f" ({plural(stage.noun)})" if stage.noun != "file" else ""
         counts = {stage.title + unit: (stage.files, stage.groups)}
@@ -79,69 +94,89 @@ def flow_table(run: RunView) -> Table:
             [step, f"{files:,}", "" if stage.groups is None else f"{groups:,}"]
             for step, (files, groups) in counts.items()
         ]
-    steps = {"Used": run.rows} | run.parts() | {"Scored": run.part.rows}
-    if run.unfamiliar is not None:
-        unlike = run.part.rows["path"].isin(run.unfamiliar)
-        steps["Of those, unlike the training data"] = run.part.rows[unlike]
-    rows += [[step, f"{len(part):,}", f"{group_count(part):,}"] for step, part in steps.items()]
-    if groups := run.scores["per_group"]:
-        if groups["mixed_groups"]:
-            without = run.scores["images"] - groups["images"]
-            rows.append(
-                ["No verdict: several labels", f"{without:,}", f"{groups['mixed_groups']:,}"]
-            )
-        rows.append([f"Scored by {word}", f"{groups['images']:,}", f"{groups['groups']:,}"])
+    rows.append(_sizes("Used", all_rows(run)))
+    rows += [_sizes("Development", run.rows)] if run.external else []
+    rows += [_sizes(step, part) for step, part in run.parts().items()]
+    rows += _scored(run, "Scored")
+    rows += _scored(run.external, "External, scored once") if run.external else []
     header, *rows = (
         row[: 3 if run.grouped else 2]
         for row in [["Step", capital(plural(run.noun)), capital(plural(word))], *rows]
     )
+    files = [
+        f"{EXTERNAL}/{LEFT_OUT}" if cohort is run.external else LEFT_OUT
+        for cohort in run.cohorts
+        if cohort.record.data.left_out or cohort.record.data.groups_left_out
+    ]
     note = (
-        "The run's left_out.csv names each file that was left out."
-        if left_out
-        else "No file was left out."
+        f"Those left out are named in the run's {listed(files)}." if files else "None was left out."
     )
     return Table("flow", "From the files found to those scored", header, rows, note)
 
 
+def _sizes(step: str, rows: pd.DataFrame) -> list[str]:
+    return [step, f"{len(rows):,}", f"{group_count(rows):,}"]
+
+
+def _scored(run: RunView, step: str) -> Iterator[list[str]]:
+    rows = run.part.rows
+    yield _sizes(step, rows)
+    if run.unfamiliar is not None:
+        yield _sizes("Of those, unlike the training data", rows[rows["path"].isin(run.unfamiliar)])
+    if (groups := run.scores["per_group"]) and groups["mixed_groups"]:
+        without = run.scores["images"] - groups["images"]
+        yield ["No verdict: several labels", f"{without:,}", f"{groups['mixed_groups']:,}"]
+        yield [f"Scored by {run.unit}", f"{groups['images']:,}", f"{groups['groups']:,}"]
+
+
 def split_table(run: RunView) -> Table:
-    columns, heading = _columns(run), run.wording.label_title
-    counts = [part["label"].value_counts() for part in columns.values()]
-    rows = [[name, *(f"{n.get(name, 0):,}" for n in counts)] for name in run.record.classes]
-    rows.append(["All", *(f"{len(part):,}" for part in columns.values())])
+    columns = run.parts()
+    if len(columns) > 1:
+        columns = (columns if len(columns) <= _MOST_PARTS_ACROSS else {}) | {"All": run.rows}
+    noun = run.unit if run.counts_patients else run.noun
+    counts = [outcome_counts(run, part) for part in columns.values()]
+    rows = [[name, *(f"{n[name]:,}" for n in counts)] for name in counts[0]]
+    rows += _measures(run, columns.values())
+    rows.append(["All", *(f"{len(counted_rows(run, part)):,}" for part in columns.values())])
     where = "fold's test set" if run.record.kind == "cross-validation" else "split"
-    title = f"{capital(plural(run.noun))} of each {heading.lower()} in each {where}"
-    return Table("split", title, [heading, *columns], rows)
+    title = f"{capital(plural(noun))} in each {where}"
+    return Table("split", title, [run.wording.label_title, *columns], rows)
+
+
+def _measures(run: RunView, parts: Iterable[pd.DataFrame]) -> list[list[str]]:
+    each = [run.wording.measures(counted_rows(run, part)) for part in parts]
+    return [[capital(title), *(own[title] for own in each)] for title in each[0]]
 
 
 def cohort_table(run: RunView) -> Table:
-    """A paper's first table. It counts groups, or images where there are none."""
-    noun = run.record.settings.group_name if run.grouped else run.noun
-    columns, everyone = _columns(run), owners_of(run.rows)
-    parts = [everyone[part.index] for part in columns.values()]
-    rows = [[capital(plural(noun)), *(f"{units.nunique():,}" for units in parts)]]
+    """A paper's first table: development beside external patients, or else outcome by outcome."""
+    table, unit = all_rows(run), run.unit
+    everyone, outcomes, title = owners_of(table), run.wording.outcomes(table), capital(plural(unit))
+    # Pairs, since a class may be called All.
+    columns, across = [("All", table)], False
+    if run.external:
+        columns = [("Development", table[: len(run.rows)]), ("External", table[len(run.rows) :])]
+        title = f"Development and external {plural(unit)}"
+    elif outcomes is not None and 1 < outcomes.nunique() <= _MOST_OUTCOMES_ACROSS:
+        columns, across = [*table.groupby(outcomes, observed=True), *columns], True
+        title += f" by {run.wording.label_title.lower()}"
+    parts = [everyone[part.index] for _, part in columns]
+    rows = [[capital(plural(unit)), *(f"{units.nunique():,}" for units in parts)]]
     if run.grouped:
-        title = f"{capital(plural(run.noun))} per {noun}, median (IQR)"
-        rows.append([title, *(_median(units.value_counts()) for units in parts)])
-    rows += _shares(run.wording.label_title, run.rows["label"], run.record.classes, parts)
+        per_unit = f"{capital(plural(run.noun))} per {unit}, median (IQR)"
+        rows.append([per_unit, *(shown_median(units.value_counts()) for units in parts)])
+    if outcomes is not None and not across:
+        names = [*outcomes.cat.categories]
+        rows += _shares(run.wording.label_title, outcomes.astype(str), names, parts)
+    rows += _measures(run, (part for _, part in columns))
     for name, kind in run.key.kinds.items():
-        rows += _described(name, run.rows[name], kind == "measurement", everyone, parts)
+        rows += _described(name, table[name], kind == "measurement", everyone, parts)
     note = "Numbers are counts (%), unless a row says otherwise. IQR is the interquartile range."
     if run.grouped:
-        note += f" One {noun} counts under every value that its {plural(run.noun)} have."
+        note += f" One {unit} counts under every value that its {plural(run.noun)} have."
     if any(row[0].endswith(f": {OTHER}") for row in rows):
         note += f" A value that is rare, or may name someone, counts as {OTHER}."
-    where = "fold's test set" if run.record.kind == "cross-validation" else "split"
-    return Table("cohort", f"{capital(plural(noun))} in each {where}", ["", *columns], rows, note)
-
-
-def _median(values: pd.Series) -> str:
-    if values.empty:
-        return "–"
-    low, middle, high = (
-        np.format_float_positional(quartile, 4, fractional=False, trim="-")
-        for quartile in values.quantile([0.25, 0.5, 0.75])
-    )
-    return f"{middle} ({low} to {high})"
+    return Table("cohort", title, ["", *(name for name, _ in columns)], rows, note)
 
 
 def _share(count: int, units: pd.Series) -> str:
@@ -170,7 +205,7 @@ def _described(
         # A tile's position or sharpness says nothing of its patient.
         if (numbers.groupby(everyone).nunique() > 1).mean() > 0.5:
             return
-        medians = (_median(numbers[u.index].groupby(u).median().dropna()) for u in parts)
+        medians = (shown_median(numbers[u.index].groupby(u).median().dropna()) for u in parts)
         yield [f"{name}, median (IQR)", *medians]
     elif not measured and len(values) > max(2, 0.75 * everyone.nunique()):
         # The user named a column of identifiers, which describes no one.

@@ -1,4 +1,4 @@
-"""The tables of what a run trained, and with which settings."""
+"""The table of what a run trained."""
 
 from oscc_tl.report.methods.model import model_title, starts_from_probe
 from oscc_tl.report.run_view import RunView
@@ -9,7 +9,7 @@ from oscc_tl.report.wording.scores import shown
 def model_table(run: RunView) -> Table:
     model, fits = run.record.model, [record.training for record in run.members.values()]
     rows = {
-        "Network": model_title(run.record),
+        "Network": model_title(run.record, run.models),
         "Parameters": f"{model.parameters:,}, of which {model.trainable_parameters:,} were trained",
     }
     if bags := run.record.data.bags:
@@ -45,19 +45,5 @@ def model_table(run: RunView) -> Table:
         rows["Trained on"] = f"{fits[0].device}, {fits[0].precision}"
     if seconds := run.record.training.prediction_seconds:
         rows["One prediction"] = f"{1000 * seconds:,.2f} ms, within a batch"
-    return _of_words("model", "The model", "Property", rows)
-
-
-def settings_table(run: RunView) -> Table:
-    settings = run.record.settings.model_dump(mode="json", exclude_none=True)
-    rows = {"recipe": run.record.recipe}
-    for name, value in settings.items():
-        rows[name] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    rows["fingerprint of the data"] = run.record.data.fingerprint
-    table = _of_words("settings", "Every setting", "Setting", rows)
-    table.note = "Paths, patterns and other free text are withheld. The run's run.json has them."
-    return table
-
-
-def _of_words(name: str, title: str, first: str, rows: dict[str, str]) -> Table:
-    return Table(name, title, [first, "Value"], [[*row] for row in rows.items()], text_columns=2)
+    cells = [[*row] for row in rows.items()]
+    return Table("model", "The model", ["Property", "Value"], cells, text_columns=2)

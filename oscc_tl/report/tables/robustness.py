@@ -10,7 +10,7 @@ from oscc_tl.report.tables.scores import INTERVALS, estimate
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import shown
 from oscc_tl.runs.metrics import strict
-from oscc_tl.runs.sites import FOLDS, sites_revealed
+from oscc_tl.runs.sites import FOLDS
 
 _TITLES = {
     "stain": "Another stain: paler, and 20° redder",
@@ -46,10 +46,10 @@ def shifts_table(run: RunView) -> Table | None:
     header = ["Shift", run.scoring.titles[score], "Change", "Calls that change"]
     if not task.call_names:
         header, *rows = (row[:-1] for row in [header, *rows])
-    note = (
-        "The shifts are simulated, and of another kind or size than any that the stain penalty "
-        "saw. Only another laboratory's cases show what its own will do. " + INTERVALS
-    )
+    note = "The shifts are simulated"
+    if run.record.settings.penalises_stain:
+        note += ", and of another kind or size than any that the stain penalty saw"
+    note += f". Only another laboratory's cases show what its own will do. {INTERVALS}"
     if run.record.data.cut:
         note += f" Each {run.noun} is moved as far as a sample of its tiles was."
     sample = counted(len(part.rows), f"held-out {run.noun}")
@@ -58,14 +58,13 @@ def shifts_table(run: RunView) -> Table | None:
 
 def sites_table(run: RunView) -> Table | None:
     rows = [
-        [column, f"{sites:,}", shown(score), shown(1 / sites)]
-        for column, sites, score in sites_revealed(run.folder)
+        [column, f"{sites:,}", shown(score), shown(1 / sites)] for column, sites, score in run.sites
     ]
-    whole = plural(run.record.settings.group_name if run.grouped else run.noun)
+    whole = plural(run.unit)
     note = (
         f"A linear model guesses the column, over {FOLDS} folds that keep {whole} whole. Values "
         f"with fewer than {FOLDS} {whole} are left out. Far above chance, a model can tell where "
-        "a case is from: train with --split-by that column to see whether its score depends on it."
+        "a case is from. Only a test on other values of the column shows whether it relies on that."
     )
     header = ["Column", "Values", "Balanced accuracy", "Chance"]
     return Table("sites", "What the vectors alone reveal", header, rows, note) if rows else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from oscc_tl.messages.words import plural
+from oscc_tl.messages.words import listed, plural
 from oscc_tl.report import verdict
 from oscc_tl.report.run_view import Level, RunView, capital
 from oscc_tl.report.tables.table import Table
@@ -52,28 +52,31 @@ def level_tables(
     """With the task's `own` tables and its `notes`."""
     for table in [
         _overall(run, level, [text for section, text in notes if section == "table"]),
-        _adapted(run, level),
+        *_adapted(run, level),
         _added(run, level),
         _subgroups(run, level),
         *own,
     ]:
         if table:
-            table.name = level.prefix + table.name
+            table.name = run.prefix + level.prefix + table.name
             yield table
 
 
 def _overall(run: RunView, level: Level, own_notes: list[str]) -> Table:
-    columns = {capital(SPLIT_NAMES[run.split]): level.scores}
+    columns = {capital(verdict.split_name(run.record, run.split)): level.scores}
     for key, baseline in level.scores["baselines"].items():
-        if key not in run.part.alone:
+        if key != "clinical":
             columns[capital(BASELINE_NAMES[key])] = baseline
-    for split, scores in run.metrics.items():
-        if split != run.split and (block := scores["per_group"] if level.of_groups else scores):
+    for split in ("val", "calibration"):
+        scores = run.metrics.get(split) if split != run.split else None
+        if block := scores and (scores["per_group"] if level.of_groups else scores):
             columns[capital(SPLIT_NAMES[split])] = block
+    joint = verdict.joint_model(run.record)
     notes = [
         INTERVALS,
+        f"The model is {joint}. The baselines beside it use no clinical column." if joint else "",
         *own_notes,
-        "Validation scores guided training, so they run high."
+        "Validation data guided training or calibration, so its scores run high."
         if "Validation" in [*columns][1:]
         else "",
         undefined_note(run, level.scores),
@@ -86,15 +89,19 @@ def _overall(run: RunView, level: Level, own_notes: list[str]) -> Table:
     return Table("scores", f"Scores on {level.sample}", ["Score", *columns], rows, note)
 
 
-def _adapted(run: RunView, level: Level) -> Table | None:
+def _adapted(run: RunView, level: Level) -> Iterator[Table]:
     if not (rows := verdict.before_and_after(run.record, level.scores)):
-        return None
+        return
     title, header = f"Before and after, on {level.sample}", ["Score", "Parent", "Adapted", "Change"]
     note = (
         f"The change is paired. {INTERVALS} The same answers chose what to refit, which flatters "
         "it a little; oscc-tl evaluate on further cases does not."
     )
-    return Table("adapted", title, header, rows, note, section="top")
+    key_scores = len(run.scoring.key_scores)
+    yield Table("adapted", title, header, rows[:key_scores], note, section="top")
+    if others := [row[:-1] for row in rows[key_scores:]]:
+        title = f"Decisions before and after, on {level.sample}"
+        yield Table("adapted_decisions", title, header[:-1], others, section="decisions")
 
 
 def _added(run: RunView, level: Level) -> Table | None:
@@ -107,10 +114,10 @@ def _added(run: RunView, level: Level) -> Table | None:
         cells = [score_cell(scores, name) for scores in (columns, image, level.scores)]
         gain = estimate(columns[key], columns["intervals"][key], name)
         rows.append([run.scoring.titles[name], *cells, gain])
-    header = ["Score", "Columns alone", "Image alone", "Both", "Both less columns"]
+    header = ["Score", "Columns alone", "Image alone", "Both", "Gain from the image"]
     note = (
-        f"The columns are {', '.join(run.record.settings.clinical)}. All three models were fitted "
-        f"on the same training side, and the difference is paired. {INTERVALS}"
+        f"The clinical columns: {listed(run.record.settings.clinical)}. All three models were "
+        f"fitted on the same training side, and the difference is paired. {INTERVALS}"
     )
     return Table(
         "added", f"What the image adds, on {level.sample}", header, rows, note, section="top"
@@ -127,7 +134,7 @@ def _subgroups(run: RunView, level: Level) -> Table | None:
             cells = (score_cell(scores, score) for score in run.scoring.key_scores)
             rows.append([f"{column}: {value or '(blank)'}", *counts, *cells])
         if len(values) > _MOST_SUBGROUPS:
-            note += f" Of {len(values):,} values of {column}, metrics.json has the rest."
+            note += f" The run's metrics.json has all {len(values):,} values of {column}."
     if any("undefined" in row for row in rows):
         note += " A score is undefined where a subgroup lacks the cases that it needs."
     header = ["Subgroup", *(capital(plural(noun)) for noun in sizes.values())]

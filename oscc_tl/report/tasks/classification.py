@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+from scipy.special import logsumexp
+
 from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.figures import classification as figures
 from oscc_tl.report.figures import scores as drawn
@@ -9,21 +12,27 @@ from oscc_tl.report.methods.calibration import calibration_source
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.run_view import Level, RunView
 from oscc_tl.report.style import figure_names
-from oscc_tl.report.tables.classification import level_tables
+from oscc_tl.report.tables.classification import confident_in, level_tables
+from oscc_tl.report.tables.multivariable import Adjusted
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tasks.base import Drawing, TaskPages
-from oscc_tl.report.verdict import sample_phrase
+from oscc_tl.report.verdict import refitted_words
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.report.wording.classification import call_rule
 from oscc_tl.report.wording.scores import shown, shown_p
 from oscc_tl.stats.aggregation import TOP_SHARE
 from oscc_tl.stats.bootstrap import RESAMPLES
 from oscc_tl.stats.calibration import BINS
+from oscc_tl.stats.outcomes.multivariable import logistic_regression
 from oscc_tl.tasks.classification.task import Classification
-from oscc_tl.tasks.metrics import metrics_of
+from oscc_tl.tasks.predictions import Predictions
+
+_MOST_REGRESSIONS = 6
 
 
 class ClassificationPages(TaskPages[Classification]):
+    regression_words = "logistic regression, with Wald's intervals,"
+
     def figures(self, run: RunView, level: Level) -> Iterator[Drawing]:
         names, positive, prefix = figure_names(self.task.classes), self.task.positive, level.prefix
         of_cases = not level.of_groups or len(run.levels) == 1
@@ -63,7 +72,8 @@ class ClassificationPages(TaskPages[Classification]):
         caption = against or "Grey lines show chance."
         yield Drawing("roc_pr", "ROC and precision-recall curves", caption, figure)
         caption = (
-            f"Points below the diagonal are over-confident. A larger one holds more {level.plural}."
+            f"Confidence is the probability of {confident_in(level)}. Points below the diagonal "
+            f"are over-confident, and a larger one holds more {level.plural}."
         )
         figure = figures.reliability_figure(level)
         yield Drawing("reliability", "Reliability diagram", caption, figure, "calibration")
@@ -100,13 +110,17 @@ class ClassificationPages(TaskPages[Classification]):
         yield "top", whose + rule
         source, fitted = calibration_source(run.record), "They are the mean of the folds' models."
         if source:
-            never = ", never on test data" if run.split == "test" else ""
+            never = ", never on test data" if run.split != "val" else ""
             fitted = f"They were calibrated on {source}{never}."
+        if (made := run.record.adaptation) and made.refitted:
+            fitted = f"For local cases, adapt then refitted: {refitted_words(made)}."
         yield (
             "calibration",
             f"{wording_of(self.task).meaning() or 'Probabilities are as the model learnt them.'} "
             f"{fitted}",
         )
+        if not level.scores["conformal"]:
+            return
         yield (
             "decisions",
             (
@@ -115,7 +129,7 @@ class ClassificationPages(TaskPages[Classification]):
                 "or a patient."
             ),
         )
-        if source and "validation" in source:
+        if source and "validation" in source and run.record.settings.epochs:
             yield (
                 "decisions",
                 (
@@ -127,8 +141,25 @@ class ClassificationPages(TaskPages[Classification]):
     def tables(self, run: RunView, level: Level) -> list[Table]:
         return level_tables(run, level, call_rule(self.task, level.scores.get("cutoffs")))
 
-    def methods(self, run: RunView, cite: Citations) -> list[str]:
-        return _calibration(run, cite) + _statistics(self.task, run, cite)
+    def regressions(self, image: Predictions) -> list[Adjusted]:
+        """Of the disease, or of each of a few classes against the rest."""
+        task, logs = self.task, self.task.logits_of(image.answers)
+        few = range(task.width if task.width <= _MOST_REGRESSIONS else 0)
+        return [
+            Adjusted(
+                f"Odds ratio of {task.classes[number]}",
+                logistic_regression,
+                image.labels == number,
+                logs[:, number] - logsumexp(np.delete(logs, number, axis=1), axis=1),
+            )
+            for number in (few if task.at_risk is None else [task.at_risk])
+        ]
+
+    def calibration_methods(self, run: RunView, cite: Citations) -> list[str]:
+        return _calibration(self.task, run, cite)
+
+    def statistics_methods(self, run: RunView, cite: Citations) -> list[str]:
+        return _statistics(self.task, run, cite)
 
 
 def _pooling(run: RunView) -> str | None:
@@ -144,7 +175,7 @@ def _pooling(run: RunView) -> str | None:
     return f"Each {settings.group_name}'s probability was the mean over {rows}."
 
 
-def _calibration(run: RunView, cite: Citations) -> list[str]:
+def _calibration(task: Classification, run: RunView, cite: Citations) -> list[str]:
     record, settings = run.record, run.record.settings
     if source := calibration_source(record):
         fitted = [r.calibration for r in run.members.values() or [record] if r.calibration]
@@ -161,7 +192,7 @@ def _calibration(run: RunView, cite: Citations) -> list[str]:
             else ""
         )
         sentences = [f"Probabilities were calibrated by {method} on {source}."]
-        same = "the same data"
+        same = "the calibration data"
     else:
         sentences = ["Probabilities were the mean of the folds' calibrated models."]
         same = "the training run's out-of-fold predictions"
@@ -170,9 +201,15 @@ def _calibration(run: RunView, cite: Citations) -> list[str]:
     if settings.prevalence:
         clinic = f"{100 * settings.prevalence:g}%"
         sentences.append(f"For use, Bayes's rule moved them to a prevalence of {clinic}.")
+    rule = call_rule(task, lead.scores.get("cutoffs"))
+    if lead.scores.get("cutoffs") and settings.class_weights == "balanced":
+        rule += ", which weighs the classes equally"
+    sentences.append(f"The call for each {lead.noun} was {rule}.")
+    if run.external and (cutoffs := run.external.levels[0].scores["cutoffs"]):
+        sentences.append(f"In the external test it was {call_rule(task, cutoffs)}.")
     if lead.scores["at_threshold"]:
         aim = f"{100 * settings.sensitivity:g}% sensitivity"
-        sentences.append(f"A threshold for {aim} was fitted on {same}.")
+        sentences.append(f"A screening call had a threshold for {aim}, fitted on {same}.")
     if lead.scores["conformal"]:
         aim = f"{100 * settings.coverage:g}% coverage ({cite('sadinle2019')})"
         sentences.append(f"Conformal sets for {aim} were fitted on {same}.")
@@ -180,27 +217,28 @@ def _calibration(run: RunView, cite: Citations) -> list[str]:
 
 
 def _statistics(task: Classification, run: RunView, cite: Citations) -> list[str]:
-    record, scores = run.record, run.levels[0].scores
+    lead, scores = run.levels[0], run.levels[0].scores
     whose = "recall, specificity and predictive values are averaged over the classes"
     if task.positive_class:
         whose = "sensitivity, specificity and predictive values are given for the positive class, "
         whose += task.positive_class
     elif task.recalls:
         whose = "recall is given for each class"
-    units = plural(record.settings.group_name if run.grouped else run.noun)
-    rule = call_rule(task, scores.get("cutoffs"))
-    if scores.get("cutoffs") and record.settings.class_weights == "balanced":
-        rule += ", which weighs the classes equally"
     sentences = [
-        f"Scores were computed on {sample_phrase(record, scores, run.split)}, for the call of "
-        f"{rule}; {whose}. Their 95% intervals come from {RESAMPLES:,} draws of a Bayesian "
-        f"bootstrap over {units} ({cite('rubin1981')}), with one worst or best case added at each "
-        f"end ({cite('gaffke2005', 'learnedmiller2019')}).",
-        metrics_of(task).difference_words.format(units),
-        f"Expected calibration error used the top label and {BINS} bins of equal width.",
+        f"The main scores count {lead.plural}. For the call, {whose}. Discrimination was the "
+        "area under the ROC curve (AUROC).",
+        f"The 95% intervals come from {RESAMPLES:,} draws of a Bayesian bootstrap over "
+        f"{plural(run.unit)} ({cite('rubin1981')}), with one worst or best case added at each end "
+        f"({cite('gaffke2005', 'learnedmiller2019')}).",
+        f"Expected calibration error used {BINS} bins of equal width, and the probability of "
+        f"{confident_in(lead)}.",
     ]
+    if (groups := run.scores["per_group"]) and groups["mixed_groups"]:
+        mixed = counted(groups["mixed_groups"], run.unit)
+        sentences.insert(1, f"Scores by {run.unit} leave out {mixed} with several labels.")
     if scores["risk"]:
-        benefit = scores["decision_curve"] and f"decision curve analysis ({cite('vickers2006')})"
+        curve = run.for_paper and scores["decision_curve"]
+        benefit = curve and f"decision curve analysis ({cite('vickers2006')})"
         sentences.append(
             "Calibration slope and intercept came from logistic recalibration "
             f"({cite('cox1958', 'vancalster2016')})"

@@ -6,14 +6,19 @@ from oscc_tl.report.figures import scores as drawn
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.run_view import Level, RunView
 from oscc_tl.report.style import figure_names
+from oscc_tl.report.tables.multivariable import Adjusted
 from oscc_tl.report.tables.scores import INTERVALS, confusion_table, score_cell
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.tasks.base import Drawing
 from oscc_tl.report.tasks.outcome import OutcomePages
-from oscc_tl.tasks.ordinal.task import Ordinal, chances_above
+from oscc_tl.stats.outcomes.multivariable import logistic_regression
+from oscc_tl.tasks.ordinal.task import Ordinal, chances_above, expected_grades
+from oscc_tl.tasks.predictions import Predictions
 
 
 class OrdinalPages(OutcomePages[Ordinal]):
+    regression_words = "a proportional-odds model, with Wald's intervals,"
+
     def figures(self, run: RunView, level: Level) -> Iterator[Drawing]:
         part, names, curves = level.part, figure_names(self.task.classes), []
         caption = "From the lowest grade. Colours and percentages are shares of each true grade."
@@ -35,13 +40,20 @@ class OrdinalPages(OutcomePages[Ordinal]):
 
     def notes(self, run: RunView, level: Level) -> list[tuple[str, str]]:
         told = "In quadratic kappa, two grades off costs four times as much as one; 0 is chance."
-        return [("table", told), ("top", f"The order is {' < '.join(self.task.classes)}. {told}")]
+        return [("table", told), ("top", told)]
 
-    def own_methods(self, run: RunView, cite: Citations) -> list[str]:
+    def regressions(self, image: Predictions) -> list[Adjusted]:
+        title, score = "Odds ratio of a higher grade", expected_grades(image.answers)
+        return [Adjusted(title, logistic_regression, image.labels, score)]
+
+    def call_methods(self, run: RunView, cite: Citations) -> list[str]:
         return [
-            f"Grades were ordered ({' < '.join(self.task.classes)}), and called from the expected "
-            "grade by cuts that gave the calls the mean and spread of the true grades in the "
-            "same data.",
+            "The call came from the expected grade, by cut-offs that gave the calls the mean and "
+            "spread of the true grades in the calibration data."
+        ]
+
+    def score_methods(self, run: RunView, cite: Citations) -> list[str]:
+        return [
             f"Agreement was Cohen's kappa with quadratic weights ({cite('cohen1968')}), and "
-            "discrimination the AUROC at each cut.",
+            "discrimination the AUROC at each cut."
         ]

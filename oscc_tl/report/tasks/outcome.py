@@ -8,16 +8,18 @@ from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tasks.base import TaskPages
 from oscc_tl.stats.bootstrap import RESAMPLES
-from oscc_tl.tasks.metrics import metrics_of
 from oscc_tl.tasks.task import T
 
 
 class OutcomePages(TaskPages[T], ABC):
     @abstractmethod
-    def own_methods(self, run: RunView, cite: Citations) -> list[str]:
-        """Sentences on the decisions and the scores."""
+    def call_methods(self, run: RunView, cite: Citations) -> list[str]:
+        """Sentences on what was fitted beyond the calibration."""
 
-    def methods(self, run: RunView, cite: Citations) -> list[str]:
+    @abstractmethod
+    def score_methods(self, run: RunView, cite: Citations) -> list[str]: ...
+
+    def calibration_methods(self, run: RunView, cite: Citations) -> list[str]:
         first, group = "Answers were the mean of the folds' models.", self.task.settings.group_name
         if source := calibration_source(run.record):
             if self.task.settings.val_fraction and any(
@@ -25,15 +27,14 @@ class OutcomePages(TaskPages[T], ABC):
                 for member in run.members.values()
             ):
                 source += ", with the inner folds' predictions where the probe was kept"
-            first = f"The head's output was calibrated by a slope and an intercept on {source}."
-        units = plural(group if run.grouped else run.noun)
+            first = f"The model's output was calibrated by a slope and an intercept on {source}."
         pooling = f"Each {group}'s output was the mean over its {plural(run.noun)}."
+        return [first, *([pooling] if len(run.levels) > 1 else []), *self.call_methods(run, cite)]
+
+    def statistics_methods(self, run: RunView, cite: Citations) -> list[str]:
         return [
-            first,
-            *([pooling] if len(run.levels) > 1 else []),
-            *self.own_methods(run, cite),
+            *self.score_methods(run, cite),
             f"The scores' 95% intervals come from {RESAMPLES:,} draws of a Bayesian bootstrap over "
-            f"{units} ({cite('rubin1981')}), with one worst "
-            f"or best case added at each end of a bounded score ({cite('gaffke2005')}).",
-            metrics_of(self.task).difference_words.format(units),
+            f"{plural(run.unit)} ({cite('rubin1981')}), with one worst or best case added at each "
+            f"end of a bounded score ({cite('gaffke2005')}).",
         ]

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.messages.errors import some_of
-from oscc_tl.messages.words import plural
-from oscc_tl.report.wording.base import Wording
-from oscc_tl.report.wording.scores import BASELINE_NAMES, score_line, shown, shown_interval
+from oscc_tl.messages.words import listed, plural
+from oscc_tl.report.wording.base import Wording, cure_for_weakness
+from oscc_tl.report.wording.scores import BASELINE_NAMES, rivals, score_line, shown, shown_interval
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.calibrator import calibrator_of
 from oscc_tl.tasks.classification.metrics import TITLES
@@ -17,7 +17,7 @@ from oscc_tl.tasks.classification.task import Classification
 from oscc_tl.tasks.metrics import Metrics
 from oscc_tl.tasks.predictions import Predictions
 
-_MOST_CUTOFFS_NAMED = 10
+_MOST_CUTOFFS_NAMED, _MOST_IN_A_TITLE = 10, 4
 # For a model that does not beat a baseline.
 _CURES = {
     "probe": "--aggregate mean is simpler.",
@@ -28,6 +28,25 @@ _CURES = {
 class ClassificationWording(Wording[Classification]):
     label_title, output_words = "Class", "calibrated probabilities"
     tiles_recipe = "take each class's geometric mean over the tiles, and divide by their sum"
+    mistake_words = "A mistake is a call of another class than the true one."
+
+    @property
+    def end_point(self) -> str:
+        classes, column = self.task.classes, self.task.settings.label_column
+        named = listed(classes, "or") if len(classes) <= _MOST_IN_A_TITLE else ""
+        if not column:
+            return named or f"One of {len(classes)} classes"
+        return f"{column} ({named or f'{len(classes)} classes'})"
+
+    def outcome_sentence(self) -> str:
+        classes, positive = self.task.classes, self.task.positive_class
+        named = f": {listed(classes, 'or')}" if len(classes) <= _MOST_CUTOFFS_NAMED else ""
+        sentence = f"The outcome was one of {len(classes)} classes{named}."
+        return f"{sentence} The positive class was {positive}." if positive else sentence
+
+    @property
+    def unused_settings(self) -> set[str]:
+        return set() if self.task.positive_class else {"sensitivity"}
 
     def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
         sizes = ", ".join(f"{name} {sum(rows['label'] == name):,}" for name in self.task.classes)
@@ -48,56 +67,81 @@ class ClassificationWording(Wording[Classification]):
     def maps_classes(self) -> bool:
         return self.task.healthy is None
 
-    def summary(self, scores: Metrics, leading: bool) -> list[str]:
-        def line(name: str, note: str = "") -> str:
-            baselines = [
-                f"{BASELINE_NAMES[key]} {shown(its[name], name)}"
-                for key, its in scores["baselines"].items()
-                if leading and name in its and name in ("balanced_accuracy", "auroc")
-            ]
-            return score_line(TITLES[name], scores, name, ", ".join(baselines) or note * leading)
+    def _line(self, scores: Metrics, name: str, note: str = "") -> str:
+        titles = TITLES | ({"recall": "Sensitivity"} if self.task.positive_class else {})
+        return score_line(titles[name], scores, name, note)
 
-        lines = [line("accuracy"), line("balanced_accuracy")]
-        if leading and self.task.recalls:
-            lines += [
-                score_line("Recall", scores, k, f"of {self.task.classes[n]}")
-                for k, n in self.task.recalls.items()
+    def summary(self, scores: Metrics, leading: bool) -> list[str]:
+        def beside_rivals(name: str) -> str:
+            others = rivals(scores).items() if leading else ()
+            told = (f"{rival} {shown(its[name], name)}" for rival, its in others if name in its)
+            return self._line(scores, name, ", ".join(told))
+
+        if self.task.recalls:
+            of_classes = [
+                score_line("Recall", scores, key, f"of {self.task.classes[number]}")
+                for key, number in self.task.recalls.items()
             ]
-        elif leading:
-            whose = (
-                f"positive class: {self.task.positive_class}"
-                if self.task.positive_class
-                else "macro mean"
-            )
-            lines += [line(name, whose) for name in ("precision", "recall", "specificity", "f1")]
+        elif positive := self.task.positive_class:
+            of_classes = [self._line(scores, "recall", f"for {positive}")]
+            of_classes.append(self._line(scores, "specificity"))
+        else:
+            of_classes = []
+        lines = [
+            beside_rivals("balanced_accuracy"),
+            *(of_classes or [self._line(scores, "accuracy")]),
+        ]
+        call = f"The call is {call_rule(self.task, scores.get('cutoffs'))}."
+        moved = [self.meaning()] if leading and self.task.settings.prevalence is not None else []
+        return [*lines, beside_rivals("auroc"), call, *moved]
+
+    def further(self, scores: Metrics) -> list[str]:
+        whose = f"for {self.task.positive_class}" if self.task.positive_class else "macro mean"
+        names = () if self.task.recalls else ("precision", "f1")
+        lines = [self._line(scores, name, whose) for name in names]
         before, floor = shown(scores["ece_before_temperature"]), shown(scores["ece_floor"])
-        lines += [line("auroc"), line("ece", f"{before} before calibration, noise floor {floor}")]
-        lines.append(
-            f"These are of predicted, which is {call_rule(self.task, scores.get('cutoffs'))}."
-        )
+        lines.append(self._line(scores, "ece", f"{before} before calibration, noise floor {floor}"))
         if at := scores["at_threshold"]:
             found = (
                 f"{name} {shown(at[name])} ({shown_interval(at['intervals'][name])})"
                 for name in ("sensitivity", "specificity")
             )
             lines.append(
-                f"call_at_threshold, from {span(at['thresholds'])}, has {' and '.join(found)}."
-            )
-        return lines + (
-            [self.meaning()] if leading and self.task.settings.prevalence is not None else []
-        )
-
-    def rules(self, calibration: Calibration, noun: str) -> list[str]:
-        rule = call_rule(self.task, [calibration.cutoffs] if calibration.cutoffs else None)
-        lines = [f"For each {noun}, predicted is {rule}."]
-        if (threshold := calibration.threshold) is not None:
-            aim = 100 * self.task.settings.sensitivity
-            basis = f" on {calibration.count:,} {plural(noun)}" if calibration.count else ""
-            lines.append(
-                f"For each {noun}, call_at_threshold is {self.task.positive_class} from a "
-                f"probability of {threshold:.4g}, fitted{basis} for {aim:g}% sensitivity."
+                f"The screening call, from {span(at['thresholds'])}, has {' and '.join(found)}."
             )
         return lines
+
+    def rules(self, calibration: Calibration, noun: str) -> list[str]:
+        return self._rule([calibration], noun)
+
+    def rules_behind(self, part: Predictions, noun: str) -> list[str]:
+        return self._rule([part.calibrations[n] for n in set(part.calibrated_by)], noun)
+
+    def _rule(self, fits: list[Calibration], noun: str) -> list[str]:
+        rule = call_rule(self.task, [fit.cutoffs for fit in fits if fit.cutoffs])
+        return [f"For each {noun}, the call (the column predicted) is {rule}."]
+
+    def decision_rules(self, calibration: Calibration, noun: str) -> list[str]:
+        if (threshold := calibration.threshold) is None:
+            return []
+        aim = 100 * self.task.settings.sensitivity
+        basis = f" on {calibration.count:,} {plural(noun)}" if calibration.count else ""
+        return [
+            f"For each {noun}, the screening call (the column call_at_threshold) is "
+            f"{self.task.positive_class} from a probability of {threshold:.4g}, fitted{basis} for "
+            f"{aim:g}% sensitivity."
+        ]
+
+    def calls(self, part: Predictions) -> list[str]:
+        """Each with a probability and its cut-off: of two classes the disease's, else its own."""
+        classes, at_risk, told = self.task.classes, self.task.at_risk, []
+        for call, answers, fit in zip(part.calls, part.answers, part.calibrated_by, strict=True):
+            number, cutoffs = call if at_risk is None else at_risk, part.calibrations[fit].cutoffs
+            chance = f"probability of {classes[number]} {answers[number]:.3f}"
+            if cutoffs or at_risk is not None:
+                chance += f", cut-off {cutoffs[number] if cutoffs else 0.5:.3f}"
+            told.append(f"{classes[call]} ({chance})")
+        return told
 
     def meaning(self) -> str:
         """Whose risks the probabilities are."""
@@ -108,7 +152,9 @@ class ClassificationWording(Wording[Classification]):
                 return risks
             return f"{risks} Their calibration is checked at the cohort's own."
         if settings.risks:
-            return "Probabilities are risks at the prevalence of the training cohort."
+            return (
+                "Probabilities are risks at the prevalence of the cohort that they were fitted on."
+            )
         weighted = "Training weighted the classes equally, so a rare class's probability runs high."
         return weighted * (settings.class_weights == "balanced")
 
@@ -135,8 +181,8 @@ class ClassificationWording(Wording[Classification]):
         at, sets = scores["at_threshold"] or {}, scores["conformal"] or {}
         return {
             "Log loss": shown(scores["after_temperature"]["log_loss"], "log_loss"),
-            "Sensitivity at the threshold": shown(at.get("sensitivity")),
-            "Specificity at the threshold": shown(at.get("specificity")),
+            "Screening call: sensitivity": shown(at.get("sensitivity")),
+            "Screening call: specificity": shown(at.get("specificity")),
             "Coverage of the conformal sets": shown(sets.get("coverage")),
         }
 
@@ -145,10 +191,8 @@ class ClassificationWording(Wording[Classification]):
         return found + calibration_warnings(scores, noun, split)
 
     def captions(self, part: Predictions) -> list[str]:
-        rows = zip(
-            part.rows["label"], *part.table()[["predicted", "confidence"]].T.values, strict=True
-        )
-        return [f"{truth} called {call}, at {sure:.1%}" for truth, call, sure in rows]
+        pairs = zip(part.rows["label"], self.calls(part), strict=True)
+        return [f"{truth}, called {call}" for truth, call in pairs]
 
     def head_words(self) -> tuple[str, str]:
         weighted = "class-weighted " if self.task.settings.class_weights == "balanced" else ""
@@ -161,7 +205,7 @@ def span(values: Sequence[float] | np.ndarray, digits: int = 4) -> str:
 
 
 def call_rule(task: Classification, cutoffs: Sequence[Sequence[float]] | None) -> str:
-    """What `predicted` holds."""
+    """The one call, which the column `predicted` holds."""
     if not cutoffs:
         return "the most probable class"
     each, digits = np.transpose(cutoffs), 4 if len(cutoffs) == 1 else 2
@@ -178,14 +222,14 @@ def doubts(task: Classification, scores: Metrics, noun: str, split: str) -> list
     warnings = []
     if absent := scores["absent_classes"]:
         warnings.append(
-            f"The {split} split has no {noun} of {some_of(absent)}. Balanced accuracy and the "
+            f"The {split} set has no {noun} of {some_of(absent)}. Balanced accuracy and the "
             "other scores that need one are undefined. Add some, or cross-validate."
         )
-    warnings += _baseline_warnings(scores, plural(noun))
+    warnings += _baseline_warnings(scores, noun, split)
     calls = zip(task.classes, np.any(scores["confusion_matrix"], axis=0), strict=True)
     if unused := [label for label, used in calls if not used and label not in absent]:
         warnings.append(
-            f"The model never predicts {some_of(unused)} for a {split} {noun}. "
+            f"The model never predicts {some_of(unused)} among the {split} {plural(noun)}. "
             "Precision is undefined there, and left out of any mean over classes. Add cases of "
             "that class, or merge it with --relabel."
         )
@@ -204,7 +248,7 @@ def calibration_warnings(scores: Metrics, noun: str, split: str) -> list[str]:
     return []
 
 
-def _baseline_warnings(scores: Metrics, counting: str) -> list[str]:
+def _baseline_warnings(scores: Metrics, noun: str, split: str) -> list[str]:
     warnings = {}
     for key, baseline in scores["baselines"].items():
         gain, score, title = "model_gain", "balanced_accuracy", "balanced accuracy"
@@ -215,15 +259,15 @@ def _baseline_warnings(scores: Metrics, counting: str) -> list[str]:
         name, interval = BASELINE_NAMES[key], baseline["intervals"][gain]
         figures = (
             f"{title} {shown(scores[score], score)} against {shown(baseline[score], score)} "
-            f"over {counting}"
+            f"over {split} {plural(noun)}"
         )
-        cure = _CURES.get(key, "Add patients, or try another --model.")
+        cure = f" {_CURES[key]}" if key in _CURES else cure_for_weakness(split)
         if baseline[gain] <= 0:
-            warnings[key] = f"The model is no better than {name}: {figures}. {cure}"
+            warnings[key] = f"The model is no better than {name}: {figures}.{cure}"
         elif interval and interval[0] <= 0:
             warnings[key] = (
                 f"The model is not clearly better than {name}: {figures}, and the interval of "
-                f"the difference includes zero. {cure}"
+                f"the difference includes zero.{cure}"
             )
     # Beside another, the weakest rival would only repeat it.
     return [text for key, text in warnings.items() if key != "majority" or len(warnings) == 1]

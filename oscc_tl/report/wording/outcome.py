@@ -2,8 +2,9 @@
 
 from typing import Any, cast
 
-from oscc_tl.report.wording.base import Wording
-from oscc_tl.report.wording.scores import BASELINE_NAMES, score_line, shown
+from oscc_tl.messages.words import plural
+from oscc_tl.report.wording.base import Wording, cure_for_weakness
+from oscc_tl.report.wording.scores import rivals, score_line, shown
 from oscc_tl.tasks.metrics import Metrics, metrics_of
 from oscc_tl.tasks.outcome.metrics import OutcomeMetrics
 from oscc_tl.tasks.task import T
@@ -14,16 +15,14 @@ class OutcomeWording(Wording[T]):
     def metrics(self) -> OutcomeMetrics[Any]:
         return cast(OutcomeMetrics[Any], metrics_of(self.task))
 
+    @property
+    def unused_settings(self) -> set[str]:
+        return {"loss", "class_weights", "risks", "sensitivity", "coverage"}
+
     def summary(self, scores: Metrics, leading: bool) -> list[str]:
         def beside(name: str) -> str:
-            baselines = (
-                scores["baselines"].items()
-                if leading and name == self.metrics.key_scores[0]
-                else ()
-            )
-            return ", ".join(
-                f"{BASELINE_NAMES[k]} {shown(its[name], name)}" for k, its in baselines
-            )
+            others = rivals(scores) if leading and name == self.metrics.key_scores[0] else {}
+            return ", ".join(f"{rival} {shown(its[name], name)}" for rival, its in others.items())
 
         return [
             score_line(title, scores, name, beside(name))
@@ -35,7 +34,7 @@ class OutcomeWording(Wording[T]):
         if scores[name] is None:
             return (
                 [
-                    f"{title} is undefined on the {split} split: {self.metrics.undefined}. Add "
+                    f"{title} is undefined on the {split} set: {self.metrics.undefined}. Add "
                     "patients."
                 ]
                 if leading
@@ -44,7 +43,7 @@ class OutcomeWording(Wording[T]):
         if not leading or (scores["intervals"][name] or [-1])[0] > self.metrics.chance:
             return []
         return [
-            f"The model is not clearly better than chance. {title} is {shown(scores[name], name)}, "
-            f"and its interval does not lie above {self.metrics.chance:g}. Add patients, or try "
-            "another --model."
+            f"The model is not clearly better than chance. On {split} {plural(noun)}, {title} is "
+            f"{shown(scores[name], name)}, and its interval does not lie above "
+            f"{self.metrics.chance:g}.{cure_for_weakness(split)}"
         ]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.report.wording.outcome import OutcomeWording
+from oscc_tl.report.wording.scores import shown_median
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.calibrator import calibrator_of
 from oscc_tl.tasks.predictions import Predictions
@@ -11,7 +12,28 @@ from oscc_tl.tasks.regression.task import Regression
 
 
 class RegressionWording(OutcomeWording[Regression]):
-    label_title, output_words = "Third", "the number"
+    output_words, strata_words = "the number", "the third in which its true value lies"
+    mistake_words = (
+        "A mistake is a true value outside its predicted interval, or one that has none."
+    )
+
+    @property
+    def end_point(self) -> str:
+        return str(self.task.settings.number_column)
+
+    def outcome_sentence(self) -> str:
+        return f"The outcome was a number, {self.end_point}."
+
+    def outcomes(self, rows: pd.DataFrame) -> None:
+        return None
+
+    def measures(self, rows: pd.DataFrame) -> dict[str, str]:
+        median, _, quartiles = shown_median(rows["number"].astype(float)).partition(" ")
+        return {f"median {self.end_point}": median, "interquartile range": quartiles.strip("()")}
+
+    @property
+    def unused_settings(self) -> set[str]:
+        return super().unused_settings - {"coverage"}
 
     def plan_lines(self, rows: pd.DataFrame) -> dict[str, str]:
         least, median, most = np.quantile(self.task.truth(rows), [0, 0.5, 1])
@@ -45,6 +67,6 @@ class RegressionWording(OutcomeWording[Regression]):
     def head_words(self) -> tuple[str, str]:
         return "ridge regression", "the squared error"
 
-    def captions(self, part: Predictions) -> list[str]:
-        pairs = zip(part.labels, part.calls, strict=True)
-        return [f"{true:g}, predicted {call:.4g}" for true, call in pairs]
+    def calls(self, part: Predictions) -> list[str]:
+        pairs = zip(part.calls, part.fitted("conformal_quantile"), strict=True)
+        return [f"{call:.4g}" + ("" if np.isnan(off) else f" ± {off:.4g}") for call, off in pairs]

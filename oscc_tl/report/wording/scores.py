@@ -1,5 +1,8 @@
 """Scores, intervals and p-values as text."""
 
+import numpy as np
+import pandas as pd
+
 from oscc_tl.tasks.metrics import Metrics
 
 SPLIT_NAMES = {
@@ -7,11 +10,12 @@ SPLIT_NAMES = {
     "val": "validation",
     "calibration": "calibration",
     "test": "test",
+    "external": "external",
 }
 BASELINE_NAMES = {
     "majority": "the majority class",
     "colour": "colour alone",
-    "probe": "the probe on each bag's mean",
+    "probe": "the probe on the tiles' mean",
     "clinical": "the clinical columns alone",
     "image": "the image alone",
 }
@@ -21,6 +25,24 @@ _DECIMAL_SCORES = (
 )
 # These have a unit, or no upper limit.
 _MEASURES = ("mae", "hazard_ratio", "calibration_slope")
+
+
+def rivals(scores: Metrics) -> dict[str, Metrics]:
+    """The baselines to name beside a score. Beside clinical columns, the image alone is enough."""
+    baselines = scores["baselines"]
+    names = ("clinical", "image") if "image" in baselines else baselines
+    return {BASELINE_NAMES[name]: baselines[name] for name in names}
+
+
+def shown_median(values: pd.Series) -> str:
+    """With the interquartile range."""
+    if values.empty:
+        return "–"
+    low, middle, high = (
+        np.format_float_positional(quartile, 4, fractional=False, trim="-")
+        for quartile in values.quantile([0.25, 0.5, 0.75])
+    )
+    return f"{middle} ({low} to {high})"
 
 
 def shown(value: float | None, score: str = "accuracy") -> str:

@@ -17,7 +17,8 @@ from oscc_tl.data.column_kinds import (
 )
 from oscc_tl.data.labels import column_identity
 from oscc_tl.data.no_value import means_no_value
-from oscc_tl.runs.metrics import row_kind
+from oscc_tl.data.sources import named_columns
+from oscc_tl.runs.metrics import row_noun
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.storage.owners import owners_of
@@ -41,12 +42,12 @@ class Key:
         self._secret = hashlib.sha256((folder / SPLIT).read_bytes()).digest()
         self._numbers: dict[str, dict[str, str]] = {}
         self._number("group", rows["group"].unique(), settings.group_name)
-        self._number("path", rows["path"], row_kind(record))
+        self._number("path", rows["path"], row_noun(record))
         # The further columns that may be shown, and those of their values that may.
         self.kinds: dict[str, Kind] = {}
         self._plain: dict[str, set[str]] = {}
         clinical = set(map(column_identity, settings.clinical))
-        asked = clinical.union(map(column_identity, [*settings.by, settings.split_by or ""]))
+        asked = set(map(column_identity, named_columns(settings)))
         named = {name for name in rows if column_identity(name) in asked} - {"path", "group"}
         hidden = {*_OF_A_FILE, *(_OF_A_TILE if "tissue_rule" in rows else ())} - named
         for name in rows.columns.difference([*self._ours, *hidden], sort=False):

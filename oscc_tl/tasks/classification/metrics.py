@@ -7,7 +7,7 @@ import numpy as np
 
 from oscc_tl.messages.errors import some_of
 from oscc_tl.stats.bootstrap import DIFFERENCE_WORDS, Bootstrap, bootstrap, bootstrap_shares
-from oscc_tl.stats.calibration import calibration_scores, ece_floor
+from oscc_tl.stats.calibration import calibration_scores, confidence_in, ece_floor
 from oscc_tl.stats.conformal import conformal_sets, set_scores
 from oscc_tl.stats.decisions import referral_curve
 from oscc_tl.stats.mcnemar import cochran_q, mcnemar_one_model, mcnemar_two_models
@@ -71,13 +71,17 @@ class ClassificationMetrics(TaskMetrics[Classification]):
     def scores(self, part: Predictions) -> Metrics:
         tally, own = tally_of(self.task, part), at_cohort(part)
         result, confusion = bootstrapped(self.task, tally), _confusion(tally)
-        before, logits = calibration_scores(part.logits, part.labels), own.each(scaled, own.logits)
-        floor, *floor_range = ece_floor(own.answers.max(axis=1))
+        logits = own.each(scaled, own.logits)
+        before, after = (
+            calibration_scores(x, part.labels, calls=part.calls) for x in (part.logits, logits)
+        )
+        floor, *floor_range = ece_floor(confidence_in(part.calls, own.answers))
         kept, accuracy = referral(part)
         steps = np.unique(np.searchsorted(kept, np.arange(5, 11) / 10))
         return _overall(self.task, tally, result) | {
             "positive_class": self.task.positive_class,
             "cutoffs": [part.calibrations[n].cutoffs for n in np.unique(part.calibrated_by)],
+            "ece_of": "call",
             "ece_before_temperature": before["ece"],
             "ece_floor": floor,
             "ece_floor_range": floor_range,
@@ -88,7 +92,7 @@ class ClassificationMetrics(TaskMetrics[Classification]):
                 for name, rule in part.baselines.items()
             },
             "before_temperature": before,
-            "after_temperature": calibration_scores(logits, part.labels),
+            "after_temperature": after,
             "at_threshold": _at_threshold(self.task, part),
             "conformal": _conformal(self.task, part),
             "referral": [{"kept": kept[step], "accuracy": accuracy[step]} for step in steps],

@@ -108,6 +108,14 @@ def codes_of(columns: Sequence[Column], rows: pd.DataFrame) -> np.ndarray:
     return np.column_stack([codes(column).to_numpy(float) for column in columns])
 
 
+def values_of(column: Column, rows: pd.DataFrame) -> pd.Series:
+    """A measurement's numbers, or a category's cells with one spelling each. A blank is NaN."""
+    if isinstance(column, Measurement):
+        return pd.Series(codes_of([column], rows)[:, 0], rows.index)
+    cells = _cells(rows, column.column)
+    return cells.groupby(cells.map(identity)).transform("min").where(cells != "")
+
+
 def _gaps(columns: Sequence[Column], rows: pd.DataFrame) -> Iterator[Notice]:
     """Warnings about rows whose answer rests on an average instead of their own value."""
     owners = owners_of(rows)

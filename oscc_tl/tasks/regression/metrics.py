@@ -34,4 +34,7 @@ class RegressionMetrics(OutcomeMetrics[Regression]):
         }
 
     def mistakes(self, part: Predictions) -> np.ndarray:
-        return np.argsort(-np.abs(part.calls - part.labels), kind="stable")
+        """Those outside their interval, or without one."""
+        errors = np.abs(part.calls - part.labels)
+        wrong = np.flatnonzero(~(errors <= part.fitted("conformal_quantile")))
+        return wrong[np.argsort(-errors[wrong], kind="stable")]

@@ -70,3 +70,11 @@ class SurvivalMetrics(OutcomeMetrics[Survival]):
             "log_rank": {"chi2": chi2, "p": p},
             "calibration_curve": survival.survival_calibration(time, event, chances, moment),
         }
+
+    def mistakes(self, part: Predictions) -> np.ndarray:
+        """Low risks with the event by the stated time, and high risks without it until then."""
+        (time, event), high = part.labels.T, part.answers[:, 0] > 0
+        early, chances = time <= self.task.state["time"], part.each(self.task.chances, part.answers)
+        wrong = np.flatnonzero(np.where(high, ~early, early & (event > 0)))
+        foreseen = np.where(high, chances, 1 - chances)
+        return wrong[np.argsort(foreseen[wrong], kind="stable")]
