@@ -14,7 +14,7 @@ from oscc_tl.training.stain_penalty import shrinking
 
 # The principal components that are kept, each divided by this power of its variance. A lesion is
 # rare, so it lies in directions of little variance.
-DIRECTIONS, WHITENING = 256, 0.4
+DIRECTIONS, WHITENING = 256, 0.25
 # They are found from so many tiles, of so many bags.
 SAMPLE_TILES, SAMPLE_BAGS = 6000, 200
 # The fit holds so many tiles, but never fewer of one bag than the second.
