@@ -105,7 +105,7 @@ def predict(
         with memory_advice("Close other programs that use it."):
             trained = TrainedRun(run, eight_views, aggregate, prevalence)
             table = run_prediction(trained, listing.table, sources, scale, wanted)
-    say(f"Wrote {out}" + (f", and more in {details}" if len([*details.iterdir()]) > 1 else ""))
+    say(f"Wrote {out}" + (f", and more in {details}" if len([*details.iterdir()]) > 2 else ""))
     return table
 
 

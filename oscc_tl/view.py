@@ -26,13 +26,14 @@ def view(
     """
     from oscc_tl.viewer.cohort import Cohort
     from oscc_tl.viewer.results import read_results
+    from oscc_tl.viewer.routes import routes
     from oscc_tl.viewer.server import serve
 
     found = read_results(Path(results), Path(run) if run else None)
     cohort = Cohort(found, Path(root) if root else None)
-    for notice in cohort.notices():
+    for notice in filter(None, [*cohort.notices, cohort.review.read().warning]):
         warn(notice)
-    serve(cohort, port or 0, not no_browser)
+    serve(routes(cohort), port or 0, not no_browser)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,6 +1,7 @@
 """What a folder or a manifest says: the files, with their labels, groups and splits."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
@@ -30,7 +31,7 @@ from oscc_tl.storage.tables import read_table, write_table
 NAME = "_name"
 # Beside each manifest that a command writes, and read back with it.
 LEFT_OUT = "left_out.csv"
-_OUR_MANIFESTS = ("manifest.csv", "split.csv")
+_OUR_MANIFESTS = re.compile(r"(manifest(-\d+)?|split)\.csv")
 NO_ROW, NO_IMAGES, HIDDEN = "no row in the sheet", "no images", "a hidden row"
 DROPPED, SET_ASIDE = "dropped by --relabel", "set aside in a review"
 NO_VALUE = "a label that means no value"
@@ -238,7 +239,7 @@ def list_manifest(source: Source, root: Path | None = None, labelled: bool = Tru
     _with_one_spelling(listing).keep_patients_whole()
     if len(hidden):
         _note_hidden(listing, hidden, source, root or base)
-    if isinstance(source, Path) and source.name in _OUR_MANIFESTS:
+    if isinstance(source, Path) and _OUR_MANIFESTS.fullmatch(source.name):
         _recall_left_out(listing, base)
     if labelled:
         listing.leave_out(listing.table["label"] == "", "a blank label in the manifest")

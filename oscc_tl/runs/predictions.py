@@ -27,16 +27,17 @@ class FeatureSample:
     feature_labels: np.ndarray
 
 
+def calibration_arrays(predictions: Predictions) -> dict[str, np.ndarray]:
+    fits = [fit.model_dump_json() for fit in predictions.calibrations]
+    return {"calibrations": np.array(fits), "calibrated_by": predictions.calibrated_by}
+
+
 def write_predictions(folder: Path, predictions: Predictions, sample: FeatureSample) -> None:
     rows, own = predictions.rows, predictions.table()
     others = [name for name in rows if name not in (*FIRST_COLUMNS, *own)]
     write_table(folder / PREDICTIONS, rows[FIRST_COLUMNS].join([own, rows[others]]))
-    arrays = {
-        "logits": predictions.logits,
-        "labels": predictions.labels,
-        "calibrations": np.array([fit.model_dump_json() for fit in predictions.calibrations]),
-        "calibrated_by": predictions.calibrated_by,
-    }
+    arrays = {"logits": predictions.logits, "labels": predictions.labels}
+    arrays |= calibration_arrays(predictions)
     baselines = {_BASELINE + name: rule for name, rule in predictions.baselines.items()}
     baselines |= {_ALONE + name: logits for name, logits in predictions.alone.items()}
     baselines |= {_SHIFTED + name: logits for name, logits in predictions.shifted.items()}

@@ -184,6 +184,11 @@ class RunRecord(BaseModel):
         known = self.classes, self.positive_class, self.target_state
         return task_type(self.settings)(self.settings, *known, self.kind == "evaluation")
 
+    @property
+    def stamp(self) -> str:
+        """Tells one training from any other. A copy or an export of the run keeps it."""
+        return f"{self.data.fingerprint[:16]} {self.training.seconds}"
+
 
 def write_record(folder: Path, record: RunRecord) -> None:
     write_json(folder / RECORD, record.model_dump(mode="json"))

@@ -7,6 +7,7 @@ from oscc_tl.images.source import Case
 from oscc_tl.images.tiling import Tiling, check_scale, no_scale_of_run
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.messages.errors import UserError
+from oscc_tl.runs.exported import read_model_record
 from oscc_tl.runs.names import SCORED_BY
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.storage.files import write_json
@@ -56,4 +57,5 @@ class ScaleFlags:
 
 def write_scored_by(folder: Path, run: Path, scale: ScaleFlags) -> None:
     """With this, a case of the results can be scored again in the same way."""
-    write_json(folder / SCORED_BY, {"run": str(run.absolute())} | asdict(scale))
+    named = {"run": str(run.absolute()), "stamp": read_model_record(run).stamp}
+    write_json(folder / SCORED_BY, named | asdict(scale))

@@ -34,7 +34,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         partial.write_bytes(text.encode(encoding, "backslashreplace"))
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, separator: str = ",") -> pd.DataFrame:
     """Read what `write_table` wrote, every cell as text, so that `007` and `NA` survive."""
-    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table = pd.read_csv(path, sep=separator, dtype=str, keep_default_na=False)
     return table.map(unguard).rename(columns=unguard)

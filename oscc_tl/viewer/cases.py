@@ -1,25 +1,25 @@
 """The table of cases, by patient or by file: searching, filtering, sorting and summing up."""
 
 import re
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from oscc_tl.report.cases.base import CaseTable, Columns
+from oscc_tl.report.cases.base import CUT_OFF, CaseTable, Columns
 from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.columns import Column
-from oscc_tl.storage.owners import owners_of
-from oscc_tl.viewer.locating import below_common_folder
-from oscc_tl.viewer.results import IN_REPORT, SCORES, Results
+from oscc_tl.viewer.headings import CAUTION, MARK
+from oscc_tl.viewer.results import SCORES
+from oscc_tl.viewer.search import searched
 
 PAGE = 100
 MOST_SUBGROUPS = 200
-# The viewer's own columns. One of the user's with such a name is shown as given_NAME.
-NAME, MARK = "name", "mark"
-_UNSHOWN = ("path", "digest", "source")
+# More than a slider has pixels.
+MOST_STOPS = 1000
+SEVERAL_LABELS, UNFAMILIAR = "several labels", "unfamiliar tissue"
 
 
 class Query(BaseModel):
@@ -37,55 +37,50 @@ class Query(BaseModel):
 
 class Cases:
     def __init__(
-        self, keys: pd.Series, table: pd.DataFrame, owners: np.ndarray, answer: CaseTable
+        self,
+        keys: pd.Series,
+        columns: Columns,
+        titles: dict[str, str],
+        owners: np.ndarray,
+        answer: CaseTable,
     ) -> None:
-        """`keys` name the cases for good, and `owners` has each file's case, or −1."""
-        self.keys, self.owners, self._answer = pd.Index(keys), owners, answer
-        classes = answer.names if isinstance(answer, ClassificationCases) else []
-        orders = {"label": classes, "predicted": classes}
-        names = dict.fromkeys([NAME, *answer.titles, *table])
-        # For other kinds of answer, a label is only what the split kept balanced.
-        unshown: tuple[str, ...] = _UNSHOWN if classes else (*_UNSHOWN, "label")
-        if isinstance(answer, ClassificationCases) and answer.positive:
-            unshown += ("confidence", *(f"p_{n}" for n in classes if n != answer.positive))
-        blank = np.full(len(table), "", object)
-        self._columns = {
-            name: Column(table.get(name, blank), orders.get(name, ()))
-            for name in names
-            if name not in unshown
-            and (name in answer.titles or (name in table and (table[name] != "").any()))
-        }
+        """`keys` name the cases for good, and `owners` has each file's case."""
+        self.keys, self.titles, self.owners = pd.Index(keys), titles, owners
+        self._columns, self._answer = columns, answer
+        # The same cohort by patient, if this is by file, or the other way round.
+        self.other: Cases | None = None
+        # Each step through a list asks for its search again.
+        self._searched = lru_cache(1)(self._search)
 
-    def columns(self, marks: np.ndarray, threshold: float | None = None) -> Columns:
-        own = list(self._columns.items())
-        leading = 1 + len(self._answer.titles)
-        columns = dict([*own[:leading], (MARK, Column(marks)), *own[leading:]])
-        if (
-            threshold is not None
-            and isinstance(self._answer, ClassificationCases)
-            and self._answer.positive
-        ):
-            return self._answer.called_at(columns, threshold)
-        return columns
+    def columns(self, marks: np.ndarray | None = None, threshold: float | None = None) -> Columns:
+        columns = dict(self._columns) | ({} if marks is None else {MARK: Column(marks)})
+        answer = self._answer
+        if threshold is None or not (isinstance(answer, ClassificationCases) and answer.positive):
+            return columns
+        moved = answer.called_at(columns, threshold)
+        return {name: moved[name] for name in self.titles if name in moved}
 
-    @cached_property
-    def _words(self) -> list[str]:
-        """What a search looks in. The digits of a probability would match any number."""
-        cells = [
-            c[:]
-            for name, c in self._columns.items()
-            if name == "predicted" or not re.fullmatch(SCORES, name)
-        ]
-        return ["\t".join(row).casefold() for row in zip(*cells, strict=True)]
+    def _search(self, text: str) -> np.ndarray | bool:
+        """Not among the scores, whose digits would match any number."""
+        names = [n for n in self._columns if n != CUT_OFF and not re.fullmatch(SCORES, n)]
+        names += ["predicted"] if self._answer.choices else []
+        return searched([(self.titles[n], self._columns[n]) for n in names], text)
+
+    def _among(self, columns: Columns, name: str, subgroup: str) -> np.ndarray | bool:
+        """A column that only the other table has picks the files or patients of its rows."""
+        if name in columns:
+            return columns[name].among(subgroup)
+        if not (self.other and name in (theirs := self.other.columns())):
+            return True
+        files = theirs[name].among(subgroup)[self.other.owners]
+        return np.bincount(self.owners, files, len(self.keys)) > 0
 
     def _chosen(self, columns: Columns, query: Query, *but: str) -> np.ndarray:
         """Which cases pass the search, and the filters `but` for those on some columns."""
-        chosen = np.ones(len(self.keys), bool)
-        for word in query.search.casefold().split():
-            chosen &= [word in row for row in self._words]
+        chosen = np.ones(len(self.keys), bool) & self._searched(query.search)
         for name, subgroup in query.where.items():
-            if name in columns and name not in but:
-                chosen &= columns[name].among(subgroup)
+            if name not in but:
+                chosen &= self._among(columns, name, subgroup)
         return chosen
 
     def _order(self, columns: Columns, query: Query) -> np.ndarray:
@@ -98,18 +93,35 @@ class Cases:
         columns = self.columns(marks, query.threshold)
         order = self._order(columns, query)
         found = order[self._chosen(columns, query)[order]]
-        shown = found[query.start : query.start + PAGE]
+        start = min(query.start, max(len(found) - 1, 0) // PAGE * PAGE)
+        shown = found[start : start + PAGE]
         page = {
             "found": len(found),
+            "start": start,
             "cases": shown.tolist(),
             "cells": [[name, column[shown].tolist()] for name, column in columns.items()],
             "subgroups": self._subgroups(columns, query) if query.by in columns else None,
         }
-        if isinstance(self._answer, ClassificationCases):
+        if isinstance(answer := self._answer, ClassificationCases):
             chosen = self._chosen(columns, query, "label", "predicted")
-            page["cut"] = self._answer.cut(self._columns)
-            page["matrix"] = self._answer.matrix(columns, chosen).tolist()
+            page["matrix"] = answer.matrix(columns, chosen).tolist()
+            page["mixed"] = int(np.sum(chosen & self._have(SEVERAL_LABELS)))
+            page |= self._threshold(answer, chosen, query.threshold) if answer.positive else {}
         return page
+
+    def _have(self, caution: str) -> np.ndarray | bool:
+        return CAUTION in self._columns and self._columns[CAUTION].where(lambda c: caution in c)
+
+    def _threshold(
+        self, answer: ClassificationCases, chosen: np.ndarray, threshold: float | None
+    ) -> dict[str, Any]:
+        """Where a threshold may stop, and where the run's own calls turn: folds differ in that."""
+        known = self._columns[CUT_OFF].numbers if CUT_OFF in self._columns else None
+        cut_offs = [] if known is None else np.unique(known[chosen & ~np.isnan(known)]).tolist()
+        if threshold is None:
+            threshold = cut_offs[0] if len(cut_offs) == 1 else answer.cut(self._columns) or 0
+        stops, stop = answer.stops(self._columns, chosen, MOST_STOPS, threshold)
+        return {"stops": stops.tolist(), "stop": stop, "cut_offs": cut_offs}
 
     def _subgroups(self, columns: Columns, query: Query) -> dict[str, Any]:
         names, places = columns[query.by].subgroups
@@ -129,7 +141,7 @@ class Cases:
         listed, at = self._chosen(columns, query)[order], int(np.argmax(order == case))
         before, after = order[:at][listed[:at]], order[at + 1 :][listed[at + 1 :]]
         return {
-            "cells": [[name, column[case : case + 1][0]] for name, column in columns.items()],
+            "cells": cells_of(columns, case),
             "files": np.flatnonzero(self.owners == case).tolist(),
             "previous": int(before[-1]) if len(before) else None,
             "next": int(after[0]) if len(after) else None,
@@ -138,41 +150,6 @@ class Cases:
         }
 
 
-def _named(table: pd.DataFrame, names: pd.Series, numbers: pd.Series) -> pd.DataFrame:
-    table = table.rename(columns={name: f"given_{name}" for name in (NAME, MARK, IN_REPORT)})
-    # These would only take room.
-    idle = [name for name in ("group", "patient") if list(table.get(name, ())) == list(names)]
-    table = table.drop(
-        columns=idle + (["split"] if set(table.get("split", ())) == {"test"} else [])
-    )
-    table.insert(0, IN_REPORT, numbers.astype(object).fillna("").to_numpy())
-    return table.assign(**{NAME: names.to_numpy()})
-
-
-def cases_of(results: Results) -> dict[str, Cases]:
-    """By "file" and, where groups have verdicts, by "group". The one that leads comes first."""
-    files, verdicts = results.files, results.groups()
-    names = below_common_folder(files["path"])[1]
-    if (short := pd.Series([name.rpartition("/")[2] for name in names])).is_unique:
-        names = short
-    table = _named(files, names, files["path"].map(results.numbers_in_report("path")))
-    by_file = Cases(files["path"], table, np.arange(len(files)), results.answer)
-    if verdicts is None or (files["group"] == "").all():
-        return {"file": by_file}
-    owners = owners_of(files)
-    grouped = files[[name for name in results.given if name not in ("group", *_UNSHOWN)]].groupby(
-        owners
-    )
-    shared = grouped.first().where(grouped.nunique() == 1, "")
-    shared = shared[(shared["label"] != "") | shared.index.isin(verdicts["group"])]
-    table = verdicts.set_index("group").reindex(shared.index).combine_first(shared).fillna("")
-    table = table[list(dict.fromkeys([*shared, *verdicts.columns.drop("group")]))]
-    keys = table.index.to_series()
-    shown = keys.map(dict(zip(files["path"], names, strict=True))).fillna(keys)
-    numbers = table.index.get_indexer(owners)
-    table = _named(table, shown, keys.map(results.numbers_in_report("group")))
-    by_group = Cases(keys, table, numbers, results.answer)
-    # Groups that hold several classes have no verdict, and would go unseen.
-    if (numbers < 0).any():
-        return {"file": by_file, "group": by_group}
-    return {"group": by_group, "file": by_file}
+def cells_of(columns: Columns, case: int) -> list[tuple[str, str]]:
+    """Pairs, since a browser would put a column that is named by a number first."""
+    return [(name, column[case : case + 1][0]) for name, column in columns.items()]

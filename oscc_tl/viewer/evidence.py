@@ -4,19 +4,19 @@ import base64
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from oscc_tl.images.tiling import Box
-from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.report.cases.base import layer
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.storage.tables import read_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.layout import laid_out
+from oscc_tl.viewer.own_patient import same_patient
 from oscc_tl.viewer.pictures import jpeg
 from oscc_tl.viewer.results import read_results, stored_vectors
 from oscc_tl.viewer.worker import Reply, Tell
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from oscc_tl.viewer.network import Network
 
 SIMILAR = 8
-# The search goes from the nearest file outwards, for this long.
-_SEARCH_SECONDS = 3
+# The search goes from the nearest file outwards, for so many files or tiles. Bags are only read.
+_REACH_OF_PICTURES, _REACH_OF_BAGS = (32, 512), (256, 100_000)
 _BOX = ["x", "y", "width", "height"]
 
 
@@ -94,20 +94,28 @@ class Evidence:
         if not self._results.of_bags:
             self._cohort.pictures.scene(file)
         elif self._cohort.bag(file)[1] is None:
-            raise UserError("This bag does not say where its tiles lay, so it has no map.")
+            raise UserError("Its vectors do not say where their tiles lay, so it has no map.")
         return self._network(tell).table(self._cohort, file, tell)
 
     def tiles(self, file: int, tell: Tell) -> Reply:
         table = self._table(file, tell)
-        layers = self._results.answer.layers(table)
+        layers = self._results.answer.layers(table) if "predicted" in table else []
         if "attention" in table:
             shares = table["attention"].astype(float) * len(table)
             # Never under twice an even share, or a flat map would look like one lesion.
             layers.insert(
                 0, layer("Attention, times an even share", shares, 0, max(2, shares.max()))
             )
+        if "score" in table:
+            layers.insert(0, layer("Tile score", table["score"], 0, 1))
         boxes = table[_BOX].astype(int).to_numpy().tolist()
         return {"boxes": boxes, "layers": layers, "through": self._through(file)}
+
+    def map(self, file: int, tell: Tell) -> Reply:
+        """Never of a new file under an old answer."""
+        if caution := self._cohort.replaced(file):
+            return {"caution": caution}
+        return self.tiles(file, tell)
 
     def grad_cam(self, file: int, box: Box, tell: Tell) -> Reply:
         network = self._network(tell)
@@ -115,13 +123,15 @@ class Evidence:
         heat = network.grad_cam(self._cohort, file, box)
         return {} if heat is None else {"picture": _uri(jpeg(heat))}
 
-    def _candidates(self, folder: Path, file: int, vector: np.ndarray) -> np.ndarray:
-        """Other patients' files that the model in `folder` trained on, the most alike first."""
+    def _candidates(
+        self, folder: Path, file: int, vector: np.ndarray
+    ) -> tuple[np.ndarray, list[str]]:
+        """Other patients' files that the model in `folder` trained on, the most alike first.
+
+        Also the patients whose files it trained on, and who are passed over as this one.
+        """
         rows = read_table(folder / SPLIT)
-        group = self._results.files["group"].iloc[file] if self._training is self._cohort else ""
-        own = (rows["path"] == self._results.files["path"].iloc[file]) | (
-            rows["group"] == (group or None)
-        )
+        own = same_patient(self._results.files.iloc[file], rows, self._training is self._cohort)
         # The folds of a cross-validation have trained on all of its rows between them.
         trained = (rows["split"] == "train") | (rows["split"] == "test").all()
         likeness = pd.Series(np.random.default_rng(0).uniform(-3, -2, len(rows)))
@@ -131,27 +141,31 @@ class Evidence:
                 known = pd.Series(_likeness(stored.to_numpy(), vector), paths)
                 likeness = rows["path"].map(known).fillna(likeness)
                 break
-        nearest = rows["path"][likeness[trained & ~own].sort_values(ascending=False).index]
-        return self._training.levels["file"].keys.get_indexer(nearest)
+        nearest = rows["path"][
+            likeness[trained & ~own].sort_values(ascending=False, kind="stable").index
+        ]
+        passed_over = sorted(set(rows["group"][trained & own]) - {""})
+        return self._training.levels["file"].keys.get_indexer(nearest), passed_over
 
     def similar(self, file: int, tile: int, box: Box, tell: Tell) -> Reply:
         network = self._network(tell)
         tell("Looking for similar tiles…")
         vector = network.vector(self._cohort, file, tile, box)
         run, training = network.answering(self._cohort, file), self._training
-        candidates = self._candidates(run.folder, file, vector)
+        candidates, passed_over = self._candidates(run.folder, file, vector)
         best: list[tuple[float, int, int, np.ndarray | None]] = []
-        started, searched = monotonic(), 0
+        most_files, most_tiles = _REACH_OF_BAGS if training.results.of_bags else _REACH_OF_PICTURES
+        searched = compared = 0
         for other in candidates:
-            if len(best) >= SIMILAR and monotonic() - started > _SEARCH_SECONDS:
+            if len(best) >= SIMILAR and (searched >= most_files or compared >= most_tiles):
                 break
             searched += 1
             tell(f"Looking for similar tiles in training file {searched:,}…")
             with suppress(UserError):
                 vectors, boxes = network.tiles(run, training, other, tell)
                 likeness = _likeness(vectors, vector)
-                tile = int(likeness.argmax())
-                best.append((likeness[tile], int(other), tile, boxes))
+                tile, compared = int(likeness.argmax()), compared + len(vectors)
+                best.append((float(likeness[tile]), int(other), tile, boxes))
                 # A single tile's stored vector is its own, so the order was already exact.
                 if len(best) == SIMILAR and network.orders_exactly:
                     searched = len(candidates)
@@ -159,13 +173,19 @@ class Evidence:
         if not best:
             raise UserError("The training images were not found, so no similar tiles are shown.")
         cards = []
-        for _, other, tile, boxes in sorted(best, key=lambda found: -found[0])[:SIMILAR]:
-            card = training.card(other) | {"tile": tile, "outside": training is not self._cohort}
+        for cosine, other, tile, boxes in sorted(best, key=lambda found: -found[0])[:SIMILAR]:
+            card = training.cards([other])[0] | {"tile": tile, "likeness": cosine}
+            card["outside"] = training is not self._cohort
             if card["pixels"] and boxes is not None:
                 card["src"] = _uri(training.pictures.small(other, tuple(boxes[tile].tolist())))
             cards.append(card | {"pixels": "src" in card})
-        part = f"From {searched:,} of the {len(candidates):,} training files."
-        return {"similar": cards, "note": part if searched < len(candidates) else ""}
+        notes = ["Likeness is the cosine between two tiles' vectors, and 1 at most."]
+        if searched < len(candidates):
+            files = training.results.nouns("file")[1]
+            notes.append(f"The nearest {searched:,} of {len(candidates):,} {files} were searched.")
+        if passed_over:
+            notes.append(f"Left out, as perhaps the same patient: {some_of(passed_over, 3)}.")
+        return {"similar": cards, "note": " ".join(notes)}
 
     def layout(self, tell: Tell) -> Reply:
         vectors = self._results.vectors()

@@ -15,8 +15,8 @@ def below_common_folder(paths: pd.Series) -> tuple[list[str], pd.Series]:
     return start[0].split("/"), paths.str[len(start[0] + start[1]) :]
 
 
-def are_missing(paths: pd.Series) -> bool:
-    return not any(map(os.path.isfile, paths))
+def missing_among(paths: pd.Series) -> list[str]:
+    return [path for path in paths.tolist() if path and not os.path.isfile(path)]  # noqa: PTH113
 
 
 def located(paths: pd.Series, root: Path | None) -> pd.Series:

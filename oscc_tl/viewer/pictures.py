@@ -43,7 +43,7 @@ class Pictures:
     def _open(self, file: int) -> Scene:
         path = self._paths.iloc[file]
         if not path:
-            raise UserError("This case came as a bag of vectors, which holds no pixels.")
+            raise UserError("This case came as feature vectors alone, so it has no picture.")
         if not Path(path).exists():
             raise UserError(
                 f"There is no {path}. If the images have moved, start view again with "

@@ -1,59 +1,134 @@
-"""A reviewer's marks, kept apart from the results, and the manifest that follows from them."""
+"""A reviewer's marks, kept apart from the results."""
 
-import itertools
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field
 
-from oscc_tl.data.revisions import KEPT, RELABELLED, REVIEW_COLUMN, UNUSABLE
-from oscc_tl.messages.errors import UserError
+from oscc_tl.data.revisions import UNUSABLE
+from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.words import counted
 from oscc_tl.outputs import locks
+from oscc_tl.report.cases.base import CaseTable
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.viewer.cases import Cases
 
 WRONG = "wrongly labelled"
-LONGEST_NOTE = 2000
+# As the table shows them. Of two that bear on one case, the later counts.
+_SHOWN = ["", "note", WRONG, UNUSABLE, "marked in part"]
 _PATIENCE_SECONDS = 10
+_NEEDED = {"level", "case", "mark", "note"}
+
+# The mark itself, right_COLUMN for each column of truth, and a note. A blank is unknown.
+Mark = dict[str, str]
 
 
-class Mark(BaseModel):
-    mark: Literal["", "wrongly labelled", "unusable"] = ""
-    # Blank where the reviewer does not know it.
-    right_label: str = ""
-    note: str = Field(default="", max_length=LONGEST_NOTE)
+class Marks:
+    """As the file held them at one moment. There are none if it has a `problem`."""
 
+    def __init__(self, table: pd.DataFrame, levels: Mapping[str, Cases], problem: str = "") -> None:
+        self.problem, self._levels = problem, levels
+        table = table.drop_duplicates(["level", "case"], keep="last")
+        # For each level, its marks by case.
+        self.by_level: dict[str, pd.DataFrame] = {}
+        for level, cases in levels.items():
+            own = table[table["level"] == level]
+            numbers = cases.keys.get_indexer(own["case"]) if len(own) else np.zeros(0, int)
+            self.by_level[level] = own.set_axis(numbers)[numbers >= 0]
+            table = table.drop(own.index[numbers >= 0])
+        self._strays = table["case"].tolist()
 
-_FIELDS = list(Mark.model_fields)
-_COLUMNS = ["level", "case", *_FIELDS, "saved"]
+    @property
+    def warning(self) -> str:
+        if not self._strays:
+            return self.problem
+        return (
+            f"marks.csv has {counted(len(self._strays), 'mark')} on no case of these results: "
+            f"{some_of(self._strays, 3)}. If a spreadsheet has changed their names, mend those."
+        )
+
+    def _ranks(self, level: str) -> np.ndarray:
+        ranks, marks = np.zeros(len(self._levels[level].keys), int), self.by_level[level]
+        ranks[marks.index] = [_SHOWN.index(mark or "note") for mark in marks["mark"]]
+        return ranks
+
+    def column(self, level: str) -> np.ndarray:
+        """A file also shows its patient's mark, and a patient those of their files."""
+        ranks, owners = self._ranks(level), self._levels[level].owners
+        for other in self._levels.keys() - {level}:
+            if len(self.by_level[other]):
+                theirs = pd.Series(self._ranks(other)[self._levels[other].owners]).groupby(owners)
+                ranks = np.maximum(ranks, theirs.min().to_numpy())
+                ranks[(ranks == 0) & (theirs.max().to_numpy() > 0)] = len(_SHOWN) - 1
+        return np.array(_SHOWN, object)[ranks]
 
 
 class Review:
     """The file is read for every request, since another tab or viewer may have written it."""
 
-    def __init__(self, folder: Path, levels: Mapping[str, Cases]) -> None:
-        self.path, self._levels = folder / "marks.csv", levels
+    def __init__(self, folder: Path, levels: Mapping[str, Cases], answer: CaseTable) -> None:
+        self.path, self._levels, self._answer = folder / "marks.csv", levels, answer
+        self._verdict = ["mark", *(f"right_{name}" for name in answer.truth)]
+        self._fields = [*self._verdict, "note"]
+        self._columns = ["level", "case", *self._fields, "saved"]
         self._writing = threading.Lock()
+        self._empty = pd.DataFrame(columns=self._columns, dtype=str)
+        self._no_marks = Marks(self._empty, levels)
 
-    def _read(self) -> pd.DataFrame:
-        if not self.path.exists():
-            return pd.DataFrame(columns=_COLUMNS, dtype=str)
+    def _checked(self, mark: Mapping[str, str]) -> Mark:
+        mark = {name: mark.get(name, "") for name in self._fields}
+        if mark["mark"] not in ("", WRONG, UNUSABLE):
+            raise UserError(f"'{mark['mark']}' is neither {WRONG} nor {UNUSABLE}.")
+        for name in self._answer.truth:
+            if typed := mark[f"right_{name}"]:
+                self._answer.corrected(name, typed)
+        return mark
+
+    def _parsed(self) -> pd.DataFrame:
         try:
-            table = read_table(self.path)
-        except ValueError:
-            table = pd.DataFrame()
-        if not (set(_COLUMNS) <= set(table) and table["mark"].isin(["", WRONG, UNUSABLE]).all()):
-            raise UserError(f"{self.path} is not as the viewer wrote it. Restore it, or move it.")
+            # Where the decimal sign is a comma, a spreadsheet saves with semicolons.
+            header = self.path.read_bytes().partition(b"\n")[0].decode(errors="replace")
+            table = read_table(self.path, max(",;\t", key=header.count))
+        except UnicodeDecodeError as error:
+            raise UserError("It is not UTF-8 text. Save it as CSV UTF-8.") from error
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError("It is no table.") from error
+        if lacking := _NEEDED - set(table):
+            raise UserError(f"It lacks the columns {some_of(sorted(lacking))}.")
+        table = table.reindex(columns=dict.fromkeys([*table, *self._columns]), fill_value="")
+        table = table[table["case"] != ""].assign(mark=table["mark"].str.strip().str.lower())
+        for mark in table[self._verdict].drop_duplicates().to_dict("records"):
+            self._checked(mark)
         return table
 
+    def _table(self) -> pd.DataFrame:
+        if not self.path.exists():
+            return self._empty
+        try:
+            return self._parsed()
+        except UserError as error:
+            raise UserError(
+                f"{self.path} cannot be read. {error} Until you mend it or move it, no mark is "
+                "shown or saved."
+            ) from error
+
+    def read(self) -> Marks:
+        try:
+            return Marks(table, self._levels) if len(table := self._table()) else self._no_marks
+        except UserError as error:
+            return Marks(self._empty, self._levels, str(error))
+
+    def mark_of(self, marks: Marks, level: str, case: int) -> Mark:
+        own = marks.by_level[level]
+        return {name: own.loc[case, name] if case in own.index else "" for name in self._fields}
+
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def alone(self) -> Iterator[None]:
+        """For writing in the review's folder."""
         try:
             self.path.parent.mkdir(exist_ok=True)
             with (
@@ -66,64 +141,30 @@ class Review:
         except OSError as error:
             raise UserError(
                 f"Nothing was saved: {self.path.parent} cannot be written ({error.strerror}). "
-                "View a copy of the results in a folder of your own."
+                "Close a spreadsheet that has its files open, or view a copy of the results in a "
+                "folder of your own."
             ) from error
 
-    def of(self, level: str) -> pd.DataFrame:
-        """The marks on cases of these results, indexed by case."""
-        table = self._read().drop_duplicates(["level", "case"], keep="last")
-        table = table[table["level"] == level]
-        cases = self._levels[level].keys.get_indexer(table["case"])
-        return table.set_axis(cases)[cases >= 0]
+    def _merged(self, standing: Mark, seen: Mark, wanted: Mark) -> Mark:
+        """Of two tabs' changes: both notes are kept, and the first verdict."""
+        changed = any(standing[name] != seen[name] for name in self._verdict)
+        note = standing["note"]
+        if wanted["note"] not in (seen["note"], note):
+            theirs = note.removesuffix(seen["note"]).removesuffix("\n")
+            note = "\n".join(filter(None, [theirs, wanted["note"]]))
+        return (standing if changed else wanted) | {"note": note}
 
-    def column(self, level: str) -> np.ndarray:
-        cells, marks = np.full(len(self._levels[level].keys), "", object), self.of(level)
-        cells[marks.index] = marks["mark"].replace("", "note")
-        return cells
-
-    def mark_of(self, level: str, case: int) -> Mark:
-        marks = self.of(level)
-        return Mark(**marks.loc[case, _FIELDS]) if case in marks.index else Mark()
-
-    def save(self, level: str, case: int, mark: Mark, seen: Mark) -> Mark:
-        """Returns the mark that now stands. One that the page has not `seen` is not replaced."""
-        key = self._levels[level].keys[case]
-        with self._alone():
-            if (standing := self.mark_of(level, case)) != seen:
-                return standing
-            table = self._read()
-            table = table[(table["level"] != level) | (table["case"] != key)]
-            if mark != Mark():
+    def save(self, level: str, case: int, wanted: Mark, seen: Mark) -> Mark:
+        """Returns the mark that now stands. What the page has not `seen` is never replaced."""
+        key, wanted, seen = self._levels[level].keys[case], *map(self._checked, (wanted, seen))
+        with self.alone():
+            table = self._table()
+            standing = self.mark_of(Marks(table, self._levels), level, case)
+            if (mark := self._merged(standing, seen, wanted)) != standing:
+                own = (table["level"] == level) & (table["case"] == key)
                 saved = datetime.now().astimezone().isoformat(" ", "seconds")
-                row = {"level": level, "case": key, **mark.model_dump(), "saved": saved}
-                table = pd.concat([table, pd.DataFrame([row])]).fillna("")
-            write_table(self.path, table)
+                # Columns that the user has added in a spreadsheet keep their cells.
+                row = dict(table[own].iloc[-1]) if own.any() else {"level": level, "case": key}
+                rows = pd.DataFrame([row | mark | {"saved": saved}] if any(mark.values()) else [])
+                write_table(self.path, pd.concat([table[~own], rows]).fillna(""))
         return mark
-
-    def revised(self, manifest: pd.DataFrame) -> pd.DataFrame:
-        """The manifest of all the files, after the marks. A file's label beats its group's."""
-        labels = manifest["label"].to_numpy(object, copy=True)
-        unusable = np.zeros(len(manifest), bool)
-        for level in sorted(self._levels, key=lambda level: level == "file"):
-            marks = self.of(level).reindex(self._levels[level].owners)
-            wrong = (marks["mark"] == WRONG).to_numpy()
-            labels[wrong] = marks["right_label"].to_numpy()[wrong]
-            unusable |= (marks["mark"] == UNUSABLE).to_numpy()
-        # What an earlier review changed stays on record.
-        outcome = np.where(
-            labels != manifest["label"], RELABELLED, manifest.get(REVIEW_COLUMN, KEPT)
-        )
-        outcome = np.where(unusable | (labels == ""), UNUSABLE, outcome)
-        labels = np.where(labels == "", manifest["label"], labels)
-        return manifest.assign(label=labels, **{REVIEW_COLUMN: outcome})[labels != ""]
-
-    def write_manifest(self, manifest: pd.DataFrame) -> tuple[Path, dict[str, int]]:
-        """Under a new name each time, since a run may have been trained on the last."""
-        with self._alone():
-            table = self.revised(manifest)
-            if table.empty:
-                raise UserError("No case has a label. Mark some as wrongly labelled, with theirs.")
-            names = (self.path.with_name(f"manifest-{n}.csv") for n in itertools.count(1))
-            path = next(name for name in names if not name.exists())
-            write_table(path, table)
-        return path, table[REVIEW_COLUMN].value_counts().to_dict()

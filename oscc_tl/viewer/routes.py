@@ -3,14 +3,15 @@
 from functools import partial
 
 from flask import Blueprint, Response, abort, request
-from pydantic import BaseModel, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, TypeAdapter
 
 from oscc_tl.images.tiling import Box
-from oscc_tl.messages.errors import UserError
 from oscc_tl.viewer.cases import Query
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.evidence import Evidence
 from oscc_tl.viewer.review import Mark
+from oscc_tl.viewer.revision import save_revision
+from oscc_tl.viewer.server import static_file
 from oscc_tl.viewer.worker import Reply, Worker
 
 _NUMBERS = TypeAdapter(list[NonNegativeInt])
@@ -48,13 +49,9 @@ def routes(cohort: Cohort) -> Blueprint:
         if named.get("file", 0) >= file_count:
             abort(404)
 
-    @site.errorhandler(ValidationError)
-    def malformed(_: ValidationError) -> tuple[str, int]:
-        return "The request is malformed.", 400
-
-    @site.errorhandler(UserError)
-    def problem(error: UserError) -> Reply:
-        return {"problem": str(error)}
+    @site.get("/")
+    def page() -> Response:
+        return static_file("index.html")
 
     @site.get("/api/about")
     def about() -> Reply:
@@ -62,15 +59,15 @@ def routes(cohort: Cohort) -> Blueprint:
 
     @site.get("/api/cases/<level>")
     def cases(level: str) -> Reply:
-        return cohort.levels[level].page(_query(), review.column(level))
+        return cohort.page(level, _query())
 
     @site.get("/api/case/<level>/<int:case>")
     def one_case(level: str, case: int) -> Reply:
-        return cohort.levels[level].one(case, _query(), review.column(level)) | mark(level, case)
+        return cohort.case(level, case, _query())
 
     @site.get("/api/file/<int:file>")
     def one_file(file: int) -> Reply:
-        return cohort.file(file, files_in("beside"))
+        return cohort.file(file, files_in("beside"), _query().threshold)
 
     @site.get("/piece/<int:file>/<int(max=20):halvings>/<int:column>/<int:row>")
     def piece(file: int, halvings: int, column: int, row: int) -> Response:
@@ -83,7 +80,7 @@ def routes(cohort: Cohort) -> Blueprint:
 
     @site.get("/api/tiles/<int:file>")
     def tiles(file: int) -> Reply:
-        return worker.reply(request.path, partial(evidence.tiles, file))
+        return worker.reply((request.path, cohort.modified(file)), partial(evidence.map, file))
 
     @site.get("/api/grad-cam/<int:file>/<int:tile>")
     def grad_cam(file: int, tile: int) -> Reply:
@@ -99,27 +96,23 @@ def routes(cohort: Cohort) -> Blueprint:
 
     @site.get("/api/colours")
     def colours() -> Reply:
-        return cohort.colours(request.args.get("by", ""))
+        return cohort.colours(_query().by, _query().threshold)
 
     @site.get("/api/cards")
     def cards() -> Reply:
-        return {"cards": [*map(cohort.card, files_in("files"))]}
+        return {"cards": cohort.cards(files_in("files"), _query().threshold)}
 
     @site.get("/api/marks")
     def marks() -> Reply:
         return cohort.marks()
 
-    @site.get("/api/mark/<level>/<int:case>")
-    def mark(level: str, case: int) -> Reply:
-        return {"mark": review.mark_of(level, case).model_dump()}
-
     @site.post("/api/mark/<level>/<int:case>")
     def save_mark(level: str, case: int) -> Reply:
         change = _Change.model_validate(request.json)
-        return {"mark": review.save(level, case, change.mark, change.seen).model_dump()}
+        return {"mark": review.save(level, case, change.mark, change.seen)}
 
     @site.post("/api/manifest")
     def manifest() -> Reply:
-        return cohort.write_manifest()
+        return save_revision(cohort)
 
     return site

@@ -8,21 +8,24 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 
 import waitress
-from flask import Flask, Response, abort, request, send_from_directory
+from flask import Blueprint, Flask, Response, abort, request, send_from_directory
+from pydantic import ValidationError
 from xstatic.pkg import leaflet
 
 from oscc_tl.messages.errors import UserError
 from oscc_tl.terminal.console import say
-from oscc_tl.viewer.cohort import Cohort
-from oscc_tl.viewer.routes import routes
 
 LOOPBACK = "127.0.0.1"
 _STATIC = Path(__file__).with_name("static")
 _MOST_BYTES = 100_000
+# Long enough for a browser's first start.
+_DOOR_SECONDS = 60
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
@@ -38,29 +41,39 @@ _HEADERS = {
 _TYPES = {".js": "text/javascript", ".css": "text/css"}
 
 
-def application(cohort: Cohort, token: str) -> Flask:
+def static_file(name: str, folder: Path = _STATIC) -> Response:
+    return send_from_directory(folder, name, mimetype=_TYPES.get(Path(name).suffix))
+
+
+def application(site: Blueprint, token: str) -> Flask:
     """All lies below /TOKEN/. A cookie would also be sent to other users' ports."""
     app = Flask(__name__, static_folder=None)
     app.json.sort_keys = False  # type: ignore[attr-defined]
     # Any port will do, since a tunnel's may differ.
     app.config["TRUSTED_HOSTS"] = [LOOPBACK, "localhost"]
-    app.register_blueprint(routes(cohort), url_prefix=f"/{token}")
+    app.register_blueprint(site, url_prefix=f"/{token}")
 
     @app.before_request
     def admit() -> None:
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            abort(403, "Open the whole address that oscc-tl view printed.")
+            abort(403, "Open the whole address that the command printed.")
 
     @app.after_request
     def restrict(response: Response) -> Response:
         response.headers.update(_HEADERS)
         return response
 
-    @app.get(f"/{token}/")
+    @app.errorhandler(ValidationError)
+    def malformed(_: ValidationError) -> tuple[str, int]:
+        return "The request is malformed.", 400
+
+    @app.errorhandler(UserError)
+    def problem(error: UserError) -> dict[str, str]:
+        return {"problem": str(error)}
+
     @app.get(f"/{token}/<any(static, leaflet):folder>/<name>")
-    def page(folder: str = "static", name: str = "index.html") -> Response:
-        home = _STATIC if folder == "static" else leaflet.BASE_DIR
-        return send_from_directory(home, name, mimetype=_TYPES.get(Path(name).suffix))
+    def asset(folder: str, name: str) -> Response:
+        return static_file(name, _STATIC if folder == "static" else Path(leaflet.BASE_DIR))
 
     return app
 
@@ -77,25 +90,31 @@ def _listening(port: int) -> socket.socket:
         ) from error
 
 
-def _open_in_browser(address: str, private: Path) -> None:
-    """By way of a private file, since other users can read a browser's command line."""
+def _open_in_browser(address: str) -> None:
+    """By way of a private file, since other users can read a browser's command line.
+
+    A browser that is packaged as a snap sees neither the temporary folder nor hidden ones.
+    """
     # Without a display, a browser for text would take over the terminal.
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & set(os.environ):
         return
-    door = private / "open.html"
-    door.write_text(f'<meta http-equiv="refresh" content="0; url={html.escape(address)}">')
-    threading.Thread(target=webbrowser.open, args=[door.as_uri()], daemon=True).start()
+    # If the home cannot be written, the address has been printed.
+    with suppress(OSError), tempfile.TemporaryDirectory(prefix="oscc-tl-", dir=Path.home()) as own:
+        door = Path(own, "open.html")
+        door.write_text(f'<meta http-equiv="refresh" content="0; url={html.escape(address)}">')
+        webbrowser.open(door.as_uri())
+        time.sleep(_DOOR_SECONDS)
 
 
-def serve(cohort: Cohort, port: int, browser: bool) -> None:
+def serve(site: Blueprint, port: int, browser: bool) -> None:
     """Until Ctrl-C."""
     token = secrets.token_urlsafe(24)
     # A page asks for many pieces at once, and that they queue is no news.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with _listening(port) as listener, tempfile.TemporaryDirectory() as private:
+    with _listening(port) as listener:
         port = listener.getsockname()[1]
         server = waitress.create_server(
-            application(cohort, token),
+            application(site, token),
             sockets=[listener],
             threads=8,
             max_request_body_size=_MOST_BYTES,
@@ -106,5 +125,5 @@ def serve(cohort: Cohort, port: int, browser: bool) -> None:
             tunnel = f"ssh -N -L {port}:{LOOPBACK}:{port} {socket.gethostname()}"
             say(f"On your own computer, first run: {tunnel}")
         if browser:
-            _open_in_browser(address, Path(private))
+            threading.Thread(target=_open_in_browser, args=[address], daemon=True).start()
         server.run()

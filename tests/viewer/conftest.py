@@ -1,10 +1,15 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 import oscc_tl
+from tests.report.test_run_report import BROWSER_FLAGS
 from tests.tiny import planted, tiny_backbone, tissue
+from tests.viewer.browsing import Tab
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +39,25 @@ def photographs_run(tmp_path_factory):
         report=False,
     )
     return folder / "run"
+
+
+@pytest.fixture(scope="module")
+def open_tab():
+    """One browser and one tab for a module. It must not outlive that, or no other could start."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=BROWSER_FLAGS)
+        tab = Tab(browser.new_context(viewport={"width": 1280, "height": 680}))
+        yield tab
+        tab.server.shutdown()
+
+
+@pytest.fixture
+def tab(open_tab):
+    """Any error in the page, or request to another address, fails the test."""
+    yield open_tab
+    open_tab.page.unroute_all(behavior="ignoreErrors")
+    found, open_tab.faults[:] = open_tab.faults[:], []
+    assert found == []

@@ -6,9 +6,8 @@ import oscc_tl
 from oscc_tl.data.bags import read_bag, write_bag
 from oscc_tl.report.cases.columns import Column
 from oscc_tl.report.cases.survival import SurvivalCases
-from oscc_tl.train import main as train_command
 from tests.tasks.cohort import GRADES, KINDS, train, write_cohort
-from tests.viewer.visiting import Visitor
+from tests.viewer.visiting import Visitor, run_printed
 
 
 def test_a_survivors_surprise_by_hand():
@@ -28,8 +27,8 @@ def test_each_kind_is_listed_mapped_and_trained_again(kind, tmp_path):
     train(tmp_path, tmp_path / "run", **KINDS[kind])
     visitor = Visitor(tmp_path / "run")
     page = visitor.page("group", by="predicted")
-    table, title = page["table"], visitor.get("tiles/1")["layers"][0]["title"]
-    assert title == {"survival": "Risk", "number": "Predicted", "grades": "Call"}[kind]
+    table = page["table"]
+    assert visitor.get("tiles/1")["layers"][0]["range"] == [0, 1]
     if kind == "survival":
         events = table["event"].astype(int).groupby(table["predicted"]).agg(["size", "mean"])
         assert page["subgroups"]["rows"] == [[g, n, f"{m:.0%}"] for g, n, m in events.itertuples()]
@@ -45,9 +44,14 @@ def test_each_kind_is_listed_mapped_and_trained_again(kind, tmp_path):
     )
 
     visitor.mark("group", "ZQ0-001", mark="unusable")
-    train_command(
-        [*visitor.manifest()["command"].split()[2:-1], str(tmp_path / "new"), "--dry-run"]
+    old = pd.read_csv(tmp_path / "run" / "split.csv")
+    column, right = {"survival": ("time", 7), "number": ("number", 7)}.get(kind, ("label", "mild"))
+    # A slide has no time of its own, and this one's patient has two.
+    corrected = old["group"] == "ZQ0-010" if kind == "survival" else old.index == 10
+    visitor.mark(
+        "file", old["path"][10], mark="wrongly labelled", **{f"right_{column}": str(right)}
     )
-    old, new = (pd.read_csv(tmp_path / name / "split.csv") for name in ("run", "new"))
-    same = list(old.filter(["path", "fold", "time", "event", "number", "age"]))
+    old.loc[corrected, column] = right
+    new = pd.read_csv(run_printed(visitor.manifest()["command"], "--dry-run") / "split.csv")
+    same = list(old.filter(dict.fromkeys(["path", "fold", "time", "event", "age", column])))
     assert new[same].equals(old[same].drop(index=1).reset_index(drop=True))

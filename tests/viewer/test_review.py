@@ -36,8 +36,34 @@ def test_two_viewers_lose_none_of_each_others_marks(scores):
     tabs = Visitor(scores), Visitor(scores)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda n: tabs[n % 2].mark("group", f"P{n}", note=str(n)), range(6)))
-    assert tabs[1].mark("group", "P0", note="late") == {"mark": NO_MARK | {"note": "0"}}
-    assert sorted(mark["note"] for mark in tabs[0].get("marks")["marks"]) == [*"012345"]
+    assert tabs[1].mark("group", "P0", note="late") == {"mark": NO_MARK | {"note": "0\nlate"}}
+    assert sorted(mark["note"] for mark in tabs[0].get("marks")["marks"]) == ["0\nlate", *"12345"]
+
+
+def test_marks_saved_by_a_spreadsheet_are_read_or_named(scores):
+    visitor = Visitor(scores)
+    (path := visitor.cohort.review.path).parent.mkdir()
+    lines = ["level;case;mark;right_label;note;saved;by", "group;P1;Unusable ;;a, b;1.1.27;AB"]
+    path.write_text("\r\n".join([*lines, "group;7;unusable;;;;", ";;;;;;"]), "utf-8-sig")
+    found = visitor.get("marks")
+    assert [(mark["name"], mark["mark"]) for mark in found["marks"]] == [("P1", "unusable")]
+    assert "1 mark on no case of these results: 7" in found["warning"]
+    visitor.mark("group", "P1", note="c")
+    assert read_table(path)[["case", "note", "by"]].to_numpy().tolist() == [
+        ["7", "", ""],
+        ["P1", "a, b\nc", "AB"],
+    ]
+    path.write_text(f"{lines[0]}\ngroup;P1;wrongly labelled;tumor;;;")
+    assert "'tumor' is not one of normal, tumour" in visitor.manifest()["problem"]
+    assert visitor.page()["found"] == 12
+
+
+def test_a_files_mark_shows_on_its_patient(scores):
+    visitor, paths = Visitor(scores), read_table(scores)["path"]
+    for file in (0, 2, 3):
+        visitor.mark("file", paths[file], mark="unusable")
+    marks = visitor.page("group", sort="name")["table"]["mark"].tolist()
+    assert marks[:3] == ["marked in part", "unusable", ""]
 
 
 def test_a_users_file_in_the_way_is_kept(scores, tmp_path):
@@ -60,6 +86,8 @@ def test_train_reads_the_revised_table(scores, tmp_path):
     visitor.mark("group", "P3", note="Only a note")
     first, second = (tmp_path / "scores_review" / f"manifest-{number}.csv" for number in (1, 2))
     assert str(first) in visitor.manifest()["command"]
+    assert str(first) in visitor.manifest()["command"]
+    visitor.mark("group", "P4", mark="unusable")
     assert str(second) in visitor.manifest()["command"]
     listing = list_labelled(Settings(data=str(first)))
     table = listing.table

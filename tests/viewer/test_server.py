@@ -1,5 +1,4 @@
 import io
-import queue
 import shutil
 import socket
 import threading
@@ -123,10 +122,25 @@ def test_slow_work_is_done_once_and_dropped_when_nobody_waits(monkeypatch):
     assert done == ["wanted", "left behind"]
 
 
-def test_the_browsers_command_line_does_not_hold_the_token(tmp_path, monkeypatch):
-    opened = queue.Queue()
+def test_the_browser_is_opened_through_a_private_file_that_a_snap_can_see(tmp_path, monkeypatch):
+    opened = []
+
+    def browse(address):
+        [door] = tmp_path.glob("[!.]*/open.html")
+        opened.append([address == door.as_uri(), door.parent.stat().st_mode & 0o077])
+        assert "url=http://127.0.0.1:1/secret/" in door.read_text()
+
     monkeypatch.setenv("DISPLAY", ":0")
-    monkeypatch.setattr(server.webbrowser, "open", opened.put)
-    server._open_in_browser("http://127.0.0.1:1/secret/", tmp_path)
-    assert opened.get(timeout=60) == (tmp_path / "open.html").as_uri()
-    assert "url=http://127.0.0.1:1/secret/" in (tmp_path / "open.html").read_text()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(server, "_DOOR_SECONDS", 0)
+    monkeypatch.setattr(server.webbrowser, "open", browse)
+    server._open_in_browser("http://127.0.0.1:1/secret/")
+    assert opened == [[True, 0]] and not [*tmp_path.iterdir()]
+
+
+def test_an_earlier_releases_weights_are_mapped_without_their_run(scores):
+    path = scores.parent / "images" / "normal" / "0.png"
+    (scores.parent / "scores_files" / "0.png.attention.csv").write_text(
+        f"x,y,width,height,attention,path\n0,0,9,9,0.75,{path}\n9,0,9,9,0.25,{path}\n"
+    )
+    assert Visitor(scores).get("tiles/0")["layers"][0]["values"] == [1.5, 0.5]

@@ -1,6 +1,9 @@
 """A table of scores with pictures, and a visitor who knows the token."""
 
 import json
+import shlex
+from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ from PIL import Image
 from oscc_tl.storage.tables import write_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.results import read_results
+from oscc_tl.viewer.routes import routes
 from oscc_tl.viewer.server import application
 
 NO_MARK = {"mark": "", "right_label": "", "note": ""}
@@ -27,6 +31,8 @@ def write_scores(folder, patients=30, pictures=0):
             "group": [f"P{number}" for number in patient],
             "site": np.array(["Leeds", "=Pune", "<i>Oslo"])[patient % 3],
             "age": np.where(patient == 3, "", (5 + 3 * patient).astype(str)),
+            "sex": np.array(["female", "male"])[patient // 2 % 2],
+            "stage": np.array(["I", "II", "III", "IV"])[patient % 4],
             "p_tumour": ill,
         }
     )
@@ -42,14 +48,22 @@ def write_scores(folder, patients=30, pictures=0):
     return files
 
 
+def run_printed(command, *more):
+    """Returns its --out."""
+    words = shlex.split(command)
+    import_module(f"oscc_tl.{words[1]}").main([*words[2:], *more])
+    return Path(words[words.index("--out") + 1])
+
+
 class Visitor:
-    def __init__(self, results, root=None, run=None):
+    def __init__(self, results, root=None, run=None, token="key"):
         self.cohort = Cohort(read_results(results, run), root)
-        self.client = application(self.cohort, "key").test_client()
+        self.client = application(routes(self.cohort), token).test_client()
+        self._api = f"/{token}/api"
 
     def get(self, path, **arguments):
         while "waiting" in (
-            reply := self.client.get(f"/key/api/{path}", query_string=arguments).json
+            reply := self.client.get(f"{self._api}/{path}", query_string=arguments).json
         ):
             pass
         return reply
@@ -61,7 +75,7 @@ class Visitor:
     def mark(self, level, name, seen=NO_MARK, **mark):
         case = self.cohort.levels[level].keys.get_loc(name)
         change = {"mark": NO_MARK | mark, "seen": seen}
-        return self.client.post(f"/key/api/mark/{level}/{case}", json=change).json
+        return self.client.post(f"{self._api}/mark/{level}/{case}", json=change).json
 
     def manifest(self):
-        return self.client.post("/key/api/manifest", json={}).json
+        return self.client.post(f"{self._api}/manifest", json={}).json

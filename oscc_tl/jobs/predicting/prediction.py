@@ -30,7 +30,8 @@ from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.report.verdict import rule_lines
 from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.metrics import row_kind
-from oscc_tl.runs.names import GROUPS
+from oscc_tl.runs.names import DETAILS, GROUPS
+from oscc_tl.runs.predictions import calibration_arrays
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.storage.tables import write_table
 from oscc_tl.terminal.console import say
@@ -56,9 +57,8 @@ def run_prediction(
     """Write everything, and return the table. It follows `rows`, as the `sources` do."""
     if wanted.explain and not (run.explains or run.record.data.learned_from_bags):
         raise UserError("This model's feature map is one cell, so --explain has nothing to show.")
-    marks, folds = overlap_with_training(
-        run.folder, run.record, rows.assign(digest=digests_of(sources))
-    )
+    digests = pd.Series(digests_of(sources), rows.index)
+    marks, folds = overlap_with_training(run.folder, run.record, rows.assign(digest=digests))
     scoring = Scoring(run, scale)
     with decoding_once(run.record.settings.treat_as != "tiles"):
         scoring.score(sources, folds, Details(wanted.details, wanted.embeddings, wanted.explain))
@@ -72,6 +72,9 @@ def run_prediction(
     table, groups = case_table(part, results), verdicts_of_groups(part, results)
     write_table(wanted.table, table)
     write_scored_by(wanted.details, run.folder, scale)
+    # So that a file that is replaced is noticed, and a call's cut-off is known without the run.
+    scored = {"path": part.column("path"), "digest": digests[rows.index].to_numpy(str)}
+    write_arrays(wanted.details / DETAILS, scored | calibration_arrays(part))
     if groups is not None:
         write_table(wanted.details / GROUPS, groups)
     if (regions := region_table(rows["path"].tolist(), scoring.maps(rows))) is not None:

@@ -1,15 +1,20 @@
 """Classes in a table of cases."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from oscc_tl.report.cases.base import CaseTable, Columns, Layer, layer, numbers_in
+from oscc_tl.report.cases.base import CUT_OFF, CaseTable, Columns, Layer, layer, numbers_in
 from oscc_tl.report.cases.columns import Column
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.classification.names import choose_positive_class
+
+# Tables hold probabilities in single precision.
+ROUNDING = 1e-5
 
 
 @dataclass
@@ -19,7 +24,11 @@ class ClassificationCases(CaseTable):
     # The column that marks an ordinal task's table.
     _of_grades: ClassVar[str] = "expected_grade"
     ordered: ClassVar[bool] = False
-    _score_title: ClassVar[dict[str, str]] = {"confidence": "Probability of the call"}
+    _score_titles: ClassVar[dict[str, str]] = {
+        "confidence": "Probability of the call",
+        CUT_OFF: "Its cut-off",
+    }
+    truth = ("label",)
 
     @classmethod
     def of(cls, record: RunRecord | None, columns: list[str]) -> Self | None:
@@ -30,15 +39,45 @@ class ClassificationCases(CaseTable):
             classes, record.positive_class if record else choose_positive_class(classes, None)
         )
 
+    def could_be_from(self, record: RunRecord) -> bool:
+        return (record.classes, bool(record.settings.grades)) == (self.names, self.ordered)
+
     @property
     def titles(self) -> dict[str, str]:
         first = {"label": "Truth", "predicted": "Call"}
         if self.positive is None:
-            return first | self._score_title
-        return first | {f"p_{self.positive}": f"Probability of {self.positive}"}
+            return first | self._score_titles
+        return first | {f"p_{self.positive}": f"Probability of {self.positive}", CUT_OFF: "Cut-off"}
 
-    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        return table, [f"--positive-class={self.positive}"] if self.positive else []
+    @property
+    def choices(self) -> dict[str, dict[str, str]]:
+        return {"label": {name: name for name in self.names}}
+
+    def cut_offs(
+        self, columns: Columns, fits: Sequence[Calibration], own: np.ndarray
+    ) -> Column | None:
+        """Of the positive class, or else of the class that was called."""
+        each = np.array([fit.cutoffs or np.ones(len(self.names)) for fit in fits])
+        each /= each.sum(axis=1, keepdims=True)
+        called = columns["predicted"].rank
+        if self.positive:
+            # A whole slide is called "No tumour" where its tiles are called "stroma".
+            called = np.where(called >= 2, 1 - self.names.index(self.positive), called)
+        if not (known := (own >= 0) & (called < len(self.names))).any():
+            return None
+        calls, limits = called[known].astype(int), each[own[known]]
+        chances = np.column_stack([numbers_in(columns, f"p_{name}")[known] for name in self.names])
+        multiples, rows = chances / limits, np.arange(len(calls))
+        if (multiples[rows, calls] < multiples.max(axis=1) * (1 - ROUNDING)).any():
+            return None
+        cells = np.full(len(own), "", object)
+        shown = self.names.index(self.positive) if self.positive else calls
+        cells[known] = each.round(8).astype(str).astype(object)[own[known], shown]
+        return Column(cells)
+
+    @property
+    def question(self) -> list[str]:
+        return [f"--positive-class={self.positive}"] if self.positive else []
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:
         names = [self.positive] if self.positive else self.names
@@ -61,7 +100,26 @@ class ClassificationCases(CaseTable):
         beyond = numbers_in(columns, f"p_{self.positive}") - threshold
         calls = np.array([negative, self.positive, ""], object)
         chosen = np.where(np.isnan(beyond), 2, beyond >= 0)
-        return {**columns, "predicted": Column(calls[chosen], self.names)}
+        limits = np.array([str(threshold), str(threshold), ""], object)
+        return {
+            **columns,
+            "predicted": Column(calls[chosen], self.names),
+            CUT_OFF: Column(limits[chosen]),
+        }
+
+    def stops(
+        self, columns: Columns, chosen: np.ndarray, most: int, threshold: float
+    ) -> tuple[np.ndarray, int]:
+        """Short numbers between neighbouring cases, and which of them calls as `threshold` does."""
+        ill = numbers_in(columns, f"p_{self.positive}")[chosen]
+        highest = np.unique(np.r_[ill[~np.isnan(ill)], 1])
+        kept = np.unique(np.linspace(0, len(highest) - 1, most).round().astype(int))
+        highest, passed = highest[kept], np.r_[-1, highest][kept]
+        stops = highest
+        for digits in range(12, 1, -1):
+            shorter = np.floor(highest * 10**digits) / 10**digits
+            stops = np.where((passed < shorter) & (shorter <= highest), shorter, stops)
+        return stops, int(np.searchsorted(highest, threshold))
 
     def _places(self, columns: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each case's true and called class by number, and whether it has both."""

@@ -1,6 +1,6 @@
 """A column of text, ready to be sorted and divided into subgroups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -61,5 +61,17 @@ class Column:
         return [*names, ""], np.where(np.isfinite(self.rank), places, len(names))
 
     def among(self, subgroup: str) -> np.ndarray:
+        """A number or a range may also be one that another table of the same cases named."""
         names, places = self.subgroups
-        return places == (names.index(subgroup) if subgroup in names else -1)
+        if subgroup in names:
+            return places == names.index(subgroup)
+        ends = Column(np.array(subgroup.split(" to "), object)).numbers
+        if ends is None or self.numbers is None:
+            return np.zeros(len(places), bool)
+        # The ends of a range were rounded to six digits.
+        slack = np.abs(ends) * 5e-6
+        return (self.numbers >= ends[0] - slack[0]) & (self.numbers <= ends[-1] + slack[-1])
+
+    def where(self, test: Callable[[str], bool]) -> np.ndarray:
+        """The rows whose cell passes. Each distinct cell is tested once."""
+        return np.array([*map(test, self._distinct)], bool)[self._codes]

@@ -13,6 +13,7 @@ from oscc_tl.runs.record import RunRecord
 @dataclass
 class RegressionCases(CaseTable):
     name: str
+    truth = ("number",)
 
     @classmethod
     def of(cls, record: RunRecord | None, columns: list[str]) -> Self | None:
@@ -20,11 +21,14 @@ class RegressionCases(CaseTable):
             return None
         return cls((record and record.settings.number_column) or "number")
 
+    def could_be_from(self, record: RunRecord) -> bool:
+        return bool(record.settings.number_column)
+
     @property
     def titles(self) -> dict[str, str]:
         return {"number": self.name, "predicted": "Predicted"}
 
-    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    def as_manifest(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         return as_given(table, number=self.name)
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:

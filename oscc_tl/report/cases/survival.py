@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from oscc_tl.messages.errors import UserError
 from oscc_tl.report.cases.base import CaseTable, Columns, Layer, as_given, layer, numbers_in
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.stats.outcomes.survival import kaplan_meier
@@ -18,6 +19,7 @@ class SurvivalCases(CaseTable):
     event: str
     # A time may be censored.
     truth_is_plain = False
+    truth, truth_is_the_patients = ("time", "event"), True
 
     @classmethod
     def of(cls, record: RunRecord | None, columns: list[str]) -> Self | None:
@@ -29,11 +31,25 @@ class SurvivalCases(CaseTable):
         time = times[0] if len(times) == 1 and unit_in(times[0]) == unit else unit or "time"
         return cls(time, str(record.settings.event_column))
 
+    def could_be_from(self, record: RunRecord) -> bool:
+        return bool(record.settings.time_column)
+
     @property
     def titles(self) -> dict[str, str]:
-        return {"time": self.time, "event": "Event", "predicted": "Risk group", "risk": "Risk"}
+        truth = {"time": self.time, "event": "Outcome"}
+        return truth | {"predicted": "Risk group", "risk": "Risk, high above 0"}
 
-    def for_training(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    @property
+    def choices(self) -> dict[str, dict[str, str]]:
+        return {"event": {"1": "event", "0": "censored"}}
+
+    def corrected(self, column: str, typed: str) -> str:
+        cell = super().corrected(column, typed)
+        if float(cell) < 0:
+            raise UserError(f"A time cannot be negative, as {typed} is.")
+        return cell
+
+    def as_manifest(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         # Under the user's heading, such as "Status (0=dead)", our 1 might be read as alive.
         table = table.drop(columns=list({self.event} - {"event"}), errors="ignore")
         table, flags = as_given(table.drop(columns="time_unit", errors="ignore"), time=self.time)

@@ -1,22 +1,26 @@
-// One case: its images, what the model saw in them, and the keys that step through them.
+// One case: its images, and what the model saw in them.
 
-import { $, about, address, ask, atCase, card, count, counted, fillSelect, go, isWrong, make, note, picture, place, query, shown, title, trouble, turns, waitFor } from "./page.js";
-import { saveMark, showMark } from "./review.js";
-import { clear, fade, map, open, paint, point } from "./zoomable.js";
+import { $, ask, count, fillSelect, make, trouble, turns, waitFor } from "./common.js";
+import { bind, CASE, IMAGE, MAP, NOTHING, press, reach } from "./keys.js";
+import { closeMark, showMark } from "./marking.js";
+import { about, address, atCase, card, counted, go, isWrong, note, picture, place, query, shown, title } from "./page.js";
+import { clear, fade, fit, map, open, paint, point, zoomTo } from "./zoomable.js";
 
 const STRIP = 40;
 const PAN_PX = 150;
 const [caseTurn, fileTurn, tileTurn] = [turns(), turns(), turns()];
-let one, file, tiles, layerTitle, lastOpacity;
+let one, file, tiles, lastOpacity;
 
-const layer = () => tiles.layers.find(({ title }) => title === layerTitle) ?? tiles.layers[0];
+const layer = () => tiles.layers.find(({ title }) => title === place().layer) ?? tiles.layers[0];
 const muted = (text) => make("p", { className: "muted" }, text);
+const noun = (level) => about.levels[level].nouns[0];
 
-async function showTile(tile) {
+async function showTile(tile, zoom = true) {
   const current = tileTurn();
   const box = tiles.boxes[tile];
   const whole = tiles.boxes.length === 1;
-  if (!whole) point(box);
+  if (!whole) point(box, zoom);
+  $("to-tile").disabled = whole;
   note({ tile });
   const scores = tiles.layers.map(({ title, values, names }) => `${title}: ${names ? names[values[tile]] : values[tile].toFixed(3)}`);
   const status = muted("");
@@ -39,101 +43,143 @@ async function showTile(tile) {
   if (similar) status.before(make("h2", {}, "Most similar in training"), make("div", { className: "gallery" }, similar.map(card)));
 }
 
+// Truth, call and score, with the cut-off under the score.
+function verdict(cells) {
+  const columns = about.verdict.filter((column) => column !== "cut_off" && cells.get(column));
+  const cutOff = cells.get("cut_off") && make("span", {}, `${title("cut_off")} ${shown(cells.get("cut_off"), "cut_off")}`);
+  return columns.map((column) => make("div", { className: `card ${column === "predicted" && isWrong(cells) ? "wrong" : ""}` },
+    title(column), make("b", {}, shown(cells.get(column), column)), column === columns.at(-1) && cutOff));
+}
+
 function drawStrip() {
   const at = one.files.indexOf(file.file);
   const first = at - (at % STRIP);
   const jump = (to, text) => one.files[to] !== undefined && make("button", { onclick: () => step(to - at) }, text);
-  const buttons = file.beside.map(({ file: number, name, call, pixels }) =>
-    make("button", { id: `file-${number}`, ariaPressed: number === file.file, title: name, ariaLabel: `${name}: ${call}`, onclick: () => step(one.files.indexOf(number) - at) },
-      pixels && picture(number), shown(call) || name.split("/").pop()));
+  const buttons = file.beside.map(({ file: number, name, call, caution, pixels }) =>
+    make("button", { id: `file-${number}`, ariaPressed: number === file.file, title: `${name} ${caution}`, ariaLabel: `${name}: ${call} ${caution}`, onclick: () => step(one.files.indexOf(number) - at) },
+      pixels && picture(number), caution && "⚠ ", shown(call) || name.split("/").pop()));
   const focused = $("strip").contains(document.activeElement);
   $("strip").replaceChildren(...[jump(first - 1, "‹ Earlier"), ...buttons, jump(first + STRIP, "More ›")].filter(Boolean));
+  $("strip").hidden = one.files.length < 2;
   $(`file-${file.file}`).scrollIntoView({ inline: "nearest", block: "nearest" });
   if (focused) $(`file-${file.file}`).focus();
 }
 
-function drawOtherLevel() {
-  const byFile = place().level === "file";
-  const link = $("other-level");
-  link.hidden = byFile ? file.level === "file" : one.files.length < 2;
-  link.href = address(byFile ? atCase(file.level, file.case, file.file) : atCase("file", file.file));
-  link.textContent = byFile ? `Open its ${about.levels[file.level].nouns[0]}` : `Open this ${about.levels.file.nouns[0]} alone, to mark it`;
+// Among a patient's several, the map and Grad-CAM below are of this file alone.
+function drawOwn() {
+  const { level } = one;
+  const cells = new Map(file.cells);
+  const link = (text, ...to) => make("a", { id: "other-level", href: address(atCase(...to)) }, text);
+  if (level === "file") return $("own").replaceChildren(file.group == null ? "" : link(`Open its ${noun("group")}`, "group", file.group, file.file));
+  if (one.files.length < 2) return $("own").replaceChildren(muted(`One ${noun("file")}: ${cells.get("name")}`));
+  $("own").replaceChildren(
+    make("h2", {}, `${about.levels.file.title} ${count(one.files.indexOf(file.file) + 1)} of ${count(one.files.length)}: ${cells.get("name")}`),
+    make("div", { className: "cards" }, verdict(cells)),
+    cells.get("caution") ? make("p", { className: "warning" }, `This ${noun("file")} shows ${cells.get("caution")}.`) : "",
+    link(`Open this ${noun("file")} alone, to mark it`, "file", file.file));
 }
 
-async function showFile(number) {
-  const current = fileTurn();
+function caution(text) {
+  $("caution").hidden = !text;
+  $("caution").textContent = text ?? "";
+}
+
+// At once, so that nothing is ever shown beside the last image or its scores.
+function leaveFile() {
+  fileTurn();
   tileTurn();
-  // At once, so that no case is ever shown with the last one's image.
   tiles = null;
   clear();
-  $("tile").replaceChildren();
-  $("through").textContent = "";
+  caution("");
+  for (const id of ["own", "through", "tile"]) $(id).replaceChildren();
   $("image").classList.remove("picking");
+  $("to-tile").disabled = true;
   // It keeps its room, so that the image does not shift when the map arrives.
   $("overlay").style.visibility = "hidden";
-  $("caution").hidden = true;
-  const at = one.files.indexOf(number);
-  const beside = one.files.slice(at - (at % STRIP)).slice(0, STRIP);
-  const found = await ask(`file/${number}?beside=${beside}`);
-  if (!current()) return;
-  if (found.problem) return trouble(found.problem);
-  file = found;
-  $("strip").hidden = one.files.length < 2;
-  $("caution").hidden = !file.caution;
-  $("caution").textContent = file.caution ?? "";
-  drawStrip();
-  drawOtherLevel();
-  if (file.size) open(number, file.size, file.microns, place().at);
+}
 
-  const scored = await waitFor(`tiles/${number}`, current, (doing) => ($("through").textContent = doing));
-  if (!scored) return;
-  $("through").textContent = scored.problem === file.caution ? (scored.through ?? "") : (scored.problem ?? scored.through);
-  if (!scored.boxes?.length) return;
+function showMap(scored) {
+  const { at, tile } = place();
   tiles = scored;
-  if (!file.size) open(null, [0, 1].map((axis) => tiles.boxes.reduce((most, box) => Math.max(most, box[axis] + box[axis + 2]), 0)), file.microns, place().at);
+  if (!file.size) open(null, [0, 1].map((axis) => tiles.boxes.reduce((most, box) => Math.max(most, box[axis] + box[axis + 2]), 0)), file.microns, at);
   if (tiles.boxes.length === 1) return showTile(0);
   $("overlay").style.visibility = "visible";
   $("image").classList.add("picking");
   fillSelect($("layer"), tiles.layers.map(({ title }) => [title, title]), layer().title);
   paint(tiles.boxes, layer());
-  if (tiles.boxes[place().tile]) showTile(place().tile);
+  if (tiles.boxes[tile]) showTile(tile, !at);
   else $("tile").append(muted("Click a tile, or press T, to see what lies behind its score."));
 }
 
-export async function showCase(arriving) {
-  const current = caseTurn();
-  const { level, case: number, threshold } = place();
-  const found = await ask(`case/${level}/${number}?${query()}`);
+async function showFile(number) {
+  leaveFile();
+  const current = fileTurn();
+  const at = one.files.indexOf(number);
+  const beside = one.files.slice(at - (at % STRIP)).slice(0, STRIP);
+  reach(CASE);
+  const found = current() && (await ask(`file/${number}?beside=${beside}&${query()}`));
   if (!current()) return;
   if (found.problem) return trouble(found.problem);
-  one = found;
+  file = found;
+  caution(file.caution);
+  drawStrip();
+  drawOwn();
+  if (file.size) open(number, file.size, file.microns, place().at);
+  showMark(one);
+  reach(IMAGE);
+
+  const scored = await waitFor(`tiles/${number}`, current, (doing) => ($("through").textContent = doing));
+  if (!scored) return;
+  if (scored.caution) caution(scored.caution);
+  $("through").textContent = (scored.problem !== file.caution && scored.problem) || scored.through || "";
+  if (scored.boxes?.length) showMap(scored);
+  reach(MAP);
+}
+
+function ruleOf(cells) {
+  if (place().threshold != null || !about.classes.includes(cells.get("predicted"))) return "";
+  if (!cells.has("cut_off")) return "These results do not record the call's cut-off, which need not be a half.";
+  return about.ordered || about.positive ? "" : "The call is the class whose probability is the highest multiple of its cut-off.";
+}
+
+export async function showCase() {
+  const current = caseTurn();
+  const { level, case: number } = place();
+  const found = await ask(`case/${level}/${number}?${query()}`);
+  if (!current()) return;
+  trouble(found.problem ?? found.unread);
+  if (found.problem) return;
+  one = { ...found, level, number };
   const cells = new Map(one.cells);
   $("case-name").textContent = cells.get("name");
-  if (arriving) $("case-name").focus();
+  if (!$("case").contains(document.activeElement)) $("case-name").focus();
   $("case-place").textContent = one.place ? `${count(one.place)} of ${counted(one.found, level)}` : "Not in the filtered list";
+  // So that the list opens at the page that holds it.
+  if (one.place) note({ start: one.place - 1 - ((one.place - 1) % about.page) || null });
   $("previous").disabled = one.previous === null;
   $("next").disabled = one.next === null;
-  const heading = (column) => (column === "predicted" && threshold != null ? `Call at ${threshold}, to explore` : title(column));
-  $("verdict").replaceChildren(...about.verdict.filter((column) => cells.get(column)).map((column) =>
-    make("div", { className: `card ${column === "predicted" && isWrong(cells) ? "wrong" : ""}` }, heading(column), make("b", {}, shown(cells.get(column))))));
-  const chance = (name) => Number(cells.get(`p_${name}`) ?? 1 - cells.get(`p_${about.positive}`));
-  $("uneven").hidden = threshold != null || !about.classes.some((name) => chance(name) > chance(cells.get("predicted")) && cells.get("predicted"));
-  const facts = one.cells.filter(([column, cell]) => cell && !["name", "mark", ...about.verdict].includes(column));
+  $("cautions").replaceChildren(...(cells.get("caution") || "").split("; ").filter(Boolean).map((word) => make("p", { className: "warning" }, about.cautions[word])));
+  $("verdict").replaceChildren(...verdict(cells));
+  $("rule").textContent = ruleOf(cells);
+  const facts = one.cells.filter(([column, cell]) => cell && !["name", "mark", "caution", ...about.verdict].includes(column));
   $("facts").replaceChildren(make("tbody", {}, facts.map(([column, cell]) => make("tr", {}, make("th", { scope: "row" }, title(column)), make("td", {}, shown(cell))))));
-  $("strip").replaceChildren();
-  $("other-level").hidden = true;
-  showMark(level, number, one.mark, cells.get("label"));
   showFile(one.files.includes(place().file) ? place().file : one.files[0]);
 }
 
+// Resolves once its mark is saved.
 export function leaveCase() {
-  for (const turn of [caseTurn, fileTurn, tileTurn]) turn();
-  one = tiles = null;
-  return saveMark();
+  caseTurn();
+  one = null;
+  leaveFile();
+  for (const id of ["case-place", "cautions", "verdict", "rule", "facts", "strip"]) $(id).replaceChildren();
+  $("case-name").textContent = "Loading…";
+  $("previous").disabled = $("next").disabled = false;
+  reach(NOTHING);
+  return closeMark();
 }
 
 function step(by) {
-  const number = one.files[one.files.indexOf(place().file ?? one.files[0]) + by];
+  const number = one.files[Math.max(one.files.indexOf(place().file), 0) + by];
   if (number === undefined) return;
   note({ file: number, tile: null, at: null });
   showFile(number);
@@ -152,36 +198,26 @@ function toggleMap() {
   fade();
 }
 
-const toCase = (which) => () => one?.[which] != null && go(atCase(place().level, one[which]), true);
-const pan = (x, y) => () => map.panBy([x * PAN_PX, y * PAN_PX]);
-const KEYS = {
-  ArrowLeft: toCase("previous"), ArrowRight: toCase("next"), ArrowUp: () => step(-1), ArrowDown: () => step(1),
+const toCase = (which) => [CASE, () => one[which] !== null && go(atCase(one.level, one[which]), true)];
+// Without a picture there is nothing to move until the map has come, if it does.
+const moving = (action) => [IMAGE, () => (file.size || tiles) && action()];
+const pan = (x, y) => moving(() => map.panBy([x * PAN_PX, y * PAN_PX]));
+bind({
+  ArrowLeft: toCase("previous"), ArrowRight: toCase("next"), ArrowUp: [CASE, () => step(-1)], ArrowDown: [CASE, () => step(1)],
   "Shift ArrowLeft": pan(-1, 0), "Shift ArrowRight": pan(1, 0), "Shift ArrowUp": pan(0, -1), "Shift ArrowDown": pan(0, 1),
-  "+": () => map.zoomIn(), "=": () => map.zoomIn(), "-": () => map.zoomOut(),
-  t: () => stepTile(1), T: () => stepTile(-1), m: toggleMap, Escape: () => go({ view: "cases" }),
-};
-
-addEventListener("keydown", (event) => {
-  if (!one || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, select, textarea")) return event.key === "Escape" && $("case-name").focus();
-  const action = (event.shiftKey && KEYS[`Shift ${event.key}`]) || KEYS[event.key];
-  if (!action) return;
-  event.preventDefault();
-  action();
+  "+": moving(() => map.zoomIn()), "=": moving(() => map.zoomIn()), "-": moving(() => map.zoomOut()), f: moving(fit),
+  t: [MAP, () => stepTile(1)], T: [MAP, () => stepTile(-1)], z: [MAP, () => tiles?.boxes[place().tile] && zoomTo(tiles.boxes[place().tile])],
+  m: [IMAGE, toggleMap], Escape: [NOTHING, () => go({ view: "cases" })],
 });
-// After a click on a control, an arrow key should step on, and not change what was just set.
-$("case").addEventListener("click", ({ target, detail }) => {
-  if (detail && target.closest("label:has(input)")) setTimeout(() => document.activeElement.matches("input") && $("case-name").focus());
-});
-$("previous").onclick = KEYS.ArrowLeft;
-$("next").onclick = KEYS.ArrowRight;
+for (const [id, key] of Object.entries({ previous: "ArrowLeft", next: "ArrowRight", fit: "f", "to-tile": "z" })) $(id).onclick = () => press(key);
 $("opacity").oninput = fade;
 $("layer").onchange = ({ target }) => {
-  layerTitle = target.value;
+  note({ layer: target.value });
   paint(tiles.boxes, layer());
 };
-map.on("moveend", () => one && note({ at: [Math.round(map.getCenter().lng), Math.round(map.getCenter().lat), map.getZoom()] }));
-map.on("click", ({ latlng: { lng, lat } }) => {
+map.on("viewchosen", () => one && note({ at: [Math.round(map.getCenter().lng), Math.round(map.getCenter().lat), map.getZoom()] }));
+map.on("click", ({ latlng: { lng, lat }, originalEvent }) => {
   const tile = tiles?.boxes.findIndex(([x, y, width, height]) => lng >= x && lng < x + width && lat >= y && lat < y + height);
-  if (tile >= 0) showTile(tile);
+  // The second click of a double one lands on what the first has zoomed to.
+  if (tile >= 0 && originalEvent.detail < 2) showTile(tile);
 });

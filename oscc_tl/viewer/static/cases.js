@@ -1,11 +1,13 @@
 // The table of cases, and the counts beside it that filter it.
 
-import { $, about, address, ask, atCase, count, counted, fillSelect, fillTable, go, isWrong, make, place, query, shown, title, trouble, turns } from "./page.js";
+import { $, ask, count, fillSelect, fillTable, make, trouble, turns } from "./common.js";
+import { about, address, atCase, counted, go, isWrong, place, query, shown, title } from "./page.js";
+import { drawThreshold } from "./threshold.js";
 
-// Browsers limit how often a page may change its address.
-const SLIDING_MS = 110;
 const turn = turns();
-let sliding;
+const frame = $("table").parentElement;
+// The list that is drawn, how far it was scrolled, and the case that was last opened.
+let list, start, scrolled, opened;
 const blank = (value) => value || "(blank)";
 const isOn = (filters) => Object.entries(filters).every(([column, value]) => place().where[column] === value);
 
@@ -30,12 +32,13 @@ function head(column) {
 }
 
 function drawTable(page) {
-  const { level, sort, start = 0 } = place();
+  const { level, sort } = place();
+  start = page.start;
   const rows = page.cases.map((number, row) => {
     const cells = new Map(page.cells.map(([column, values]) => [column, values[row]]));
     const link = make("a", { id: `row-${number}`, href: address(atCase(level, number)), title: cells.get("name") }, cells.get("name"));
     const others = [...cells].slice(1).map(([column, cell]) =>
-      make("td", { className: column === "predicted" && isWrong(cells) ? "wrong" : "" }, shown(cell)));
+      make("td", { className: column === "caution" ? "caution" : column === "predicted" && isWrong(cells) ? "wrong" : "" }, shown(cell, column)));
     return make("tr", { onclick: (event) => event.target === link || link.click() }, make("th", { scope: "row" }, link), others);
   });
   fillTable($("table"), page.cells.map(([column]) => head(column)), rows);
@@ -46,7 +49,7 @@ function drawTable(page) {
   $("later").disabled = start + rows.length >= page.found;
 }
 
-function drawMatrix(matrix) {
+function drawMatrix({ matrix, mixed }) {
   const rows = matrix.map((counts, truth) => {
     const label = about.classes[truth];
     const total = counts.reduce((sum, number) => sum + number);
@@ -61,53 +64,55 @@ function drawMatrix(matrix) {
   const heads = about.classes.map((name) => make("th", { scope: "col" }, make("span", {}, name)));
   fillTable($("matrix"), [make("th", { className: "muted" }, "Truth ↓ Call →"), ...heads], rows);
   $("matrix").classList.toggle("many", matrix.length > 3);
-}
-
-function drawThreshold({ matrix, cut }) {
-  const { threshold } = place();
-  const positive = about.classes.indexOf(about.positive);
-  for (const [id, row] of [["sensitivity", positive], ["specificity", 1 - positive]]) {
-    const total = matrix[row][0] + matrix[row][1];
-    $(id).replaceChildren(total ? `${((100 * matrix[row][row]) / total).toFixed(1)}% ` : "undefined ",
-      make("span", { className: "muted" }, `${count(matrix[row][row])} of ${count(total)}`));
-  }
-  if (!sliding) $("threshold").value = threshold ?? cut;
-  $("threshold-value").textContent = threshold?.toFixed(2) ?? "as in the run";
-  $("threshold-reset").hidden = threshold == null;
-  $("exploration").classList.toggle("warning", threshold != null);
+  $("mixed").hidden = !mixed;
+  $("mixed").textContent = mixed ? `Not counted here: ${counted(mixed, "group")} with several labels. List by ${about.levels.file.nouns[0]} to count theirs.` : "";
 }
 
 function drawSubgroups({ cells, subgroups }, by) {
   fillSelect($("by"), cells.slice(1).map(([column]) => [column, title(column)]), by);
   if (!subgroups) return $("subgroups").replaceChildren();
   const rows = subgroups.rows.map(([value, size, tally]) => make("tr", {},
-    make("th", { scope: "row" }, filterButton("subgroup", { [by]: value }, blank(value), { className: "link" })),
+    make("th", { scope: "row" }, filterButton("subgroup", { [by]: value }, blank(shown(value, by)), { className: "link" })),
     make("td", {}, count(size)), make("td", {}, tally)));
   if (subgroups.more) rows.push(make("tr", {}, make("th", { colSpan: 3, className: "muted" }, `And ${count(subgroups.more)} more: use the search.`)));
-  fillTable($("subgroups"), [title(by), "Cases", about.labelled ? subgroups.title : ""].map((text) => make("th", { scope: "col" }, text)), rows);
+  fillTable($("subgroups"), [title(by), about.levels[place().level].nouns[1].replace(/^./, (letter) => letter.toUpperCase()), about.labelled ? subgroups.title : ""].map((text) => make("th", { scope: "col" }, text)), rows);
 }
 
-export async function showCases(arriving) {
+// Before the list is hidden, which loses its place.
+export function leaveCases() {
+  turn();
+  if (!$("cases").hidden && !opened) scrolled = [frame.scrollLeft, frame.scrollTop];
+  if (place().view === "case") opened = [place().level, place().case];
+}
+
+export async function showCases() {
   const current = turn();
-  const { level, where, search = "", by = about.levels[level].by, case: last } = place();
+  const { level, where, search = "", by = about.levels[level].by } = place();
   if ($("search").value !== search) $("search").value = search;
   $("level").value = level;
   const page = await ask(`cases/${level}?${query({ by })}`);
   if (!current()) return;
-  if (page.problem) return trouble(page.problem);
-  if (!about.labelled) page.cells = page.cells.filter(([column]) => !about.verdict.slice(0, about.verdict.indexOf("predicted")).includes(column));
-  const focused = arriving ? `row-${last}` : document.activeElement.id;
-  const filters = Object.entries(where).filter(([column]) => page.cells.some(([name]) => name === column));
+  trouble(page.problem ?? page.unread);
+  if (page.problem) return;
+  if (!about.labelled) page.cells = page.cells.filter(([column]) => !about.truth.includes(column));
+  const focused = document.activeElement.id;
+  const filters = Object.entries(where).filter(([column]) => Object.values(about.levels).some(({ columns }) => columns.includes(column)));
   $("filters").replaceChildren(...filters.map(([column, value]) =>
-    filterButton("chip", { [column]: value }, `${title(column)}: ${blank(value)} ×`, { className: "chip", title: "Remove this filter" })));
+    filterButton("chip", { [column]: value }, `${title(column)}: ${blank(shown(value, column))} ×`, { className: "chip", title: "Remove this filter" })));
   drawTable(page);
-  $("table").parentElement.scrollTop = 0;
+  const [left, top] = scrolled ?? [0, 0];
+  const drawn = `${level} ${query({ start })}`;
+  frame.scrollTo(left, drawn === list ? top : 0);
+  list = drawn;
   drawSubgroups(page, by);
   $("confusion").hidden = !(page.matrix && about.labelled);
   $("exploring").hidden = !(about.positive && about.labelled);
-  if (page.matrix) drawMatrix(page.matrix);
+  if (page.matrix) drawMatrix(page);
   if (about.positive) drawThreshold(page);
-  $(focused)?.focus();
+  const row = opened?.[0] === level && $(`row-${opened[1]}`);
+  (row || $(focused))?.focus({ preventScroll: true });
+  if (row) row.scrollIntoView({ block: "nearest", inline: "nearest" });
+  opened = null;
 }
 
 fillSelect($("level"), Object.entries(about.levels).map(([level, { nouns }]) => [level, `By ${nouns[0]}`]));
@@ -120,15 +125,8 @@ if (about.warnings.length) {
 $("level").onchange = ({ target }) => go({ level: target.value, start: null, by: null, case: null });
 $("search").oninput = ({ target }) => go({ search: target.value, start: null }, true);
 $("by").onchange = ({ target }) => go({ by: target.value }, true);
-$("threshold").oninput = ({ target }) => {
-  sliding ??= setTimeout(() => {
-    sliding = null;
-    go({ threshold: target.valueAsNumber, start: null }, true);
-  }, SLIDING_MS);
-};
-$("threshold-reset").onclick = () => go({ threshold: null, start: null }, true);
-$("earlier").onclick = () => go({ start: Math.max(0, place().start - about.page) });
-$("later").onclick = () => go({ start: (place().start ?? 0) + about.page });
+$("earlier").onclick = () => go({ start: Math.max(0, start - about.page) });
+$("later").onclick = () => go({ start: start + about.page });
 $("table").onkeydown = (event) => {
   const neighbour = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[event.key];
   if (!neighbour) return;

@@ -1,6 +1,7 @@
 // The map of all the vectors, and the pictures of the points that are selected.
 
-import { $, about, ask, card, COLOURS, count, counted, fillSelect, go, make, place, title, trouble, turns, waitFor } from "./page.js";
+import { $, ask, count, fillSelect, make, trouble, turns, waitFor } from "./common.js";
+import { about, card, COLOURS, counted, go, note, place, query, shown, title } from "./page.js";
 
 const MOST_PICTURES = 48;
 const MARGIN_PX = 16;
@@ -43,13 +44,25 @@ function draw() {
   if (dragged) pen.strokeRect(...dragged.from, dragged.to[0] - dragged.from[0], dragged.to[1] - dragged.from[1]);
 }
 
-async function select(points) {
+// A selection is a `box` of two corners in the layout, or one `name` among the subgroups of a column.
+async function pointsOf({ box, by, name }) {
+  const all = [...layout.files.keys()];
+  if (box) return all.filter((point) => layout.places[point].every((at, axis) => at >= box[0][axis] && at <= box[1][axis]));
+  if (!by) return [];
+  const { names, places } = by === $("colour").value ? colouring : await ask(`colours?${query({ by })}`);
+  return names ? all.filter((point) => names[places[layout.files[point]]] === name) : [];
+}
+
+async function select(selection) {
   const current = galleryTurn();
+  note({ selection });
+  const points = await pointsOf(selection ?? {});
+  if (!current()) return;
   selected = new Set(points);
   draw();
   // The points come in a shuffled order, so the first are a fair sample.
   const files = points.slice(0, MOST_PICTURES).map((point) => layout.files[point]);
-  const { cards = [] } = await ask(`cards?files=${files}`);
+  const { cards = [] } = await ask(`cards?files=${files}&${query()}`);
   if (!current()) return;
   const part = points.length > files.length ? `${files.length} of ` : "";
   $("selected").textContent = points.length ? part + counted(points.length, "file") : "Drag over points, or pick a colour, to see their pictures";
@@ -57,13 +70,14 @@ async function select(points) {
 }
 
 function drawLegend() {
-  const members = colouring.names.map(() => []);
-  layout.files.forEach((file, point) => members[colouring.places[file]].push(point));
+  const by = $("colour").value;
+  const sizes = colouring.names.map(() => 0);
+  for (const file of layout.files) sizes[colouring.places[file]]++;
   $("set-legend").replaceChildren(...colouring.names.flatMap((name, subgroup) => {
     const key = make("canvas", { width: 14, height: 14 });
     mark(key.getContext("2d"), subgroup, 7, 7, 5);
-    const size = make("span", { className: "muted" }, ` ${count(members[subgroup].length)}`);
-    return members[subgroup].length ? make("button", { onclick: () => select(members[subgroup]) }, key, name || "(blank)", size) : [];
+    const size = make("span", { className: "muted" }, ` ${count(sizes[subgroup])}`);
+    return sizes[subgroup] ? make("button", { onclick: () => select({ by, name }) }, key, shown(name, by) || "(blank)", size) : [];
   }));
 }
 
@@ -75,12 +89,12 @@ export async function showSet() {
   const found = layout ?? (await waitFor("layout", wanted, (doing) => ($("set-status").textContent = doing)));
   if (!found) return;
   $("set-status").textContent = found.problem ? "" : "t-SNE: near points look alike to the network. Distances between clusters mean little.";
-  const colours = found.problem ? found : await ask(`colours?${new URLSearchParams({ by: colour })}`);
+  const colours = found.problem ? found : await ask(`colours?${query({ by: colour })}`);
   if (!wanted()) return;
   if (colours.problem) return trouble(colours.problem);
   [layout, colouring] = [found, colours];
   drawLegend();
-  select([...selected]);
+  select(place().selection);
 }
 
 $("colour").onchange = ({ target }) => go({ colour: target.value }, true);
@@ -99,7 +113,8 @@ canvas.onpointerup = () => {
   const { from, to } = dragged;
   // A click takes the points around it.
   const slack = Math.hypot(to[0] - from[0], to[1] - from[1]) < NEAR_PX ? NEAR_PX : 0;
-  const inside = (at, axis) => at >= Math.min(from[axis], to[axis]) - slack && at <= Math.max(from[axis], to[axis]) + slack;
+  const sides = [canvas.clientWidth, canvas.clientHeight];
+  const corner = (end, more) => sides.map((side, axis) => +((end(from[axis], to[axis]) + more - MARGIN_PX) / (side - 2 * MARGIN_PX)).toFixed(4));
   dragged = null;
-  select(positions().flatMap((position, point) => (position.every(inside) ? point : [])));
+  select({ box: [corner(Math.min, -slack), corner(Math.max, slack)] });
 };
