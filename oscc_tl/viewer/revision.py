@@ -20,7 +20,7 @@ from oscc_tl.data.listing import write_left_out
 from oscc_tl.data.no_value import without_value
 from oscc_tl.data.revisions import KEPT, RELABELLED, REVIEW_COLUMN, UNUSABLE
 from oscc_tl.messages.errors import UserError
-from oscc_tl.runs.names import RECORD
+from oscc_tl.runs.names import RECORD, external_folder
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import flag_of
 from oscc_tl.storage.files import atomic
@@ -28,8 +28,8 @@ from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.locating import missing_among
-from oscc_tl.viewer.results import Results
-from oscc_tl.viewer.review import WRONG, Marks
+from oscc_tl.viewer.results import Results, read_results
+from oscc_tl.viewer.review import WRONG
 from oscc_tl.viewer.worker import Reply
 
 # The table holds what these settings made of the data, and the command names its columns.
@@ -38,7 +38,7 @@ _IN_THE_TABLE |= {"group_pattern", "group_blocks", "grades", "positive_class", "
 _IN_THE_TABLE |= {"time_column", "event_column", "event_values"}
 _OF_THE_MACHINE = {"backend", "devices", "feed"}
 # They state the study's question, so the command shows them.
-_AS_FLAGS = {"clinical", "split_by"}
+_AS_FLAGS = {"clinical", "split_by", "external"}
 _OF_ANOTHER_SET = {"by", "group_name", "prevalence", "skip_broken"}
 
 
@@ -56,8 +56,10 @@ def _manifest(cohort: Cohort) -> pd.DataFrame:
     return table
 
 
-def revised(table: pd.DataFrame, marks: Marks, cohort: Cohort) -> pd.DataFrame:
+def revised(table: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
     """Every row, after the marks. A file's correction beats its group's."""
+    if (marks := cohort.review.read()).problem:
+        raise UserError(marks.problem)
     answer = cohort.results.answer
     before = table[list(answer.truth)]
     truth = before.copy()
@@ -77,6 +79,14 @@ def revised(table: pd.DataFrame, marks: Marks, cohort: Cohort) -> pd.DataFrame:
     # What an earlier review changed stays on record.
     outcome = np.where(truth.ne(before).any(axis=1), RELABELLED, table.get(REVIEW_COLUMN, KEPT))
     return table.assign(**truth, **{REVIEW_COLUMN: np.where(unusable | unknown, UNUSABLE, outcome)})
+
+
+def _with_external(cohort: Cohort) -> list[Cohort]:
+    """A run's external test is a part of its study, with marks of its own."""
+    results = cohort.results
+    if not (results.are_the_runs_own and results.record and results.record.has_external):
+        return [cohort]
+    return [cohort, Cohort(read_results(external_folder(results.source), results.run), cohort.root)]
 
 
 def _flags(values: Mapping[str, Any]) -> list[str]:
@@ -156,9 +166,9 @@ def save_revision(cohort: Cohort) -> Reply:
     results, folder = cohort.results, cohort.review.path.parent
     command, flags, config = _study(results)
     with cohort.review.alone():
-        if (marks := cohort.review.read()).problem:
-            raise UserError(marks.problem)
-        table = revised(_manifest(cohort), marks, cohort)
+        cohorts = _with_external(cohort)
+        table = pd.concat([revised(_manifest(each), each) for each in cohorts], ignore_index=True)
+        table = table.fillna({"split": "test"}).fillna("")
         unlabelled = (table[list(results.answer.truth)] == "").any(axis=1)
         outcomes = table[REVIEW_COLUMN].mask(unlabelled, "without a label")
         if not outcomes.isin([KEPT, RELABELLED]).any():
@@ -167,7 +177,7 @@ def save_revision(cohort: Cohort) -> Reply:
             )
         table, columns = results.answer.as_manifest(table)
         number, manifest, settings = _write(folder, table, config)
-        write_left_out(folder, results.left_out())
+        write_left_out(folder, [row for each in cohorts for row in each.results.left_out()])
     words = ["oscc-tl", *command, "--data", str(manifest.absolute()), *columns, *flags]
     words += ["--config", str(settings.absolute())] if config else []
     words += ["--out", str(_free_folder(results.source, number))]

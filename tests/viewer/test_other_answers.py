@@ -55,3 +55,18 @@ def test_each_kind_is_listed_mapped_and_trained_again(kind, tmp_path):
     new = pd.read_csv(run_printed(visitor.manifest()["command"], "--dry-run") / "split.csv")
     same = list(old.filter(dict.fromkeys(["path", "fold", "time", "event", "age", column])))
     assert new[same].equals(old[same].drop(index=1).reset_index(drop=True))
+
+
+@pytest.mark.slow
+def test_a_revised_study_keeps_its_external_cohort(tmp_path):
+    sheet, run = write_cohort(tmp_path, patients=40), tmp_path / "run"
+    sheet.assign(site=np.where(sheet.index < 30, "A", "B")).to_csv(
+        tmp_path / "sheet.csv", index=False
+    )
+    train(tmp_path, run, **KINDS["number"], external=["site=B"])
+    Visitor(run / "external").mark("group", "ZQ0-031", mark="unusable")
+    new = run_printed(Visitor(run).manifest()["command"])
+    old, theirs = (set(pd.read_csv(f / "external" / "split.csv")["group"]) for f in (run, new))
+    assert theirs == old - {"ZQ0-031"}
+    folds = [pd.read_csv(folder / "split.csv")[["path", "fold"]] for folder in (run, new)]
+    assert folds[0].equals(folds[1])
