@@ -42,7 +42,7 @@ run = lambda count: encoder(np.random.default_rng(0).integers(0, 256, (count, 22
 SERVING = "for line in sys.stdin: run(int(line)); print(flush=True)"
 
 
-def peer(stack: ExitStack, count: int, command: list[str], folder: Path) -> Callable[[], object]:
+def peer(stack: ExitStack, command: list[str], folder: Path) -> Callable[[int], None]:
     process = subprocess.Popen(
         command,
         cwd=folder,
@@ -53,7 +53,7 @@ def peer(stack: ExitStack, count: int, command: list[str], folder: Path) -> Call
     )
     stack.enter_context(process)
 
-    def turn() -> None:
+    def turn(count: int) -> None:
         assert process.stdin and process.stdout
         print(count, file=process.stdin, flush=True)
         if not process.stdout.readline():
@@ -88,11 +88,13 @@ def main() -> None:
             f"From files, {usual.precision}": lambda: [*VectorStore(usual, 0).each(cases(timed))],
             "The bare engine": lambda: usual(ready),
             "From files, int8": lambda: [*VectorStore(int8, 0).each(cases(timed))],
-            "Transformers": peer(stack, len(timed), torch, Path.cwd()),
+            "Transformers": partial(peer(stack, torch, Path.cwd()), len(timed)),
         }
         if options.earlier:
             command = [sys.executable, "-c", EARLIER + SERVING]
-            rows["Version 0.2"] = peer(stack, len(timed), command, options.earlier.resolve())
+            rows["Version 0.2"] = partial(
+                peer(stack, command, options.earlier.resolve()), len(timed)
+            )
         rates: dict[str, list[float]] = {name: [] for name in rows}
         for _ in range(options.turns + 1):
             for name, turn in rows.items():

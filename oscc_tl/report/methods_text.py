@@ -8,11 +8,13 @@ from oscc_tl.messages.words import counted, listed, plural
 from oscc_tl.report.cohorts import cohort_phrase, external_phrase, group_count
 from oscc_tl.report.methods.adaptation import adaptation_sentences
 from oscc_tl.report.methods.model import fitting_sentences, input_sentences
+from oscc_tl.report.methods.pooling import picture_sentences
 from oscc_tl.report.methods.references import WORKS, Citations
 from oscc_tl.report.run_view import RunView, capital
 from oscc_tl.report.tables.cohort import stages
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.report.tasks.base import pages_of
+from oscc_tl.runs.groups import SUMMED_UP
 from oscc_tl.runs.sites import FOLDS
 from oscc_tl.tasks.clinical.columns import FEWEST_WITH_A_VALUE
 
@@ -45,7 +47,8 @@ def methods_of(run: RunView, tables: Collection[str] = ()) -> Methods:
         "Participants and data": _data(run, cite),
         "Outcome": [run.wording.outcome_sentence()],
         "Images": earlier + input_sentences(record, cite, run.origins if run.members else None),
-        "Model": fitting_sentences(record, [*run.members.values()], cite),
+        "Model": fitting_sentences(record, [*run.members.values()], cite)
+        + picture_sentences(record, SUMMED_UP in run.rows),
         "Clinical variables": _clinical(run, cite),
         "Calibration and calls": [*pages.calibration_methods(run, cite)],
         "Adaptation": adaptation_sentences(record),

@@ -23,7 +23,7 @@ Pictures = dict[str, Callable[[], list[str]]]
 class Mistake:
     name: str
     caption: str
-    # For each of its cases that has any: the picture, and perhaps its Grad-CAM.
+    # For each of its cases that has any: the picture, and perhaps its Grad-CAM or its map.
     pictures: dict[str, list[str]]
 
 
@@ -48,6 +48,25 @@ def mistakes_of(run: RunView) -> list[Mistakes]:
     """One for each level, with the worst first."""
     saved = _saved_pictures(run)
     return [_of_level(run, level, saved) for level in run.levels]
+
+
+def example_maps(run: RunView) -> list[Mistake]:
+    """The maps with the highest score and with the lowest, whether the calls were right or not."""
+    highest: dict[str, float] = {}
+    for folder in dict.fromkeys([*run.members, run.folder]):
+        saved = pictures_in(folder / MISTAKES)
+        if "highest_scores" in saved:
+            names = (run.key.shown("path", str(path)) for path in saved["paths"])
+            highest.update(zip(names, saved["highest_scores"], strict=True))
+    scores, pictures = run.part.rows["path"].map(highest).dropna(), _saved_pictures(run)
+    if scores.empty:
+        return []
+    part = run.part.take(np.array([*dict.fromkeys([scores.idxmax(), scores.idxmin()])]))
+    names, examples = part.rows["path"], []
+    for name, caption in zip(names, run.wording.captions(part), strict=True):
+        caption += f". Its highest tile scores {highest[name]:.2f}"
+        examples.append(Mistake(name, caption, {name: pictures[name]()}))
+    return examples
 
 
 def _saved_pictures(run: RunView) -> Pictures:

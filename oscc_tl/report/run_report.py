@@ -16,8 +16,9 @@ from oscc_tl.report.figures import training
 from oscc_tl.report.figures.flow import flow_figure
 from oscc_tl.report.limits import limits_of
 from oscc_tl.report.methods.model import model_title, probe_note
+from oscc_tl.report.methods.pooling import which_decided
 from oscc_tl.report.methods_text import methods_of
-from oscc_tl.report.mistakes import mistakes_of
+from oscc_tl.report.mistakes import example_maps, mistakes_of
 from oscc_tl.report.pages import render
 from oscc_tl.report.run_view import Level, RunView, capital, pictures_in
 from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
@@ -146,6 +147,8 @@ def _draw(run: RunView, out: Path, dpi: int) -> None:
             new: old for old, new in zip(run.record.classes, names, strict=True) if old != new
         },
         mistakes=[each for one in reversed(run.cohorts) for each in mistakes_of(one)],
+        maps=example_maps(run),
+        which_decided=which_decided(run.record),
         methods=methods,
         verdict=verdict,
         cohorts=cohorts,

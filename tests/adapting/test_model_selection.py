@@ -1,5 +1,7 @@
 """What `adapt` refits, on simulated laboratories whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, log_loss, roc_auc_score
 
 from oscc_tl.jobs.adapting.cases import BIAS_SD, SLOPE_SD, Correction, LocalCases, Version
-from oscc_tl.jobs.adapting.model_selection import adapted, obstacle
+from oscc_tl.jobs.adapting.model_selection import adapted, does_harm, obstacle
 from oscc_tl.settings import Settings
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.classification.task import Classification
@@ -127,3 +129,33 @@ def test_no_patients_answer_was_fitted_on_that_patient():
 def test_too_few_patients_of_any_class_change_nothing(patients, ill, why):
     found = adapted(laboratory(patients, 0, moved=-6.0, ill=ill, each=4), PARENT)
     assert found.version is PARENT and obstacle(found.before).code == why
+
+
+def large_pictures(aggregate, moved=0.0):
+    """Sixty of 81 tiles each. Every second one has 3 of tumour."""
+    random, sick = np.random.default_rng(0), np.arange(60) % 2
+    odds = random.normal(moved - 5, 1.5, (60, 81)) + random.normal(0, 0.7, (60, 1))
+    odds[:, :3] += 11 * sick[:, None]
+    rows = pd.DataFrame({"label": np.take(CLASSES, sick), "group": np.arange(60).astype(str)})
+    rows = rows.assign(digest=rows["group"], split="test", summed_up=True)
+    task = Classification(Settings(data="demo", aggregate=aggregate), CLASSES, "tumour")
+    logits = np.stack([-odds, odds], axis=-1).astype("float32")[:, None] / 2
+    return LocalCases(task, rows, logits, np.ones(60, bool))
+
+
+@pytest.mark.parametrize(("aggregate", "moved"), [("mean", 0), ("top", -4), ("worst", 7)])
+def test_the_pooling_and_its_cut_off_are_fitted_for_large_pictures(aggregate, moved):
+    found = adapted(large_pictures(aggregate, moved), PARENT)
+    before, after = found.before, found.after
+    assert "pooling" in found.refitted and found.version.corrections == PARENT.corrections
+    assert balanced_accuracy_score(before.labels, before.calls) < 0.65
+    assert balanced_accuracy_score(after.labels, after.calls) > 0.9
+    assert roc_auc_score(after.labels, after.answers[:, 1]) > 0.98
+
+
+def test_a_change_that_spoils_the_ranking_or_the_calls_does_harm():
+    sound = laboratory(200, 0).predictions(PARENT, np.arange(200))
+    noise = np.random.default_rng(0).normal(size=sound.logits.shape).astype("float32")
+    assert does_harm(sound, replace(sound, logits=sound.logits + noise))
+    assert does_harm(sound, replace(sound, logits=sound.logits + np.float32([0, 3])))
+    assert not does_harm(sound, replace(sound, logits=sound.logits * 2))

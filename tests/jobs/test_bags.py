@@ -71,7 +71,7 @@ def test_attention_beats_the_mean_and_finds_the_lesion(run, tmp_path):
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(stored), atol=1e-5)
     on_lesion = []
     for path in stored.query("label == 'tumour'")["path"]:
-        weights = pd.read_csv(tmp_path / "p_files" / f"{path.split('/')[-1]}.attention.csv")
+        weights = pd.read_csv(tmp_path / "p_files" / f"{path.split('/')[-1]}.tiles.csv")
         assert weights["attention"].sum() == pytest.approx(1)
         on_lesion.append(weights["attention"][:LESION].sum())
     # Even weights would give it 7%.
@@ -144,7 +144,7 @@ def test_from_pixels_to_a_diagnosis_and_its_map(tiny_run, tmp_path):
     np.testing.assert_allclose(
         probabilities_in(of_slide), probabilities_in(of_bag.loc[[bag]]), 1e-4
     )
-    tiles = pd.read_csv(tmp_path / "p_files" / "15.png.attention.csv")
-    assert list(tiles.loc[tiles["attention"].idxmax(), ["x", "y"]]) == [2 * SIZE, SIZE]
+    tiles = pd.read_csv(tmp_path / "p_files" / "15.png.tiles.csv")
+    assert list(tiles.loc[tiles["score"].idxmax(), ["x", "y"]]) == [2 * SIZE, SIZE]
     made = {file.name.removeprefix("15.png.") for file in (tmp_path / "p_files").iterdir()}
-    assert made >= {"attention.png", "gallery.png", "geojson", "groups.csv"}
+    assert made >= {"heatmap.png", "gallery.png", "geojson", "groups.csv"}

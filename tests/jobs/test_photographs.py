@@ -17,9 +17,9 @@ from oscc_tl.embeddings.encoder import Encoder
 from oscc_tl.images.source import Source
 from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.sources import list_sources
-from oscc_tl.jobs.training import inputs, one_model, probe_step
+from oscc_tl.jobs.training import inputs, one_model
 from oscc_tl.patches import main as patches
-from oscc_tl.report import maps, run_report
+from oscc_tl.report import map_pictures, run_report
 from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.record import read_record
@@ -65,8 +65,8 @@ def run(cohort, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
-    for name in ("write_attention_map", "write_attention_gallery", "write_heatmap"):
-        monkeypatch.setattr(maps, name, lambda *_: None)
+    for name in ("write_gallery", "write_heatmap"):
+        monkeypatch.setattr(map_pictures, name, lambda *_: None)
     monkeypatch.setattr(run_report, "write_report", lambda *_, **__: None)
 
 
@@ -105,8 +105,8 @@ def test_new_patients_get_one_verdict_each_which_the_saved_model_gives(run, tmp_
     pixels = np.asarray(Image.open(lone))
     tiles = [pixels[y : y + 32, x : x + 32] for y in (0, 18) for x in [*range(0, 488, 32), 488]]
     each = keras.saving.load_model(run / "model.keras").predict_on_batch(np.array(tiles))
-    found = softmax(np.log(each.astype(float)).mean(axis=0))
-    np.testing.assert_allclose(found, probabilities_in(table)[0], atol=1e-3)
+    alone = oscc_tl.predict(run, tiles, out=tmp_path / "tiles.csv")
+    np.testing.assert_allclose(each, probabilities_in(alone), atol=1e-3)
 
 
 @pytest.mark.slow
@@ -168,17 +168,6 @@ def test_attention_on_pictures_is_saved_and_exported_with_its_encoder(
     for card in cards:
         exec(re.search(r"```python\n(.*?)```", card, re.S)[1], names := {})
         np.testing.assert_allclose(names["probabilities"], expected, atol=1e-4)
-
-
-def test_attention_must_show_its_gain_on_enough_patients():
-    random = np.random.default_rng(0)
-
-    def shown(mean, spread, patients):
-        gains = random.normal(0, spread, patients)
-        return probe_step.shows_gain(gains - gains.mean() + mean, np.arange(patients))
-
-    assert shown(0.03, 0.25, 100) and shown(0.4, 0.3, 12)
-    assert not (shown(0.1, 0.01, 4) or shown(0.03, 0.4, 15) or shown(-0.01, 0.01, 100))
 
 
 def test_slides_of_two_scanners_are_cut_at_the_encoders_scale(tmp_path):
@@ -320,6 +309,7 @@ def test_a_large_picture_among_tiles_and_the_vectors_of_a_run_resumed_at_its_end
 @pytest.mark.slow
 def test_one_large_image_is_called_at_the_threshold_of_groups_of_tiles(tiny_run):
     task = read_record(tiny_run).task
+    task.settings = task.settings.model_copy(update={"aggregate": "mean"})
     groups = Calibration(temperature=0.6, shift=[0.3, -0.2], cutoffs=[0.6, 0.4], threshold=0.35)
     fit = Calibration(shift=[0, 0.5], cutoffs=softmax([0, 0.5]), threshold=0.99, groups=groups)
     logits = np.random.default_rng(0).normal(size=(200, 2))

@@ -28,14 +28,16 @@ def plan_of(table, recipe=None, **flags):
 
 TILES, SLIDES, BAGS = listed(30, ".png"), listed(30, ".svs"), listed(30)
 MANY_SLIDES, MANY_BAGS = listed(200, ".svs"), listed(200)
+HIGH_POWER = {"power": "high", "image_size": 224, "pooling": "last"}
 
 
 @pytest.mark.parametrize(
     ("table", "flags", "expected"),
     [
-        (listed(30), {}, {"folds": 5, "final_fit": True, "val_fraction": 0, "aggregate": "mean"}),
+        (listed(30), {}, {"folds": 5, "final_fit": True, "val_fraction": 0, "aggregate": "worst"}),
         (listed(7), {}, {"folds": 3}),
-        (listed(200), {}, {"folds": 5, "val_fraction": 0.15, "aggregate": "attention"}),
+        (listed(200), {}, {"folds": 5, "val_fraction": 0, "aggregate": "worst"}),
+        (listed(30), {"number_column": "x"}, {"aggregate": "mean"}),
         (listed(30), {"test_fraction": 0.2}, {"folds": None, "final_fit": False}),
         (listed(30), {"folds": 2, "final_fit": False}, {"folds": 2, "final_fit": False}),
         (listed(4, split=["train", "test"] * 2), {}, {"folds": None}),
@@ -44,9 +46,16 @@ MANY_SLIDES, MANY_BAGS = listed(200, ".svs"), listed(200)
         (listed(30, ".png"), {}, {"folds": 5, "treat_as": None, "pooling": "depths"}),
         (listed(30, ".png"), {"epochs": 1}, {"folds": None}),
         (listed(30, ".png"), {"epochs": 1, "folds": 5}, {"val_fraction": 0.15, "final_fit": False}),
-        (listed(30, ".svs"), {}, {"treat_as": "bags", "epochs": 0, "pooling": "last"}),
-        (listed(200, ".svs"), {}, {"aggregate": "attention", "epochs": 25, "freeze": 1}),
-        (listed(200, ".svs"), {"epochs": 2}, {"aggregate": "mean", "freeze": 0.5, "folds": None}),
+        (listed(30, ".svs"), {}, {"treat_as": "bags", "epochs": 0, "aggregate": "worst"}),
+        (SLIDES, {}, {"power": "low", "image_size": 112, "pooling": "early"}),
+        (SLIDES, {"power": "high"}, HIGH_POWER),
+        (SLIDES, {"image_size": 224}, HIGH_POWER),
+        (SLIDES, {"microns_per_pixel": 0.5}, HIGH_POWER),
+        (SLIDES, {"model": "phikon"}, HIGH_POWER),
+        (SLIDES, {"epochs": 1}, {"power": "high", "image_size": 224}),
+        (listed(30, ".png"), {"treat_as": "bags"}, HIGH_POWER),
+        (MANY_SLIDES, {"aggregate": "attention"}, {"epochs": 25, "freeze": 1}),
+        (listed(200, ".svs"), {"epochs": 2}, {"aggregate": "worst", "freeze": 0.5, "folds": None}),
     ],
 )
 def test_defaults_follow_the_data_and_a_resumed_run_keeps_them(table, flags, expected):
@@ -71,16 +80,11 @@ def test_defaults_follow_the_data_and_a_resumed_run_keeps_them(table, flags, exp
             Method.LINEAR_PROBE,
             "--epochs",
         ),
-        (SLIDES, {}, Method.LINEAR_PROBE, "below 120"),
+        (SLIDES, {}, Method.LINEAR_PROBE, "the default"),
         (SLIDES, {"best_by": "last"}, Method.ATTENTION, "--best-by"),
-        (MANY_SLIDES, {"patience": 3, "learning_rate": 0.01}, Method.ATTENTION, "from 120"),
-        (MANY_SLIDES, {"aggregate": "mean"}, Method.LINEAR_PROBE, "--aggregate"),
-        (
-            listed(30, ".svs", group=[*"abcdef"] * 5),
-            {"aggregate": "top"},
-            Method.LINEAR_PROBE,
-            "--aggregate",
-        ),
+        (MANY_SLIDES, {}, Method.LINEAR_PROBE, "the default"),
+        (MANY_SLIDES, {"aggregate": "attention", "patience": 3}, Method.ATTENTION, "--aggregate"),
+        (SLIDES, {"aggregate": "top"}, Method.LINEAR_PROBE, "the default"),
         (BAGS, {"epochs": 3}, Method.ATTENTION, "--epochs"),
         (BAGS, {"epochs": 3, "aggregate": "mean"}, Method.HEAD_ON_MEAN, "--epochs"),
     ],
@@ -100,9 +104,11 @@ def test_the_method_and_its_reason(table, flags, method, reason):
         (TILES, {"epochs": 0, "freeze": 0.5}, "--freeze .* --epochs 1 or more"),
         (TILES, {"smoothing": 0.2}, "--loss smooth"),
         (TILES, {"epochs": 9, "cpls_beta": 0.2}, "--loss cpls"),
-        (SLIDES, {"aggregate": "top"}, "each has only one"),
+        (TILES, {"power": "low"}, "not all of the files are slides"),
+        (SLIDES, {"power": "low", "model": "phikon"}, "its own scale and depth"),
+        (TILES, {"pooling": "early", "model": "resnet18"}, "blocks of a transformer"),
         (SLIDES, {"aggregate": "attention", "recipe": "probe"}, "needs epochs"),
-        (MANY_SLIDES, {"views": "paper"}, "stays frozen"),
+        (MANY_SLIDES, {"views": "paper", "aggregate": "attention"}, "stays frozen"),
         (BAGS, {"patience": 3}, "--aggregate attention"),
         (MANY_BAGS, {"freeze": 0.5}, "acts on images"),
     ],

@@ -1,18 +1,26 @@
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 
-from oscc_tl.report import maps
-from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.tasks.predictions import Predictions
-from tests.runs.simulated import make_record
+from oscc_tl.images.scenes import Photograph
+from oscc_tl.report import map_pictures
+from oscc_tl.report.canvas import MARGIN, scale_bar
+from oscc_tl.runs.tile_maps import TileMap
 
 BOXES = np.array([(x, y, 500, 500) for y in (0, 500) for x in range(0, 4000, 500)])
-ATTENTION = np.where(np.arange(16) == 14, 0.85, 0.01)
-OVERVIEW = maps.Overview(np.full((50, 200, 3), 255, np.uint8), 4000, 0.5)
+LEGEND = map_pictures.Legend(["Cancer"], "how much a tile speaks for Cancer")
+
+
+def map_of(**scores):
+    values = np.full(16, 0.01)
+    values[[int(name[1:]) for name in scores]] = list(scores.values())
+    return TileMap(values, None, BOXES, microns_per_pixel=0.5)
+
+
+def drawn(path, tiles, legend=LEGEND):
+    scene = Photograph(Image.new("RGB", (4000, 1000), "white"), 0.5)
+    map_pictures.write_heatmap(path, scene, tiles, legend)
+    return np.asarray(Image.open(path)).astype(int)
 
 
 @pytest.mark.parametrize(
@@ -20,39 +28,36 @@ OVERVIEW = maps.Overview(np.full((50, 200, 3), 255, np.uint8), 4000, 0.5)
     [(4000, 0.5, (1000, "500 µm")), (90_000, 0.25, (20_000, "5 mm")), (999, None, (200, "200 px"))],
 )
 def test_the_scale_bar_is_round_and_true(width, scale, bar):
-    assert maps.scale_bar(width, scale) == bar
+    assert scale_bar(width, scale) == bar
 
 
-def yellow(path):
-    red, green, blue = np.moveaxis(np.asarray(Image.open(path).convert("RGB")).astype(int), 2, 0)
-    return (red > 245) & (green > 230) & (blue < 140)
+def test_a_map_marks_its_tile_to_scale_and_a_healthy_one_nothing(tmp_path):
+    pixels = drawn(tmp_path / "ill.png", map_of(t14=0.99))
+    red = (pixels[..., 0] - pixels[..., 1] > 100)[:, 900:]
+    row = red[red.sum(axis=1).argmax()]
+    # The bar of 500 µm is two tiles long, and the tile is the seventh of eight.
+    assert (pixels[:, :260].max(axis=2) < 60).sum(axis=1).max() == pytest.approx(
+        2 * row.sum(), 0.05
+    )
+    assert row.argmax() == pytest.approx(2 * MARGIN + 6 / 8 * 900, abs=2)
+    assert np.ptp(drawn(tmp_path / "well.png", map_of(t14=0.03))[:, 900:], axis=2).max() < 3
 
 
-def test_maps_mark_the_tile_and_draw_the_bar_to_scale(tmp_path):
-    maps.write_attention_map(tmp_path / "a.png", OVERVIEW, BOXES, ATTENTION)
-    scores = np.column_stack([ATTENTION < 0.5, ATTENTION > 0.5]).astype(float)
-    tiles = Predictions.of(make_record().task, pd.DataFrame(BOXES), 20 * scores, Calibration())
-    maps.write_heatmap(tmp_path / "h.png", OVERVIEW, BOXES, tiles, 0)
-    for path in (tmp_path / "a.png", tmp_path / "h.png"):
-        marked = yellow(path)
-        row = marked[marked.sum(axis=1).argmax()]
-        plain = np.asarray(Image.open(path).convert("L"))[:, : len(row) // 3]
-        # The bar of 500 µm is two tiles long, and the tile lies at the lower right.
-        assert (plain < 60).sum(axis=1).max() == pytest.approx(2 * row.sum(), rel=0.07)
-        assert row.argmax() > 0.7 * len(row) and marked.sum(axis=1).argmax() > len(marked) / 2
+def test_a_long_title_stays_inside_the_picture(tmp_path):
+    legend = map_pictures.Legend(["A diagnosis of very many words, " * 20], "x")
+    pixels = drawn(tmp_path / "a.png", map_of(), legend)
+    assert pixels[:, -MARGIN + 2 :].min() == 255
+    assert len(pixels) > len(drawn(tmp_path / "b.png", map_of()))
 
 
-def test_the_gallery_and_the_geojson_follow_the_attention(tmp_path):
-    asked = []
-
-    def read(*box):
-        asked.append(box[:4])
-        return np.zeros((8, 8, 3), np.uint8)
-
-    maps.write_attention_gallery(tmp_path / "g.png", read, BOXES[13:], ATTENTION[13:], None)
-    assert asked == [(3000, 500, 500, 500), (2500, 500, 500, 500), (3500, 500, 500, 500)]
-    maps.write_attention_geojson(tmp_path / "a.geojson", BOXES, ATTENTION)
-    tiles = json.loads((tmp_path / "a.geojson").read_text())["features"]
-    (high,) = [t for t in tiles if t["properties"]["classification"]["name"] == "High attention"]
-    assert high["geometry"]["coordinates"][0][::2] == [[3000, 500], [3500, 1000], [3000, 500]]
-    assert high["properties"]["measurements"]["attention"] == 0.85
+def test_marked_tiles_that_touch_are_one_region_and_the_worst_comes_first():
+    regions = map_of(t0=0.6, t9=0.7, t5=0.95, t7=0.55).regions()
+    columns = ["rank", "x", "y", "width", "height", "tiles", "top_tile"]
+    expected = [
+        [1, 2500, 0, 500, 500, 1, 5],
+        [2, 0, 0, 1000, 1000, 2, 9],
+        [3, 3500, 0, 500, 500, 1, 7],
+    ]
+    assert regions[columns].to_numpy().tolist() == expected
+    assert list(regions["area_mm2"]) == [0.0625, 0.125, 0.0625]
+    assert not map_of(t3=0.2).regions()["marked"].any()

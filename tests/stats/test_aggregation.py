@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit, logit
 
-from oscc_tl.stats.aggregation import allowance, top_means
+from oscc_tl.stats.aggregation import allowance, odds_cutoff, top_means, worst_odds
 from oscc_tl.stats.binning import subgroup_names
 from oscc_tl.stats.decisions import cautious_threshold
+
+WELL = np.array([True, False])
 
 
 def test_top_is_the_mean_of_the_most_suspicious_twentieth():
@@ -60,3 +62,26 @@ def test_false_alarms_of_top_do_not_grow_with_the_number_of_tiles():
     alarms = list(map(called, sizes))
     assert alarms == sorted(alarms, reverse=True) and alarms[0] < 0.16 and alarms[2] == 0
     assert called(100, lesion=5) == 1
+
+
+def test_worst_is_the_mean_of_the_odds_over_a_cut_off_that_rises_with_the_rows():
+    ill, units = np.array([0.2, 0.2, 0.9, *[0.5] * 100]), np.array([0, 1, 1, *[2] * 100])
+    logits = worst_odds(np.column_stack([1 - ill, ill]), units, WELL, np.full(3, 4.0))
+    expected = [0.25, (0.25 + 9) / 2 / 4 ** (np.log(2) / np.log(100)), 1 / 4]
+    np.testing.assert_allclose(np.exp(logits), np.column_stack([np.ones(3), expected]))
+
+
+@pytest.mark.parametrize("alike", [0.0, 0.7, 1.0])
+def test_worst_calls_under_a_tenth_of_healthy_pictures_however_large_or_alike(alike):
+    random = np.random.default_rng(0)
+
+    def healthy(pictures, tiles):
+        """Calibrated: the classes' log-odds have a spread of 2, and so means of ∓2."""
+        shared, own = random.normal(size=(pictures, 1)), random.normal(size=(pictures, tiles))
+        ill = expit(-2 + 2 * (alike * shared + np.sqrt(1 - alike**2) * own)).ravel()
+        return np.column_stack([1 - ill, ill])
+
+    cutoffs = np.full(300, odds_cutoff(healthy(2000, 1), WELL))
+    for tiles in (100, 1000):
+        logits = worst_odds(healthy(300, tiles), np.arange(300).repeat(tiles), WELL, cutoffs)
+        assert np.mean(logits[:, 1] > 0) < 0.1

@@ -104,9 +104,11 @@ def run_prediction(
     if dropped := sum((result.dropped for result in results), Counter[str]()):
         skipped, total = dropped.total(), dropped.total() + table["tiles"].sum()
         say(f"Skipped {skipped:,} of {total:,} tiles, {skipped / total:.0%}{reasons(dropped)}.")
-    levels = [(row_noun(run.record), part)]
-    if "group" in table:
-        levels.insert(0, (run.record.settings.group_name, group_answers(as_members(part, results))))
+    levels = [(row_noun(run.record), part, table["predicted"])]
+    if "group" in table and groups is not None:
+        answers = group_answers(as_members(part, results))
+        calls = groups.set_index("group")["predicted"][answers.rows["group"]]
+        levels.insert(0, (run.record.settings.group_name, answers, calls))
     _summarise(run, table, levels)
     return table
 
@@ -114,18 +116,23 @@ def run_prediction(
 def _spread(calls: pd.Series) -> str:
     if pd.api.types.is_float_dtype(calls):
         return f"from {calls.min():.4g} to {calls.max():.4g}"
-    calls = calls.replace("", "without a verdict, since the classes are kinds of tissue:")
+    calls = calls.replace("", "no verdict for")
     return ", ".join(f"{name} {n:,}" for name, n in calls.value_counts().items())
 
 
-def _summarise(run: TrainedRun, table: pd.DataFrame, levels: list[tuple[str, Predictions]]) -> None:
-    """Each of `levels` has the word for one of its rows. The one to quote comes first."""
+def _summarise(
+    run: TrainedRun, table: pd.DataFrame, levels: list[tuple[str, Predictions, pd.Series]]
+) -> None:
+    """Each of `levels` has the word for one of its rows, and their calls. The first leads."""
     wording = wording_of(run.task)
     if unfamiliar := table["unfamiliar"].sum():
         rows = f"{len(table)} {plural(row_noun(run.record))}"
         announce(notice("unfamiliar_cases", count=unfamiliar, cases=rows))
-    for place, (word, part) in enumerate(levels):
-        say(f"Scored {counted(len(part.rows), word)}: {_spread(part.table()['predicted'])}")
+    for place, (word, part, calls) in enumerate(levels):
+        say(f"Scored {counted(len(part.rows), word)}: {_spread(calls)}")
+        if (calls.to_numpy() != part.table()["predicted"].to_numpy()).any():
+            say("  The classes are kinds of tissue. The tables give each one's share and area.")
+            continue
         lines = wording.rules_behind(part, word)
         if not place and len(part.rows) <= _MOST_NAMED:
             is_file = part.column("path") != part.column("group")

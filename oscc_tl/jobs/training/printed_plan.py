@@ -51,6 +51,9 @@ def _data_lines(plan: Plan, job: Job) -> dict[str, str]:
 
 def _method_lines(plan: Plan) -> dict[str, str]:
     lines = {"Method": f"{plan.method.value}, {plan.method.reason}"}
+    if plan.power:
+        read = "half of the network" if plan.settings.pooling == "early" else "the whole network"
+        lines["Power"] = f"{plan.power.value}, through {read}, {plan.power.reason}"
     if plan.pooling:
         lines["Pooling"] = f"{plan.pooling.value}, {plan.pooling.reason}"
     return lines

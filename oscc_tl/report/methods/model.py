@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from oscc_tl.data.dataset import TUNED_TILES
 from oscc_tl.messages.words import counted, plural
+from oscc_tl.report.methods.pooling import lesion_sentences
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.methods.tiles import tile_sentences
 from oscc_tl.report.wording.base import wording_of
@@ -70,6 +71,10 @@ _KEPT = {
 
 def model_title(record: RunRecord, members: Sequence[RunRecord] = ()) -> str:
     """`members` are the records of the models that were trained."""
+    if record.training.lesion_share is not None:
+        beside = "" if record.settings.aggregate == "top" else " beside a linear probe of the mean"
+        start = "A" if record.data.bags else f"{_title(record.model.name)} with a"
+        return f"{start} lesion head{beside}"
     kept = _attention_kept(record, members)
     partly = " where it beat the mean" if kept != {True} else ""
     if record.data.bags:
@@ -170,6 +175,8 @@ def _vectors(record: RunRecord, cite: Citations, counted_already: bool) -> str:
 
 def _pooling(record: RunRecord, cite: Citations) -> list[str]:
     case = row_noun(record)
+    if record.training.lesion_share is not None:
+        return lesion_sentences(record)
     if _attends(record):
         tried = "was tried in place of the plain mean: it " if _is_on_trial(record) else ""
         return [
@@ -222,11 +229,16 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
     pooling = "the mean of the last feature map"
     if settings.pooling == "depths":
         pooling += ", joined with pooled features from several earlier depths of the network"
+    elif settings.pooling == "early":
+        pooling = "the mean patch token of several blocks"
+        sentences.append(f"Only the first {model.depth} of its blocks were run.")
     if settings.head == "paper":
         sentences.append(f"Its head was that of the oral cancer study ({cite('panigrahi2023')}).")
     elif "baseline" not in model.name and model.name != "custom":
         dropout = f", after dropout of {settings.dropout:g}" if settings.epochs else ""
         sentences.append(f"Its head was one dense layer{dropout}, which read {pooling}.")
+    if record.training.lesion_share is not None:
+        return [*sentences, "The network stayed frozen."]
     frozen = f"Layers up to depth {model.frozen_depth} of {model.depth} were frozen"
     sentences.append(
         f"{frozen if model.frozen_depth else 'No layer was frozen'}, and "

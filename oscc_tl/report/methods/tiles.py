@@ -24,6 +24,7 @@ def tile_sentences(record: RunRecord, origins: Origins | None) -> list[str]:
         return []
     scale = data.microns_per_pixel
     at = f"at {scale:.3g} µm/px" if scale else "at its own scale, which was not recorded"
+    at += " (low power)" if record.settings.power == "low" else ""
     cut = f"Each {noun} was cut into tiles of {field[0]} × {field[1]} px {at}{layout}."
     kept = f"A median of {counted(tiles, 'tile')} a {noun} was used."
     return [cut, *([_kept_if(TissueRule.parse(rule))] if rule else []), kept]

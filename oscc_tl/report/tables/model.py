@@ -28,6 +28,9 @@ def model_table(run: RunView) -> Table:
             rows["Taken instead of"] = f"{first}, which could not be reached"
     if probes := [fit.probe for fit in fits if fit.probe]:
         rows["Ridge strength of the probe"] = ", ".join(f"{probe.strength:g}" for probe in probes)
+    if shares := [fit.lesion_share for fit in fits if fit.lesion_share is not None]:
+        rows["Parameters"] = f"{model.parameters:,}, and a lesion head"
+        rows["The lesion head's share of the weight"] = ", ".join(f"{s:.0%}" for s in shares)
     if probes and probes[0].val_balanced_accuracy is not None:
         rows["Its balanced accuracy in validation"] = ", ".join(
             shown(probe.val_balanced_accuracy) for probe in probes

@@ -9,6 +9,7 @@ from oscc_tl.messages.words import counted, plural
 from oscc_tl.report.figures import classification as figures
 from oscc_tl.report.figures import scores as drawn
 from oscc_tl.report.methods.calibration import calibration_source
+from oscc_tl.report.methods.pooling import worst_rule
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.run_view import Level, RunView
 from oscc_tl.report.style import figure_names
@@ -170,9 +171,12 @@ def _pooling(run: RunView) -> str | None:
     settings, rows = run.record.settings, f"its {plural(run.noun)}"
     if settings.aggregate == "top":
         rows = f"the {TOP_SHARE:.0%} of {rows} that were least likely to be healthy"
-    rows += ", before the prevalence was applied" if settings.risks else ""
-    rows += ", and was calibrated again" if (groups.part.fitted("temperature") != 1).any() else ""
-    return f"Each {settings.group_name}'s probability was the mean over {rows}."
+    rule = f"the mean over {rows}"
+    if settings.aggregate == "worst" and run.task.healthy_logits.any():
+        rule = worst_rule(rows, run.noun)
+    rule += ", before the prevalence was applied" if settings.risks else ""
+    rule += ", and was calibrated again" if (groups.part.fitted("temperature") != 1).any() else ""
+    return f"Each {settings.group_name}'s probability was {rule}."
 
 
 def _calibration(task: Classification, run: RunView, cite: Citations) -> list[str]:

@@ -29,6 +29,11 @@ class OutcomePages(TaskPages[T], ABC):
                 source += ", with the inner folds' predictions where the probe was kept"
             first = f"The model's output was calibrated by a slope and an intercept on {source}."
         pooling = f"Each {group}'s output was the mean over its {plural(run.noun)}."
+        if self.task.settings.aggregate == "worst" and self.task.call_names:
+            pooling = (
+                f"Each {group}'s odds of a higher grade were the mean of the odds of its "
+                f"{plural(run.noun)}, which follows the worst of them."
+            )
         return [first, *([pooling] if len(run.levels) > 1 else []), *self.call_methods(run, cite)]
 
     def statistics_methods(self, run: RunView, cite: Citations) -> list[str]:

@@ -161,6 +161,8 @@ class ClassificationWording(Wording[Classification]):
     def pooling_recipe(self, calibration: Calibration) -> str:
         if self.task.settings.aggregate == "top":
             return "oscc-tl predict pools the most suspicious ones and calibrates the result"
+        if self.task.settings.aggregate == "worst" and self.task.healthy_logits.any():
+            return "oscc-tl predict averages their odds of disease and calibrates the result"
         groups = calibration.groups or calibrator_of(self.task).lent(calibration)
         steps = [
             "average the probabilities",

@@ -51,8 +51,11 @@ class OrdinalWording(OutcomeWording[Ordinal]):
     def pooling_recipe(self, calibration: Calibration) -> str:
         fit = calibration.groups or calibrator_of(self.task).lent(calibration)
         shifts = ", ".join(f"{shift:.4g}" for shift in fit.shift or [0])
+        pooled = "average the log-odds of being above each cut"
+        if self.task.settings.aggregate == "worst":
+            pooled = "average the odds of being above each cut, take the logarithm"
         return (
-            f"average the log-odds of being above each cut, divide by {fit.temperature:.4g} and "
+            f"{pooled}, divide by {fit.temperature:.4g} and "
             f"add ({shifts}). If there is only one, its answer stands"
         )
 
