@@ -19,7 +19,7 @@ from oscc_tl.data.sources import list_labelled
 from oscc_tl.data.splitting.division import divide
 from oscc_tl.images.source import Case, Source
 from oscc_tl.leakage.leaks import under_two_labels
-from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.errors import Question, UserError, some_of
 from oscc_tl.messages.notices import notice
 from oscc_tl.settings import Settings
 
@@ -135,9 +135,11 @@ def _load_bags(listing: Listing, settings: Settings, classes: list[str] | None) 
 def _leave_out_broken(listing: Listing, problems: dict[int, str], what: str, skip: bool) -> None:
     if problems and not skip:
         named = some_of(list(problems.values()), 20, "\n  ")
-        raise UserError(
+        raise Question(
             f"{len(problems)} of {len(listing.table)} {what} cannot be read:\n  {named}\n"
-            "Mend or remove them, or pass --skip-broken to leave them out."
+            "Mend or remove them, or pass --skip-broken to leave them out.",
+            "skip_broken",
+            {"true": "Leave them out"},
         )
     listing.leave_out(listing.table.index.isin(problems), "unreadable")
 

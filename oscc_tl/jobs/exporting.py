@@ -19,6 +19,7 @@ from oscc_tl.predictor.encoders import source_of_bags
 from oscc_tl.predictor.export_formats import FORMATS, Format
 from oscc_tl.predictor.trained_run import TrainedRun
 from oscc_tl.process.backend import native_logs_hidden
+from oscc_tl.report.limits import shared_result
 from oscc_tl.report.model_card import Usage, Written, model_card
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.calibration import run_calibration
@@ -40,7 +41,10 @@ def _carrying(
 ) -> keras.Model:
     """The run's `model`, with the `encoder` of its vectors if it takes those."""
     record, settings = run.record, run.record.settings
+    scores, doubts = shared_result(run.folder, record)
     about = Exported(
+        scores=scores,
+        doubts=doubts,
         record=exportable(record),
         naming=naming,
         calibrations={settings.aggregate: run.calibration.anonymous()},

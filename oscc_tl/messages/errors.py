@@ -2,12 +2,27 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 
 
 class UserError(Exception):
     """A mistake that the user can mend. The message names the cause and the cure."""
+
+
+class Question(UserError):
+    """One of a few values of a setting would mend it. A page can offer them."""
+
+    def __init__(
+        self,
+        message: str,
+        setting: str = "",
+        offers: Mapping[str, str] = {},
+        several: bool = False,
+    ) -> None:
+        """`offers` has each value with what it would mean. `several` of them may hold at once."""
+        super().__init__(message)
+        self.setting, self.offers, self.several = setting, dict(offers), several
 
 
 class RunFailed(RuntimeError):

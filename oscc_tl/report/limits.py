@@ -1,11 +1,15 @@
 """What limits trust in a result, with the gravest first. A report opens with the first two."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from oscc_tl.data.labels import column_identity
 from oscc_tl.leakage.confounders import SHORTCUT_GAIN
 from oscc_tl.report.run_view import RunView
-from oscc_tl.report.verdict import result_warnings
+from oscc_tl.report.verdict import result_warnings, summary_lines
+from oscc_tl.runs.metrics import current_metrics
+from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.sharing.record import shareable
 
 # The warnings under which a score may be too high, in their order.
 _FLATTERING = (
@@ -52,3 +56,11 @@ def _sites_in_sight(run: RunView) -> Iterator[str]:
                 f"of {score:.0%} against a chance of {chance:.0%}. The model may rely on that, "
                 f"which {cure} can show."
             )
+
+
+def shared_result(run: Path, private: RunRecord) -> tuple[list[str], list[str]]:
+    """A run's scores in a few lines, and the doubts about them. They name no one."""
+    record, metrics = shareable(private), current_metrics(run)
+    flattering = [str(n) for code in _FLATTERING for n in record.notices if n.code == code]
+    synthetic = [_SYNTHETIC] if record.data.synthetic else []
+    return summary_lines(record, metrics), synthetic + flattering + result_warnings(record, metrics)

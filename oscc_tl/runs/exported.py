@@ -37,6 +37,9 @@ class Exported(BaseModel):
     encoder_precision: str = "float32"
     # How files make patients.
     naming: NamingRule | None = None
+    # For a patient's page: the run's scores as `train` printed them, and the doubts about them.
+    scores: list[str] = []
+    doubts: list[str] = []
 
 
 def exportable(record: RunRecord) -> RunRecord:

@@ -12,6 +12,14 @@ from oscc_tl.terminal.console import complain
 from oscc_tl.terminal.parser import Flag, build_parser
 
 
+class Stopped(SystemExit):
+    """The end of a command that has failed. Its `__context__` is the error."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(status)
+        self.message = message
+
+
 def run_command(
     function: Callable[..., Any], arguments: Sequence[str] | None, more: Sequence[Flag] = ()
 ) -> None:
@@ -45,4 +53,4 @@ def _about_failed_file(error: OSError) -> str:
 
 def _stop(message: str, status: int) -> NoReturn:
     complain(message)
-    sys.exit(status)
+    raise Stopped(message, status)

@@ -88,6 +88,10 @@ class _Work:
     def describe(self, doing: str) -> None:
         self.bar.update(self._task, description=f"{self._title()} {doing}".strip())
 
+    def shown(self) -> tuple[str, float, str]:
+        task = self.bar.tasks[0]
+        return task.description, task.percentage / 100, task.fields["left"]
+
     def close(self) -> None:
         self._showing.close()
 
@@ -97,6 +101,12 @@ _works: list[_Work] = []
 
 def _current() -> _Work | None:
     return next((work for work in _works[::-1] if work.console.file is _out.file), None)
+
+
+def work_in_hand() -> tuple[str, float, str] | None:
+    """What a bar would show now: the step, its share that is done, and the time left."""
+    work = _current()
+    return work.shown() if work else None
 
 
 def _print(console: Console, text: str, style: str | None = None) -> None:

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 from oscc_tl.report.cases.base import CUT_OFF, CaseTable, Columns
 from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.columns import Column
-from oscc_tl.viewer.headings import CAUTION, MARK
-from oscc_tl.viewer.results import SCORES
+from oscc_tl.report.cases.headings import CAUTION, MARK
+from oscc_tl.report.cases.results import SCORES
 from oscc_tl.viewer.search import searched
 
 PAGE = 100

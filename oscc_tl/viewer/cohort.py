@@ -14,12 +14,12 @@ from oscc_tl.images.scenes import Photograph
 from oscc_tl.messages.errors import UserError
 from oscc_tl.report.cases.base import Columns
 from oscc_tl.report.cases.classification import ClassificationCases
+from oscc_tl.report.cases.headings import CAUTION, NAME, UNFAMILIAR_CAUTION, capital
+from oscc_tl.report.cases.results import Results
 from oscc_tl.viewer.cases import PAGE, SEVERAL_LABELS, UNFAMILIAR, Query, cells_of
-from oscc_tl.viewer.headings import CAUTION, NAME, capital
 from oscc_tl.viewer.levels import levels_of
 from oscc_tl.viewer.locating import located, missing_among
 from oscc_tl.viewer.pictures import PIECE, Pictures
-from oscc_tl.viewer.results import Results
 from oscc_tl.viewer.review import Marks, Review
 from oscc_tl.viewer.worker import Reply
 
@@ -27,10 +27,7 @@ from oscc_tl.viewer.worker import Reply
 _MOST_COLOURS = 40
 _SUBGROUPS_FIRST = ("site", "hospital", "fold", "split")
 _CAUTIONS = {
-    UNFAMILIAR: (
-        "Unfamiliar tissue: the model met nothing like it in training, so its answer may mean "
-        "nothing. Check the organ, stain and scale."
-    ),
+    UNFAMILIAR: UNFAMILIAR_CAUTION,
     SEVERAL_LABELS: "This {group}'s {files} have several labels, so each is judged on its own.",
 }
 

@@ -12,13 +12,13 @@ import pandas as pd
 from oscc_tl.images.tiling import Box
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.report.cases.base import layer
+from oscc_tl.report.cases.results import read_results, stored_vectors
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.storage.tables import read_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.layout import laid_out
 from oscc_tl.viewer.own_patient import same_patient
 from oscc_tl.viewer.pictures import jpeg
-from oscc_tl.viewer.results import read_results, stored_vectors
 from oscc_tl.viewer.worker import Reply, Tell
 
 if TYPE_CHECKING:

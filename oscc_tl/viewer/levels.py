@@ -8,10 +8,7 @@ import pandas as pd
 from oscc_tl.report.cases.base import CUT_OFF
 from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.columns import Column
-from oscc_tl.storage.owners import owners_of
-from oscc_tl.tasks.calibration import Calibration
-from oscc_tl.viewer.cases import SEVERAL_LABELS, UNFAMILIAR, Cases
-from oscc_tl.viewer.headings import (
+from oscc_tl.report.cases.headings import (
     CAUTION,
     IN_REPORT,
     MARK,
@@ -20,8 +17,11 @@ from oscc_tl.viewer.headings import (
     shown_columns,
     titles_of,
 )
+from oscc_tl.report.cases.results import Results
+from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.viewer.cases import SEVERAL_LABELS, UNFAMILIAR, Cases
 from oscc_tl.viewer.locating import below_common_folder
-from oscc_tl.viewer.results import Results
 
 _CAUTIONS = np.array(["", UNFAMILIAR, SEVERAL_LABELS, f"{SEVERAL_LABELS}; {UNFAMILIAR}"], object)
 
@@ -65,20 +65,6 @@ def _cases(
     return Cases(keys, shown, {name: titles[name] for name in order}, owners, answer)
 
 
-def _unfamiliar(results: Results) -> np.ndarray:
-    flags = results.files.get("unfamiliar", pd.Series("", results.files.index))
-    # A spreadsheet saves True as TRUE.
-    return flags.isin(["True", "TRUE"]).to_numpy()
-
-
-def _group_fits(results: Results, owners: np.ndarray) -> tuple[list[Calibration], np.ndarray]:
-    """As in groups.csv: a lone file keeps its own calibration, and several share their group's."""
-    scored = pd.Series(results.fitted_by).where(results.fitted_by >= 0).groupby(owners)
-    numbers = scored.first() + len(results.fits) * (scored.count() > 1)
-    fits = results.fits + [fit.groups or fit for fit in results.fits]
-    return fits, numbers.fillna(-1).to_numpy(int)
-
-
 def _by_group(results: Results, file_names: pd.Series) -> Cases:
     """Every group. One with several labels has a call only where `predict` gave it."""
     files, truth = results.files, list(results.answer.truth)
@@ -104,10 +90,10 @@ def _by_group(results: Results, file_names: pd.Series) -> Cases:
         joined = (pairs["label"].astype(object) + " + ").groupby(pairs["owner"]).sum()
         table.loc[mixed, "label"] = joined.str.removesuffix(" + ").to_numpy()
     names = keys.to_series()
-    cautions = _CAUTIONS[2 * mixed + (np.bincount(owners, _unfamiliar(results)) > 0)]
+    cautions = _CAUTIONS[2 * mixed + (np.bincount(owners, results.unfamiliar) > 0)]
     shown = names.map(file_names.set_axis(files["path"])).fillna(names)
     table = _named(table, shown, names.map(results.numbers_in_report("group")), cautions)
-    fits, fitted_by = _group_fits(results, owners)
+    fits, fitted_by = results.group_fits(owners)
     return _cases(results, names, table, owners, fits, np.where(called, fitted_by, -1))
 
 
@@ -118,7 +104,7 @@ def levels_of(results: Results) -> dict[str, Cases]:
     if (short := pd.Series([name.rpartition("/")[2] for name in names.tolist()])).is_unique:
         names = short
     in_report = files["path"].map(results.numbers_in_report("path"))
-    table = _named(files, names, in_report, _CAUTIONS[_unfamiliar(results).astype(int)])
+    table = _named(files, names, in_report, _CAUTIONS[results.unfamiliar.astype(int)])
     by_file = _cases(
         results, files["path"], table, np.arange(len(files)), results.fits, results.fitted_by
     )

@@ -20,6 +20,7 @@ from oscc_tl.data.listing import write_left_out
 from oscc_tl.data.no_value import without_value
 from oscc_tl.data.revisions import KEPT, RELABELLED, REVIEW_COLUMN, UNUSABLE
 from oscc_tl.messages.errors import UserError
+from oscc_tl.report.cases.results import Results, read_results
 from oscc_tl.runs.names import RECORD, external_folder
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import flag_of
@@ -28,7 +29,6 @@ from oscc_tl.storage.owners import owners_of
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.locating import missing_among
-from oscc_tl.viewer.results import Results, read_results
 from oscc_tl.viewer.review import WRONG
 from oscc_tl.viewer.worker import Reply
 

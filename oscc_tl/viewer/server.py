@@ -45,6 +45,14 @@ def static_file(name: str, folder: Path = _STATIC) -> Response:
     return send_from_directory(folder, name, mimetype=_TYPES.get(Path(name).suffix))
 
 
+def _is_from_elsewhere() -> bool:
+    """Another site may only lead here, as the file that opens the browser does."""
+    headers, own = request.headers, request.host_url.rstrip("/")
+    leads_here = request.method == "GET" and headers.get("Sec-Fetch-Mode") == "navigate"
+    is_ours = headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+    return headers.get("Origin", own) != own or not (is_ours or leads_here)
+
+
 def application(site: Blueprint, token: str) -> Flask:
     """All lies below /TOKEN/. A cookie would also be sent to other users' ports."""
     app = Flask(__name__, static_folder=None)
@@ -57,10 +65,15 @@ def application(site: Blueprint, token: str) -> Flask:
     def admit() -> None:
         if not secrets.compare_digest(request.path.split("/")[1].encode(), token.encode()):
             abort(403, "Open the whole address that the command printed.")
+        if _is_from_elsewhere():
+            abort(403, "Only this server's own pages may ask it.")
 
     @app.after_request
     def restrict(response: Response) -> Response:
-        response.headers.update(_HEADERS)
+        for name, value in _HEADERS.items():
+            # A report has a policy of its own, under which it runs no script.
+            if name != "Content-Security-Policy" or name not in response.headers:
+                response.headers[name] = value
         return response
 
     @app.errorhandler(ValidationError)
@@ -120,7 +133,7 @@ def serve(site: Blueprint, port: int, browser: bool) -> None:
             max_request_body_size=_MOST_BYTES,
         )
         address = f"http://{LOOPBACK}:{port}/{token}/"
-        say(f"Open {address}\nThe address is the key to these images. Stop with Ctrl-C.")
+        say(f"Open {address}\nThe address is the key to these files. Stop with Ctrl-C.")
         if "SSH_CONNECTION" in os.environ:
             tunnel = f"ssh -N -L {port}:{LOOPBACK}:{port} {socket.gethostname()}"
             say(f"On your own computer, first run: {tunnel}")

@@ -9,9 +9,9 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl.planning import power
+from oscc_tl.report.cases.results import read_results
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.evidence import Evidence
-from oscc_tl.viewer.results import read_results
 from tests.data.pictures import save, write_pyramid
 from tests.jobs.test_bags import put
 from tests.sharing.colleague import assert_predicts_as_the_run

@@ -20,6 +20,7 @@ from oscc_tl.jobs.predicting.sources import list_sources
 from oscc_tl.jobs.training import inputs, one_model
 from oscc_tl.patches import main as patches
 from oscc_tl.report import map_pictures, run_report
+from oscc_tl.report.cases.results import stored_vectors
 from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.record import read_record
@@ -27,7 +28,6 @@ from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.storage.tables import read_table, write_table
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.predictions import Predictions
-from oscc_tl.viewer.results import stored_vectors
 from tests.data.pictures import load, save, texture, write_pyramid, write_set
 from tests.sharing.colleague import assert_predicts_as_the_run, cases_in
 from tests.tiny import PATCH, probabilities_in, record_of, tiny_backbone, tissue

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 import oscc_tl
+from oscc_tl.report.cases.results import read_results
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record, write_record
 from oscc_tl.viewer import evidence
 from oscc_tl.viewer.own_patient import same_patient
-from oscc_tl.viewer.results import read_results
 from tests.notices import codes
 from tests.test_stored_runs import STORED, unpacked
 from tests.tiny import record_of

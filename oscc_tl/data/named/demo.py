@@ -41,11 +41,11 @@ def write_demo(
             Image.fromarray(pixels).save(file, compress_level=1)
 
 
-def write_cohort(folder: Path, patients: int = 48) -> None:
+def write_cohort(folder: Path, patients: int = 48, first: int = 1) -> None:
     """Write photographs/NNN_1.jpg and patients.csv. Tumour fills only part of a carcinoma."""
     (folder / "photographs").mkdir(parents=True)
     rows = []
-    for number in range(1, patients + 1):
+    for number in range(first, first + patients):
         rng, name, ill = np.random.default_rng(number), f"{number:03}", number % 2 == 0
         strength, tumour = rng.uniform(0.75, 1.25, 2), ill * rng.uniform(0.15, 0.6)
         for view in range(1, 2 + (number % 3 == 0)):

@@ -32,7 +32,7 @@ from oscc_tl.data.tables.headings import (
 )
 from oscc_tl.data.tables.rows import text_of
 from oscc_tl.data.tables.spreadsheet import KNOWN_COLUMNS, as_text
-from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.errors import Question, UserError, some_of
 from oscc_tl.messages.notices import notice
 from oscc_tl.storage.names import identity, unpadded
 
@@ -263,16 +263,24 @@ def _two_readings(
         f"line {sheet.index[r.first_row[file]]} by {r.column} and {r.place.phrase}"
         for r in readings
     ]
-    cure = "Say which column is meant, with --id-column"
-    if readings[0].column == readings[1].column:
-        cure = (
-            "Say which part of the path is meant, with a --group-pattern such as '^([^/]+)/' for "
-            r"the top folder, or '(\d+)[^/]*$' for the first number in the file's name"
-        )
-    return UserError(
+    doubt = (
         f"{path} fits the files in several ways. {listing.table[NAME].iloc[file]} is "
-        f"{', but '.join(ways)}. {cure}."
+        f"{', but '.join(ways)}."
     )
+    if readings[0].column != readings[1].column:
+        columns = [reading.column for reading in readings]
+        return which_column(f"{doubt} Say which column is meant, with --id-column.", columns)
+    parts = {"^([^/]+)/": "the top folder", r"(\d+)[^/]*$": "the first number in the file's name"}
+    examples = ", or ".join(f"'{pattern}' for {part}" for pattern, part in parts.items())
+    return Question(
+        f"{doubt} Say which part of the path is meant, with a --group-pattern such as {examples}.",
+        "group_pattern",
+        {pattern: f"The patient is {part}" for pattern, part in parts.items()},
+    )
+
+
+def which_column(message: str, columns: Iterable[str]) -> Question:
+    return Question(message, "id_column", {n: f"The column {n} names the files" for n in columns})
 
 
 def _refuse_row_numbers(best: Reading, sheet: pd.DataFrame, path: Path) -> None:
@@ -289,10 +297,11 @@ def _refuse_row_numbers(best: Reading, sheet: pd.DataFrame, path: Path) -> None:
         elsewhere = found & (set().union(*theirs) - agreeing)
         doubted = names_rows(best.column) and names_cases(column) and not agreeing >= found
         if doubted or len(elsewhere) >= max(3, len(found) / 3):
-            raise UserError(
+            raise which_column(
                 f"In {path}, the files' numbers match {best.column}, which only counts the rows. "
                 f"If they are those of {column}, write them alike in both. Say which column is "
-                "meant, with --id-column."
+                "meant, with --id-column.",
+                [best.column, column],
             )
 
 
@@ -304,10 +313,11 @@ def _refuse_further_slides(
         further = np.flatnonzero((other.of_file >= 0) & (best.of_file < 0))
         apart = len(further) == (other.of_file >= 0).sum() and other.identifies and other.lettered
         if apart and unnumbered(other.column) != unnumbered(best.column):
-            raise UserError(
+            raise which_column(
                 f"In {path}, {best.column} names some files, and {other.column} others, such as "
                 f"{listing.table[NAME].iloc[further[0]]}. If a row's answer holds for both, head "
-                "them Slide 1 and Slide 2. Otherwise say which is meant, with --id-column."
+                "them Slide 1 and Slide 2. Otherwise say which is meant, with --id-column.",
+                [best.column, other.column],
             )
 
 

@@ -8,10 +8,9 @@ import pandas as pd
 
 from oscc_tl.data.patients import find_patients
 from oscc_tl.data.sheet.places import tail_of
-from oscc_tl.data.sheet.readings import Reading
+from oscc_tl.data.sheet.readings import Reading, which_column
 from oscc_tl.data.tables.headings import names_parts, unnumbered
 from oscc_tl.data.tables.spreadsheet import as_text
-from oscc_tl.messages.errors import UserError
 from oscc_tl.storage.names import unpadded
 
 _SEPARATOR = re.compile(r"\s*[;,|\n]\s*")
@@ -51,10 +50,11 @@ def a_row_for_each_slide(
         return None
     for name in answer if columns[1:] else ():
         if len(alike := siblings_of(name, sheet)) > 1:
-            raise UserError(
+            raise which_column(
                 f"{path} has both {' and '.join(columns)}, and {' and '.join(alike)}, so it is not "
                 "certain which answer is whose. Give each slide a row, or read only one column "
-                "with --id-column."
+                "with --id-column.",
+                columns,
             )
     slides = pd.concat([cells[~listed], cells[listed].str.split(_SEPARATOR).explode()])
     # A row without any slide stays, once.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from oscc_tl.data.listing import NAME
@@ -77,6 +78,7 @@ def run_prediction(
         causes = some_of(list(dict.fromkeys(failures.values())), 5, " ")
         raise UserError(f"No {row_noun(run.record)} could be scored. {causes}")
 
+    group_of = rows.set_index("path")["group"]
     rows = rows.assign(**{OWN: marks}).drop(columns=NAME)[rows["path"].isin(scoring.results)]
     part, results = scoring.predictions(rows), [scoring.results[path] for path in rows["path"]]
     table, groups = case_table(part, results), verdicts_of_groups(part, results)
@@ -84,6 +86,7 @@ def run_prediction(
     write_scored_by(wanted.details, run.folder, scale)
     # So that a file that is replaced is noticed, and a call's cut-off is known without the run.
     scored = {"path": part.column("path"), "digest": digests[rows.index].to_numpy(str)}
+    scored["cautions"] = np.array([str(w.anonymous() or w) for w in scoring.warnings], str)
     write_arrays(wanted.details / DETAILS, scored | calibration_arrays(part))
     if groups is not None:
         write_table(wanted.details / GROUPS, groups)
@@ -94,6 +97,7 @@ def run_prediction(
         write_arrays(wanted.details / "embeddings.npz", arrays)
     if failures:
         failed = pd.DataFrame(sorted(failures.items()), columns=["path", "reason"])
+        failed["group"] = failed["path"].map(group_of)
         write_table(wanted.details / "failed.csv", failed)
         named = some_of(list(failures.values()), 10, "\n  ")
         announce(notice("files_not_scored", count=len(failures), total=len(sources), reasons=named))

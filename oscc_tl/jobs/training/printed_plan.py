@@ -4,13 +4,14 @@ from oscc_tl.engine.advice import hardware_warnings
 from oscc_tl.jobs.training.duration import estimated_seconds, time_line
 from oscc_tl.jobs.training.job import Job, tiles_to_tune
 from oscc_tl.messages.events import announce
+from oscc_tl.messages.notices import notice
 from oscc_tl.messages.words import plural
 from oscc_tl.planning.plan import Plan
 from oscc_tl.report.wording.base import wording_of
 from oscc_tl.runs.metrics import row_noun
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
-from oscc_tl.terminal.console import say, warn
+from oscc_tl.terminal.console import warn
 
 
 def _tiles_line(plan: Plan, job: Job) -> str:
@@ -108,8 +109,7 @@ def _machine_lines(job: Job) -> dict[str, str]:
 
 def print_plan(plan: Plan, job: Job) -> None:
     lines = _data_lines(plan, job) | _method_lines(plan) | _model_lines(job) | _machine_lines(job)
-    for heading, text in lines.items():
-        say(f"{heading:8} {text}")
+    announce(*(notice("plan_line", heading=name, words=text) for name, text in lines.items()))
     announce(*job.record.notices)
     for warning in hardware_warnings():
         warn(warning)

@@ -26,7 +26,8 @@ from oscc_tl.jobs.training.job_maker import JobMaker
 from oscc_tl.jobs.training.one_model import say_what_was_kept, train_model
 from oscc_tl.jobs.training.printed_plan import print_plan
 from oscc_tl.jobs.training.request import Request, asked_for
-from oscc_tl.messages.events import progress_in_parts
+from oscc_tl.messages.events import announce, progress_in_parts
+from oscc_tl.messages.notices import notice
 from oscc_tl.messages.words import counted
 from oscc_tl.planning.plan import Plan
 from oscc_tl.process.backend import process_index
@@ -39,7 +40,6 @@ from oscc_tl.runs.record import RunRecord, read_record, write_record
 from oscc_tl.runs.results import join_folds
 from oscc_tl.settings import Settings
 from oscc_tl.tasks import task_type
-from oscc_tl.terminal.console import say
 
 
 def run_training(
@@ -92,7 +92,8 @@ def _check_external(request: Request, external: Listing, job_for: JobMaker) -> N
         request.output.check_names([external_folder(request.out).name])
     check_before_training(external, job_for.dataset, job_for.task)
     files, rules = counted(len(external.table), "file"), " ".join(job_for.task.settings.external)
-    say(f"External {files} ({rules}), kept from all that follows, and scored once at the end")
+    words = f"{files} ({rules}), kept from all that follows, and scored once at the end"
+    announce(notice("plan_line", heading="External", words=words))
 
 
 def _claim(folder: Path, job: Job, request: Request, keep: bool) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from oscc_tl.data.listing import NAME, Listing
-from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.errors import Question, some_of
 from oscc_tl.storage.names import heading_words, identity
 from oscc_tl.tasks.classification.names import parts_well_from_ill, tells_of_disease
 
@@ -18,11 +18,13 @@ def ask_of_folders(listing: Listing, rules: Sequence[str]) -> None:
     ruled = {identity(name) for rule in rules for name in rule.split("=")}
     if _may_hold_classes(inner) and ruled.isdisjoint(map(identity, inner)):
         first = min(inner)
-        raise UserError(
+        raise Question(
             f"The classes may be the folders {some_of(sorted(inner), 3)}, or their subfolders, "
             f"such as {some_of(sorted(inner[first]), 2, ' and ')}. For the subfolders, move the "
             "images into one folder for each class, or list them in a manifest. For the outer "
-            f'folders, give --relabel "{first}={first}".'
+            f'folders, give --relabel "{first}={first}".',
+            "relabel",
+            {f"{first}={first}": f"The classes are the outer folders, such as {first}"},
         )
 
 

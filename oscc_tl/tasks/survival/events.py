@@ -7,7 +7,7 @@ import pandas as pd
 
 from oscc_tl.data.labels import natural_order
 from oscc_tl.data.no_value import means_no_value
-from oscc_tl.messages.errors import UserError, some_of
+from oscc_tl.messages.errors import Question, UserError, some_of
 from oscc_tl.storage.names import heading_words, identity
 
 _EVENT = (
@@ -98,14 +98,18 @@ def _question(cells: pd.Series, column: str, owners: pd.Series, values: list[str
     counts = owners.groupby(cells).nunique()
     start = f"The column {column} does not say for certain who had the event."
     if len(values) == 2:
-        readings = (
-            f'\n  --event-values "{event}"  gives {counts[event]:,} with the event, and '
-            f"{counts[other]:,} censored"
+        readings = {
+            event: f"gives {counts[event]:,} with the event, and {counts[other]:,} censored"
             for event, other in (values, values[::-1])
-        )
-        return UserError(f"{start} Add one of these:{''.join(readings)}")
+        }
+        lines = "".join(f'\n  --event-values "{e}"  {told}' for e, told in readings.items())
+        offers = {event: f"“{event}” is the event: {told}" for event, told in readings.items()}
+        return Question(f"{start} Add one of these:{lines}", "event_values", offers)
     held = some_of([f"'{value}' ({counts[value]:,})" for value in values], 12)
-    return UserError(
+    return Question(
         f"{start} It holds {held}. Name those that mean the event with --event-values. All others "
-        "then count as censored."
+        "then count as censored.",
+        "event_values",
+        {value: f"“{value}” is the event ({counts[value]:,})" for value in values},
+        several=True,
     )

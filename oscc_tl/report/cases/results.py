@@ -1,4 +1,4 @@
-"""All that the viewer reads from a run folder, or from what `predict` wrote."""
+"""What the viewer and the patients' pages read from a run folder, or from `predict`'s output."""
 
 import glob
 import json
@@ -75,10 +75,33 @@ class Results:
     def warnings(self) -> list[str]:
         return self.record.warnings if self.record and self.source.is_dir() else []
 
+    @property
+    def details(self) -> Path:
+        """The folder of the further files."""
+        return _details_of(self.source)
+
+    @cached_property
+    def cautions(self) -> list[str]:
+        """Those of `predict` that hold for every case."""
+        return _details(self.source).get("cautions", np.zeros(0, str)).tolist()
+
     def groups(self) -> pd.DataFrame | None:
         """A verdict for each group, where there are any."""
         path = _details_of(self.source) / GROUPS
         return _table(path, "group") if path.exists() else None
+
+    def group_fits(self, owners: np.ndarray) -> tuple[list[Calibration], np.ndarray]:
+        """As in groups.csv: a lone file keeps its own calibration, and several share one."""
+        scored = pd.Series(self.fitted_by).where(self.fitted_by >= 0).groupby(owners)
+        numbers = scored.first() + len(self.fits) * (scored.count() > 1)
+        fits = self.fits + [fit.groups or fit for fit in self.fits]
+        return fits, numbers.fillna(-1).to_numpy(int)
+
+    @property
+    def unfamiliar(self) -> np.ndarray:
+        flags = self.files.get("unfamiliar", pd.Series("", self.files.index))
+        # A spreadsheet saves True as TRUE.
+        return flags.isin(["True", "TRUE"]).to_numpy()
 
     def numbers_in_report(self, column: str) -> dict[str, str]:
         """What a report calls each group or path. Without a report there are no numbers."""
@@ -144,6 +167,15 @@ class Results:
 
     def stored_tiles(self, file: int) -> pd.DataFrame | None:
         """The table of a large image's tiles, if `predict` wrote one."""
+        return self._tiles_of(file)[1]
+
+    def stored_picture(self, file: int, kind: str) -> Path | None:
+        """The heatmap or the gallery that lies beside that table."""
+        table = self._tiles_of(file)[0]
+        picture = table and table.with_name(table.name.removesuffix("tiles.csv") + f"{kind}.png")
+        return picture if picture and picture.is_file() else None
+
+    def _tiles_of(self, file: int) -> tuple[Path | None, pd.DataFrame | None]:
         path = self.files["path"].iloc[file]
         name, folder = Path(path).name, _details_of(self.source)
         # Earlier releases wrote only weights, and the run itself has more to show.
@@ -153,13 +185,14 @@ class Results:
             if "width" not in (table := _table(found)):
                 continue
             if table["path"][0] == path if "path" in table else found.name == f"{name}.tiles.csv":
-                return table
-        return None
+                return found, table
+        return None, None
 
     def left_out(self) -> list[LeftOut]:
         """The files and patients that the command found, and these results lack."""
         if (failed := _details_of(self.source) / "failed.csv").exists():
-            return [LeftOut(path, "", "could not be scored") for path in _table(failed)["path"]]
+            rows = _table(failed).reindex(columns=["path", "group"], fill_value="").to_numpy()
+            return [LeftOut(path, "", "could not be scored", group) for path, group in rows]
         return read_left_out(self.source)
 
 

@@ -1,4 +1,4 @@
-"""Which columns the page shows, in what order, and the plain words that head them."""
+"""Which columns a page shows, in what order, and the plain words that head them."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from oscc_tl.data.patients import KEPT_TOGETHER
 from oscc_tl.data.revisions import REVIEW_COLUMN
 from oscc_tl.report.cases.base import CUT_OFF
 from oscc_tl.report.cases.classification import ClassificationCases
-from oscc_tl.viewer.results import Results
+from oscc_tl.report.cases.results import Results
 
 # The viewer's own columns. One of the user's with such a name is kept as given_NAME.
 OWN_COLUMNS = NAME, MARK, CAUTION, IN_REPORT = "name", "mark", "caution", "in_report"
@@ -36,6 +36,10 @@ _TITLES = {
     "novelty": "Novelty, unfamiliar above 1",
     "own_case": "In the run's own data",
 }
+UNFAMILIAR_CAUTION = (
+    "Unfamiliar tissue: the model met nothing like it in training, so its answer may mean "
+    "nothing. Check the organ, stain and scale."
+)
 
 
 def capital(text: str) -> str:
