@@ -61,7 +61,8 @@ def tile_model_lesions(
     oscc_tl.train(
         data=labelled_tiles(sources[::2]), out=top / "run", image_size=image_size, **quiet
     )
-    new = quiet | {"data": pictures(sources[1::2], top / "pictures", seed), "tile_size": CELL}
+    data = pictures(sources[1::2], top / "pictures", seed)
+    new: dict[str, Any] = {"data": data, "tile_size": CELL, **quiet}
     for aggregate in ("worst", "top", "mean"):
         metrics = oscc_tl.evaluate(top / "run", out=top / aggregate, aggregate=aggregate, **new)
         lines.append(_line(aggregate, metrics["test"]))

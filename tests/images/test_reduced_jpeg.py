@@ -28,13 +28,13 @@ def write(path, compression="jpeg", **more):
 @pytest.mark.parametrize("colours", ["YCBCR", "RGB"])
 def test_any_region_looks_as_the_usual_reader_shows_it(tmp_path, name, colours):
     random, options = np.random.default_rng(0), {"outcolorspace": colours}
-    with open_scene(write(tmp_path / name, compressionargs=options)) as usual:
-        with at_low_power(usual) as quick:
-            assert isinstance(quick, ReducedJpegSlide)
-            for side in (50, 100, 111, 200, 400):
-                box = *random.integers(700 - side, size=2).tolist(), side, side, 50
-                assert cv2.absdiff(quick.read(*box), usual.read(*box)).mean() < 4
-            assert quick.read(960, 720, 100, 100, 50)[22:, 22:].min() == 255
+    path = write(tmp_path / name, compressionargs=options)
+    with open_scene(path) as usual, at_low_power(usual) as quick:
+        assert isinstance(quick, ReducedJpegSlide)
+        for side in (50, 100, 111, 200, 400):
+            box = *random.integers(700 - side, size=2).tolist(), side, side, 50
+            assert cv2.absdiff(quick.read(*box), usual.read(*box)).mean() < 4
+        assert quick.read(960, 720, 100, 100, 50)[22:, 22:].min() == 255
 
 
 def test_each_stored_tile_is_decoded_once_and_at_half_its_size(tmp_path, monkeypatch):
@@ -64,13 +64,12 @@ def test_a_damaged_tile_is_named(tmp_path):
     content = bytearray(path.read_bytes())
     content[end - 60 : end] = bytes(60)
     path.write_bytes(content)
-    with open_scene(path) as usual, at_low_power(usual) as quick:
-        with pytest.raises(UserError, match=r"a\.ome\.tif cannot be decoded"):
-            quick.read(64 * index, 0, 64, 64, 32)
+    named = pytest.raises(UserError, match=r"a\.ome\.tif cannot be decoded")
+    with open_scene(path) as usual, at_low_power(usual) as quick, named:
+        quick.read(64 * index, 0, 64, 64, 32)
 
 
 def test_an_aperio_slide_of_unmarked_rgb_keeps_its_colours(real_data):
-    with open_scene(real_data / "slide" / "CMU-1-Small-Region.svs") as usual:
-        with at_low_power(usual) as quick:
-            box = 1000, 900, 224, 224, 112
-            assert quick is not usual and cv2.absdiff(quick.read(*box), usual.read(*box)).mean() < 4
+    path, box = real_data / "slide" / "CMU-1-Small-Region.svs", (1000, 900, 224, 224, 112)
+    with open_scene(path) as usual, at_low_power(usual) as quick:
+        assert quick is not usual and cv2.absdiff(quick.read(*box), usual.read(*box)).mean() < 4

@@ -1,6 +1,7 @@
 """A small lesion, from the commands: the default on slides, and a model of single tiles."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -58,10 +59,8 @@ def test_one_map_shows_the_lesion_everywhere_and_is_quiet_on_a_healthy_slide(sli
     start = f"{tmp_path}/p_files/{ill.split('/')[-1]}"
     tiles = pd.read_csv(f"{start}.tiles.csv")
     assert tiles.query("score >= 0.5")[["x", "y", "side"]].to_numpy().tolist() == [[128, 64, 64]]
-    with open(f"{start}.geojson", encoding="utf-8") as file:
-        drawn = [
-            each["properties"]["measurements"]["score"] for each in json.load(file)["features"]
-        ]
+    features = json.loads(Path(f"{start}.geojson").read_text())["features"]
+    drawn = [each["properties"]["measurements"]["score"] for each in features]
     np.testing.assert_allclose(drawn, tiles["score"])
     cohort = Cohort(results := read_results(slide_run), None)
     shown = Evidence(cohort).tiles(list(results.files["path"]).index(ill), print)["layers"]

@@ -15,7 +15,7 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.images.tiling import covering
 from oscc_tl.jobs.predicting.scoring import areas_mm2
-from oscc_tl.report import maps, run_report
+from oscc_tl.report import map_pictures, run_report
 from tests.predictor.test_predict import scene, write_slide
 from tests.tiny import SIZE, TINY, probabilities_in, record_of, tiny_backbone, train_tiny
 
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
     monkeypatch.setattr(run_report, "write_report", lambda *_, **__: None)
-    monkeypatch.setattr(maps, "write_heatmap", lambda *_: None)
+    monkeypatch.setattr(map_pictures, "write_heatmap", lambda *_: None)
 
 
 def test_manifests_frames_and_arrays_score_as_files_do(tiny_run, tmp_path):
