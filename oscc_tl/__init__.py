@@ -15,6 +15,7 @@ from oscc_tl.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from oscc_tl.adapt import adapt
+    from oscc_tl.app import app
     from oscc_tl.audit import audit
     from oscc_tl.compare import compare
     from oscc_tl.doctor import doctor
@@ -35,6 +36,7 @@ __all__ = [
     "ConfusionMatrixCallback",
     "UserError",
     "adapt",
+    "app",
     "audit",
     "compare",
     "doctor",
@@ -50,6 +52,7 @@ __all__ = [
 ]
 
 _COMMANDS = (
+    "app",
     "train",
     "predict",
     "evaluate",

@@ -10,7 +10,7 @@ import oscc_tl
 from oscc_tl.messages.errors import suggestion
 
 _FOOTER = """
-Start with: oscc-tl train --help
+Start with: oscc-tl app, or oscc-tl train --help
 To complete commands with Tab in bash or zsh: eval "$(register-python-argcomplete oscc-tl)\""""
 
 

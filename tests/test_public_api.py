@@ -34,6 +34,7 @@ SIGNATURES = {
     "study": "name * out seeds models fractions losses betas warmups steps splits recipe config "
     "jobs dry_run",
     "view": "results * root run port no_browser",
+    "app": "folder * port no_browser",
     "doctor": "* train backend",
     "CPLSLoss": "num_classes beta from_logits *",
     "ConfusionMatrixCallback": "loss warmup *",

@@ -7,6 +7,7 @@ from oscc_tl.report.verdict import result_warnings, summary_lines
 from oscc_tl.runs.metrics import read_metrics
 from oscc_tl.runs.names import (
     GROUPS,
+    LEFT_OUT,
     METRICS,
     MODEL,
     PREDICTIONS,
@@ -23,7 +24,8 @@ def report_outcome(folder: Path) -> dict[str, Any]:
     """Print the outcome, and return the metrics: {} while there are none."""
     record = read_record(folder)
     if record.status == "planned":
-        say(f"\nDry run: nothing was trained. The plan is in {folder}: {RECORD}, {SPLIT}")
+        written = ", ".join(name for name in (RECORD, SPLIT, LEFT_OUT) if (folder / name).exists())
+        say(f"\nDry run: nothing was trained. The plan is in {folder}: {written}")
         return {}
     if record.status == "running":
         say(f"\nThis fold is done. The pooled result appears in {folder} when all folds are.")

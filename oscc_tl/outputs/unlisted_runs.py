@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-_PLAN = ("run.json", "split.csv")
+_PLAN = ("run.json", "split.csv", "left_out.csv")
 _FIGURES = (
     *("confusion", "roc_pr", "reliability", "referral", "tsne"),
     *("learning_curves", "transforms", "targets"),
 )
 _RUN = (
     *_PLAN,
-    *("left_out.csv", "history.csv", "predictions.csv", "metrics.json", "model.keras"),
+    *("history.csv", "predictions.csv", "metrics.json", "model.keras"),
     *("checkpoint.npz", "details.npz", "familiar.npz", "seen.npz", "mistakes.npz"),
     *("transforms.npz", "targets.npy", "report.html", ".lock"),
     *(f"figures/{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")),

@@ -103,7 +103,7 @@ def writing_plan(folder: Path) -> Iterator[Output]:
             raise UserError(f"{folder} already holds a run. Give the dry run another --out.")
         with output.staged():
             yield output
-        # Its two files are known by the status in run.json.
+        # Its files are known by the status in run.json.
         output.place.record.unlink()
 
 

@@ -3,7 +3,8 @@
 import io
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from oscc_tl.messages.errors import RunFailed, UserError
@@ -23,15 +24,22 @@ class Stopped(SystemExit):
 def run_command(
     function: Callable[..., Any], arguments: Sequence[str] | None, more: Sequence[Flag] = ()
 ) -> None:
-    """Call `function` with the parsed arguments, and turn known failures into one message."""
+    """Call `function` with the parsed arguments."""
+    with ending_in_one_message():
+        words = sys.argv[1:] if arguments is None else list(arguments)
+        function(**vars(build_parser(function, more).parse_args(words)))
+
+
+@contextmanager
+def ending_in_one_message() -> Iterator[None]:
+    """Turn known failures into `Stopped`."""
     # A scheduler's SIGTERM gets the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A log file's encoding may lack a sign in the help or a letter in a class name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        words = sys.argv[1:] if arguments is None else list(arguments)
-        function(**vars(build_parser(function, more).parse_args(words)))
+        yield
     except UserError as error:
         _stop(str(error), 2)
     except RunFailed as error:

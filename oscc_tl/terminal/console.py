@@ -182,7 +182,7 @@ def progress(
     yield advance
 
 
-class _Terminal(events.Listener):
+class Terminal(events.Listener):
     def announce(self, said: Notice) -> None:
         if said.is_warning:
             warn(str(said))
@@ -197,4 +197,4 @@ class _Terminal(events.Listener):
 
 
 # Every command imports this module, from a shell and from Python alike.
-events.listen_with(_Terminal())
+events.listen_with(Terminal())

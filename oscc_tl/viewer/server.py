@@ -48,9 +48,12 @@ def static_file(name: str, folder: Path = _STATIC) -> Response:
 def _is_from_elsewhere() -> bool:
     """Another site may only lead here, as the file that opens the browser does."""
     headers, own = request.headers, request.host_url.rstrip("/")
+    site = headers.get("Sec-Fetch-Site", "none")
+    # Where a page sends no referrer, a browser may give its origin as null.
+    origins = (own, "null") if site == "same-origin" else (own,)
     leads_here = request.method == "GET" and headers.get("Sec-Fetch-Mode") == "navigate"
-    is_ours = headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
-    return headers.get("Origin", own) != own or not (is_ours or leads_here)
+    is_ours = site in ("none", "same-origin")
+    return headers.get("Origin", own) not in origins or not (is_ours or leads_here)
 
 
 def application(site: Blueprint, token: str) -> Flask:

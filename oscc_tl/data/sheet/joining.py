@@ -319,7 +319,7 @@ def _announce_examples(
     )
     each = lines.drop_duplicates()
     for file in each.index[sorted({0, len(each) // 2, len(each) - 1})]:
-        name, group = listing.table.loc[file, [NAME, "group"]]
+        name, group, place = listing.table.loc[file, [NAME, "group", "path"]]
         told = [f"{column} {cell or 'blank'}" for column, cell in answers.loc[lines[file]].items()]
         facts = [f"line {lines[file]}", *([f"patient {group}"] if group else []), *told]
-        announce(notice("joined_example", file=name, facts=", ".join(facts)))
+        announce(notice("joined_example", file=name, facts=", ".join(facts), path=place))

@@ -31,6 +31,7 @@ from oscc_tl.storage.tables import unguard
 MAX_BYTES = 256_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SHEET_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS)
 _VISIBLE = SheetVisibleEnum.Visible
 
 Source: TypeAlias = Path | pd.DataFrame

@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Set
 from typing import NamedTuple
 
@@ -77,6 +78,19 @@ def read_tables(
         best = list(dict.fromkeys(near + best))
         shown = f"Found: {some_of([name[:40] for name in best], 12)}." if best else "It is empty."
         raise UserError(f"{title_of(source)} needs a header row with {wanted}. {shown}")
+
+
+def likely_headers(source: Source) -> list[list[str]]:
+    """For when no heading is known: each worksheet's first row that is nearly the fullest."""
+    found = []
+    for _, rows, _ in ways_to_read(source):
+        top = (cells[: MAX_COLUMNS + 1] for _, cells in itertools.islice(rows, _HEADER_SEARCH_ROWS))
+        names = [list(filter(None, map(_column_name, cells))) for cells in top]
+        # cBioPortal's rows above the header start with #.
+        names = [row for row in names if row and not re.match("#.", row[0])] or names
+        fullest = max(map(len, names), default=0)
+        found += [row for row in names if len(row) > max(1, 0.7 * fullest)][:1]
+    return sorted(found, key=len)[-1:] if is_csv(source) else found
 
 
 def _without_hidden(cells: pd.DataFrame, lines: Set[int]) -> Table:

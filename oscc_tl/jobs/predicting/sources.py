@@ -16,6 +16,7 @@ from oscc_tl.data.labels import column_identity, identity
 from oscc_tl.data.listing import NAME, Listing, absolute
 from oscc_tl.data.scenes import beside_run, given_scales, sources_of
 from oscc_tl.data.sources import list_data
+from oscc_tl.data.tables.rows import SHEET_SUFFIXES
 from oscc_tl.images.cameras import read_alike
 from oscc_tl.images.reading import file_behind, find_images
 from oscc_tl.images.samples import Reading
@@ -27,7 +28,6 @@ from oscc_tl.outputs import without_own_output
 from oscc_tl.runs.record import DataRecord
 from oscc_tl.runs.tiling import ScaleFlags
 
-_MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 _COLUMNS = ["path", NAME, "label", "group", "microns_per_pixel"]
 
 
@@ -71,7 +71,7 @@ def _items(given: Any) -> Iterator[Path | pd.DataFrame | np.ndarray | Image.Imag
 
 def _is_manifest(item: object) -> bool:
     if isinstance(item, Path):
-        return item.suffix.lower() in _MANIFEST_SUFFIXES and item.is_file()
+        return item.suffix.lower() in SHEET_SUFFIXES and item.is_file()
     return isinstance(item, pd.DataFrame)
 
 

@@ -17,7 +17,6 @@ from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.models.lesion_head import LesionHead
 from oscc_tl.models.network import Network
 from oscc_tl.runs.data_record import data_record
-from oscc_tl.runs.names import LEFT_OUT
 from oscc_tl.runs.record import (
     RunRecord,
     TrainingRecord,
@@ -177,8 +176,6 @@ def write_plan(folder: Path, job: Job, dry_run: bool) -> None:
     # The record marks the folder as a run, and says "running" only once the split is there.
     write_record(folder, job.record)
     write_split(folder, job.dataset, job.table)
-    if dry_run:
-        (folder / LEFT_OUT).unlink(missing_ok=True)
-    else:
+    if not dry_run:
         job.record.status = "running"
         write_record(folder, job.record)

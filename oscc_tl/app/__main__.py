@@ -1,0 +1,4 @@
+from oscc_tl.app import main
+
+if __name__ == "__main__":
+    main()
