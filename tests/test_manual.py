@@ -26,7 +26,7 @@ from tests.tiny import ROOT, record_of, tiny_backbone
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 COMMANDS = [name for name in oscc_tl.__all__ if name.islower()]
-OTHER_PROGRAMS = {"source", "rm", "cp", "cut", "ssh", "dask"}
+OTHER_PROGRAMS = {"source", "rm", "cp", "uvx", "uv", "cut", "ssh", "dask"}
 
 
 def blocks(page, language):
@@ -50,7 +50,7 @@ def parser_of(name):
 def run(words):
     if words[0] != "oscc-tl":
         subprocess.run(" ".join(words), shell=True, check=True)
-    elif words[1] != "view":
+    elif words[1] not in ("view", "app"):
         importlib.import_module(f"oscc_tl.{words[1]}").main(words[2:])
 
 

@@ -25,11 +25,11 @@ def demo_form(home: Home) -> dict[str, Any]:
     return files | {"label_column": "Diagnosis", "name": "demo"}
 
 
-def demo_settings(home: Home, data: Path) -> dict[str, Any]:
-    return SETTINGS if data.is_relative_to(home.folder / RUNS / FOLDER) else {}
+def is_demo(home: Home, data: str) -> bool:
+    return Path(data).is_relative_to(home.folder / RUNS / FOLDER)
 
 
 def new_patients(home: Home, trained_on: str) -> str:
     """Some that a run on the demo's patients has not seen."""
     folder = home.runs / FOLDER / "new" / "photographs"
-    return str(folder) if demo_settings(home, Path(trained_on)) else ""
+    return str(folder) if is_demo(home, trained_on) else ""

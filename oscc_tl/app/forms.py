@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from oscc_tl.app.demo import demo_settings
+from oscc_tl.app import demo
 from oscc_tl.app.folders import Home
 from oscc_tl.settings import flag_of
 
@@ -89,8 +89,8 @@ class Training(Form):
 
     def calls(self, home: Home, out: Path) -> list[Call]:
         keywords = self.keywords(home)
-        keywords |= demo_settings(home, Path(keywords["data"])) | {"out": str(out)}
-        return [Call(command="train", keywords=keywords)]
+        keywords |= demo.SETTINGS if demo.is_demo(home, keywords["data"]) else {}
+        return [Call(command="train", keywords=keywords | {"out": str(out)})]
 
 
 class Check(Training):

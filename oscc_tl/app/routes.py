@@ -12,7 +12,7 @@ from typing import Any
 from flask import Blueprint, Flask, Response, abort, request, send_file
 from pydantic import TypeAdapter
 
-from oscc_tl.app.demo import demo_form
+from oscc_tl.app.demo import demo_form, is_demo
 from oscc_tl.app.folders import Wanted
 from oscc_tl.app.forms import EXPORT, FORMS, PAGES, SCORES
 from oscc_tl.app.journal import Job
@@ -101,7 +101,6 @@ def routes(queue: Queue) -> Blueprint:
         listed = sorted([*jobs.values(), *filter(None, found)], key=lambda job: -job.made)
         brief = {"name", "kind", "status", "made", "progress"}
         return {
-            "home": str(home.folder),
             "folder": str(home.runs),
             "jobs": [
                 j.model_dump(include=brief) | {"out": str(home.runs / j.name)} for j in listed
@@ -115,6 +114,7 @@ def routes(queue: Queue) -> Blueprint:
         return job.model_dump(exclude={"calls", "owner"}) | {
             "out": str(out),
             "written": out.exists(),
+            "is_demo": is_demo(home, job.asked.get("data", "")),
             "commands": [call.line() for call in job.calls],
             "notices": [
                 {"code": n.code, "text": str(n), "warns": n.is_warning, "values": n.values}

@@ -29,10 +29,17 @@ class Tab:
 
     def view(self, results, **place):
         """Open those results, at a place that the address names."""
-        token = f"key{len(self._sites)}"
-        self.visitor = Visitor(results, token=token)
-        self._sites[token] = self.visitor.client.application
+        self.visitor = Visitor(results, token=self.next_token)
         place = urlencode({name: json.dumps(value) for name, value in place.items()})
+        return self.open(self.visitor.client.application, place)
+
+    @property
+    def next_token(self):
+        return f"key{len(self._sites)}"
+
+    def open(self, application, place=""):
+        """One that was made with the `next_token`."""
+        self._sites[token := self.next_token] = application
         self.page.goto(f"http://{LOOPBACK}:{self.server.port}/{token}/#{place}")
         return self.page
 

@@ -7,12 +7,14 @@ import { fillStudy } from "./study.js";
 
 // The other lines of a plan are for those who ask.
 const FIRST_LINES = ["External", "Survival", "Number", "Tiles", "Split", "Time"];
+const DEMO = "The demo's patients are synthetic, and its network has random weights, so that nothing is downloaded. Your own pictures get a published network.";
 
 const heading = (text) => make("h3", {}, text);
 const warning = (text) => make("p", { className: "warning" }, text);
 const folded = (title, ...parts) => make("details", {}, make("summary", {}, title), ...parts);
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
-const warningsOf = (job) => job.notices.filter(({ warns }) => warns).map(({ text }) => warning(text));
+const inDemo = ({ code }, job) => job.is_demo && code === "frozen_at_random";
+const warningsOf = (job) => job.notices.filter(({ warns }) => warns).map((notice) => warning(inDemo(notice, job) ? DEMO : notice.text));
 const linesOf = (job) => job.notices.filter(({ code }) => code === "plan_line").map(({ values }) => values);
 
 function lineTable(lines) {
@@ -83,7 +85,7 @@ function train(run, job) {
       ...run.doubts.map(warning),
       heading("What next"),
       ...next("gives each a page to print.", button("Score a new patient", () => fillScoring({ run: job.out }), "link")),
-      ...(run.report ? next("holds the report, figures, tables and Methods, and names no patient. The rest of the run's folder does.", download("The files that can be sent", `send/${job.name}`, "")) : []),
+      ...(run.report ? next("are the report, figures, tables and Methods, which name no patient. Keep the rest of the run's folder to yourself.", download("The files that can be sent", `send/${job.name}`, "")) : []),
       ...next("writes one file, with which a colleague can score their own patients.", button("Export the model", () => start("export", { name: `${job.name} export`, run: job.out }), "link")),
       ...(job.asked.data ? next("begins from this run's choices.", button("Ask another question", () => fillStudy(job.asked), "link")) : []),
     ],
