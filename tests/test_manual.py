@@ -26,7 +26,7 @@ from tests.tiny import ROOT, record_of, tiny_backbone
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 COMMANDS = [name for name in oscc_tl.__all__ if name.islower()]
-OTHER_PROGRAMS = {"source", "rm", "cp", "uvx", "uv", "cut", "ssh", "dask"}
+OTHER_PROGRAMS = {"rm", "uvx", "uv", "cut", "ssh", "dask"}
 
 
 def blocks(page, language):

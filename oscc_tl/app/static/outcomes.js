@@ -51,7 +51,7 @@ function check(plan, job) {
   const classes = plan.classes.map(([name, ...sizes]) => shown([name, ...sizes.map(count)]));
   const example = ({ name, facts, picture }, n) => make("figure", {},
     picture && make("img", { src: `example/${job.name}/${n}`, alt: `The picture ${name}` }),
-    make("figcaption", {}, make("b", { title: name }, name), facts));
+    make("figcaption", {}, make("b", {}, name), facts));
   const remarks = job.notices.filter(({ code, warns }) => !warns && !["plan_line", "joined", "joined_example"].includes(code));
   const joined = job.notices.find(({ code }) => code === "joined");
   const who = make("section", {},
