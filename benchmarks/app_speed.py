@@ -11,7 +11,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -48,7 +47,7 @@ def app(folder: Path) -> Iterator[tuple[Ask, psutil.Popen]]:
             urlopen(address).read()
             yield ask, process
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
 
 def milliseconds(ask: Ask, route: str, **values: str) -> float:
