@@ -23,9 +23,9 @@ ROOT = Path(__file__).parents[1]
 # Each one's file, its scan's microns a pixel, and its side in tiles.
 SLIDES = {
     "20×, OpenSlide": ("a.tif", 0.5, 100),
-    "40×, OpenSlide": ("b.tif", 0.25, 100),
-    "20×, OME-TIFF": ("c.ome.tif", 0.5, 100),
-    "40×, OME-TIFF": ("d.ome.tif", 0.25, 100),
+    "40×, OpenSlide": ("b.tif", 0.25, 50),
+    "20×, OME-TIFF": ("c.ome.tif", 0.5, 50),
+    "40×, OME-TIFF": ("d.ome.tif", 0.25, 50),
 }
 # The run stays loaded from turn to turn, as it does from slide to slide.
 PREDICT = """

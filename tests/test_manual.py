@@ -166,7 +166,8 @@ def test_each_train_command_gets_the_method_that_its_page_means():
         given.pop("split_from", None)
         data, out = given.pop("data"), str(flags["out"])
         if "bags" in data or "features" in given.get("root", ""):
-            table, wanted = MANY_BAGS, Method.ATTENTION
+            table = MANY_BAGS
+            wanted = Method.ATTENTION if out.endswith("attention") else Method.LINEAR_PROBE
         else:
             table = SLIDES if data in ("slides", "photographs") else TILES
             wanted = Method.FINE_TUNING if out in fine_tuned else Method.LINEAR_PROBE

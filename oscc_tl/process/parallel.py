@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
@@ -41,9 +42,16 @@ def keep_to_quota() -> None:
 _libraries = cache(ThreadpoolController)
 
 
+def one_blas_thread() -> AbstractContextManager[object]:
+    """For small linear algebra, where NumPy's and SciPy's own threads only wait for each other.
+
+    On a busy machine they made a fit twenty times slower.
+    """
+    return _libraries().limit(limits=1, user_api="blas")
+
+
 def on_each_core(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """For small linear algebra, where NumPy's and SciPy's own threads only wait for each other."""
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(usable_cores()) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(usable_cores()) as pool:
         return list(pool.map(function, items))
 
 

@@ -109,8 +109,9 @@ def _subgroups(predictions: Predictions, column: str) -> dict[str, str]:
 
 
 def _is_the_probe(record: RunRecord, predictions: Predictions) -> bool:
-    """It is without epochs, and where no epoch was kept. It is then no baseline for itself."""
-    if (probe := predictions.baselines.get("probe")) is None or not record.settings.epochs:
+    """It is where neither a lesion head nor an epoch adds to it, and is no baseline for itself."""
+    may_differ = record.settings.epochs or record.training.lesion_share is not None
+    if (probe := predictions.baselines.get("probe")) is None or not may_differ:
         return True
     logits = predictions.alone.get("image", predictions.logits)
     own = predictions.each(

@@ -9,6 +9,7 @@ from sklearn.preprocessing import normalize, scale
 
 from oscc_tl.data.dataset import evenly_spaced
 from oscc_tl.models.lesion_head import LesionHead
+from oscc_tl.process.parallel import one_blas_thread
 from oscc_tl.stats.aggregation import patients_of
 from oscc_tl.stats.outcomes.linear import Loss, fit_linear
 from oscc_tl.tasks.task import Task
@@ -147,7 +148,8 @@ def _minimised(
         return total, np.append(for_kernel, bias_unit * pull.sum(axis=0))
 
     options = {"maxiter": STEPS, "gtol": 1e-7, "ftol": 1e-7}
-    best = minimize(objective, start[..., free].ravel(), (), "L-BFGS-B", True, options=options)
+    with one_blas_thread():
+        best = minimize(objective, start[..., free].ravel(), (), "L-BFGS-B", True, options=options)
     fitted = np.zeros_like(start)
     fitted[..., free] = best.x.reshape(directions + 1, models, -1)
     return fitted

@@ -8,6 +8,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from oscc_tl.data.dataset import evenly_spaced
 from oscc_tl.models.lesion_head import BACKGROUND_SHARE
+from oscc_tl.process.parallel import one_blas_thread
 from oscc_tl.storage.row_store import RowStore
 from oscc_tl.training.linear_probe import standardise
 from oscc_tl.training.stain_penalty import shrinking
@@ -55,7 +56,8 @@ class ReducedTiles:
         self, read: Callable[[int], np.ndarray], rows: np.ndarray, differences: np.ndarray | None
     ) -> None:
         """`differences` are what restaining does to vectors. The projection shrinks them."""
-        self.centre, self.projection = _projection(read, rows, differences)
+        with one_blas_thread():
+            self.centre, self.projection = _projection(read, rows, differences)
         self._store = RowStore(self.projection.shape[1:], "float32")
         self._starts, means, offset = [0], [], self.centre @ self.projection
         for row in rows:

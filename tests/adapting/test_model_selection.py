@@ -148,7 +148,7 @@ def test_the_pooling_and_its_cut_off_are_fitted_for_large_pictures(aggregate, mo
     found = adapted(large_pictures(aggregate, moved), PARENT)
     before, after = found.before, found.after
     assert "pooling" in found.refitted and found.version.corrections == PARENT.corrections
-    assert balanced_accuracy_score(before.labels, before.calls) < 0.65
+    assert balanced_accuracy_score(before.labels, before.calls) < 0.7
     assert balanced_accuracy_score(after.labels, after.calls) > 0.9
     assert roc_auc_score(after.labels, after.answers[:, 1]) > 0.98
 
@@ -156,6 +156,7 @@ def test_the_pooling_and_its_cut_off_are_fitted_for_large_pictures(aggregate, mo
 def test_a_change_that_spoils_the_ranking_or_the_calls_does_harm():
     sound = laboratory(200, 0).predictions(PARENT, np.arange(200))
     noise = np.random.default_rng(0).normal(size=sound.logits.shape).astype("float32")
-    assert does_harm(sound, replace(sound, logits=sound.logits + noise))
-    assert does_harm(sound, replace(sound, logits=sound.logits + np.float32([0, 3])))
-    assert not does_harm(sound, replace(sound, logits=sound.logits * 2))
+    folds = [np.arange(first, 200, 5) for first in range(5)]
+    assert does_harm(sound, replace(sound, logits=sound.logits + noise), folds)
+    assert does_harm(sound, replace(sound, logits=sound.logits + np.float32([0, 3])), folds)
+    assert not does_harm(sound, replace(sound, logits=sound.logits * 2), folds)

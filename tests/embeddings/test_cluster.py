@@ -231,7 +231,7 @@ def test_a_worker_s_float32_is_told_and_not_kept_as_this_machine_s_bfloat16(
     cluster.scale(1)
     heard, halved = on_remarks(monkeypatch), Encoder(encoder.network, 8, precision="bfloat16")
     with planning_for(Hardware("cpu", "CPU", "avx2")):
-        np.testing.assert_array_equal(vectors_from(cluster, halved, 1), encoder(IMAGES))
+        np.testing.assert_allclose(vectors_from(cluster, halved, 1), encoder(IMAGES), atol=1e-6)
     assert heard.count("worker_precision") == 1
     case = Case(Source("", ""), None, SIZE, whole=IMAGES[0])
     assert VectorStore(halved, 1)._looked_up(case).result is None

@@ -11,8 +11,9 @@ from oscc_tl.embeddings.precision import frozen_precision
 from oscc_tl.engine import cpu_engine
 from oscc_tl.engine.batches import Batches, batch_that_fits
 from oscc_tl.engine.hardware import Hardware, planning_for
-from oscc_tl.models.architectures.transformer import Transformer
+from oscc_tl.models.architectures.transformer import Transformer, TransformerBlock
 from oscc_tl.models.classifier import frozen_part
+from oscc_tl.models.depth import layer_outputs
 from oscc_tl.models.feature_vector import vector_of
 from oscc_tl.transforms.median import Median
 from oscc_tl.transforms.stains import STAINS
@@ -41,15 +42,19 @@ def convolutional():
     return network_of(tiny_backbone())
 
 
-@pytest.fixture(scope="module")
-def transformer():
+def tiny_transformer(depth):
     keras.utils.set_random_seed(0)
-    blocks = Transformer(32, 2, 2, 8, 64, registers=1, pooling="class and patches").build(SIZE)
+    blocks = Transformer(32, depth, 2, 8, 64, registers=1, pooling="class and patches").build(SIZE)
     images = keras.Input((SIZE, SIZE, 3))
     x = keras.layers.Rescaling(1 / 64, -2)(images)
     for layer in blocks.layers[1:]:
         x = layer(x)
-    return network_of(keras.Model(images, x), pooling="depths")
+    return keras.Model(images, x)
+
+
+@pytest.fixture(scope="module")
+def transformer():
+    return network_of(tiny_transformer(2), pooling="depths")
 
 
 def in_keras(network, fixed=()):
@@ -62,6 +67,18 @@ def test_a_transformer_s_vectors_are_keras_s_whatever_the_batch(transformer, kep
     assert len(kept()) == 1
     np.testing.assert_allclose(vectors, in_keras(transformer), atol=1e-4)
     np.testing.assert_array_equal(encoder(IMAGES[::-1][:1]), vectors[-1:])
+
+
+def test_low_power_reads_the_mean_patch_of_early_blocks_several_tiles_at_once(kept, monkeypatch):
+    backbone = tiny_transformer(6)
+    blocks = [x for layer, x in layer_outputs(backbone) if isinstance(layer, TransformerBlock)]
+    tokens = keras.Model(backbone.input, [blocks[2], blocks[1]])(IMAGES)
+    # The first two tokens are the class and a register.
+    wanted = np.hstack([np.array(each)[:, 2:].mean(axis=1) for each in tokens])
+    monkeypatch.setattr(encoders, "_images_together", lambda _: encoders.IMAGES_A_CORE)
+    encoder = Encoder(network_of(backbone, pooling="early"), 16)
+    np.testing.assert_allclose(encoder(IMAGES), wanted, atol=1e-4)
+    assert len(kept()) == 1
 
 
 @pytest.mark.parametrize("stain", ["reinhard", "macenko"])

@@ -26,6 +26,9 @@ class Quarters:
         weights = SimpleNamespace(sha256=None, licence="none")
         self.record = SimpleNamespace(name=str(model), image_size=32, weights=weights)
 
+    def key_in(self, precision):
+        return self.key
+
     def __call__(self, images):
         self.seen += len(images)
         return quarters(images)

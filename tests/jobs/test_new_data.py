@@ -14,8 +14,8 @@ from scipy.special import logit
 import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.images.tiling import covering
-from oscc_tl.jobs.predicting.scoring import areas_mm2
 from oscc_tl.report import map_pictures, run_report
+from oscc_tl.runs.tile_maps import TileMap
 from tests.predictor.test_predict import scene, write_slide
 from tests.tiny import SIZE, TINY, probabilities_in, record_of, tiny_backbone, train_tiny
 
@@ -119,7 +119,7 @@ def test_overlapping_tiles_cover_an_images_area_once():
         tile = generator.integers(8, 40, 2)
         size = tile + generator.integers(0, 200, 2)
         boxes = np.array(covering(tuple(size), tuple(tile)))
-        areas = areas_mm2(boxes, 2.0)
+        areas = TileMap(np.zeros(len(boxes)), None, boxes, microns_per_pixel=2.0).areas
         assert areas.sum() == pytest.approx(size.prod() * 0.002**2)
 
 

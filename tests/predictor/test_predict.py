@@ -117,16 +117,17 @@ def test_the_same_scene_at_any_scale_gives_the_same_tiles(tiny_run, tmp_path):
     pooled = oscc_tl.predict(tiny_run, tmp_path, out=tmp_path / "p.csv")
     assert list(pooled["tiles"]) == [36] * 4
 
-    def even(table):
+    def odds(table):
         multiples = probabilities_in(table) / record_of(tiny_run)["calibration"]["cutoffs"]
-        return multiples[:, 1] / multiples.sum(axis=1)
+        return multiples[:, 1] / multiples[:, 0]
 
     np.testing.assert_allclose(pooled["p_tumour"], pooled["p_tumour"][0], atol=1e-5)
     for name in ("1.png", "1.tif", "2.tif", "4.tif"):
         side, own = SIZE * int(name[0]), tmp_path / "p_files" / name
         tiles = pd.read_csv(f"{own}.tiles.csv")
         assert tiles["p_tumour"].min() < pooled["p_tumour"][0] < tiles["p_tumour"].max()
-        assert even(tiles).mean() == pytest.approx(even(pooled)[0], abs=1e-5)
+        cutoff = record_of(tiny_run)["calibration"]["odds_cutoff"] ** (np.log(36) / np.log(100))
+        assert odds(tiles).mean() / cutoff == pytest.approx(odds(pooled)[0], rel=1e-4)
         top = tiles["p_tumour"].idxmax()
         assert list(tiles.loc[top, ["x", "y", "width"]]) == [5 * side, 2 * side, side]
         feature = json.loads(own.with_name(f"{name}.geojson").read_text())["features"][top]

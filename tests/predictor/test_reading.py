@@ -138,4 +138,4 @@ def test_a_bags_tiles_lie_where_its_slides_do(embed, tmp_path):
     drawn = [json.loads((tmp_path / f"p_files/{p.name}.geojson").read_text()) for p in both]
     shapes = [[tile["geometry"] for tile in each["features"]] for each in drawn]
     assert shapes[0] == shapes[1] and shapes[0][0]["coordinates"][0][0] == [96, 64]
-    assert pd.read_csv(tmp_path / "p_files/5.h5.attention.csv")["x"].min() == 96
+    assert pd.read_csv(tmp_path / "p_files/5.h5.tiles.csv")["x"].min() == 96

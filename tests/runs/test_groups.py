@@ -37,10 +37,12 @@ def test_groups_csv_can_be_recomputed_from_predictions_csv(run):
     )
     table, fit = table.set_index("group").sort_index(), read_record(run).calibration.groups
     even = tiles[P] / read_record(run).calibration.cutoffs
-    tiles[P] = even.div(even.sum(axis=1), axis=0)
+    tiles["odds"] = even["p_OSCC"] / even["p_Normal"]
     each = tiles.assign(share=tiles["predicted"] == "OSCC").groupby("group")
+    cutoff = read_record(run).calibration.odds_cutoff ** (np.log(each.size()) / np.log(100))
+    logits = np.outer(np.log(each["odds"].mean() / cutoff), [0, 1])
     assert fit.count == 24 and fit.temperature != 1
-    expected = softmax(np.log(each[P].mean()) / fit.temperature + fit.shift, axis=1)
+    expected = softmax(logits / fit.temperature + fit.shift, axis=1)
     np.testing.assert_allclose(table[P], expected, rtol=1e-4)
     np.testing.assert_allclose(table["share_OSCC"], each["share"].mean())
     assert table["images"].tolist() == each.size().tolist()
@@ -173,7 +175,7 @@ def as_format_1(folder):
 
 def test_folds_have_a_threshold_as_a_whole_in_either_format(tmp_path):
     metrics, calibration = (
-        write_cross_validation(tmp_path, folds=2, risks=False),
+        write_cross_validation(tmp_path, folds=2, risks=False, aggregate="mean"),
         run_calibration(tmp_path),
     )
     tiles, groups = (pd.read_csv(tmp_path / name) for name in ("predictions.csv", "groups.csv"))

@@ -39,9 +39,8 @@ def test_metrics_can_be_recomputed_from_predictions_csv(tmp_path):
     assert scores["mcnemar_one_model"]["false_positives"] == (called & ~sick).sum()
     for value, right in (sick == called).groupby(test["magnification"]):
         assert scores["by"]["magnification"][value]["accuracy"] == pytest.approx(right.mean())
-    even = softmax(held_out.logits / record.calibration.temperature, axis=1)[test.index, 1]
-    groups = test.assign(sick=sick, p_OSCC=even).groupby("group")[["sick", "p_OSCC"]].mean()
-    group_accuracy = ((groups["p_OSCC"] > 0.5) == groups["sick"]).mean()
+    verdicts = pd.read_csv(tmp_path / "groups.csv").query("split == 'test'")
+    group_accuracy = (verdicts["predicted"] == verdicts["label"]).mean()
     assert scores["per_group"]["accuracy"] == pytest.approx(group_accuracy)
     found = test["p_OSCC"][sick] >= record.calibration.threshold
     assert scores["at_threshold"]["sensitivity"] == pytest.approx(found.mean())

@@ -25,7 +25,7 @@ FEWEST_PATIENTS, FEWEST_OF_A_CLASS, FEWEST_FOR_HEAD = 6, 3, 20
 KERNEL_SDS = (2.0, 6.0)
 # In log-likelihood, over all patients. A few easy ones all reward mere confidence, but by less.
 LEAST_EVIDENCE = 2.0
-# The folds' versions differ a little, which alone can lower a pooled AUROC by as much.
+# Less is within the luck of a few dozen patients.
 HARMLESS_FALL = 0.015
 # A row's loss may depend on the others, at a cost that grows with their square.
 _BATCH = 1024
@@ -74,15 +74,27 @@ def is_clear(gains: np.ndarray, part: Predictions, least: float) -> bool:
     return least_gain(each) > 0
 
 
-def does_harm(old: Predictions, new: Predictions) -> bool:
-    """Whether a key score, of the ranking or of the calls, falls for files or for patients."""
-    metrics = metrics_of(old.task)
-    for before, after in ((old, new), (group_predictions(old), group_predictions(new))):
+def _falls(old: Predictions, new: Predictions) -> pd.Series:
+    """In each guarded score, for files and for patients."""
+    metrics, falls = metrics_of(old.task), {}
+    pairs = {"files": (old, new), "patients": (group_predictions(old), group_predictions(new))}
+    for level, (before, after) in pairs.items():
         if before and after:
             was, now = (metrics.resampled(part).observed for part in (before, after))
-            if any(now[name] < was[name] - HARMLESS_FALL for name in metrics.guarded_scores):
-                return True
-    return False
+            falls |= {f"{level} {name}": was[name] - now[name] for name in metrics.guarded_scores}
+    return pd.Series(falls, dtype=float)
+
+
+def does_harm(old: Predictions, new: Predictions, folds: list[np.ndarray]) -> bool:
+    """Whether the ranking or the calls get worse, over all rows and within the folds.
+
+    The folds' versions differ a little, which alone lowers the ranking over all of their rows.
+    """
+    fallen = _falls(old, new).loc[lambda falls: falls > HARMLESS_FALL].index
+    if fallen.empty:
+        return False
+    within = pd.DataFrame([_falls(old.take(rows), new.take(rows)) for rows in folds]).mean()
+    return not (within.reindex(fallen) <= 0).all()
 
 
 class _Trials:
@@ -118,7 +130,8 @@ class _Trials:
         tried = join_predictions(parts).take(np.argsort(np.argsort(self._fold, kind="stable")))
         old, new = (group_predictions(p) if of_groups else p for p in (self.held_out, tried))
         gains = bool(old and new and is_clear(losses(old) - losses(new), new, least))
-        if kept := gains and not does_harm(self.held_out, tried):
+        folds = list(map(self._rows, self._folds))
+        if kept := gains and not does_harm(self.held_out, tried, folds):
             self.versions, self.held_out = versions | {_FINAL: version_of(_FINAL)}, tried
         return kept
 

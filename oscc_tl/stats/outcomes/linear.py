@@ -1,18 +1,17 @@
 """Linear models under any convex loss, and the losses of classes, grades and numbers."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
-from threadpoolctl import ThreadpoolController
+
+from oscc_tl.process.parallel import one_blas_thread
 
 # From rows × outputs to the summed negative log-likelihood, and its gradient.
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # Whatever the data, a slope stays above this, so that calibration never reverses a ranking.
 LEAST_SLOPE = 0.02
-_thread_pools = cache(ThreadpoolController)
 
 
 def class_loss(labels: np.ndarray, weights: np.ndarray) -> Loss:
@@ -83,8 +82,7 @@ def fit_linear(
     lowest = np.append(np.full(free, -np.inf), ((LEAST_SLOPE - centres) / step)[free:])
     bounds = np.column_stack([lowest, np.full(len(step), np.inf)]) if count else None
     start, options = np.maximum(lowest, 0), {"gtol": 1e-5, "ftol": 1e-12}
-    # On products so small, more threads only wait for each other.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         best = minimize(objective, start, (), "L-BFGS-B", True, bounds=bounds, options=options)
     fitted = centres + best.x * step
     weights = fitted[:free].reshape(-1, width)
