@@ -21,7 +21,7 @@ MAX_CONFIG_BYTES = 100_000
 NAMED_WEIGHTS = ("imagenet", "none", "keras", "timm")
 # The settings that are paths, unless they are one of these names.
 _PATHS = {"data": NAMED_SETS, "root": (), "labels": (), "weights": NAMED_WEIGHTS}
-_PATHS |= {"split_from": ()}
+_PATHS |= {"split_from": (), "masks": (), "annotations": ()}
 
 
 def resolve_settings(

@@ -18,7 +18,11 @@ CACHE_GB = 5.0
 MAX_CLASSES = 1000
 
 # Of each set at most one may be given. A later source that gives one clears the others.
-ALTERNATIVES = (("freeze", "freeze_depth"), ("group_pattern", "group_blocks", "ignore_groups"))
+ALTERNATIVES = (
+    ("freeze", "freeze_depth"),
+    ("group_pattern", "group_blocks", "ignore_groups"),
+    ("masks", "annotations"),
+)
 # The papers' recipes and stored runs have these. A --config file may too, but no flag sets them.
 WITHOUT_FLAG = {
     *("recognise_model", "blind_to_test", "initialisation", "dropout", "schedule"),
@@ -74,6 +78,15 @@ class Settings(BaseModel):
     )
     survival_at: float | None = Field(
         None, gt=0, description="the time to give survival at; by default a round one in follow-up"
+    )
+    masks: str | None = Field(None, description=help_of(flags.Masks))
+    annotations: str | None = Field(None, description=help_of(flags.Annotations))
+    outside: str | None = Field(
+        None,
+        min_length=1,
+        max_length=40,
+        description="the class of the tissue outside the outlines, by default Other; or unused, "
+        "if you drew only examples",
     )
     clinical: tuple[str, ...] = Field((), description="columns to join to the image, such as age")
 
@@ -300,14 +313,24 @@ class Settings(BaseModel):
         return self
 
     def _check_answer(self) -> None:
-        of_classes = [name for name in ("grades", "label_column", "relabel") if getattr(self, name)]
-        asked = of_classes[:1] + [n for n in ("number_column", "time_column") if getattr(self, n)]
+        # The classes of outlines may be renamed too.
+        renamed = () if self.outlines else ("relabel",)
+        of_classes = [name for name in ("grades", "label_column", *renamed) if getattr(self, name)]
+        others = ("number_column", "time_column", "masks", "annotations")
+        asked = of_classes[:1] + [name for name in others if getattr(self, name)]
         if len(asked) > 1:
             both = " and ".join(map(flag_of, asked))
             raise ValueError(f"A run has one kind of answer. Give only one of {both}")
         needed = self.time_column, self.event_column
         if any((*needed, self.event_values, self.survival_at)) and not all(needed):
             raise ValueError("Survival needs both --time-column and --event-column")
+        if self.outside and not self.outlines:
+            raise ValueError("--outside goes with --masks or --annotations")
+
+    @property
+    def outlines(self) -> str | None:
+        """The folder of masks or annotations, in a run that learns to outline."""
+        return self.masks or self.annotations
 
     @property
     def cache_gb(self) -> float:

@@ -30,6 +30,10 @@ LabelSheet = Annotated[str | Path | None, "a sheet with a row for each patient, 
 LabelColumn = Annotated[str | None, "the sheet's column of classes, such as Diagnosis"]
 IdColumn = Annotated[str | None, "the sheet's column that names the files"]
 Relabel = Annotated[Sequence[str], "OLD=NEW renames or merges classes, and OLD= leaves one out"]
+Masks = Annotated[str | Path | None, "outlines, as a folder of masks named as the images; 0 is out"]
+Annotations = Annotated[
+    str | Path | None, "outlines, as a folder of GeoJSON or XML files named as the images"
+]
 Prevalence = Annotated[float | None, "give risks for a clinic where this share has the disease"]
 
 # Where a run meets another labelled set: `evaluate` and `adapt`.
