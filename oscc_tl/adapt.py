@@ -72,6 +72,11 @@ def adapt(
         )
     record = read_finished_record(run)
     model_folders(run, record)
+    if record.task.by_patch:
+        raise UserError(
+            f"{run} outlines, and adapt cannot refit that. Add the local pictures and their "
+            "outlines to its data, and train again."
+        )
     if out.resolve().is_relative_to(run.resolve()) or run.resolve().is_relative_to(out.resolve()):
         raise UserError(f"The parent, {run}, is left as it is. Choose an --out apart from it.")
     if (out / RECORD).exists() and read_record(out).kind != "adaptation":

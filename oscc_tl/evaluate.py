@@ -38,6 +38,8 @@ def evaluate(
     time_column: flags.TimeColumn = None,
     event_column: flags.EventColumn = None,
     event_values: flags.EventValues = (),
+    masks: flags.Masks = None,
+    annotations: flags.Annotations = None,
     microns_per_pixel: flags.ImageScale = None,
     training_microns_per_pixel: flags.TrainingScale = None,
     tile_size: flags.TileSize = None,
@@ -71,7 +73,7 @@ def evaluate(
         raise UserError(f"{out} holds {held} run. Choose another --out.")
     settings, frame = settings_for_another_set(run, record, arguments)
 
-    inputs = (settings.data, settings.labels)
+    inputs = (settings.data, settings.labels, settings.outlines)
     with replacing(out, RUN, EVERY_NAME, overwrite, inputs) as output, generators_kept():
         start_backend(backend)
         from oscc_tl.jobs.evaluation import run_evaluation

@@ -65,7 +65,16 @@ def train(
     if fold is not None and resolved.final_fit and process_count() > 1:
         raise UserError("Across hosts, leave out --fold or --final-fit.")
 
-    inputs = (resolved.data, resolved.labels, resolved.weights, resolved.model, config)
+    inputs = (
+        resolved.data,
+        resolved.labels,
+        resolved.outlines,
+        resolved.weights,
+        resolved.model,
+        config,
+    )
+    if scheduler and resolved.outlines:
+        raise UserError("Outlines are learned on one machine. Leave out --scheduler.")
     check_scheduler(scheduler)
     asked = Request(out, fold, resume, overwrite, dry_run, inputs, frame, scheduler)
     with asked.granted() as request, generators_kept(resolved.seed):

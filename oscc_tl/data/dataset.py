@@ -1,8 +1,8 @@
 """A checked and split set of pictures or of stored bags, ready for training or evaluation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from oscc_tl.data.splitting.strata import with_own_strata
 from oscc_tl.images.reading import resize
 from oscc_tl.images.reduced_jpeg import at_low_power
 from oscc_tl.images.samples import Reading
+from oscc_tl.images.scenes import Scene
 from oscc_tl.images.slides import open_scene
 from oscc_tl.images.source import Case, Source
 from oscc_tl.images.tiling import LARGEST_TILE_PX, Tiling
@@ -175,11 +176,17 @@ class ImageSet(Dataset):
 
     def _overview(self, row: int) -> np.ndarray:
         """At the network's size, a large picture would be too small to show its map."""
+        with self.open(row) as scene:
+            return scene.read(0, 0, *scene.size, BAG_PICTURE_SIDE)
+
+    @contextmanager
+    def open(self, row: int) -> Iterator[Scene]:
+        """To be seen as a whole."""
         with (
             open_scene(self.table["path"].iat[row], None, self.reading) as usual,
             at_low_power(usual) as scene,
         ):
-            return scene.read(0, 0, *scene.size, BAG_PICTURE_SIDE)
+            yield scene
 
     @property
     def cut_rows(self) -> Collection[int]:

@@ -21,7 +21,7 @@ from oscc_tl.images.tiling import (
     check_scale,
     is_tile_sized,
 )
-from oscc_tl.images.tissue import CUTTING_RULE, TissueRule
+from oscc_tl.images.tissue import CUTTING_RULE, OUTLINING_RULE, TissueRule
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.notices import Notice, notice
 from oscc_tl.process.cache import Cache
@@ -33,6 +33,7 @@ ENCODERS_MICRONS = 0.5
 MICRONS_AT_POWER = {"high": ENCODERS_MICRONS, "low": 2 * ENCODERS_MICRONS}
 NO_TISSUE, NARROW = "no tile of sharp tissue", "a smaller field of view than the others"
 _FILES_ASKED = 201
+_OUTLINING_STRIDE = 0.75
 # Coarser tiles can be cut to a finer scale, and not the reverse. So the scale is the finest that
 # this share of the tiles has.
 _FINEST_SHARE = 0.1
@@ -64,6 +65,7 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
     scale = settings.microns_per_pixel or listing.microns_per_pixel
     if settings.treat_as == "bags":
         field, rule = (input_px, input_px), replace(CUTTING_RULE, judged_px=input_px)
+        rule = replace(OUTLINING_RULE, judged_px=input_px) if settings.outlines else rule
         scale = scale or (MICRONS_AT_POWER[settings.power] if slides else None)
     else:
         sizes = [extent.size for extent in extents]
@@ -85,7 +87,11 @@ def _tiling(listing: Listing, extents: list[Extent], settings: Settings, input_p
     rule = replace(rule, **{name: value for name, value in changes.items() if value is not None})
     largest = EVERY_SIZE if whole else (min(field) * SAME_FIELD, max(field) * SAME_FIELD)
     low = settings.power == "low"
-    return Tiling(field, scale, rule, largest=largest, of_run=True, low_power=low)
+    tiling = Tiling(field, scale, rule, largest=largest, of_run=True, low_power=low)
+    if not settings.outlines:
+        return tiling
+    # No picture is reduced to one tile, and tiles overlap, so that they leave no seams.
+    return replace(tiling, largest=(1, 1), stride=round(input_px * _OUTLINING_STRIDE))
 
 
 def one_field_of_view(

@@ -83,6 +83,8 @@ class Listing:
     classes: list[str] | None = None
     # The columns that hold the answer, where `label` only keeps the splits balanced.
     answer_columns: tuple[str, ...] = ()
+    # What reading the answers has settled, for the task's `state`.
+    task_state: dict[str, str] = field(default_factory=dict)
     _lost: set[str] = field(default_factory=set)
 
     @property

@@ -65,8 +65,10 @@ class Encoder:
         depths: bool = True,
         source: Mapping[str, Any] = {},
         devices: int = 1,
+        by_patch: bool = False,
     ) -> None:
-        """Without `depths`, any summary of earlier layers is left off the vector.
+        """Without `depths`, any summary of earlier layers is left off the vector. `by_patch`, it
+        holds the vectors of all the tile's patches, row by row, in place of their mean.
 
         `source` holds the arguments with which `open_encoder` opens the same one again.
         """
@@ -74,6 +76,9 @@ class Encoder:
         self.image_size = network.record.image_size
         self._outputs = len(network.backbone.outputs) if depths else 1
         self.width = sum(output.shape[-1] for output in network.backbone.outputs[: self._outputs])
+        self._by_patch = by_patch
+        if by_patch:
+            self.width = math.prod(network.backbone.output.shape[1:])
         # int8 needs them before its first use: stored ones, or those of `measure_ranges`.
         self.ranges: Ranges = {}
         self._keys: dict[str, str] = {}
@@ -115,12 +120,17 @@ class Encoder:
             vectors[overflowed] = self._in_float32(images[overflowed])
         return vectors
 
+    def patches(self, images: np.ndarray) -> np.ndarray:
+        """Of one that is `by_patch`: images × rows × columns × features."""
+        return self(images).reshape(-1, *self.network.backbone.output.shape[1:])
+
     def _transformed(self, images: Tensor) -> Tensor:
         """The fixed transforms give whole levels."""
         return ops.cast(through(self.fixed, images), "uint8")
 
     def _vectors(self, backbone: keras.Layer, images: Tensor) -> Tensor:
-        return vector_of(flatten(backbone(self._scaling(images)))[: self._outputs])
+        outputs = flatten(backbone(self._scaling(images)))[: self._outputs]
+        return ops.reshape(outputs[0], (-1, self.width)) if self._by_patch else vector_of(outputs)
 
     def _batches(self, precision: str, size: int, devices: int) -> Batches:
         backbone = with_fast_kernels(self.network.backbone)

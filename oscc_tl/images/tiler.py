@@ -114,6 +114,11 @@ class Tiler:
             else:
                 yield result
 
+    def tissue_in(self, box: Box, pixels: np.ndarray) -> np.ndarray:
+        """Which cells of a tile that was kept are tissue."""
+        inside = None if self._region is None else self._under(box, self._region)
+        return self._rule.where(self._lit(pixels), inside)
+
     def why_empty(self, path: Path) -> UserError:
         """The error for a scene that gave no tile."""
         if set(self.dropped) <= {"glass"}:
@@ -123,6 +128,10 @@ class Tiler:
     def _without_clear_glass(self, boxes: Sequence[Box]) -> Sequence[Box]:
         if not (boxes and self._surveys) or self._rule.min_tissue < _LEAST_TISSUE_IN_THUMBNAIL:
             return boxes
+        return self.worth_reading(boxes)
+
+    def worth_reading(self, boxes: Sequence[Box]) -> list[Box]:
+        """Those that the thumbnail does not show as clear glass. The others are counted."""
         # Across the channels, NumPy's own minimum is many times slower.
         marks = [reduce(cv2.min, cv2.split(self.thumbnail)) <= _CLEAR_GLASS]
         marks += [] if self._region is None else [self._region]

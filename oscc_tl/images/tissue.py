@@ -13,7 +13,7 @@ from oscc_tl.messages.errors import UserError
 
 # Below this a tile counts as out of focus.
 MIN_SHARPNESS = 0.17
-_JUDGED_SIDE = 64
+JUDGED_SIDE = 64
 _RULE = re.compile(
     r"(texture|region|field)(-without-ink)? tissue>=([\d.e-]+) sharpness>=([\d.e-]+)"
     r"(?: at (\d{1,4}) px)?"
@@ -79,10 +79,8 @@ class TissueRule:
 
         `region` is the part of `tissue_region` that lies under the tile.
         """
-        small = _reduced(tile)
-        seen = _not_glass(small)
-        covered = seen if region is None else seen | (_reduced(region) > 0)
-        clean = True if self.keep_ink else ~_ink(small)
+        seen, enclosed, clean = self._parts(tile, region)
+        covered = seen | enclosed
         tissue = float((covered & clean).mean())
         if tissue < self.min_tissue:
             return tissue, "glass" if covered.mean() < self.min_tissue else "ink"
@@ -92,13 +90,29 @@ class TissueRule:
             return tissue, "blurred"
         return tissue, None
 
+    def where(self, tile: np.ndarray, region: np.ndarray | None = None) -> np.ndarray:
+        """Which cells of the tile are tissue, on a grid of `JUDGED_SIDE`."""
+        seen, enclosed, clean = self._parts(tile, region)
+        # The edge of the tissue lends its texture to the next cell of glass.
+        return ((_morphed(seen, cv2.MORPH_ERODE, 3) > 0) | enclosed) & clean
+
+    def _parts(
+        self, tile: np.ndarray, region: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | bool, np.ndarray | bool]:
+        """What is not glass, what lies in the region, and what is free of ink."""
+        small = _reduced(tile)
+        enclosed = region is not None and _reduced(region) > 0
+        return _not_glass(small), enclosed, self.keep_ink or ~_ink(small)
+
 
 # What `patches` and `embed` keep unless they are told otherwise.
 CUTTING_RULE = TissueRule(0.5, MIN_SHARPNESS)
+# Any tile that was dropped would cut a square out of an outline.
+OUTLINING_RULE = TissueRule(0.02)
 
 
 def _reduced(tile: np.ndarray) -> np.ndarray:
-    side = (_JUDGED_SIDE, _JUDGED_SIDE)
+    side = (JUDGED_SIDE, JUDGED_SIDE)
     return cv2.resize(np.ascontiguousarray(tile), side, interpolation=cv2.INTER_AREA)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import Dataset
+from oscc_tl.data.dataset import Dataset, ImageSet
 from oscc_tl.data.labels import as_spelled
 from oscc_tl.data.listing import DEVELOPMENT, NO_IMAGES, NO_ROW, Listing, read_left_out
 from oscc_tl.data.loading import load_external
@@ -17,6 +17,7 @@ from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.samples import Reading
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
+from oscc_tl.jobs.outlines import Comparison, save_examples
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.scoring import Scored, Scoring
@@ -39,7 +40,7 @@ from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.data_record import set_record
 from oscc_tl.runs.groups import SUMMED_UP, with_tile_counts
 from oscc_tl.runs.names import SEEN
-from oscc_tl.runs.record import write_record
+from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
@@ -54,7 +55,7 @@ _UNMATCHED = (NO_ROW, NO_IMAGES)
 def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> tuple[Settings, Listing]:
-    listing = run.task.listed(settings, frame, partial(_around_sheet, run))
+    listing = run.task.listed_beside(settings, frame, partial(_around_sheet, run))
     return matched_to(run, settings, listing), listing
 
 
@@ -201,9 +202,28 @@ class Evaluation:
             part.baselines = baselines_of(tasks, self._seen, means, colour)
         maps = self.scoring.maps(table)
         write_results(out, self.record, with_tile_counts(part, maps), column("features"))
+        if run.task.by_patch and isinstance(dataset, ImageSet):
+            save_examples(out, dataset, part)
+            return
         explains = run.explains and all(result.is_tile for result in self._results)
         grad_cam = run.grad_cam if explains else None
         save_mistakes(out, dataset, np.arange(len(table)), part, grad_cam, maps)
+
+
+def evaluate_into(
+    out: Path, run: TrainedRun, settings: Settings, listing: Listing, scale: ScaleFlags
+) -> RunRecord:
+    """Writes all but the report."""
+    comparison, given = Comparison(run.task, out), listing.table.set_index("path", drop=False)
+
+    def compare(scored: Scored) -> None:
+        if scored.outlined:
+            comparison.add(scored.outlined, given.loc[scored.source.path])
+
+    evaluation = Evaluation(run, settings, listing, scale, compare)
+    part = evaluation.scoring.predictions(evaluation.rows)
+    evaluation.write(out, comparison.with_overlaps(part) if run.task.by_patch else part)
+    return evaluation.record
 
 
 @decoding_once()
@@ -211,6 +231,4 @@ def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
     run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
-    evaluation = Evaluation(run, *listed_for(run, settings, frame), scale)
-    evaluation.write(out, evaluation.scoring.predictions(evaluation.rows))
-    finish(out, evaluation.record)
+    finish(out, evaluate_into(out, run, *listed_for(run, settings, frame), scale))

@@ -69,7 +69,7 @@ def _carrying(
 def _check_tiles(run: TrainedRun) -> np.ndarray:
     """Training tiles, a blank, and mistakes, whose probabilities are the least saturated."""
     tiles = [read_arrays(run.folders[0] / TRANSFORMS)["Resized"]]
-    if (run.folders[0] / MISTAKES).exists():
+    if (run.folders[0] / MISTAKES).exists() and not run.task.by_patch:
         tiles.append(read_arrays(run.folders[0] / MISTAKES)["images"][-4:])
     return np.concatenate([*tiles, np.full_like(tiles[0][:1], 255)])
 

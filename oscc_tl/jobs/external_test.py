@@ -6,7 +6,7 @@ from pathlib import Path
 from oscc_tl.data.dataset import Dataset
 from oscc_tl.data.listing import Listing
 from oscc_tl.data.loading import load_external
-from oscc_tl.jobs.evaluation import Evaluation, matched_to
+from oscc_tl.jobs.evaluation import evaluate_into, matched_to
 from oscc_tl.jobs.run_files import finish
 from oscc_tl.leakage.copies import find_copies
 from oscc_tl.messages.errors import UserError, some_of
@@ -55,15 +55,14 @@ def run_external_test(folder: Path, external: Listing, home: Path) -> None:
     settings = run.record.settings.model_copy(update={"external": ()})
     scale = ScaleFlags(run.record.data.microns_per_pixel and settings.source_microns_per_pixel)
     try:
-        evaluation = Evaluation(run, matched_to(run, settings, external), external, scale)
+        record = evaluate_into(out, run, matched_to(run, settings, external), external, scale)
     except UserError as error:
         raise UserError(
             f"{error}\nThe model is trained. Mend the external cohort, and repeat the command with "
             "--resume."
         ) from error
-    evaluation.write(out, evaluation.scoring.predictions(evaluation.rows))
     write_scored_by(out, home, scale)
-    finish(out, evaluation.record, report=False)
+    finish(out, record, report=False)
     if settings.report:
         from oscc_tl.report.run_report import write_report
 

@@ -77,18 +77,23 @@ def _blocks(backbone: keras.Model) -> list[Tensor]:
     return [x for layer, x in layer_outputs(backbone) if isinstance(layer, TransformerBlock)]
 
 
-def _first_half(backbone: keras.Model) -> keras.Model:
-    """The mean patch of some blocks. Class tokens, and the first block, only added noise."""
-    blocks, side = _blocks(backbone), backbone.output.shape[1]
+def early_blocks(backbone: keras.Model) -> list[Tensor]:
+    """Some of the first half. The first block only added noise."""
+    blocks = _blocks(backbone)
     half = blocks[1 : max(len(blocks) // 2, 3)]
-    read = half[::-1][:: max(len(half) // EARLY_DEPTHS, 1)][:EARLY_DEPTHS][::-1]
+    return half[::-1][:: max(len(half) // EARLY_DEPTHS, 1)][:EARLY_DEPTHS][::-1]
+
+
+def _first_half(backbone: keras.Model) -> keras.Model:
+    """The mean patch of some blocks. Class tokens only added noise."""
+    read, side = early_blocks(backbone), backbone.output.shape[1]
     *earlier, last = (PatchGrid(side, name=f"patches{n}")(x) for n, x in enumerate(read))
     summaries = [Summary(name=f"summary{number}")(x) for number, x in enumerate(earlier)]
     outputs = MapAndSummaries(name="pooling")([last, *summaries]) if summaries else last
     return keras.Model(backbone.input, outputs)
 
 
-def _depths_to_read(backbone: keras.Model) -> list[Tensor]:
+def depths_to_read(backbone: keras.Model) -> list[Tensor]:
     """Evenly spaced blocks of a transformer, or the end of each stage of a convolutional net."""
     depths = layer_depths(backbone)
     outputs = [(layer, x) for layer, x in layer_outputs(backbone) if depths[layer.name]]
@@ -108,7 +113,7 @@ def pooled_as_asked(backbone: keras.Model, settings: Settings) -> keras.Model:
     """Unless --pooling is last, a model of the same layers with a summary as its second output."""
     if settings.pooling == "early":
         return _first_half(backbone)
-    read = _depths_to_read(backbone) if settings.pooling == "depths" else []
+    read = depths_to_read(backbone) if settings.pooling == "depths" else []
     if not read:
         return backbone
     patches = backbone.output.shape[1] * backbone.output.shape[2] if len(read[0].shape) == 3 else 0

@@ -33,7 +33,10 @@ def build_head(
     from_probe = settings.head_start == "probe"
     usual = row.hidden if row else ()
     flatten, hidden = row.paper_head if row and settings.head == "paper" else (False, usual)
-    x = (layers.Flatten() if flatten else layers.GlobalAveragePooling2D())(inputs[0])
+    x = inputs[0]
+    # A head that outlines answers for each patch.
+    if not settings.outlines:
+        x = (layers.Flatten() if flatten else layers.GlobalAveragePooling2D())(x)
     if len(inputs) > 1:
         x = layers.Concatenate()([x, *inputs[1:]])
     if from_probe:

@@ -23,6 +23,7 @@ from oscc_tl.models.loading import (
     unreached_source,
 )
 from oscc_tl.models.memory import check_memory, shapes_only
+from oscc_tl.models.patch_map import by_patch
 from oscc_tl.models.row import Backbone
 from oscc_tl.models.table import BACKBONES
 from oscc_tl.models.unlisted import unlisted_row
@@ -189,7 +190,7 @@ def _build(
     assert settings.image_size is not None
     with generators_kept(settings.seed):
         stock = row.build(settings.image_size)
-        backbone = pooled_as_asked(stock, settings)
+        backbone = (by_patch if settings.outlines else pooled_as_asked)(stock, settings)
         backbone.name = "backbone"
         head = build_head(settings, backbone, classes, row)
     if file:

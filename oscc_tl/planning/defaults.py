@@ -33,6 +33,7 @@ def _of_network(asked: Asked, data: DataFacts, model: ModelFacts, method: Method
         from_probe = settings.head_start == "probe"
     # A cut picture's embeddings are then those of `embed`, and not thirteen times as large.
     reads_depths = from_probe and model.reads_depths and data.kind == "tiles"
+    reads_depths = reads_depths or bool(settings.outlines)
     usual: Values = {
         "head_start": "probe" if from_probe else "random",
         "pooling": "depths" if reads_depths else "last",

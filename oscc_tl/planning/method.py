@@ -28,6 +28,8 @@ def choose_method(asked: Asked, data: DataFacts, model: ModelFacts | None) -> Ch
     """Stored bags have no `model`."""
     settings = asked.settings
     no_epochs = asked.gives("epochs") and not settings.epochs
+    if settings.outlines:
+        return Choice(Method.LINEAR_PROBE, "of each patch's vector, as outlines always are")
     if settings.aggregate == "attention":
         _refuse_impossible_attention(data, no_epochs)
         return Choice(Method.ATTENTION, asked.by("aggregate"))

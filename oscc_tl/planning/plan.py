@@ -74,6 +74,8 @@ def _tiling(asked: Asked, data: DataFacts) -> Choice[bool]:
     cuts = data.kind == "pictures"
     if data.kind == "bags":
         return Choice(False, "as they are stored")
+    if asked.settings.outlines:
+        return Choice(True, "overlapping, so that outlines have no seams")
     if asked.settings.treat_as:
         return Choice(cuts, asked.by("treat_as"))
     if cuts:
@@ -82,7 +84,7 @@ def _tiling(asked: Asked, data: DataFacts) -> Choice[bool]:
 
 
 def _pooling(asked: Asked, settings: Settings, data: DataFacts) -> Choice[str] | None:
-    if data.kind == "tiles":
+    if data.kind == "tiles" or settings.outlines:
         return None
     if settings.aggregate == "attention":
         return Choice("gated attention", "which starts as the mean")

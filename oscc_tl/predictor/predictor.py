@@ -89,6 +89,13 @@ class Predictor:
         rows = {member: case.vectors[:, own] for member, own in self._columns().items()}
         return self._scores(rows, case.colour, np.zeros((len(self.members), 1), "float32"))
 
+    def patch_answers(self, vectors: np.ndarray) -> np.ndarray:
+        """Of a model that outlines: the answers in place of each vector, in any array of them."""
+        patches = Embeddings.without_pixels(vectors.reshape(-1, vectors.shape[-1]))
+        logits = [member.scorer.logits(own) for member, own in self._parts(patches)]
+        answers = mean_answers(self.task, logits, [member.calibration for member in self.members])
+        return answers.reshape(*vectors.shape[:-1], -1)
+
     def predictions(self, scores: Scores) -> Predictions:
         """Of the image alone, without any clinical columns."""
         return Predictions.of_tiles(self.task, scores.logits, self.calibration)

@@ -44,14 +44,18 @@ class Scorer:
         if network and not self.is_linear:
             self.width += self.head.output.shape[-1]
 
-    def encoder(self, batch_size: int, precision: str = "float32", devices: int = 1) -> Encoder:
+    def encoder(
+        self, batch_size: int, precision: str = "float32", devices: int = 1, by_patch: bool = False
+    ) -> Encoder:
         """A head that needs more than the vector runs inside it, and adds its logits to that."""
         assert self.network
         network, backbone = self.network, self.network.backbone
         if not self.is_linear:
             outputs = [*backbone.outputs, self.head(backbone.output)]
             network = replace(network, backbone=keras.Model(backbone.input, outputs))
-        encoder = Encoder(network, batch_size, self.fixed, precision, devices=devices)
+        encoder = Encoder(
+            network, batch_size, self.fixed, precision, devices=devices, by_patch=by_patch
+        )
         encoder.ranges = self.ranges
         return encoder
 

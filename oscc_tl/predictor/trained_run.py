@@ -23,6 +23,7 @@ from oscc_tl.predictor.export_file import ExportFile
 from oscc_tl.predictor.grad_cam import GradCam, has_map
 from oscc_tl.predictor.loading import Loader
 from oscc_tl.predictor.out_of_distribution import OutOfDistributionDetector
+from oscc_tl.predictor.outlining import TILES_AT_ONCE
 from oscc_tl.predictor.pooling import needs_tiles
 from oscc_tl.predictor.predictor import Predictor
 from oscc_tl.predictor.scorer import Scorer
@@ -49,8 +50,11 @@ class TrainedRun(Predictor):
         asked = settings.model_copy(update={"aggregate": aggregate or settings.aggregate})
         if self._asked[0]:
             record.task.settled(asked)
+        if eight_views and record.task.by_patch:
+            raise UserError("--eight-views does not go with a run that outlines. Leave it out.")
         self.views = 8 if eight_views else settings.test_views
         self._loader, self._encoders = Loader(record), dict[int, Encodes]()
+        self._patch_encoders: dict[int, Encoder] = {}
         self._export = ExportFile(folder) if is_export(folder) else None
         # They hold what the models remember of their patients, so an export has none.
         self.folders = [] if self._export else model_folders(folder, record)
@@ -91,14 +95,14 @@ class TrainedRun(Predictor):
     def in_float32(self) -> Self:
         """As the saved model computes."""
         run = copy(self)
-        run.precision, run._encoders = "float32", {}
+        run.precision, run._encoders, run._patch_encoders = "float32", {}, {}
         vars(run).pop("encoder", None)
         return run
 
     @property
     def explains(self) -> bool:
         """Whether there is a Grad-CAM."""
-        return all(has_map(member.scorer) for member in self.members)
+        return not self.task.by_patch and all(has_map(member.scorer) for member in self.members)
 
     @cached_property
     def grad_cam(self) -> GradCam:
@@ -122,6 +126,16 @@ class TrainedRun(Predictor):
         each = [self._encoders[key] for key in self.networks]
         return SideBySide(each) if len(each) > 1 else each[0]
 
+    def patch_vectors(self, images: np.ndarray) -> np.ndarray:
+        """Of a run that outlines: images × rows × columns × features."""
+        for key, scorer in self.networks.items():
+            if key not in self._patch_encoders:
+                self._patch_encoders[key] = scorer.encoder(
+                    TILES_AT_ONCE, self.precision, by_patch=True
+                )
+        each = [self._patch_encoders[key].patches(images) for key in self.networks]
+        return np.concatenate(each, axis=-1) if len(each) > 1 else each[0]
+
     @property
     def sole_encoder(self) -> Encoder:
         if not isinstance(self.encoder, Encoder):
@@ -138,6 +152,8 @@ class TrainedRun(Predictor):
 
     def answers_for(self, inputs: np.ndarray) -> np.ndarray:
         """The answers for what `one_model` takes."""
+        if self.task.by_patch:
+            return self.patch_answers(self.patch_vectors(inputs))
         if self.exports_pooling:
             return self.score(map(Embeddings.without_pixels, inputs)).answers
         return self.score_tiles(Embeddings.of_images(inputs, self.encoder, self.views)).answers

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 from PIL import ImageColor
 
 from oscc_tl.report.style import COLOURS
@@ -33,6 +34,25 @@ def write_features(path: Path, features: Iterable[tuple[Any, dict[str, Any]]]) -
             feature = {"type": "Feature", "geometry": geometry, "properties": properties}
             file.write((",\n" if number else "\n") + json.dumps(feature))
         file.write("\n]}\n")
+
+
+def write_polygons(
+    path: Path,
+    polygons: Iterable[Iterable[shapely.Polygon]],
+    names: Sequence[str],
+    microns_per_pixel: float | None,
+) -> None:
+    """Those of each class in turn, as annotations, which QuPath lets a user correct."""
+
+    def feature(number: int, polygon: shapely.Polygon) -> tuple[Any, dict[str, Any]]:
+        rings = [shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(polygon)]
+        properties = {"objectType": "annotation", **classification(names, number)}
+        if microns_per_pixel:
+            area = polygon.area * (microns_per_pixel / 1000) ** 2
+            properties["measurements"] = {"area_mm2": float(f"{area:.6g}")}
+        return rings, properties
+
+    write_features(path, (feature(n, one) for n, own in enumerate(polygons) for one in own))
 
 
 def write_tile_geojson(

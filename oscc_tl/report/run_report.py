@@ -161,7 +161,9 @@ def _draw(run: RunView, out: Path, dpi: int) -> None:
 
 
 def _figures(run: RunView, names: list[str]) -> Iterator[tuple[str, Figure | None]]:
-    yield "tsne", score_figures.tsne_figure(read_feature_sample(run.folder), names)
+    # A picture that is outlined has no one class to be marked by.
+    if not run.task.by_patch:
+        yield "tsne", score_figures.tsne_figure(read_feature_sample(run.folder), names)
     if run.members:
         yield from _training_figures(run.members, names)
     if run.for_paper:

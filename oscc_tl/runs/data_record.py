@@ -73,5 +73,5 @@ def data_record(dataset: Dataset, table: pd.DataFrame, cuts: bool) -> DataRecord
     if cuts:
         slides = sum(bool(case.extent and case.extent.is_slide) for case in dataset.cut.values())
         record.cut = CutRecord(noun="slide" if 2 * slides > len(table) else "photograph")
-        record.cut.low_power = dataset.tiling.low_power
+        record.cut.low_power, record.cut.stride = dataset.tiling.low_power, dataset.tiling.stride
     return record

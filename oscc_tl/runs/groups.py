@@ -32,6 +32,9 @@ def _first_rows(units: np.ndarray) -> np.ndarray:
 
 def _of_one_truth(part: Predictions) -> Predictions | None:
     """The rows of the groups that have one true answer. Without groups, none."""
+    # Outlines are scored file by file.
+    if part.task.by_patch:
+        return None
     rows, columns = part.rows, part.task.truth_columns(part.task.settings)
     kept = (rows[columns].groupby(_group_numbers(rows)).transform("nunique") == 1).all(axis=1)
     return part.take(kept.to_numpy()) if kept.any() and (rows["group"] != "").any() else None
@@ -109,7 +112,8 @@ def group_table(part: Predictions, units: np.ndarray | None = None) -> pd.DataFr
 
 
 def write_groups(folder: Path, predictions: Predictions) -> None:
-    if part := _of_one_truth(predictions):
+    measured = predictions.task.by_patch and (predictions.rows["group"] != "").any()
+    if part := predictions if measured else _of_one_truth(predictions):
         write_table(folder / GROUPS, group_table(part, _group_numbers(part.rows)))
 
 

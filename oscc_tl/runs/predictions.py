@@ -38,6 +38,7 @@ def write_predictions(folder: Path, predictions: Predictions, sample: FeatureSam
     write_table(folder / PREDICTIONS, rows[FIRST_COLUMNS].join([own, rows[others]]))
     arrays = {"logits": predictions.logits, "labels": predictions.labels}
     arrays |= calibration_arrays(predictions)
+    arrays |= {} if predictions.overlaps is None else {"overlaps": predictions.overlaps}
     baselines = {_BASELINE + name: rule for name, rule in predictions.baselines.items()}
     baselines |= {_ALONE + name: logits for name, logits in predictions.alone.items()}
     baselines |= {_SHIFTED + name: logits for name, logits in predictions.shifted.items()}
@@ -84,6 +85,7 @@ def read_predictions(folder: Path) -> Predictions:
         {n.removeprefix(_BASELINE): a for n, a in arrays.items() if n.startswith(_BASELINE)},
         {n.removeprefix(_ALONE): a for n, a in arrays.items() if n.startswith(_ALONE)},
         {n.removeprefix(_SHIFTED): a for n, a in arrays.items() if n.startswith(_SHIFTED)},
+        arrays.get("overlaps"),
     )
     # The two files are matched by row, so a table that was sorted must not pass.
     own = found.table()

@@ -57,6 +57,8 @@ class CutRecord(BaseModel):
     tiles: int = 0
     # Whether slides' JPEG tiles were decoded at a reduced size, as new ones must then be.
     low_power: bool = False
+    # From one tile to the next, where they overlap.
+    stride: int | None = None
 
 
 class DataRecord(BaseModel):

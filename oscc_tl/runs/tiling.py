@@ -37,15 +37,17 @@ class ScaleFlags:
         if data.bags:
             return Tiling.from_attributes(data.bags.attributes, scale_flag=_FLAG)
         (width, height), rule = data.field_px, TissueRule.parse(data.tissue_rule)
+        stride = data.cut.stride if data.cut else None
         if self.tile_size:
             field = self.tile_size, round(height * self.tile_size / width)
-            return Tiling(field, None, rule, largest=(min(field), max(field)))
+            stride = stride and round(stride * self.tile_size / width)
+            return Tiling(field, None, rule, stride, largest=(min(field), max(field)))
         scale = self.trained_scale(data)
         if self.microns_per_pixel and not scale:
             raise no_scale_of_run(_FLAG)
         more = {"largest": data.largest_px, "of_run": True, "scale_flag": _FLAG}
         more["low_power"] = bool(data.cut and data.cut.low_power)
-        return Tiling((width, height), scale, rule, **more)  # type: ignore[arg-type]
+        return Tiling((width, height), scale, rule, stride, **more)  # type: ignore[arg-type]
 
     def is_assumed(self, data: DataRecord, case: Case) -> bool:
         """A run on photographs without a scale expects more of the same, and assumes nothing."""

@@ -79,6 +79,7 @@ class Settings(BaseModel):
     survival_at: float | None = Field(
         None, gt=0, description="the time to give survival at; by default a round one in follow-up"
     )
+    clinical: tuple[str, ...] = Field((), description="columns to join to the image, such as age")
     masks: str | None = Field(None, description=help_of(flags.Masks))
     annotations: str | None = Field(None, description=help_of(flags.Annotations))
     outside: str | None = Field(
@@ -88,7 +89,6 @@ class Settings(BaseModel):
         description="the class of the tissue outside the outlines, by default Other; or unused, "
         "if you drew only examples",
     )
-    clinical: tuple[str, ...] = Field((), description="columns to join to the image, such as age")
 
     # Split
     val_fraction: float = Field(

@@ -31,10 +31,10 @@ class SettingKeywords(TypedDict, total=False):
     event_column: str | None
     event_values: Sequence[str | int] | str
     survival_at: float | None
+    clinical: Sequence[str] | str
     masks: str | Path | None
     annotations: str | Path | None
     outside: str | None
-    clinical: Sequence[str] | str
     seed: int
     val_fraction: float
     test_fraction: float

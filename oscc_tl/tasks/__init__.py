@@ -14,8 +14,10 @@ _TASKS = {
     "grades": "ordinal",
     "number_column": "regression",
     "time_column": "survival",
+    "masks": "segmentation",
+    "annotations": "segmentation",
 }
-TASK_NAMES = tuple(_TASKS.values())
+TASK_NAMES = tuple(dict.fromkeys(_TASKS.values()))
 
 
 def task_key(settings: Settings) -> str:

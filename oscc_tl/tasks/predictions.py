@@ -33,6 +33,8 @@ class Predictions:
     alone: dict[str, np.ndarray] = field(default_factory=dict)
     # The logits under each simulated shift. Rows outside its sample have NaN.
     shifted: dict[str, np.ndarray] = field(default_factory=dict)
+    # Where the model outlines, each row's areas: by the class that was given, then by the model's.
+    overlaps: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -116,6 +118,7 @@ class Predictions:
             baselines={name: rule[chosen] for name, rule in self.baselines.items()},
             alone={name: logits[chosen] for name, logits in self.alone.items()},
             shifted={name: logits[chosen] for name, logits in self.shifted.items()},
+            overlaps=None if self.overlaps is None else self.overlaps[chosen],
         )
 
     def of_split(self, split: str) -> "Predictions":
@@ -131,6 +134,7 @@ def join_repeats(parts: Sequence[Predictions]) -> Predictions:
 
 def join_predictions(parts: list[Predictions]) -> Predictions:
     starts = np.cumsum([0, *(len(part.calibrations) for part in parts)])
+    overlaps = [part.overlaps for part in parts if part.overlaps is not None]
     tried = [name for name in parts[0].shifted if all(name in part.shifted for part in parts)]
     return Predictions(
         parts[0].task,
@@ -141,4 +145,5 @@ def join_predictions(parts: list[Predictions]) -> Predictions:
         {name: np.concatenate([p.baselines[name] for p in parts]) for name in parts[0].baselines},
         {name: np.concatenate([p.alone[name] for p in parts]) for name in parts[0].alone},
         {name: np.concatenate([p.shifted[name] for p in parts]) for name in tried},
+        np.concatenate(overlaps) if overlaps else None,
     )

@@ -64,6 +64,8 @@ class Task(ABC):
     by_ridge: ClassVar[bool] = True
     # Whether epochs train on the cross-entropy that --loss names, or else on `loss`.
     by_cross_entropy: ClassVar[bool] = False
+    # Whether the head answers for each patch. A case's answer then measures what it drew.
+    by_patch: ClassVar[bool] = False
     # The simpler rules that it can be compared with.
     baseline_names: ClassVar[tuple[str, ...]] = ("majority", "colour", "probe")
 
@@ -96,6 +98,12 @@ class Task(ABC):
         cls.read(listing, settings)
         listing.table = listing.table.reset_index(drop=True)
         return listing
+
+    def listed_beside(
+        self, settings: Settings, frame: pd.DataFrame | None, around_sheet: AroundSheet
+    ) -> Listing:
+        """The same for another set, on which this task's run is to be scored."""
+        return self.listed(settings, frame, around_sheet)
 
     @classmethod
     @abstractmethod

@@ -12,6 +12,7 @@ TOPICS = {
     "data": "images and slides",
     "labels": "the patient sheet",
     "grades": "grades, numbers and survival",
+    "masks": "outlines",
     "val_fraction": "splitting",
     "model": "the model",
     "stain": "stain and augmentation",
@@ -22,11 +23,11 @@ TOPICS = {
 
 # What stands for a flag's value, where its type does not say enough.
 VALUE_NAMES = {
-    **dict.fromkeys(("data", "root", "labels"), "PATH"),
+    **dict.fromkeys(("data", "root", "labels", "masks", "annotations"), "PATH"),
     **dict.fromkeys(("label_column", "id_column", "number_column", "time_column"), "COLUMN"),
     **dict.fromkeys(("event_column", "clinical", "split_by", "by"), "COLUMN"),
     **dict.fromkeys(("size", "stride", "tile_size", "image_size"), "PX"),
-    **dict.fromkeys(("positive_class", "grades"), "CLASS"),
+    **dict.fromkeys(("positive_class", "grades", "outside"), "CLASS"),
     **dict.fromkeys(("model", "models"), "NAME"),
     "external": "COLUMN=VALUE",
     "split_from": "RUN",

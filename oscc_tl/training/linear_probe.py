@@ -77,10 +77,12 @@ def fit_probe(
     x = shrunk(x)
     if task.by_ridge:
         mix, bias, _ = best.scaled
-        ridge = Ridge(best.strength * len(y), copy_X=False, solver="cholesky")
+        # Ten times the patches need no more of a prior than those that the search saw.
+        strength = best.strength * (len(sample) / len(y) if task.by_patch else 1)
+        ridge = Ridge(strength * len(y), copy_X=False, solver="cholesky")
         ridge.fit(x, *task.ridge_targets(y))
         kernel = ridge.coef_.reshape(len(mix), -1).T @ mix
-        fitted = Linear(kernel, ridge.intercept_ @ mix + bias, best.strength, best.logits)
+        fitted = Linear(kernel, ridge.intercept_ @ mix + bias, strength, best.logits)
     else:
         within = [(sample[known], sample[scored]) for known, scored in folds]
         fitted = task.own_probe(x, y, train if units is None else units[train], within)

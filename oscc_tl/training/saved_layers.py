@@ -3,4 +3,5 @@
 import oscc_tl.models.attention
 import oscc_tl.models.classifier
 import oscc_tl.models.lesion_head
+import oscc_tl.models.patch_map
 import oscc_tl.training.cpls  # noqa: F401

@@ -9,6 +9,8 @@ import numpy as np
 from PIL import ImageOps
 from tifffile import PHOTOMETRIC
 
+from oscc_tl.images.grid import Grid
+from oscc_tl.images.labelling import UNKNOWN
 from oscc_tl.images.labelling.sections import section_for
 from oscc_tl.images.positions import Origin, Positions
 from oscc_tl.images.reading import (
@@ -67,13 +69,8 @@ class Mask:
         Without `new_names`, all values are the one class "".
         """
         rows, columns = self._values.shape
-        corners = np.reshape(boxes, (-1, 4))[:, :2]
-        if scene.sections and not self._has_shape(*scene.size):
-            _, top, (width, height) = section_for(self._path, scene, self._has_shape)
-            corners = (corners - [0, top]).tolist()
-        else:
-            origin, (width, height) = self._frame(scene)
-            corners = Positions(corners, "scanned area", scene.origin).counted_from(origin).tolist()
+        start, (width, height) = self._placed(scene)
+        corners = (np.reshape(boxes, (-1, 4))[:, :2] + start).tolist()
         meant = _meant_values(self._values) if new_names else []
         new = {value: (new_names or {})[_name_of(value)] for value in meant}
 
@@ -90,6 +87,29 @@ class Mask:
             return {name for name, count in cells.items() if name and count >= least * window.size}
 
         return list(map(classes_in, corners, boxes))
+
+    def on_grid(self, scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
+        """The cells of each of its `classes`, and those of which nothing is known."""
+        (start, size), (xs, ys) = self._placed(scene), grid.centres
+        xs, ys = xs + start[0], ys + start[1]
+        values = Grid(size, self._values.shape).at(self._values, xs, ys)
+        meant = _meant_values(self._values)
+        if self._values.any() and not meant:
+            raise UserError(
+                f"The mask {self._path} has only thin lines or specks. Fill its outlines in."
+            )
+        beyond = ((ys < 0) | (ys >= size[1]))[:, None] | (xs >= size[0])
+        unknown = beyond | ~np.isin(values, [0, *meant])
+        return {_name_of(value): values == value for value in meant} | {UNKNOWN: unknown}
+
+    def _placed(self, scene: Scene) -> tuple[np.ndarray, tuple[int, int]]:
+        """Where the scene's corner lies in what the mask shows, and that one's full size."""
+        if scene.sections and not self._has_shape(*scene.size):
+            _, top, size = section_for(self._path, scene, self._has_shape)
+            return np.array([0, -top]), size
+        origin, size = self._frame(scene)
+        corner = Positions(np.zeros((1, 2), int), "scanned area", scene.origin)
+        return corner.counted_from(origin)[0], size
 
     def _has_shape(self, width: int, height: int) -> bool:
         return math.isclose(self._size[0] / self._size[1], width / height, rel_tol=0.03)

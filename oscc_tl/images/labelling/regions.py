@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import shapely
 
+from oscc_tl.images.grid import Grid
+from oscc_tl.images.labelling import UNCLASSIFIED, UNKNOWN
 from oscc_tl.images.labelling.annotations import CURE, Drawn, check_class_count, read_annotations
 from oscc_tl.images.labelling.sections import section_for
 from oscc_tl.images.positions import Origin, Positions
@@ -19,6 +21,8 @@ MAX_OVERLAPS = 1_000_000
 # A hand that draws one region inside another may stray over the line.
 _NESTED_SHARE = 0.9
 _BOXES_AT_ONCE = 50_000
+# QuPath's name for an area of interest that has no class.
+_OF_INTEREST = "Region*"
 
 
 class Outlines:
@@ -27,8 +31,9 @@ class Outlines:
     def __init__(self, path: Path, image_has_label: bool) -> None:
         self._path, self._found = path, read_annotations(path)
         regions = self._found.regions
-        # Region* is QuPath's name for an area of interest that has no class.
-        self._names = ["" if r.classification == "Region*" else r.classification for r in regions]
+        self._names = [
+            "" if r.classification == _OF_INTEREST else r.classification for r in regions
+        ]
         by_name = not image_has_label and not any(n and n[-1] != "*" for n in self._names)
         typed = [
             "" if name or region.erases else region.name
@@ -73,6 +78,31 @@ class Outlines:
                     found[start + index].add(name)
         return found
 
+    def on_grid(self, scene: Scene, grid: Grid) -> dict[str, np.ndarray]:
+        """The cells of each class, and those of which nothing is known: what is to be ignored,
+        what lies beyond the areas of interest, and the sections that were not drawn on.
+        """
+        regions, cells = self._found.regions, {UNKNOWN: np.zeros(grid.shape, bool)}
+        if not (regions or self._found.passed_over):
+            return cells
+        shapes, (xs, ys) = self._shapes_inside(scene), grid.centres
+        holes, cores = self._holes(shapes), {id(core) for core, _ in self._found.cores}
+        for index, (region, name) in enumerate(zip(regions, self._names, strict=True)):
+            if region.classification == _OF_INTEREST and not name:
+                name, shape = _OF_INTEREST, shapes[index]
+            elif region.erases or (id(region) in cores and not name):
+                continue
+            else:
+                name = UNKNOWN if name.endswith("*") else name or UNCLASSIFIED
+                shape = _without(shapes[index], shapes[holes[index]])
+            _paint(cells.setdefault(name, np.zeros(grid.shape, bool)), shape, xs, ys)
+        if _OF_INTEREST in cells:
+            cells[UNKNOWN] |= ~cells.pop(_OF_INTEREST)
+        for _, top, (width, height) in scene.sections:
+            if not shapely.intersects(shapes, shapely.box(0, top + 1, width, top + height)).any():
+                cells[UNKNOWN][(ys >= top) & (ys < top + height)] = True
+        return cells
+
     @property
     def cores(self) -> list[dict[str, str]]:
         """The details of each core of a microarray."""
@@ -97,10 +127,9 @@ class Outlines:
         top = section_for(self._path, scene, lambda w, h: right <= w and bottom <= h).top
         return shapely.transform(shapes, lambda points: points + np.array([0, top]))
 
-    def _areas(self, scene: Scene, new_names: Mapping[str, str]) -> dict[str, np.ndarray]:
-        """Each class's polygons, which do not overlap each other."""
-        regions = self._found.regions
-        shapes = self._shapes(regions, scene)
+    def _shapes_inside(self, scene: Scene) -> np.ndarray:
+        """Of all the regions, of which one at least must lie in the scene."""
+        shapes = self._shapes(self._found.regions, scene)
         if not shapely.intersects(shapes, shapely.box(0, 0, *scene.size)).any():
             others = self._found.passed_over
             cause = f"Its {others:,} tiles and detections are not annotations. " if others else ""
@@ -108,6 +137,11 @@ class Outlines:
                 f"{self._path} marks no area inside its image of {scene.size[0]} × "
                 f"{scene.size[1]} pixels. {cause}Check that it belongs to that image. {CURE}"
             )
+        return shapes
+
+    def _areas(self, scene: Scene, new_names: Mapping[str, str]) -> dict[str, np.ndarray]:
+        """Each class's polygons, which do not overlap each other."""
+        regions, shapes = self._found.regions, self._shapes_inside(scene)
         holes = self._holes(shapes)
         by_class = defaultdict(list)
         for index, (region, name) in enumerate(zip(regions, self._names, strict=True)):
@@ -145,6 +179,13 @@ class Outlines:
             for outer in around:
                 holes[outer].append(inner)
         return holes
+
+
+def _paint(cells: np.ndarray, shape: shapely.Geometry, xs: np.ndarray, ys: np.ndarray) -> None:
+    left, top, right, bottom = np.nan_to_num(shape.bounds)
+    columns, rows = slice(*xs.searchsorted([left, right])), slice(*ys.searchsorted([top, bottom]))
+    shapely.prepare(shape)
+    cells[rows, columns] |= shapely.intersects_xy(shape, xs[columns], ys[rows, None])
 
 
 def _without(shape: shapely.Geometry, holes: np.ndarray) -> shapely.Geometry:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from oscc_tl.data.bags import read_bag
+from oscc_tl.jobs.outlines import write_outlines
 from oscc_tl.jobs.predicting.scoring import Scored
 from oscc_tl.jobs.predicting.verdicts import verdict_table, without_tissue_verdicts
 from oscc_tl.messages.events import announce_once
@@ -27,6 +28,8 @@ class Details:
 
     def __call__(self, scored: Scored) -> None:
         case, start, tiles = scored.case, str(self._folder / scored.source.name), scored.tile_map
+        if scored.outlined:
+            write_outlines(start, scored.outlined, scored.run.task.classes)
         if case and self._explain and scored.run.explains:
             _write_grad_cams(start, scored)
         if tiles is None:

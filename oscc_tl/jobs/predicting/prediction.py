@@ -65,6 +65,8 @@ def run_prediction(
     wanted: Wanted,
 ) -> pd.DataFrame:
     """Write everything, and return the table. It follows `rows`, as the `sources` do."""
+    if wanted.explain and run.task.by_patch:
+        raise UserError("This run's outlines are its explanation. Leave out --explain.")
     if wanted.explain and not (run.explains or run.record.data.learned_from_bags):
         raise UserError("This model's feature map is one cell, so --explain has nothing to show.")
     digests = pd.Series(digests_of(sources), rows.index)

@@ -1,7 +1,7 @@
 """Walks new cases down the one path: tiles, vectors, the run's answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -16,8 +16,10 @@ from oscc_tl.jobs.predicting.training_overlap import NO_FOLD
 from oscc_tl.messages.errors import UserError
 from oscc_tl.messages.events import progress
 from oscc_tl.messages.notices import Notice, notice
+from oscc_tl.predictor.outlining import Outlined, outline
 from oscc_tl.predictor.predictor import Scores
 from oscc_tl.predictor.trained_run import TrainedRun
+from oscc_tl.runs.outline_files import GEOJSON
 from oscc_tl.runs.tile_maps import TileMap
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.tasks.predictions import Predictions, join_predictions
@@ -34,11 +36,16 @@ class Scored:
     # None for a bag that came from a file.
     case: Case | None
     embeddings: Embeddings
+    # By a run that outlines, whose `embeddings` are only their mean.
+    outlined: Outlined | None = None
 
     @cached_property
     def scores(self) -> Scores:
         """Its one row."""
-        return self.run.score([self.embeddings])
+        scores = self.run.score([self.embeddings])
+        if self.outlined:
+            scores.logits = self.run.task.logits_of(self.outlined.areas[None])
+        return scores
 
     @cached_property
     def tile_scores(self) -> Scores:
@@ -46,8 +53,8 @@ class Scored:
 
     @cached_property
     def tile_map(self) -> TileMap | None:
-        """None for a single tile."""
-        if self.case and not self.case.is_cut:
+        """None for a single tile, and where outlines take its place."""
+        if self.outlined or (self.case and not self.case.is_cut):
             return None
         found = self.run.tile_map(self.embeddings, self.scores.logits[0])
         extent = self.case and self.case.extent
@@ -76,6 +83,15 @@ class Result:
     dropped: Counter[str]
     is_summary: bool
     tile_map: TileMap | None
+    # What outlines add to its row.
+    columns: dict[str, float | str]
+
+
+def _columns_of(scored: Scored) -> dict[str, float | str]:
+    if not scored.outlined:
+        return {}
+    measured = scored.outlined.columns(scored.run.task.classes)
+    return {**measured, GEOJSON: f"{scored.source.name}.geojson"}
 
 
 def result_of(scored: Scored) -> Result:
@@ -84,7 +100,7 @@ def result_of(scored: Scored) -> Result:
     return Result(
         scores.logits[0],
         float(scores.novelty[0]),
-        len(tiles.vectors),
+        len(scored.outlined.tiles.scores if scored.outlined else tiles.vectors),
         not (of_bags or scored.is_summary),
         scores.features[0],
         run.means(tiles) if of_bags else np.zeros((0, 0)),
@@ -92,6 +108,7 @@ def result_of(scored: Scored) -> Result:
         tiles.dropped,
         scored.is_summary,
         scored.tile_map,
+        _columns_of(scored),
     )
 
 
@@ -121,6 +138,7 @@ class Scoring:
 
     def predictions(self, rows: pd.DataFrame) -> Predictions:
         """For rows whose paths were scored, each under the calibration of what answered."""
+        rows = rows.assign(**pd.DataFrame([*self.column(rows, "columns")], rows.index))
         runs = [self._answering[path] for path in rows["path"]]
         numbers, logits = pd.factorize(np.array([id(run) for run in runs]))[0], self.column(rows)
         parts = [
@@ -139,19 +157,18 @@ class Scoring:
         """In no fixed order. A source that cannot be scored goes into `failures`."""
         bags = [source for source in sources if is_bag(source.path)]
         pictures = [source for source in sources if not is_bag(source.path)]
-        for found in (self._read(bags), self._embedded(run, pictures)):
-            for source, case, tiles in found:
-                yield Scored(run, source, case, tiles)
+        yield from self._read(run, bags)
+        yield from self._embedded(run, pictures)
 
     def _warn(self, warning: Notice) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def _read(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Case | None, Embeddings]]:
+    def _read(self, run: TrainedRun, sources: Sequence[Source]) -> Iterator[Scored]:
         with progress("scoring", len(sources)) as advance:
             for source in sources:
                 try:
-                    yield source, None, self._tiles_in(source.path)
+                    yield Scored(run, source, None, self._tiles_in(source.path))
                 except UserError as error:
                     self.failures[source.path] = str(error)
                 advance(1)
@@ -164,9 +181,16 @@ class Scoring:
             self._warn(warning)
         return Embeddings.without_pixels(bag.features)
 
-    def _embedded(
-        self, run: TrainedRun, sources: Sequence[Source]
-    ) -> Iterator[tuple[Source, Case | None, Embeddings]]:
+    def _outlined(self, run: TrainedRun, cases: Iterable[Case]) -> Iterator[Scored]:
+        for case in cases:
+            try:
+                found = outline(run, run.patch_vectors, case)
+            except UserError as error:
+                self.failures[case.source.path] = str(error)
+            else:
+                yield Scored(run, case.source, case, found.mean, found)
+
+    def _embedded(self, run: TrainedRun, sources: Sequence[Source]) -> Iterator[Scored]:
         if not sources:
             return
         try:
@@ -190,6 +214,9 @@ class Scoring:
                     yield case
                     advance(1)
 
+        if run.task.by_patch:
+            yield from self._outlined(run, small_first())
+            return
         store = VectorStore(encoder, run.record.settings.cache_gb, run.views)
         for case, tiles in store.each(small_first(), self.failures):
-            yield case.source, case, tiles
+            yield Scored(run, case.source, case, tiles)

@@ -6,18 +6,22 @@ from itertools import compress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from oscc_tl.data.dataset import Bags, evenly_spaced
 from oscc_tl.images.shifts import TRIALS
 from oscc_tl.jobs.baselines import baselines_of
+from oscc_tl.jobs.outlines import Comparison, save_examples
 from oscc_tl.jobs.pictures import save_mistakes, save_transform_examples
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.probe_step import probe_for
+from oscc_tl.messages.events import progress
 from oscc_tl.predictor.ensemble import Member
 from oscc_tl.predictor.grad_cam import GradCam, has_map, overlay
 from oscc_tl.predictor.loading import load_model
 from oscc_tl.predictor.out_of_distribution import REFERENCE_IMAGES, OutOfDistributionDetector
+from oscc_tl.predictor.outlining import outline
 from oscc_tl.predictor.pooling import case_logits, pool_cases
 from oscc_tl.predictor.predictor import Predictor
 from oscc_tl.predictor.saving import saving
@@ -76,7 +80,12 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
         if job.network:
             train = job.rows("train")
             save_transform_examples(folder, record.settings, inputs.fixed, job.pictures, train)
-        if scores:
+        if scores and record.task.by_patch:
+            write_results(folder, record, part := _outlined(folder, job, predictor, held), features)
+            if not top:
+                shown = np.isin(held, _first_split(job, "test", "val"))
+                save_examples(folder, job.pictures, part.take(shown))
+        elif scores:
             predictions = _predictions(job, inputs, held, scores.logits, seen)
             maps = list(map(partial(inputs.tile_map, predictor, bags), held, scores.logits))
             write_results(folder, record, with_tile_counts(predictions, maps), features)
@@ -86,11 +95,29 @@ def write_model_and_results(folder: Path, job: Job, inputs: Inputs, top: Path | 
             save_mistakes(folder, job.dataset, held[shown], part, grad_cam, maps)
 
 
+def _outlined(folder: Path, job: Job, predictor: Predictor, rows: np.ndarray) -> Predictions:
+    task, kept, table = job.record.task, job.reused.kept_patches, job.table.iloc[rows]
+    assert kept
+    comparison, areas, columns = Comparison(task, folder), [], []
+    with progress("outlining", len(rows)) as advance:
+        for row in rows:
+            found = outline(predictor, kept, job.pictures.case(row))
+            comparison.add(found, job.table.iloc[row])
+            areas.append(found.areas)
+            columns.append(found.columns(task.classes))
+            advance(1)
+    table = table.assign(**pd.DataFrame(columns, table.index))
+    logits = task.logits_of(np.array(areas))
+    return comparison.with_overlaps(Predictions.of(task, table, logits, predictor.calibration))
+
+
 def _first_split(job: Job, wanted: str, otherwise: str) -> np.ndarray:
     return rows if len(rows := job.rows(wanted)) else job.rows(otherwise)
 
 
 def _calibration(job: Job, scorer: Scorer, inputs: Inputs, bags: Bags) -> Calibration:
+    if job.record.task.by_patch:
+        return Calibration()
     rows, probe = _first_split(job, "calibration", "val"), job.probe
     each = [case_logits(scorer, case.vectors) for case in inputs.cases(bags, rows)]
     logits = np.array(each, "float32").reshape(len(rows), job.record.task.width)

@@ -104,7 +104,7 @@ class Inputs:
     def _embedded(self, job: Job, rows: np.ndarray) -> Bags:
         return job.dataset.embeddings(partial(self._pass, job, rows))
 
-    def _encoder(self) -> Encoder:
+    def _encoder(self, by_patch: bool = False) -> Encoder:
         settings, reused = self._settings, self._job.reused
         precision = (
             reused.frozen_precision
@@ -113,7 +113,7 @@ class Inputs:
         )
         # Each of several hosts makes the whole pass.
         devices = settings.devices if process_count() == 1 else 1
-        encoder = self.scorer().encoder(settings.batch_size, precision, devices)
+        encoder = self.scorer().encoder(settings.batch_size, precision, devices, by_patch)
         if precision == "int8":
             encoder.measure_ranges()
             reused.ranges = encoder.ranges

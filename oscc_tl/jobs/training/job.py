@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.dataset import TUNED_TILES, Bags, Dataset, ImageSet
+from oscc_tl.embeddings.kept_patches import KeptPatches
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.quantisation import Ranges
 from oscc_tl.jobs.run_files import check_columns, write_split
@@ -26,6 +27,7 @@ from oscc_tl.runs.record import (
 from oscc_tl.tasks.clinical.columns import clinical_warnings
 from oscc_tl.tasks.task import Task
 from oscc_tl.training.linear_probe import Probe
+from oscc_tl.training.patch_sample import PatchSample
 from oscc_tl.training.resources import Resources, choose_resources
 from oscc_tl.training.stain_penalty import Differences
 from oscc_tl.version import __version__
@@ -43,6 +45,9 @@ class Reused:
     # What restaining adds to those vectors and, by row, what the report's trials add.
     restained: Differences | None = None
     tried: dict[int, np.ndarray] = field(default_factory=dict)
+    # For outlines: what the probe learns from, and the vectors of the tiles that it was taken from.
+    patches: PatchSample | None = None
+    kept_patches: KeptPatches | None = None
     seconds_a_case: float = 0.0
     clinical_warnings: list[Notice] | None = None
 

@@ -38,6 +38,7 @@ class JobMaker:
             pick_devices(settings.devices)
         self.dataset = load_dataset(settings, settings.image_size, listing=listing)
         self.task = task_type(settings).of(settings, self.dataset.classes, self.dataset.table)
+        self.task.state |= listing.task_state
         if begun and begun.resumes_from_split:
             self.task.state |= begun.target_state
         self._recipe, self._settings = recipe, settings

@@ -13,6 +13,7 @@ from oscc_tl.jobs.run_files import finish
 from oscc_tl.jobs.training.held_out_results import write_model_and_results
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.job import Job
+from oscc_tl.jobs.training.patch_inputs import PatchInputs
 from oscc_tl.jobs.training.probe_step import start_from_probe
 from oscc_tl.messages.events import announce
 from oscc_tl.messages.notices import notice
@@ -43,7 +44,8 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
         cure + (", or pass --feed stream." if job.resources.feed == "resident" else ".")
     ):
         started, earlier_seconds = time.perf_counter(), state.seconds
-        inputs, tuned = Inputs(job), job.as_tuned()
+        inputs = PatchInputs(job) if job.record.task.by_patch else Inputs(job)
+        tuned = job.as_tuned()
         if settings.head_start == "probe":
             scores = start_from_probe(tuned, inputs.untrained(tuned))
             state.start = state.start or scores

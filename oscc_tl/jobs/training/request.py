@@ -60,6 +60,9 @@ def settings_for_another_set(
     """From those of a command's `arguments` that are settings. The backend stays the training's."""
     given = {name: arguments[name] for name in arguments.keys() & Settings.model_fields}
     del given["backend"]
+    outlined = given.get("masks") or given.get("annotations")
+    if record.task.by_patch and not outlined:
+        raise UserError(f"{run} outlines. Give the set's own outlines as --masks or --annotations.")
     kept = record.settings.model_dump(exclude=set(_OF_THE_TRAINING_DATA))
     record.settings = record.settings.model_validate(kept)
     _, settings, frame = settings_and_frame(None, None, given, record)

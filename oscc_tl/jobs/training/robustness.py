@@ -39,7 +39,7 @@ def restained_differences(job: Job, store: VectorStore, means: np.ndarray) -> Di
     A head on a picture's mean sees only what a stain does to all of its tiles. So they are
     restained alike, and their differences are averaged.
     """
-    settings, rows = job.record.settings, _candidates(job, "train")[:RESTAINED_TILES]
+    settings, rows = job.record.settings, candidates(job, "train")[:RESTAINED_TILES]
     each = RESTAINED_TILES // max(len(rows), 1)
     tiles = min(each, RESTAINED_TOGETHER)
 
@@ -58,12 +58,12 @@ def restained_differences(job: Job, store: VectorStore, means: np.ndarray) -> Di
 def trial_differences(job: Job, store: VectorStore, means: np.ndarray) -> dict[int, np.ndarray]:
     """By row, the mean difference of a case's sampled tiles in each of `TRIALS`."""
     tiles, shifts = _tried_tiles(job.dataset.places.sum()), tuple(map(Fixed, TRIALS))
-    rows = _candidates(job, "test")[:tiles]
+    rows = candidates(job, "test")[:tiles]
     each = tiles // max(len(rows), 1)
     return dict(_differences(job, store, means, rows, "test", each, lambda row: shifts))
 
 
-def _candidates(job: Job, split: str) -> np.ndarray:
+def candidates(job: Job, split: str) -> np.ndarray:
     """By their content, so that other folds and runs find the same ones in store."""
     table, settings = job.table.reset_index(drop=True), job.record.settings
     if settings.folds:

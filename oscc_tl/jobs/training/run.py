@@ -18,6 +18,7 @@ from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.samples import Reading
 from oscc_tl.images.tissue import TissueRule
 from oscc_tl.jobs.external_test import check_before_training, run_external_test
+from oscc_tl.jobs.outlines import gather_outlines
 from oscc_tl.jobs.run_files import finish
 from oscc_tl.jobs.training.facts import plan_for
 from oscc_tl.jobs.training.held_out_results import explain_mistakes_of_folds
@@ -199,5 +200,7 @@ def _join(out: Path, record: RunRecord, folders: list[Path], job: Job) -> None:
     join_folds(out, record, folders, job.table)
     if record.settings.final_fit:
         record.calibration = read_record(out / FINAL).calibration
+    if record.task.by_patch:
+        gather_outlines(out, folders, job.pictures)
     explain_mistakes_of_folds(out, job, folders)
     finish(out, record)

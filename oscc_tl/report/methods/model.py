@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from oscc_tl.data.dataset import TUNED_TILES
 from oscc_tl.messages.words import counted, plural
+from oscc_tl.report.methods.outlines import head_sentence, sample_sentence
 from oscc_tl.report.methods.pooling import lesion_sentences
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.methods.tiles import tile_sentences
@@ -71,6 +72,8 @@ _KEPT = {
 
 def model_title(record: RunRecord, members: Sequence[RunRecord] = ()) -> str:
     """`members` are the records of the models that were trained."""
+    if record.task.by_patch:
+        return f"{_title(record.model.name)} with a linear probe of each patch"
     if record.training.lesion_share is not None:
         beside = "" if record.settings.aggregate == "top" else " beside a linear probe of the mean"
         start = "A" if record.data.bags else f"{_title(record.model.name)} with a"
@@ -149,7 +152,7 @@ def fitting_sentences(
     record: RunRecord, members: Sequence[RunRecord], cite: Citations
 ) -> list[str]:
     sentences = [] if record.data.bags else _network(record, cite)
-    if record.data.learned_from_bags:
+    if record.data.learned_from_bags and not record.task.by_patch:
         sentences += _pooling(record, cite)
     if starts_from_probe(record):
         sentences += _probe(record, members, cite)
@@ -234,6 +237,8 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
         sentences.append(f"Only the first {model.depth} of its blocks were run.")
     if settings.head == "paper":
         sentences.append(f"Its head was that of the oral cancer study ({cite('panigrahi2023')}).")
+    elif record.task.by_patch:
+        sentences.append(head_sentence(record))
     elif "baseline" not in model.name and model.name != "custom":
         dropout = f", after dropout of {settings.dropout:g}" if settings.epochs else ""
         sentences.append(f"Its head was one dense layer{dropout}, which read {pooling}.")
@@ -253,10 +258,12 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
     features = "features of the frozen network"
     if record.data.learned_from_bags and not settings.fine_tunes:
         features = f"mean vector of each {row_noun(record)}"
+    if record.task.by_patch:
+        features = "features of the patches"
     if probes and probes[0].views > 1:
         features += f", averaged over {probes[0].views} flips and turns"
     strengths = sorted(probe.strength for probe in probes)
-    ends = dict.fromkeys(f"{strength:g}" for strength in strengths[:1] + strengths[-1:])
+    ends = dict.fromkeys(f"{strength:.2g}" for strength in strengths[:1] + strengths[-1:])
     value = f" ({' to '.join(ends)})" if ends else ""
     whole = (
         f" that kept {plural(settings.group_name)} whole"
@@ -268,6 +275,7 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
         f"{wording_of(record.task).head_words()[0]} ({cite('hoerl1970')}) on the standardised "
         f"{features}. Its strength{value} was chosen by folds inside the training split{whole}."
     ]
+    sentences += [sample_sentence(record)] if record.task.by_patch else []
     if settings.penalises_stain:
         changes = (
             ["stain, white balance, sharpness and JPEG quality"] if settings.stain_jitter else []

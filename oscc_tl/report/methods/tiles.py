@@ -11,7 +11,11 @@ def tile_sentences(record: RunRecord, origins: Origins | None) -> list[str]:
     data, noun = record.data, origins.noun if origins else "picture"
     field, rule = data.field_px, data.tissue_rule
     if data.cut:
-        noun, tiles, layout = data.cut.noun, data.cut.tiles, _layout(0, edges=True)
+        noun, tiles, layout = (
+            data.cut.noun,
+            data.cut.tiles,
+            _layout(data.cut.stride or 0, edges=True),
+        )
     elif data.bags and "patch_size" in (stated := data.bags.attributes):
         side, tiles, rule = int(stated["patch_size"]), data.bags.tiles, None
         field, layout = (side, side), ""
@@ -27,7 +31,9 @@ def tile_sentences(record: RunRecord, origins: Origins | None) -> list[str]:
     at += " (low power)" if record.settings.power == "low" else ""
     cut = f"Each {noun} was cut into tiles of {field[0]} × {field[1]} px {at}{layout}."
     kept = f"A median of {counted(tiles, 'tile')} a {noun} was used."
-    return [cut, *([_kept_if(TissueRule.parse(rule))] if rule else []), kept]
+    # Outlines are learned from some of the tiles, and drawn on all.
+    counts = [] if record.task.by_patch else [kept]
+    return [cut, *([_kept_if(TissueRule.parse(rule))] if rule else []), *counts]
 
 
 def _layout(stride: int, edges: bool) -> str:

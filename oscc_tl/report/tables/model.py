@@ -27,7 +27,7 @@ def model_table(run: RunView) -> Table:
         if first := model.weights.instead_of:
             rows["Taken instead of"] = f"{first}, which could not be reached"
     if probes := [fit.probe for fit in fits if fit.probe]:
-        rows["Ridge strength of the probe"] = ", ".join(f"{probe.strength:g}" for probe in probes)
+        rows["Ridge strength of the probe"] = ", ".join(f"{probe.strength:.2g}" for probe in probes)
     if shares := [fit.lesion_share for fit in fits if fit.lesion_share is not None]:
         rows["Parameters"] = f"{model.parameters:,}, and a lesion head"
         rows["The lesion head's share of the weight"] = ", ".join(f"{s:.0%}" for s in shares)

@@ -77,7 +77,7 @@ def _overall(run: RunView, level: Level, own_notes: list[str]) -> Table:
         f"The model is {joint}. The baselines beside it use no clinical column." if joint else "",
         *own_notes,
         "Validation data guided training or calibration, so its scores run high."
-        if "Validation" in [*columns][1:]
+        if "Validation" in [*columns][1:] and not run.task.by_patch
         else "",
         undefined_note(run, level.scores),
     ]

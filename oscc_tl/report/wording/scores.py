@@ -18,10 +18,12 @@ BASELINE_NAMES = {
     "probe": "the probe on the tiles' mean",
     "clinical": "the clinical columns alone",
     "image": "the image alone",
+    "all_tissue": "all tissue as that class",
+    "mean_share": "always the mean share",
 }
 _DECIMAL_SCORES = (
     *("mcc", "auroc", "average_precision", "brier", "log_loss", "chi2"),
-    *("quadratic_kappa", "spearman", "r2", "c_index"),
+    *("quadratic_kappa", "spearman", "r2", "c_index", "dice", "iou", "mean_dice"),
 )
 # These have a unit, or no upper limit.
 _MEASURES = ("mae", "hazard_ratio", "calibration_slope")

@@ -27,6 +27,7 @@ from oscc_tl.tasks.metrics import Metrics
 OTHER = "other"
 _OURS = ("label", "split", "fold")
 _OF_A_FILE = {"path", "group", "patient", "kept_together", "digest", "x", "y", "tiles"}
+_OF_A_FILE |= {"outlines", "outline_classes"}
 _OF_A_FILE |= {"tissue_rule", "pixel_reading", "microns_per_pixel", "time_unit", "group_pattern"}
 # A sheet may have these too, but not beside a tiler's.
 _OF_A_TILE = ("side", "tissue", "source")

@@ -15,7 +15,7 @@ WITHHELD, LOCAL_MODEL, LOCAL_WEIGHTS = "withheld", "a local model", "a local fil
 _SHOWN = {"recipe", "versions", "fingerprint", "sha256", "licence", "credit", "instead_of"}
 _SHOWN |= {"scaling", "resize_filter", "tissue_rule", "device", "feed", "precision", "split"}
 _SHOWN |= {"classes", "positive_class", "target_state", "counts", "grades", "group_name"}
-_SHOWN |= {"by", "split_by", "clinical", "arithmetic", "reading", "refitted"}
+_SHOWN |= {"by", "split_by", "clinical", "arithmetic", "reading", "refitted", "outside"}
 _NO_PLACE = ("imagenet", "timm", "keras", "none", "the user's backbone")
 _OF_BAGS = ("licence", "tissue_rule", "edges", "pixel_reading", "camera_bits")
 
