@@ -75,3 +75,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"tiny_set", "real_data"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def outlines_run(tmp_path_factory):
+    from tests.outlines.drawing import train_outlines, write_outlined
+
+    folder = write_outlined(tmp_path_factory.mktemp("outlines"))
+    return train_outlines(folder, folder / "run", microns_per_pixel=2.0)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from oscc_tl.data.dataset import ImageSet
@@ -56,11 +57,9 @@ class Comparison:
         self._overlaps[source.path] = found.drawn.overlap(truth, outside) * found.unit
         self._files[source.path] = name = f"{source.name}.geojson"
         _write_drawn(self._folder / name, found, task.classes)
-        given = (
-            grid.polygons((truth == number) - np.float32(0.5))
-            for number in range(task.width)
-            if number != outside
-        )
+        # A slight blur takes the cells' steps out of the edges.
+        cells = ((truth == n).astype("float32") for n in range(task.width) if n != outside)
+        given = (grid.polygons(cv2.GaussianBlur(own, (0, 0), 0.6) - 0.5) for own in cells)
         microns = found.tiles.microns_per_pixel
         write_polygons(given_beside(self._folder / name), given, task.classes, microns)
 

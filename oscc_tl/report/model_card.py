@@ -69,6 +69,7 @@ def model_card(run: Path, private: RunRecord, written: Written) -> str:
         settings.test_views == 8 and "the mean of eight flips and turns",
     ]
     inside = [*(["pooling over the tiles"] if width else inside), "the calibration"]
+    inside = inside[:-1] if record.task.by_patch else inside
     return render(
         "model_card.md.j2",
         record=record,

@@ -119,7 +119,9 @@ class Cohort:
             "classes": classes.names,
             "positive": classes.positive,
             "ordered": classes.ordered,
-            "labelled": bool((self.levels["file"].columns()[answer.truth[0]][:] != "").any()),
+            "labelled": any(
+                (self.levels["file"].columns()[n][:] != "").any() for n in answer.truth[:1]
+            ),
             "cautions": {word: text.format(**nouns) for word, text in _CAUTIONS.items()},
             "notices": self.notices,
             "warnings": self.results.warnings,

@@ -12,10 +12,12 @@ import pandas as pd
 from oscc_tl.images.tiling import Box
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.report.cases.base import layer
+from oscc_tl.report.cases.segmentation import SegmentationCases
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.storage.tables import read_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.layout import laid_out
+from oscc_tl.viewer.outlines import outlines_of
 from oscc_tl.viewer.own_patient import same_patient
 from oscc_tl.viewer.pictures import jpeg
 from oscc_tl.viewer.results import read_results, stored_vectors
@@ -115,6 +117,9 @@ class Evidence:
         """Never of a new file under an old answer."""
         if caution := self._cohort.replaced(file):
             return {"caution": caution}
+        if isinstance(self._results.answer, SegmentationCases):
+            found = outlines_of(self._results.polygons_of(file), self._results.answer)
+            return {"outlines": found, "through": self._through(file)}
         return self.tiles(file, tell)
 
     def grad_cam(self, file: int, box: Box, tell: Tell) -> Reply:

@@ -14,6 +14,7 @@ from oscc_tl.viewer.results import Results
 OWN_COLUMNS = NAME, MARK, CAUTION, IN_REPORT = "name", "mark", "caution", "in_report"
 _UNSHOWN = {"path", "digest", KEPT_TOGETHER, GROUP_PATTERN, "summed_up", "unfamiliar", "time_unit"}
 _UNSHOWN |= {"tissue_rule", "pixel_reading"}
+_UNSHOWN |= {"geojson", "outlines", "outlines_digest", "outline_classes"}
 # The project's columns, in the order in which they follow the sheet's.
 _TITLES = {
     "images": "{files}",

@@ -22,7 +22,18 @@ from oscc_tl.messages.words import plural
 from oscc_tl.report.cases.base import CaseTable, case_table_of
 from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.exported import read_model_record
-from oscc_tl.runs.names import DETAILS, GROUPS, KEY, PREDICTIONS, RECORD, SCORED_BY, SPLIT, VECTORS
+from oscc_tl.runs.names import (
+    DETAILS,
+    GROUPS,
+    KEY,
+    OUTLINES,
+    PREDICTIONS,
+    RECORD,
+    SCORED_BY,
+    SPLIT,
+    VECTORS,
+)
+from oscc_tl.runs.outline_files import GEOJSON
 from oscc_tl.runs.record import RunRecord, read_record
 from oscc_tl.runs.tiling import ScaleFlags
 from oscc_tl.storage.owners import owners_of
@@ -32,6 +43,7 @@ from oscc_tl.tasks.calibration import Calibration
 # The columns that a model adds to those that came with the data.
 SCORES = (
     "predicted|confidence|conformal_set|call_at_threshold|threshold|novelty|unfamiliar|own_case"
+    "|geojson|dice|outlined_share"
     "|tiles(_skipped)?|risk|expected_grade|interval_(low|high)|(p|share|area_mm2|survival_at)_.*"
 )
 # So many files tell what kind they all are.
@@ -133,6 +145,12 @@ class Results:
         settings = self.record.settings
         of_tiles = None if self.record.data.cut or is_slide(path) else settings.microns_per_pixel
         return settings.source_microns_per_pixel or of_tiles or listed
+
+    def polygons_of(self, file: int) -> Path | None:
+        """The file of what a model drew, unless it was trained on the picture."""
+        name = Path(self.files[GEOJSON].iloc[file]).name
+        folder = self.source / OUTLINES if self.source.is_dir() else _beside(self.source, "files")
+        return folder / name if name else None
 
     def vectors(self) -> pd.DataFrame | None:
         """The mean vectors that were stored, indexed by file. Some files may have none."""

@@ -19,6 +19,7 @@ from oscc_tl.report.verdict import summary_lines
 from oscc_tl.runs.record import CutRecord, read_record
 from oscc_tl.storage.tables import read_table
 from oscc_tl.tasks.metrics import metrics_of
+from tests.outlines.drawing import train_outlines, write_outlined
 from tests.runs import simulated
 from tests.tasks.cohort import KINDS, write_cohort
 
@@ -73,6 +74,10 @@ def slides(request, out):
     return out
 
 
+def outlines(request, out):
+    return train_outlines(write_outlined(out.with_name("set")), out, external="site=C")
+
+
 # How each run is made, and the title of its report.
 RUNS = {
     "two classes, external": (
@@ -102,6 +107,7 @@ RUNS = {
     "fine-tuned tiles": (shared("tiny_run"), "Normal or tumour from images"),
     "patients with several labels": (shared("tiny_folds"), "Normal or tumour from images"),
     "cut slides": (slides, "Normal or OSCC from slides"),
+    "outlines, external": (outlines, "Outlines of Tumour from photographs"),
 }
 
 
@@ -119,9 +125,9 @@ class Facts:
         vars(self).update(self.record["settings"])
         self.kind, self.test = self.record["kind"], self.metrics["test"]
         self.trained = self.kind in ("single", "cross-validation")
-        self.classes = not (self.grades or self.number_column or self.time_column)
+        self.classes = not (self.grades or self.number_column or self.time_column or self.masks)
         self.bags, self.mixed = self.record["data"]["bags"], False
-        if self.test["grouped"]:
+        if self.test["grouped"] and not self.masks:
             labels = read_table(self.folder / "predictions.csv").groupby("group")["label"]
             self.mixed = labels.nunique().max() > 1 and bool(self.test["per_group"])
         self.refitted = (self.record["adaptation"] or {}).get("refitted")
@@ -133,7 +139,9 @@ CLAIMS = {
     r"The inputs are the \w+s(,| and) age": lambda run: run.clinical,
     "Multivariable analysis|pre-validation": lambda run: run.clinical,
     "not from the image alone": lambda run: run.clinical and run.time_column,
-    "weighed the same|class-weighted|class_weights": lambda run: run.classes,
+    "weighed the same|class-weighted|class_weights": lambda run: run.classes or run.masks,
+    "Dice|Bland|each patch": lambda run: run.masks,
+    "(?i)calibrated by|temperature": lambda run: not run.masks,
     "(?i)positive class": lambda run: run.record["positive_class"],
     "(?i)screening call": lambda run: run.record["positive_class"],
     "Kaplan|censored": lambda run: run.time_column,
@@ -216,6 +224,9 @@ def test_the_first_screen_gives_the_question_the_cohort_and_the_result(run):
 
 def test_mistakes_are_listed_wherever_the_model_is_not_perfect(run):
     table = read_table(run.folder / "predictions.csv").query("split == 'test'")
+    if run.masks:
+        assert {"outlines", "external_outlines"} <= run.figures
+        return
     if run.time_column:
         early = table["time"].astype(float) <= run.test["time"]
         high = table["predicted"] == "high risk"

@@ -192,3 +192,17 @@ def test_scores_without_their_run_keep_their_map_unless_the_file_is_another(
     tab.shows("#caution", "is not the photograph that was scored")
     assert "boxes" not in tab.visitor.get("tiles/0")
     shutil.copy(scores.with_name("recut.png"), recut)
+
+
+def test_both_outlines_are_drawn(tab, outlines_run):
+    page = tab.view(outlines_run, view="case", level="file", case=3)
+    tab.shows("#legend", "Outlined The model's")
+    colours = """() => {
+      const canvas = document.querySelector(".leaflet-outlines-pane canvas");
+      const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+      const found = new Set(new Uint32Array(data.buffer));
+      return found.has(0xff00e1ff) && found.has(0xffffd700);
+    }"""
+    page.wait_for_function(colours)
+    page.select_option("#layer", "Other")
+    expect(page.locator("#legend")).to_have_text("The model's")

@@ -10,14 +10,15 @@ from oscc_tl.report.cases.base import CaseTable, Columns, Layer, numbers_in
 from oscc_tl.runs.outline_files import GEOJSON
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.tasks.segmentation.task import DICE, OUTLINED
+from oscc_tl.tasks.segmentation.truth import DIGEST, FILE, NAMES
 
 
 @dataclass
 class SegmentationCases(CaseTable):
     names: list[str]
-    # Whether outlines were given too, and the flags that named them.
+    # Whether outlines were given too.
     compared: bool
-    flags: list[str]
+    record: RunRecord | None
 
     # Outlines are corrected where they were drawn.
     truth = ()
@@ -27,12 +28,7 @@ class SegmentationCases(CaseTable):
         if GEOJSON not in columns:
             return None
         names = [name.removeprefix("share_") for name in columns if name.startswith("share_")]
-        settings = record.settings.model_dump() if record else {}
-        flags = [f"--{n}={settings[n]}" for n in ("masks", "annotations") if settings.get(n)]
-        flags += [f"--relabel={rule}" for rule in settings.get("relabel", ())]
-        if record and record.kind != "evaluation":
-            flags.append(f"--outside={record.target_state['outside'] or 'unused'}")
-        return cls(record.classes if record else names, DICE in columns, flags)
+        return cls(record.classes if record else names, DICE in columns, record)
 
     def could_be_from(self, record: RunRecord) -> bool:
         return record.task.by_patch and record.classes == self.names
@@ -44,7 +40,17 @@ class SegmentationCases(CaseTable):
 
     @property
     def question(self) -> list[str]:
-        return self.flags
+        if not self.record:
+            return []
+        outside = self.record.target_state["outside"] or "unused"
+        return [f"--outside={outside}", f"--positive-class={self.names[0]}"]
+
+    def as_manifest(self, table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        """The outlines are read again, with any corrections."""
+        settings = self.record.settings.model_dump() if self.record else {}
+        flags = [f"--{n}={settings[n]}" for n in ("masks", "annotations") if settings.get(n)]
+        flags += ["--relabel", *rules] if (rules := settings.get("relabel")) else []
+        return table.drop(columns=[FILE, DIGEST, NAMES], errors="ignore"), flags
 
     def layers(self, tiles: pd.DataFrame) -> list[Layer]:
         return []

@@ -46,7 +46,7 @@ def agreement_figure(given: np.ndarray, measured: np.ndarray, title: str, name: 
 def examples_figure(examples: Sequence[Example]) -> Figure:
     width = min(COLUMN * len(examples), 2 * COLUMN)
     tallest = min(max(example.size[1] / example.size[0] for example in examples), 1.5)
-    figure = Figure((width, width / len(examples) * tallest + 0.4))
+    figure = Figure((width, width / len(examples) * tallest + 0.55))
     panels = figure.subplots(1, len(examples), squeeze=False)[0]
     for axes, (title, picture, lines, (across, down)) in zip(panels, examples, strict=True):
         # The lines' colours are multiplied by their opacity already.

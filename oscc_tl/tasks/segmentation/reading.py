@@ -172,8 +172,7 @@ def add_outlines(
     # Splits then share out the files that hold a rare class.
     rarest = [min(sorted(own), key=counts.__getitem__, default=classes[-1]) for own in held]
     own = {FILE: list(map(str, files)), DIGEST: [survey.digest for survey in surveys], NAMES: names}
-    table = listing.table.rename(columns={name: f"given_{name}" for name in own})
-    listing.table = table.assign(label=rarest, **own)
+    listing.table = listing.table.assign(label=rarest, **own)
     listing.classes, listing.answer_columns = classes, (DIGEST, NAMES)
     # A picture that cannot be read is left to be named as such.
     bare = [not (own or np.isnan(s.covered)) for own, s in zip(held, surveys, strict=True)]

@@ -3,13 +3,14 @@
 import { $, ask, count, fillSelect, make, trouble, turns, waitFor } from "./common.js";
 import { bind, CASE, IMAGE, MAP, NOTHING, press, reach } from "./keys.js";
 import { closeMark, showMark } from "./marking.js";
+import { drawOutlines } from "./outlines.js";
 import { about, address, atCase, card, counted, go, isWrong, note, picture, place, query, shown, title } from "./page.js";
 import { clear, fade, fit, map, open, paint, point, zoomTo } from "./zoomable.js";
 
 const STRIP = 40;
 const PAN_PX = 150;
 const [caseTurn, fileTurn, tileTurn] = [turns(), turns(), turns()];
-let one, file, tiles, lastOpacity;
+let one, file, tiles, outlines, lastOpacity;
 
 const layer = () => tiles.layers.find(({ title }) => title === place().layer) ?? tiles.layers[0];
 const muted = (text) => make("p", { className: "muted" }, text);
@@ -88,7 +89,7 @@ function caution(text) {
 function leaveFile() {
   fileTurn();
   tileTurn();
-  tiles = null;
+  tiles = outlines = null;
   clear();
   caution("");
   for (const id of ["own", "through", "tile"]) $(id).replaceChildren();
@@ -109,6 +110,13 @@ function showMap(scored) {
   paint(tiles.boxes, layer());
   if (tiles.boxes[tile]) showTile(tile, !at);
   else $("tile").append(muted("Click a tile, or press T, to see what lies behind its score."));
+}
+
+function showOutlines() {
+  const shown = outlines.find(({ name }) => name === place().layer) ?? outlines[0];
+  $("overlay").style.visibility = "visible";
+  fillSelect($("layer"), outlines.map(({ name }) => [name, name]), shown.name);
+  drawOutlines(shown);
 }
 
 async function showFile(number) {
@@ -133,6 +141,7 @@ async function showFile(number) {
   if (scored.caution) caution(scored.caution);
   $("through").textContent = (scored.problem !== file.caution && scored.problem) || scored.through || "";
   if (scored.boxes?.length) showMap(scored);
+  if (file.size && (outlines = scored.outlines)) showOutlines();
   reach(MAP);
 }
 
@@ -213,7 +222,8 @@ for (const [id, key] of Object.entries({ previous: "ArrowLeft", next: "ArrowRigh
 $("opacity").oninput = fade;
 $("layer").onchange = ({ target }) => {
   note({ layer: target.value });
-  paint(tiles.boxes, layer());
+  if (outlines) showOutlines();
+  else paint(tiles.boxes, layer());
 };
 map.on("viewchosen", () => one && note({ at: [Math.round(map.getCenter().lng), Math.round(map.getCenter().lat), map.getZoom()] }));
 map.on("click", ({ latlng: { lng, lat }, originalEvent }) => {

@@ -63,14 +63,20 @@ export function open(file, size, scale, at) {
   layers.addLayer(pieces);
 }
 
+export function setOverlay(layer) {
+  if (overlay) layers.removeLayer(overlay);
+  overlay = layer;
+  fade();
+  layers.addLayer(overlay);
+}
+
 // A layer has a value for each box, and either the `range` of those or the `names` that they count.
 export function paint(boxes, { values, range, names }) {
   const shares = values.map((value) => (names ? 1 : (value - range[0]) / (range[1] - range[0])));
   const colours = values.map((value, tile) => (names ? COLOURS[value % COLOURS.length] : ramp(shares[tile])));
-  if (overlay) layers.removeLayer(overlay);
-  overlay = L.gridLayer({ ...ANY_ZOOM, zIndex: 2, opacity: $("opacity").valueAsNumber });
-  overlay.createTile = ({ x, y, z }) => {
-    const side = overlay.getTileSize().x;
+  const grid = L.gridLayer({ ...ANY_ZOOM, zIndex: 2 });
+  grid.createTile = ({ x, y, z }) => {
+    const side = grid.getTileSize().x;
     const canvas = make("canvas", { width: side, height: side });
     const pen = canvas.getContext("2d");
     const edge = (at, piece) => Math.round(at * 2 ** z) - piece * side;
@@ -91,7 +97,7 @@ export function paint(boxes, { values, range, names }) {
     }
     return canvas;
   };
-  layers.addLayer(overlay);
+  setOverlay(grid);
   const swatch = (background, kind = "") => make("span", { className: `swatch ${kind}`, style: { background } });
   const gradient = `linear-gradient(to right, ${RAMP.map(([stop]) => `${ramp(stop)} ${100 * stop}%`)}), var(--tissue)`;
   const end = (value) => String(+value.toPrecision(3));
