@@ -39,12 +39,13 @@ def composed(paths: Sequence[Path]) -> list[np.ndarray]:
 
 
 def outlines(
-    run: Annotated[Path, "a run on cores.csv, with --split-by site"],
+    run: Annotated[str | Path, "a run on cores.csv, with --split-by site"],
     *,
-    tiles: Annotated[Path, "the manifest of ORCA's tiles"],
-    out: Annotated[Path, "a folder for the outlines of the composed pictures"],
+    tiles: Annotated[str | Path, "the manifest of ORCA's tiles"],
+    out: Annotated[str | Path, "a folder for the outlines of the composed pictures"],
 ) -> None:
     """Each hospital's tiles of other tissue are outlined by the fold that held it out."""
+    run, tiles, out = Path(run), Path(tiles), Path(out)
     rows = pd.read_csv(run / "predictions.csv")
     print(f"Dice of the polygons: {dice_of_polygons(run, rows):.4f}")
     others, shares = pd.read_csv(tiles).query("label == 'other'").sort_values("path"), []

@@ -57,8 +57,9 @@ class CutRecord(BaseModel):
     tiles: int = 0
     # Whether slides' JPEG tiles were decoded at a reduced size, as new ones must then be.
     low_power: bool = False
-    # From one tile to the next, where they overlap.
+    # For outlines: the pixels from one tile to the next, and the patches across a tile.
     stride: int | None = None
+    patches_across: int | None = None
 
 
 class DataRecord(BaseModel):

@@ -6,13 +6,14 @@ from itertools import islice
 
 import numpy as np
 
+from oscc_tl.tasks.segmentation.task import MOST_PATCHES
 from oscc_tl.images.grid import Grid
 from oscc_tl.images.tiling import Box
 from oscc_tl.images.tissue_tiles import Tile, TissueTiles
 from oscc_tl.training.stain_penalty import Differences
 
 # Of a whole set, and of one picture.
-MOST_PATCHES, MOST_TILES, MOST_TILES_EACH = 32_000, 1600, 128
+MOST_TILES, MOST_TILES_EACH = 1600, 128
 # A patch's truth is read at so many points each way.
 _POINTS = 4
 

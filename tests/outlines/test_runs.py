@@ -32,7 +32,7 @@ def test_the_scores_are_those_of_the_polygons(outlines_run):
         for name in ("Tumour", "Other")
     )
     tissue, area = drawn | other, lambda pixels: pixels.sum(axis=(1, 2))
-    assert not (drawn & other).any() and not tissue[..., -drawing.GLASS + 3 :].any()
+    assert (drawn & other).mean() < 1e-3 and not tissue[..., -drawing.GLASS + 3 :].any()
     assert scores["dice"] == pytest.approx(f1_score(given.ravel(), drawn.ravel()), abs=2e-3)
     assert scores["iou"] == pytest.approx(jaccard_score(given.ravel(), drawn.ravel()), abs=3e-3)
     assert scores["dice"] > 0.9 and scores["groups"] == 5

@@ -124,7 +124,8 @@ def join_sheet(
         listing.leave_out(unseen, HIDDEN, by_group=True)
         listing.leave_out(~matched[~unseen], NO_ROW, by_group=True)
         answered = pd.Series(codes >= 0, sheet.index)
-        _note_unused(listing, rows, used, in_sheet[answer[-1]], answered, reading)
+        labels = in_sheet[answer[-1]] if answer else pd.Series("", sheet.index)
+        _note_unused(listing, rows, used, labels, answered, reading)
     return Joined(answers.loc[listing.table.index], in_sheet)
 
 

@@ -92,9 +92,10 @@ class Outlines:
                 name, shape = _OF_INTEREST, shapes[index]
             elif region.erases or (id(region) in cores and not name):
                 continue
+            elif name.endswith("*"):
+                name, shape = UNKNOWN, shapes[index]
             else:
-                name = UNKNOWN if name.endswith("*") else name or UNCLASSIFIED
-                shape = _without(shapes[index], shapes[holes[index]])
+                name, shape = name or UNCLASSIFIED, _without(shapes[index], shapes[holes[index]])
             _paint(cells.setdefault(name, np.zeros(grid.shape, bool)), shape, xs, ys)
         if _OF_INTEREST in cells:
             cells[UNKNOWN] |= ~cells.pop(_OF_INTEREST)

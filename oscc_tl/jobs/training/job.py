@@ -175,6 +175,8 @@ def plan_job(
         versions={"oscc_tl": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in libraries},
     )
+    if task.by_patch and record.data.cut:
+        record.data.cut.patches_across = first.backbone.output.shape[1]
     return Job(dataset, table, network, pooling, resources, record, reused)
 
 

@@ -14,8 +14,8 @@ from oscc_tl.jobs.training.job import Job
 from oscc_tl.jobs.training.robustness import RESTAINED_TILES, RESTAINED_TOGETHER, candidates
 from oscc_tl.messages.events import progress
 from oscc_tl.predictor.outlining import TILES_AT_ONCE
-from oscc_tl.tasks.segmentation.task import Segmentation
-from oscc_tl.training.patch_sample import MOST_PATCHES, ChosenPatches, PatchSample, choose_patches
+from oscc_tl.tasks.segmentation.task import MOST_PATCHES, Segmentation
+from oscc_tl.training.patch_sample import ChosenPatches, PatchSample, choose_patches
 from oscc_tl.training.stain_penalty import Differences
 
 # Each gives the stain penalty a few patches.

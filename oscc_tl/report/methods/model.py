@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oscc_tl.data.dataset import TUNED_TILES
 from oscc_tl.messages.words import counted, plural
-from oscc_tl.report.methods.outlines import head_sentence, sample_sentence
+from oscc_tl.report.methods.outlines import head_sentence, sample_sentences
 from oscc_tl.report.methods.pooling import lesion_sentences
 from oscc_tl.report.methods.references import Citations
 from oscc_tl.report.methods.tiles import tile_sentences
@@ -275,7 +275,7 @@ def _probe(record: RunRecord, members: Sequence[RunRecord], cite: Citations) -> 
         f"{wording_of(record.task).head_words()[0]} ({cite('hoerl1970')}) on the standardised "
         f"{features}. Its strength{value} was chosen by folds inside the training split{whole}."
     ]
-    sentences += [sample_sentence(record)] if record.task.by_patch else []
+    sentences += sample_sentences() if record.task.by_patch else []
     if settings.penalises_stain:
         changes = (
             ["stain, white balance, sharpness and JPEG quality"] if settings.stain_jitter else []

@@ -2,6 +2,7 @@
 
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.tasks.segmentation.class_map import SMOOTHING
+from oscc_tl.tasks.segmentation.task import MOST_PATCHES, Segmentation
 
 _READ = {
     "depths": "several depths of the network",
@@ -11,26 +12,27 @@ _READ = {
 
 
 def head_sentence(record: RunRecord) -> str:
+    side = record.data.cut.patches_across if record.data.cut else 0
     return (
-        "Its head was one dense layer, which gave class probabilities for each patch of a tile "
-        f"from that patch's features in {_READ[record.settings.pooling]}."
+        f"Its head was one dense layer, which answered for each of a tile's {side} × {side} "
+        f"patches from that patch's features in {_READ[record.settings.pooling]}."
     )
 
 
-def sample_sentence(record: RunRecord) -> str:
-    frequencies = (
-        ", and the bias restored their own frequencies" if record.task.state["outside"] else ""
-    )
-    return (
-        "It learned each class's share of a patch, from a sample of the patches that were mostly "
-        f"tissue. Classes weighed the same in the regression{frequencies}."
-    )
-
-
-def drawing_sentences() -> list[str]:
+def sample_sentences() -> list[str]:
     return [
-        "Where tiles overlapped, their probabilities were averaged with weights that fell towards "
-        f"each tile's edge, and then smoothed by a Gaussian with an SD of {SMOOTHING:g} patches. "
-        "Each place of tissue took its likeliest class, and polygons followed the boundaries.",
-        "Nothing else was calibrated.",
+        "Those folds saw a subsample, and the strength was scaled down in proportion for the whole.",
+        f"The target was each class's share of a patch, in a sample of up to {MOST_PATCHES:,} "
+        "patches that were mostly tissue. Pictures weighed the same, and then classes.",
+    ]
+
+
+def drawing_sentences(task: Segmentation) -> list[str]:
+    restored = ", which restored the classes' own frequencies" if task.outside else ""
+    return [
+        "The probe's outputs became probabilities by a softmax, with a slope and biases that were "
+        f"fitted on the inner folds' outputs{restored}.",
+        "Where tiles overlapped, probabilities were averaged with weights that fell towards each "
+        f"tile's edge. They were smoothed by a Gaussian with an SD of {SMOOTHING:g} patches, each "
+        "point of tissue took its likeliest class, and polygons followed the boundaries.",
     ]

@@ -32,8 +32,9 @@ class SegmentationPages(OutcomePages[Segmentation]):
         name, usual = self.task.classes[0], level.scores["baselines"]["mean_share"]["share_error"]
         told = (
             f"Dice and IoU are of {name}, with the areas of all {level.plural} pooled. A share is "
-            f"{name}'s part of {self._compared} in one {level.noun}. Its error and bias are the "
-            "model's share less the outlined one, without and with the sign, in percentage points. "
+            f"{name}'s part of {self._compared} in one {level.noun}. The bias is the mean of the "
+            "model's share less the outlined one, and the error the mean size of that difference, "
+            "in percentage points. "
             f"Always giving the mean share of these {level.plural} has an error of {shown(usual)}."
         )
         if limits := level.scores["limits_of_agreement"]:
@@ -83,16 +84,18 @@ class SegmentationPages(OutcomePages[Segmentation]):
         return first + self.call_methods(run, cite)
 
     def call_methods(self, run: RunView, cite: Citations) -> list[str]:
-        return drawing_sentences()
+        return drawing_sentences(self.task)
 
     def score_methods(self, run: RunView, cite: Citations) -> list[str]:
         name, files = self.task.classes[0], plural(run.noun)
         missed = "Outlined areas in which no tissue was found counted as missed."
+        if self.task.width > 2:
+            missed += f" The classes' mean Dice is that of all {self.task.width}, without weights."
         return [
             f"Overlap was scored by Dice's coefficient ({cite('dice1945')}) and the intersection "
             f"over union (IoU), from the areas of all {files} pooled, beside calling all tissue "
             f"{name}. {missed}",
             f"Each {run.noun}'s share of {name} in {self._compared} was compared with the outlined "
             "one by the mean absolute error, beside always giving the mean share, and by the mean "
-            f"difference ± {AGREEMENT_SDS} SD over {files} ({cite('bland1986')}).",
+            f"difference ± {AGREEMENT_SDS} SD, with {files} taken as independent ({cite('bland1986')}).",
         ]

@@ -18,7 +18,7 @@ BASELINE_NAMES = {
     "probe": "the probe on the tiles' mean",
     "clinical": "the clinical columns alone",
     "image": "the image alone",
-    "all_tissue": "all tissue as that class",
+    "all_tissue": "an outline of all the tissue",
     "mean_share": "always the mean share",
 }
 _DECIMAL_SCORES = (

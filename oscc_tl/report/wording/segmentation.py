@@ -37,7 +37,10 @@ class SegmentationWording(OutcomeWording[Segmentation]):
         rest = "was neither learned from nor scored"
         if self.task.outside:
             rest = f"was the class {self.task.outside}"
-        return f"The reference was {self.end_point}, given as {kind}. Tissue outside them {rest}."
+        text = f"The reference was {self.end_point}, given as {kind}. Tissue outside them {rest}."
+        if self.task.settings.annotations:
+            text += " Any area that was marked to be ignored, or claimed by two classes, was unused."
+        return text
 
     def outcomes(self, rows: pd.DataFrame) -> None:
         return None

@@ -26,6 +26,7 @@ class SegmentationCalibrator(Calibrator[Segmentation]):
         areas = part.rows.filter([f"area_mm2_{name}" for name in self.task.classes])
         numbers = areas.apply(pd.to_numeric, errors="coerce").to_numpy(float)
         columns = dict(zip(areas, _sums(numbers, units).T, strict=True))
+        columns["tiles"] = _sums(part.column("tiles").astype(float), units).astype(int)
         if part.overlaps is not None:
             columns |= agreement_columns(_sums(part.overlaps, units))
         return columns

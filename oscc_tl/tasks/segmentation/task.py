@@ -26,6 +26,8 @@ from oscc_tl.tasks.task import Scaled, Task
 
 # A row's columns: how the model's outlines match those that were given.
 DICE, OUTLINED = "dice", "outlined_share"
+# The probe learns from so many of a set's patches, so that its memory does not grow.
+MOST_PATCHES = 32_000
 # What a ridge's outputs are multiplied by, where no fold could measure that.
 _USUAL_SLOPE = 4.0
 
