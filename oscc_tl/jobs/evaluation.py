@@ -117,12 +117,13 @@ def _leak_warnings(
     return warnings + same_name_warnings(map(read_cohort, run.folders), run.record, new)
 
 
-def _answer_warnings(summed: np.ndarray, novelty: np.ndarray) -> list[Notice]:
+def _answer_warnings(summed: np.ndarray, novelty: np.ndarray, adapts: bool) -> list[Notice]:
     warnings = []
     if summed.any():
         warnings.append(notice("scored_tile_by_tile", count=summed.sum(), total=len(summed)))
     if unfamiliar := np.sum(novelty > 1):
-        warnings.append(notice("unfamiliar_files", count=unfamiliar, total=len(novelty)))
+        code = "unfamiliar_files" if adapts else "unfamiliar_files_adapted"
+        warnings.append(notice(code, count=unfamiliar, total=len(novelty)))
     return warnings
 
 
@@ -165,7 +166,7 @@ class Evaluation:
         novelty = scoring.column(table, "novelty")
         summed = np.array([result.is_summary for result in results])
         warnings = _leak_warnings(run, dataset, seen, marks) + dataset.warnings
-        warnings += scoring.warnings + _answer_warnings(summed, novelty)
+        warnings += scoring.warnings + _answer_warnings(summed, novelty, not run.task.by_patch)
         if summed.any() and settings.aggregate == "top":
             # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
             table["group"] = owners_of(table)

@@ -16,7 +16,7 @@ from oscc_tl.runs.arrays import write_arrays
 from oscc_tl.runs.names import MISTAKES, OUTLINES
 from oscc_tl.runs.outline_files import GEOJSON, given_beside, read_polygons
 from oscc_tl.runs.predictions import read_predictions
-from oscc_tl.storage.files import writing
+from oscc_tl.storage.files import atomic
 from oscc_tl.storage.tables import write_table
 from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.tasks.segmentation.metrics import agreement_columns, examples_of
@@ -88,10 +88,9 @@ def save_examples(folder: Path, dataset: ImageSet, part: Predictions) -> None:
 
 def gather_outlines(top: Path, folds: Sequence[Path], dataset: ImageSet) -> None:
     """Each picture's, from the fold that tested it, once the folds' predictions are joined."""
-    with writing(top / OUTLINES):
-        (top / OUTLINES).mkdir(exist_ok=True)
-        for fold in folds:
-            for name in read_predictions(fold).of_split("test").column(GEOJSON):
-                for file in (fold / OUTLINES / name, given_beside(fold / OUTLINES / name)):
-                    shutil.copyfile(file, top / OUTLINES / file.name)
+    for fold in folds:
+        for name in read_predictions(fold).of_split("test").column(GEOJSON):
+            for file in (fold / OUTLINES / name, given_beside(fold / OUTLINES / name)):
+                with atomic(top / OUTLINES / file.name) as partial:
+                    shutil.copyfile(file, partial)
     save_examples(top, dataset, read_predictions(top))

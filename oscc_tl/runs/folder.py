@@ -19,7 +19,7 @@ from oscc_tl.settings import Settings, flag_of
 RUN = "run"
 # Where files lie may change between sittings; their contents are compared instead.
 _MAY_CHANGE = {"data", "root", "weights", "labels", "feed", "report", "dpi"}
-_MAY_CHANGE |= {"split_from", "feature_cache", "feature_cache_gb"}
+_MAY_CHANGE |= {"split_from", "masks", "annotations", "feature_cache", "feature_cache_gb"}
 
 
 def model_folders(run: Path, record: RunRecord) -> list[Path]:
@@ -131,6 +131,7 @@ def refuse_changes(folder: Path, stored: RunRecord, wanted: RunRecord, table: pd
 def _data_change(old: pd.DataFrame, new: pd.DataFrame) -> str:
     for columns, change in (
         (["digest"], "added, removed or changed"),
+        (["digest", *old.filter(["outlines_digest", "outline_classes"])], "outlined differently"),
         (["digest", "label"], "labelled differently"),
         (["digest", "group"], "grouped differently"),
     ):

@@ -6,10 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from oscc_tl.tasks.segmentation.task import MOST_PATCHES
 from oscc_tl.images.grid import Grid
 from oscc_tl.images.tiling import Box
 from oscc_tl.images.tissue_tiles import Tile, TissueTiles
+from oscc_tl.tasks.segmentation.task import MOST_PATCHES
 from oscc_tl.training.stain_penalty import Differences
 
 # Of a whole set, and of one picture.

@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score, jaccard_score
 
 import oscc_tl
 from oscc_tl.messages.errors import UserError
+from oscc_tl.outputs.place import Place, files_under
 from tests.outlines import drawing
 from tests.outlines.drawing import pixels_in, ring, shapes_in, train_outlines
 from tests.tiny import record_of
@@ -108,6 +109,7 @@ def test_examples_of_three_classes_teach_all_tissue(tmp_path):
         own += [("Tumor", example), ("Stroma", shapely.box(0, 68, 40, 80))]
         drawing.write_annotations(tmp_path / "drawn" / f"{number}.geojson", *own)
     run = train_outlines(tmp_path, tmp_path / "run", annotations=tmp_path / "drawn")
+    assert set(files_under(run / "model-outlines", run)) < set(Place(run, "run").files())
     record, scores = record_of(run), json.loads((run / "metrics.json").read_text())["test"]
     assert record["classes"] == ["Tumor", "Blood", "Stroma"]
     assert [each["code"] for each in record["notices"]].count("class_never_trained") == 1

@@ -11,15 +11,15 @@ from oscc_tl.images.shifts import Restaining
 from oscc_tl.images.tissue_tiles import TissueTiles
 from oscc_tl.jobs.training.inputs import Inputs
 from oscc_tl.jobs.training.job import Job
-from oscc_tl.jobs.training.robustness import RESTAINED_TILES, RESTAINED_TOGETHER, candidates
+from oscc_tl.jobs.training.robustness import candidates
 from oscc_tl.messages.events import progress
 from oscc_tl.predictor.outlining import TILES_AT_ONCE
 from oscc_tl.tasks.segmentation.task import MOST_PATCHES, Segmentation
 from oscc_tl.training.patch_sample import ChosenPatches, PatchSample, choose_patches
 from oscc_tl.training.stain_penalty import Differences
 
-# Each gives the stain penalty a few patches.
-_RESTAINED_TILES = RESTAINED_TILES // RESTAINED_TOGETHER
+# The stain penalty sees so many tiles, and so many patches of each.
+_RESTAINED_TILES, _RESTAINED_PATCHES = 50, 8
 
 
 class PatchInputs(Inputs):
@@ -72,7 +72,7 @@ class PatchInputs(Inputs):
             after = kept.computed(restain(chosen.tiles[number].pixels)[None])
             after = after.reshape(-1, vectors.shape[1]).astype("float32")
             patches = random.permutation(np.flatnonzero(chosen.tile == number))
-            for patch in patches[:RESTAINED_TOGETHER]:
+            for patch in patches[:_RESTAINED_PATCHES]:
                 yield patch, after[chosen.place[patch]] - vectors[patch]
 
 

@@ -5,7 +5,7 @@ from oscc_tl.tasks.segmentation.class_map import SMOOTHING
 from oscc_tl.tasks.segmentation.task import MOST_PATCHES, Segmentation
 
 _READ = {
-    "depths": "several depths of the network",
+    "depths": "several depths of the network, which was run only as far as the deepest of them",
     "early": "several of its early blocks",
     "last": "the last feature map",
 }

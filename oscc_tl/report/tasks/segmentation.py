@@ -37,6 +37,7 @@ class SegmentationPages(OutcomePages[Segmentation]):
             "in percentage points. "
             f"Always giving the mean share of these {level.plural} has an error of {shown(usual)}."
         )
+        told += " Mean Dice is that of all the classes." if self.task.width > 2 else ""
         if limits := level.scores["limits_of_agreement"]:
             told += f" The limits of agreement are {shown_interval(limits)}."
         return [("table", told), ("top", told)]

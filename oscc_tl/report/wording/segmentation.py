@@ -39,7 +39,9 @@ class SegmentationWording(OutcomeWording[Segmentation]):
             rest = f"was the class {self.task.outside}"
         text = f"The reference was {self.end_point}, given as {kind}. Tissue outside them {rest}."
         if self.task.settings.annotations:
-            text += " Any area that was marked to be ignored, or claimed by two classes, was unused."
+            text += (
+                " Any area that was marked to be ignored, or claimed by two classes, was unused."
+            )
         return text
 
     def outcomes(self, rows: pd.DataFrame) -> None:
@@ -90,13 +92,14 @@ class SegmentationWording(OutcomeWording[Segmentation]):
         if scores["dice"] is None:
             return super().warnings(scores, noun, split, leading)
         found, name, baselines = [], self.outlined[0], scores["baselines"]
-        if not (baselines["all_tissue"]["intervals"]["model_gain"] or [0])[0] > 0:
+        gain, ends = baselines["all_tissue"]["model_gain"], baselines["all_tissue"]["intervals"]
+        if min(ends["model_gain"] or [gain or 0]) <= 0:
             found.append(
                 f"On {split} {plural(noun)}, Dice is not clearly above that of calling all tissue "
                 f"{name}.{cure_for_weakness(split)}"
             )
         error, usual = scores["share_error"], baselines["mean_share"]["share_error"]
-        if error is not None and usual and (scores["intervals"]["share_error"] or [1])[-1] > usual:
+        if usual and max(scores["intervals"]["share_error"] or [error]) > usual:
             found.append(
                 f"On {split} {plural(noun)}, the measured share of {name} is off by {shown(error)} "
                 f"on average, which is not clearly less than the {shown(usual)} of always giving "

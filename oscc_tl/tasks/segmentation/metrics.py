@@ -55,7 +55,7 @@ class SegmentationMetrics(OutcomeMetrics[Segmentation]):
     def titles(self) -> Mapping[str, str]:
         titles = {"dice": "Dice", "iou": "IoU"}
         titles |= {"share_error": "Error in share", "share_bias": "Bias in share"}
-        return titles | ({"mean_dice": "Classes' mean Dice"} if self.task.width > 2 else {})
+        return titles | ({"mean_dice": "Mean Dice"} if self.task.width > 2 else {})
 
     @property
     def key_scores(self) -> list[str]:
