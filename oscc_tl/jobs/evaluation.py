@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oscc_tl.data.dataset import Dataset
+from oscc_tl.data.dataset import Dataset, ImageSet
 from oscc_tl.data.labels import as_spelled
 from oscc_tl.data.listing import DEVELOPMENT, NO_IMAGES, NO_ROW, Listing, read_left_out
 from oscc_tl.data.loading import load_external
@@ -17,6 +17,7 @@ from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.images.decoded import decoding_once
 from oscc_tl.images.samples import Reading
 from oscc_tl.jobs.baselines import Seen, baselines_of, joined
+from oscc_tl.jobs.outlines import Comparison, save_examples
 from oscc_tl.jobs.pictures import save_mistakes
 from oscc_tl.jobs.predicting.grouping import grouped_as_in_run
 from oscc_tl.jobs.predicting.scoring import Scored, Scoring
@@ -39,7 +40,7 @@ from oscc_tl.runs.arrays import read_arrays
 from oscc_tl.runs.data_record import set_record
 from oscc_tl.runs.groups import SUMMED_UP, with_tile_counts
 from oscc_tl.runs.names import SEEN
-from oscc_tl.runs.record import write_record
+from oscc_tl.runs.record import RunRecord, write_record
 from oscc_tl.runs.results import write_results
 from oscc_tl.runs.tiling import ScaleFlags, write_scored_by
 from oscc_tl.settings import Settings
@@ -54,7 +55,7 @@ _UNMATCHED = (NO_ROW, NO_IMAGES)
 def listed_for(
     run: TrainedRun, settings: Settings, frame: pd.DataFrame | None
 ) -> tuple[Settings, Listing]:
-    listing = run.task.listed(settings, frame, partial(_around_sheet, run))
+    listing = run.task.listed_beside(settings, frame, partial(_around_sheet, run))
     return matched_to(run, settings, listing), listing
 
 
@@ -116,12 +117,13 @@ def _leak_warnings(
     return warnings + same_name_warnings(map(read_cohort, run.folders), run.record, new)
 
 
-def _answer_warnings(summed: np.ndarray, novelty: np.ndarray) -> list[Notice]:
+def _answer_warnings(summed: np.ndarray, novelty: np.ndarray, adapts: bool) -> list[Notice]:
     warnings = []
     if summed.any():
         warnings.append(notice("scored_tile_by_tile", count=summed.sum(), total=len(summed)))
     if unfamiliar := np.sum(novelty > 1):
-        warnings.append(notice("unfamiliar_files", count=unfamiliar, total=len(novelty)))
+        code = "unfamiliar_files" if adapts else "unfamiliar_files_adapted"
+        warnings.append(notice(code, count=unfamiliar, total=len(novelty)))
     return warnings
 
 
@@ -164,7 +166,7 @@ class Evaluation:
         novelty = scoring.column(table, "novelty")
         summed = np.array([result.is_summary for result in results])
         warnings = _leak_warnings(run, dataset, seen, marks) + dataset.warnings
-        warnings += scoring.warnings + _answer_warnings(summed, novelty)
+        warnings += scoring.warnings + _answer_warnings(summed, novelty, not run.task.by_patch)
         if summed.any() and settings.aggregate == "top":
             # Even a healthy slide's worst tiles look ill, and only a group's verdict allows for it.
             table["group"] = owners_of(table)
@@ -201,9 +203,28 @@ class Evaluation:
             part.baselines = baselines_of(tasks, self._seen, means, colour)
         maps = self.scoring.maps(table)
         write_results(out, self.record, with_tile_counts(part, maps), column("features"))
+        if run.task.by_patch and isinstance(dataset, ImageSet):
+            save_examples(out, dataset, part)
+            return
         explains = run.explains and all(result.is_tile for result in self._results)
         grad_cam = run.grad_cam if explains else None
         save_mistakes(out, dataset, np.arange(len(table)), part, grad_cam, maps)
+
+
+def evaluate_into(
+    out: Path, run: TrainedRun, settings: Settings, listing: Listing, scale: ScaleFlags
+) -> RunRecord:
+    """Writes all but the report."""
+    comparison, given = Comparison(run.task, out), listing.table.set_index("path", drop=False)
+
+    def compare(scored: Scored) -> None:
+        if scored.outlined:
+            comparison.add(scored.outlined, given.loc[scored.source.path])
+
+    evaluation = Evaluation(run, settings, listing, scale, compare)
+    part = evaluation.scoring.predictions(evaluation.rows)
+    evaluation.write(out, comparison.with_overlaps(part) if run.task.by_patch else part)
+    return evaluation.record
 
 
 @decoding_once()
@@ -211,6 +232,4 @@ def run_evaluation(
     folder: Path, settings: Settings, frame: pd.DataFrame | None, scale: ScaleFlags, out: Path
 ) -> None:
     run = TrainedRun(folder, aggregate=settings.aggregate, prevalence=settings.prevalence)
-    evaluation = Evaluation(run, *listed_for(run, settings, frame), scale)
-    evaluation.write(out, evaluation.scoring.predictions(evaluation.rows))
-    finish(out, evaluation.record)
+    finish(out, evaluate_into(out, run, *listed_for(run, settings, frame), scale))

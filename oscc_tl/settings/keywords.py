@@ -32,6 +32,9 @@ class SettingKeywords(TypedDict, total=False):
     event_values: Sequence[str | int] | str
     survival_at: float | None
     clinical: Sequence[str] | str
+    masks: str | Path | None
+    annotations: str | Path | None
+    outside: str | None
     seed: int
     val_fraction: float
     test_fraction: float
