@@ -4,18 +4,19 @@ import re
 import shlex
 import sys
 from abc import abstractmethod
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from oscc_tl.app import demo
-from oscc_tl.app.folders import Home
+from oscc_tl.app.folders import MOST_READ, Home
 from oscc_tl.settings import flag_of
 
 SCORES, PAGES, EXPORT = "scores.csv", "pages", "model.keras"
 # The keywords that name what a command reads.
-INPUTS = ("data", "labels", "run", "images")
+INPUTS = ("data", "labels", "outlines", "masks", "annotations", "run", "images")
 _POSITIONAL = ("run", "images")
 
 
@@ -50,7 +51,7 @@ def _for_powershell(word: str) -> str:
 
 
 class Form(BaseModel):
-    """But for `name`, the fields are keywords of the command."""
+    """But for `name` and `outlines`, the fields are keywords of the command."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
     # Whether it takes its turn among the slow work.
@@ -70,6 +71,8 @@ class Form(BaseModel):
 class Training(Form):
     data: str
     labels: str = ""
+    # A folder of masks or of annotations.
+    outlines: str = ""
     label_column: str = ""
     grades: list[str] = []
     relabel: list[str] = []
@@ -83,14 +86,24 @@ class Training(Form):
     source_microns_per_pixel: float | None = None
     # Answers to what the command asked.
     event_values: list[str] = []
+    outside: str = ""
     id_column: str = ""
     group_pattern: str = ""
     skip_broken: bool = False
 
     def calls(self, home: Home, out: Path) -> list[Call]:
         keywords = self.keywords(home)
+        if outlines := keywords.pop("outlines", None):
+            keywords["annotations" if _are_drawn(Path(outlines)) else "masks"] = outlines
         keywords |= demo.SETTINGS if demo.is_demo(home, keywords["data"]) else {}
         return [Call(command="train", keywords=keywords | {"out": str(out)})]
+
+
+def _are_drawn(outlines: Path) -> bool:
+    from oscc_tl.images.labelling.annotations import ANNOTATION_SUFFIXES
+
+    files = islice(outlines.rglob("[!.]*"), MOST_READ)
+    return any(file.name.lower().endswith(ANNOTATION_SUFFIXES) for file in files)
 
 
 class Check(Training):

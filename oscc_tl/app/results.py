@@ -11,8 +11,8 @@ from oscc_tl.app.demo import new_patients
 from oscc_tl.app.folders import Home
 from oscc_tl.app.forms import EXPORT, PAGES, SCORES, Training
 from oscc_tl.app.journal import Job, Journal
-from oscc_tl.data.bags import is_bag
 from oscc_tl.data.listing import read_left_out
+from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.images.source import Source
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.words import counted, plural
@@ -26,6 +26,7 @@ from oscc_tl.runs.metrics import row_noun
 from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import read_record
 from oscc_tl.storage.owners import owners_of
+from oscc_tl.tasks.segmentation.truth import FILE
 from oscc_tl.viewer.pictures import Pictures
 from oscc_tl.viewer.worker import Reply
 
@@ -84,10 +85,11 @@ def _plan(journal: Journal, job: Job, out: Path) -> Reply:
         "classes": [
             [label, *map(int, sizes.loc[label])]
             for label in record.classes
-            if label in sizes.index and not (form.number_column or form.time_column)
+            if label in sizes.index
+            and not (form.number_column or form.time_column or form.outlines)
         ],
         "examples": [
-            {"name": Path(path).name, "facts": facts, "picture": not is_bag(path)}
+            {"name": Path(path).name, "facts": facts, "picture": _can_be_shown(path)}
             for path, facts in _examples(job, rows)
         ],
         "left_out": [
@@ -101,9 +103,18 @@ def _examples(job: Job, rows: pd.DataFrame) -> list[tuple[str, str]]:
     """Those that `train` printed as it joined the sheet or, without one, any three files."""
     joined = [each.values for each in job.notices if each.code == "joined_example"]
     picked = rows.iloc[sorted({0, len(rows) // 2, len(rows) - 1})].itertuples()
-    return [(str(each["path"]), str(each["facts"])) for each in joined] or [
-        (row.path, ", ".join(filter(None, [row.label, row.group]))) for row in picked
-    ]
+    facts = {str(each["path"]): str(each["facts"]) for each in joined} or {
+        row.path: ", ".join(filter(None, ["" if FILE in rows else row.label, row.group]))
+        for row in picked
+    }
+    outlines = dict(zip(rows["path"], rows[FILE], strict=True)) if FILE in rows else {}
+    for path in facts.keys() & outlines:
+        facts[path] = f"{facts[path]}, outlined in {Path(outlines[path]).name}".lstrip(", ")
+    return list(facts.items())
+
+
+def _can_be_shown(path: str) -> bool:
+    return is_slide(path) or any(size_of(Path(path)))
 
 
 def example_picture(journal: Journal, job: Job, number: int) -> bytes | None:

@@ -114,6 +114,7 @@ def run_job(journal: Journal, name: str) -> None:
         else:
             job.status, job.failure = "failed", stop.message
             if isinstance(asked := stop.__context__, Question):
+                job.failure = asked.doubt
                 job.question = vars(asked) | {"offers": list(asked.offers.items())}
 
 

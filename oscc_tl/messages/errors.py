@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 
@@ -23,6 +24,12 @@ class Question(UserError):
         """`offers` has each value with what it would mean. `several` of them may hold at once."""
         super().__init__(message)
         self.setting, self.offers, self.several = setting, dict(offers), several
+
+    @property
+    def doubt(self) -> str:
+        """The message as far as the sentence that names the flag, whose place the offers take."""
+        before_flag = str(self).partition(f"--{self.setting.replace('_', '-')}")[0]
+        return re.sub(r"(?s)(?<=\.)\s((?!\.\s).)*$", "", before_flag)
 
 
 class RunFailed(RuntimeError):

@@ -16,7 +16,9 @@ from oscc_tl.outputs import replacing
 from oscc_tl.report.cases.base import CUT_OFF
 from oscc_tl.report.cases.columns import Column
 from oscc_tl.report.cases.headings import UNFAMILIAR_CAUTION, capital, titles_of
+from oscc_tl.report.cases.regression import RegressionCases
 from oscc_tl.report.cases.results import Results, read_results
+from oscc_tl.report.cases.segmentation import SegmentationCases
 from oscc_tl.report.model_summary import model_summary
 from oscc_tl.report.pages import data_uri, render
 from oscc_tl.storage.files import write_text
@@ -78,7 +80,7 @@ def patients_of(results: Results) -> list[Patient]:
         name = files["group"].iloc[rows[0]] or Path(keys[number]).name
         verdict = verdicts.iloc[number]
         page = f"{number + 1}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}.html"
-        call = _short(verdict["predicted"]) if "interval_low" in verdict else verdict["predicted"]
+        call = _call(results, verdict["predicted"])
         cautions = [*_cautions(results, rows)]
         patients.append(Patient(name, page, rows, call, _facts(results, verdict), cautions))
     return patients
@@ -109,10 +111,18 @@ def _short(cell: str) -> str:
     return f"{float(cell):z.3f}" if abs(float(cell)) < 10 else f"{float(cell):,.1f}"
 
 
+def _call(results: Results, cell: str) -> str:
+    if isinstance(answer := results.answer, SegmentationCases):
+        return f"{answer.names[0]} in {float(cell):.1%} of the tissue"
+    return _short(cell) if isinstance(answer, RegressionCases) else cell
+
+
 def _facts(results: Results, verdict: pd.Series) -> dict[str, str]:
     answer, record = results.answer, results.record
     scores = [name for name in answer.titles if name not in (*answer.truth, "predicted")]
     scores += [name for name in verdict.index if re.fullmatch(_FURTHER, name)]
+    if isinstance(answer, SegmentationCases):
+        scores += [f"{kind}_{name}" for kind in ("area_mm2", "share") for name in answer.names]
     titles, facts = titles_of(results, scores), {}
     for name in scores:
         cell = verdict.get(name, "")
@@ -146,27 +156,29 @@ def _cautions(results: Results, rows: list[int]) -> Iterator[str]:
 def _pictures(results: Results, rows: list[int]) -> dict[str, object]:
     """The maps that `predict` drew or, of single tiles, the tiles themselves."""
     maps, tiles, gallery = [], [], None
+    outlined = isinstance(results.answer, SegmentationCases)
     for row in rows[:_MOST_TILES]:
         file = results.files.iloc[row]
         name = Path(file["path"]).name
-        if heatmap := results.stored_picture(row, "heatmap"):
+        if heatmap := results.stored_picture(row, "outlines" if outlined else "heatmap"):
             if not maps and (regions := results.stored_picture(row, "gallery")):
                 gallery = _embedded(regions)
             if len(maps) < _MOST_MAPS:
                 maps.append((name, _embedded(heatmap)))
         elif (pixels := _as_scored(results, row)) is not None:
-            tiles.append((name, _short(file["predicted"]), data_uri(pixels)))
+            tiles.append((name, _call(results, file["predicted"]), data_uri(pixels)))
     tiles = [] if maps else tiles
-    noun = results.nouns("file")[0]
+    noun, clinical = results.nouns("file")[0], results.record and results.record.settings.clinical
     names = [Path(path).name for path in results.files["path"].iloc[rows]]
     return {
         "maps": maps,
+        "outlined": outlined,
         "gallery": gallery,
         "tiles": tiles,
         "files": capital(f"{counted(len(rows), noun)}: {some_of(names, 4)}"),
         "unshown": len(rows) - len(maps) - len(tiles),
         "of_bags": results.of_bags,
-        "clinical": listed(c) if (c := results.record and results.record.settings.clinical) else "",
+        "clinical": listed(clinical) if clinical else "",
     }
 
 

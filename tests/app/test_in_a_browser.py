@@ -11,6 +11,7 @@ from oscc_tl.app import demo
 from oscc_tl.app.folders import RUNS
 from oscc_tl.app.queue import Queue
 from tests.app.using import User, write_bags_and_sheet
+from tests.outlines.drawing import ring, write_annotations, write_outlined
 from tests.tiny import record_of
 
 pytestmark = pytest.mark.slow
@@ -75,7 +76,9 @@ def test_from_the_first_page_to_a_report_and_a_patients_page(home, user, tab, mo
     press(page, "Score a new patient")
     expect(page.locator("#images")).to_have_value(re.compile("new"))
     user.queue.work(started(page, "Score"))
-    verdict = pd.read_csv(home / RUNS / "scores/scores_files/groups.csv").set_index("group").loc[102]
+    verdict = (
+        pd.read_csv(home / RUNS / "scores/scores_files/groups.csv").set_index("group").loc[102]
+    )
     with opened(page, "102") as sheet:
         expect(sheet.locator("#call")).to_contain_text(verdict["predicted"])
         for words in (f"{verdict['p_Carcinoma']:.3f}", "Cut-off", "8 test patients", "research"):
@@ -111,6 +114,7 @@ def test_by_keyboard_to_survival_whose_event_the_page_asks_for(home, user, tab):
     page.locator("#hospital").select_option("Site")
     page.get_by_label("B (6)").press("Space")
     user.queue.work(started(page, "Check the plan"))
+    expect(page.locator("#outcome .warning")).to_have_text(re.compile(r"who had the event\.$"))
     page.get_by_label("“1” is the event").press("Space")
     user.queue.work(name := started(page, "Go on"))
     tab.shows("#outcome", "23 patients")
@@ -136,7 +140,12 @@ def test_grades_are_put_in_order_and_a_sheets_text_stays_text(home, user, tab):
     page.locator("#labels").blur()
     page.get_by_label("ordered grades").check()
     page.select_option("#label_column", "<i>Grade")
-    for value, place in {"mild": "0", "<img src=x>": "2", "--overwrite": "1", "Severe": "2"}.items():
+    for value, place in {
+        "mild": "0",
+        "<img src=x>": "2",
+        "--overwrite": "1",
+        "Severe": "2",
+    }.items():
         page.get_by_label(f"{value} counts as").select_option(place)
     user.queue.work(started(page, "Check the plan"))
     tab.shows("#outcome .numbers tbody", "mild88--overwrite77<img src=x>1414")
@@ -149,3 +158,22 @@ def test_grades_are_put_in_order_and_a_sheets_text_stays_text(home, user, tab):
         page.get_by_label(f"{value} counts as").select_option("out")
     user.queue.work(started(page, "Check the plan"))
     tab.shows(".failure", "needs two classes or more")
+
+
+def test_outlines_take_the_place_of_a_sheets_answer(home, user, tab, monkeypatch):
+    monkeypatch.setattr(demo, "is_demo", lambda *_: True)
+    write_outlined(home)
+    for n in range(9):
+        write_annotations(
+            home / "drawn" / f"{n}.geojson", ("Tumour", ring(n)), ("Keratin", ring(30))
+        )
+    page = tab.page
+    page.fill("#data", "pictures")
+    page.fill("#outlines", "drawn")
+    user.queue.work(started(page, "Check the plan"))
+    page.get_by_label("I drew only examples").check()
+    user.queue.work(started(page, "Go on"))
+    tab.shows("#outcome", re.compile("outlined in 0.geojson.*other tissue is not used"))
+    tab.shows("#outcome code", f"--annotations {home / 'drawn'}")
+    name = user.post("start/check", data="pictures", outlines="masks")["name"]
+    assert f"--masks {home / 'masks'}" in user.get(f"job/{name}")["commands"][0]

@@ -80,7 +80,9 @@ def test_nothing_is_written_or_served_through_a_link(home, outside, user):
 def test_only_its_own_pages_may_ask(user):
     def status(method, path, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return user.client.open(path, method=method, json={"data": "."}, headers=headers).status_code
+        return user.client.open(
+            path, method=method, json={"data": "."}, headers=headers
+        ).status_code
 
     for ask in (("GET", "/key/api/runs"), ("POST", "/key/api/start/train")):
         assert status(*ask, Origin="http://localhost") == 200
@@ -115,7 +117,9 @@ def test_the_command_to_copy_says_what_the_job_does():
     parser = build_parser(oscc_tl.train, setting_flags())
     typed = vars(parser.parse_args(shlex.split(call.line("linux"))[2:]))
     assert typed | {"grades": [grade.strip() for grade in typed["grades"]]} == call.keywords
-    assert call.line("win32").startswith("oscc-tl train --data '/a b/$(x)' --label-column 'It''s; x'")
+    assert call.line("win32").startswith(
+        "oscc-tl train --data '/a b/$(x)' --label-column 'It''s; x'"
+    )
 
 
 def test_the_first_page_needs_no_heavy_library():

@@ -4,6 +4,7 @@ import random
 
 import pandas as pd
 import pytest
+from PIL import Image
 
 from oscc_tl import UserError
 from oscc_tl.jobs.training.facts import plan_for
@@ -141,3 +142,12 @@ def test_any_plan_is_its_own_plan_as_a_study_repeats_it():
         assert again.settings.model_dump() == first.settings.model_dump()
         planned += 1
     assert planned > 60
+
+
+def test_a_damaged_slide_does_not_change_the_power_and_a_photograph_does(tmp_path):
+    table = SLIDES.copy()
+    table.loc[3, "path"] = str(odd := tmp_path / "odd.tif")
+    odd.write_bytes(b"II*\0")
+    assert plan_of(table).settings.power == "low"
+    Image.new("RGB", (600, 600)).save(odd)
+    assert plan_of(table).settings.power == "high"

@@ -6,7 +6,7 @@ import { fillScoring } from "./scoring.js";
 import { fillStudy } from "./study.js";
 
 // The other lines of a plan are for those who ask.
-const FIRST_LINES = ["External", "Survival", "Number", "Tiles", "Split", "Time"];
+const FIRST_LINES = ["External", "Survival", "Number", "Outlines", "Outside", "Tiles", "Split", "Time"];
 const DEMO = "The demo's patients are synthetic, and its network has random weights, so that nothing is downloaded. Your own pictures get a published network.";
 
 const heading = (text) => make("h3", {}, text);
@@ -101,7 +101,7 @@ function score({ patients }, job) {
   ];
   return {
     actions: [download("Save the table", `file/${job.name}/scores.csv`), link("Look at the cases", `view/${job.name}/`)],
-    parts: [make("p", {}, "Each name opens a page that prints on one sheet."), table(["Name", "Call", "Scores", "Caution"], patients.map(row))],
+    parts: [make("p", {}, "Each name opens a page that prints on one sheet."), table(["Name", "Answer", "Scores", "Caution"], patients.map(row))],
   };
 }
 

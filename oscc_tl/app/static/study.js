@@ -12,8 +12,12 @@ let columns = [], reading;
 
 const columnIn = (id) => columns.find(({ name }) => name === $(id).value);
 
+const kindAsked = () => ($("outlines").value.trim() ? "outlines" : fields.kind.value);
+
 function showKind(form) {
-  const kind = fields.kind.value;
+  const kind = kindAsked();
+  $("outlining").hidden = kind !== "outlines";
+  $("no-sheet").hidden = kind === "outlines" || columns.length > 0;
   for (const part of document.querySelectorAll("[data-kinds]")) {
     part.hidden = part.disabled = !columns.length || !part.dataset.kinds.includes(kind);
   }
@@ -42,7 +46,6 @@ async function readSheet(form = {}) {
   $("sheet-told").className = sheet.problem ? "warning" : "muted";
   if (path) $("sheet-told").textContent = sheet.problem ?? `It has ${count(sheet.rows)} rows and ${count(columns.length)} columns.`;
   $("question").hidden = !columns.length;
-  $("no-sheet").hidden = columns.length > 0;
 
   const { clinical = [], external = [], time_column: times = [] } = form;
   const hospital = form.split_by || columns.find(({ name }) => external[0]?.startsWith(`${name}=`))?.name;
@@ -59,7 +62,7 @@ async function readSheet(form = {}) {
 
 // The inverse of `asked`. What the command asked on the way, it asks again.
 export function fillStudy(form) {
-  for (const id of ["data", "labels"]) setPath(id, form[id]);
+  for (const id of ["data", "labels", "outlines"]) setPath(id, form[id]);
   for (const id of ["name", "source_microns_per_pixel"]) $(id).value = form[id] ?? "";
   fields.kind.value = form.event_column ? "survival" : form.number_column ? "number" : form.grades?.length ? "grades" : "diagnosis";
   location.hash = "study";
@@ -67,7 +70,7 @@ export function fillStudy(form) {
 }
 
 function asked() {
-  const files = { data: $("data").value.trim(), labels: $("labels").value.trim() };
+  const files = Object.fromEntries(["data", "labels", "outlines"].map((id) => [id, $(id).value.trim()]));
   const form = { ...files, name: $("name").value, source_microns_per_pixel: numberIn("source_microns_per_pixel") };
   if (!columns.length) return form;
   const classes = () => ({ label_column: $("label_column").value, ...classesAsked() });
@@ -76,13 +79,14 @@ function asked() {
     grades: classes,
     number: () => ({ number_column: $("number_column").value }),
     survival: () => ({ event_column: $("event_column").value, time_column: TIMES.map((id) => $(id).value).filter(Boolean) }),
-  }[fields.kind.value]();
+    outlines: () => ({ clinical: [] }),
+  }[kindAsked()]();
   const split_by = $("by-hospital").checked ? $("hospital").value : "";
-  return { ...form, ...answer, clinical: ticked($("clinical")), external: ticked($("external")), split_by };
+  return { ...form, clinical: ticked($("clinical")), external: ticked($("external")), split_by, ...answer };
 }
 
 $("labels").onchange = () => (reading = readSheet());
-$("kinds").onchange = $("label_column").onchange = () => showKind();
+$("kinds").onchange = $("outlines").onchange = $("label_column").onchange = () => showKind();
 $("hospital").onchange = () => showHospitals();
 $("demo").onclick = async () => {
   $("sheet-told").textContent = "Drawing the demo's patients…";

@@ -1,6 +1,7 @@
 """Finds out what a plan needs to know of the data and the model, and makes it."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import keras
@@ -11,7 +12,7 @@ from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import as_spelled, column_named
 from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.splitting.division import has_split
-from oscc_tl.images.reading import is_slide
+from oscc_tl.images.reading import is_slide, size_of
 from oscc_tl.models.network import model_facts
 from oscc_tl.planning.facts import Asked, DataFacts
 from oscc_tl.planning.plan import Plan, make_plan
@@ -33,7 +34,7 @@ def plan_for(asked: Asked, table: pd.DataFrame, backbone: keras.Model | None) ->
         )
         kind = "tiles" if whole else "pictures"
     folds = _folds(table, patients, settings.split_by)
-    slides = kind == "pictures" and all(map(is_slide, table["path"]))
+    slides = kind == "pictures" and _are_slides(table["path"])
     data = DataFacts(kind, len(table), patients.nunique(), folds, has_split(table), slides)
     plan = make_plan(asked, data, model)
 
@@ -41,6 +42,12 @@ def plan_for(asked: Asked, table: pd.DataFrame, backbone: keras.Model | None) ->
     if groups_are_patients(table):
         words |= asked.unless_given({"group_name": "patient"})
     return replace(plan, settings=plan.settings.model_copy(update=words))
+
+
+def _are_slides(paths: pd.Series) -> bool:
+    """A damaged file, which will be left out, does not count."""
+    readable = (path for path in paths if is_slide(path) or any(size_of(Path(path))))
+    return all(map(is_slide, readable)) and any(map(is_slide, paths))
 
 
 def _folds(table: pd.DataFrame, patients: pd.Series, split_by: str | None) -> int:

@@ -188,7 +188,7 @@ class Results:
         return self._tiles_of(file)[1]
 
     def stored_picture(self, file: int, kind: str) -> Path | None:
-        """The heatmap or the gallery that lies beside that table."""
+        """The heatmap, gallery or picture of outlines that lies beside that table."""
         table = self._tiles_of(file)[0]
         picture = table and table.with_name(table.name.removesuffix("tiles.csv") + f"{kind}.png")
         return picture if picture and picture.is_file() else None

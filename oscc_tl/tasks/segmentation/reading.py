@@ -20,7 +20,7 @@ from oscc_tl.images.labelling.regions import Outlines
 from oscc_tl.images.source import Source
 from oscc_tl.images.stamps import content_stamp
 from oscc_tl.images.tissue import JUDGED_SIDE, OUTLINING_RULE
-from oscc_tl.messages.errors import UserError, some_of, suggestion
+from oscc_tl.messages.errors import Question, UserError, some_of, suggestion
 from oscc_tl.messages.notices import Notice
 from oscc_tl.process.parallel import map_in_threads
 from oscc_tl.settings import Settings
@@ -97,9 +97,12 @@ def _new_names(surveys: Sequence[_Survey], settings: Settings, sole: str) -> dic
         return dict.fromkeys(names, renamed[0] if renamed else new[sole])
     new = renaming(settings.relabel, names)
     if new.get(UNCLASSIFIED) == UNCLASSIFIED:
-        raise UserError(
+        raise Question(
             f"Some regions in {settings.outlines} have no class. Give them one with --relabel "
-            f"'{UNCLASSIFIED}=NAME', or leave them unused with '{UNCLASSIFIED}='."
+            f"'{UNCLASSIFIED}=NAME', or leave them unused with '{UNCLASSIFIED}='.",
+            "relabel",
+            {f"{UNCLASSIFIED}={name}": f"They are {name}" for name in names if name != UNCLASSIFIED}
+            | {f"{UNCLASSIFIED}=": "Leave them unused"},
         )
     spelling = {identity(name): name for name in reversed(new.values())}
     return {old: spelling[identity(name)] for old, name in new.items()}
@@ -117,10 +120,12 @@ def _outside(drawn: list[str], covered: float, asked: str | None) -> tuple[str, 
         return "", f"since {cover}"
     if covered <= _EXAMPLES and any(_THE_REST.search(identity(name)) for name in drawn):
         return "", f"since {cover}, and so are examples; --outside NAME makes it a class"
-    raise UserError(
+    raise Question(
         f"It is not certain what lies outside the outlines of {some_of(drawn)}: {cover}. Add one "
         f"of these:\n  --outside {OTHER}  if you outlined all there is of each class\n"
-        "  --outside unused  if you drew only examples"
+        "  --outside unused  if you drew only examples",
+        "outside",
+        {OTHER: "I outlined all there is of each class", "unused": "I drew only examples"},
     )
 
 
