@@ -102,8 +102,9 @@ class Training(Form):
 def _are_drawn(outlines: Path) -> bool:
     from oscc_tl.images.labelling.annotations import ANNOTATION_SUFFIXES
 
-    files = islice(outlines.rglob("[!.]*"), MOST_READ)
-    return any(file.name.lower().endswith(ANNOTATION_SUFFIXES) for file in files)
+    names = [file.name.lower() for file in islice(outlines.rglob("[!.]*.*"), MOST_READ)]
+    # They may lie among the slides, and a stray JSON file among masks.
+    return sum(name.endswith(ANNOTATION_SUFFIXES) for name in names) > len(names) / 4
 
 
 class Check(Training):

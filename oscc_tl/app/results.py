@@ -73,6 +73,8 @@ def _plan(journal: Journal, job: Job, out: Path) -> Reply:
     rows = rows.assign(owner=owners_of(rows))
     sizes = rows.groupby("label")["owner"].agg(["nunique", "size"])
     grouped = bool(record.data.grouping)
+    # Other answers have labels only to balance the folds.
+    of_classes = not (form.number_column or form.time_column or form.outlines)
     cohort = counted(len(rows), noun)
     gone = pd.DataFrame(read_left_out(out), columns=["path", "label", "reason", "group"])
     gone["name"] = [Path(row.path).name or row.group for row in gone.itertuples()]
@@ -81,12 +83,10 @@ def _plan(journal: Journal, job: Job, out: Path) -> Reply:
         "command": call.line(),
         "cohort": f"{counted(rows['owner'].nunique(), word)}, with {cohort}" if grouped else cohort,
         "nouns": [plural(word) if grouped else None, plural(noun)],
-        # Other answers have labels only to balance the folds.
         "classes": [
             [label, *map(int, sizes.loc[label])]
             for label in record.classes
-            if label in sizes.index
-            and not (form.number_column or form.time_column or form.outlines)
+            if label in sizes.index and of_classes
         ],
         "examples": [
             {"name": Path(path).name, "facts": facts, "picture": _can_be_shown(path)}

@@ -63,3 +63,11 @@ def test_another_table_is_refused(tmp_path):
     for name, words in (("sheet.csv", "not a table of results"), ("none.csv", "There is no")):
         with pytest.raises(oscc_tl.UserError, match=words):
             oscc_tl.report(tmp_path / name)
+
+
+def test_outlines_are_shown_with_their_areas(outlines_run, tmp_path):
+    picture, scores = outlines_run.parent / "pictures" / "3.png", tmp_path / "scores.csv"
+    row = oscc_tl.predict(outlines_run, picture, patient="P", out=scores).iloc[0]
+    text = text_of(oscc_tl.report(scores).with_name("1-P.html"))
+    assert f"Tumour in {row['share_Tumour']:.1%} of the tissue" in text
+    assert f"Tumour, mm² {row['area_mm2_Tumour']:.3f}" in text and "beside its outlines" in text
