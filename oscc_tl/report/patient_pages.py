@@ -14,6 +14,7 @@ from oscc_tl.messages.events import progress
 from oscc_tl.messages.words import counted, listed
 from oscc_tl.outputs import replacing
 from oscc_tl.report.cases.base import CUT_OFF
+from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.columns import Column
 from oscc_tl.report.cases.headings import UNFAMILIAR_CAUTION, capital, titles_of
 from oscc_tl.report.cases.regression import RegressionCases
@@ -81,7 +82,7 @@ def patients_of(results: Results) -> list[Patient]:
         verdict = verdicts.iloc[number]
         page = f"{number + 1}-{re.sub(r'[^A-Za-z0-9]+', '-', name)[:40]}.html"
         call = _call(results, verdict["predicted"])
-        cautions = [*_cautions(results, rows)]
+        cautions = [*_cautions(results, rows, call)]
         patients.append(Patient(name, page, rows, call, _facts(results, verdict), cautions))
     return patients
 
@@ -141,11 +142,14 @@ def _suspicion(results: Results) -> np.ndarray:
     return pd.to_numeric(cells, errors="coerce").fillna(0).to_numpy()
 
 
-def _cautions(results: Results, rows: list[int]) -> Iterator[str]:
+def _cautions(results: Results, rows: list[int], call: str) -> Iterator[str]:
     files = results.files.iloc[rows]
     if unfamiliar := int(results.unfamiliar[rows].sum()):
         among = f" That is {unfamiliar} of {counted(len(rows), results.nouns('file')[0])}."
         yield UNFAMILIAR_CAUTION + (among if len(rows) > 1 else "")
+    disease = results.answer.positive if isinstance(results.answer, ClassificationCases) else None
+    if disease and call != disease and (alone := int((files["predicted"] == disease).sum())):
+        yield f"Scored alone, {alone} of the {len(rows)} files would be called {disease}."
     yield from (text for word, text in _OWN_CASE.items() if word in {*files.get("own_case", ())})
     group = files["group"].iloc[0]
     if lost := [Path(row.path).name for row in results.left_out() if group and row.group == group]:

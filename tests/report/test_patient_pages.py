@@ -50,12 +50,15 @@ def test_a_page_has_the_call_its_cautions_and_the_models_scores(tiny_set, tiny_r
 
 
 def test_without_its_model_a_page_says_so(tmp_path):
-    files = write_scores(tmp_path, patients=3)
+    files = write_scores(tmp_path, patients=9)
     index = oscc_tl.report(tmp_path / "scores.csv", out=tmp_path / "pages")
     risks = files.groupby("group")["p_tumour"].mean()
+    outvoted = (files["p_tumour"] > 0.5).groupby(files["group"]).any() & (risks <= 0.5)
+    assert outvoted.any() and not outvoted.all()
     for number, (name, risk) in enumerate(risks.items(), 1):
         text = text_of(index.with_name(f"{number}-{name}.html"))
         assert f"{risk:.3f}" in text and "has been moved or replaced" in text
+        assert ("1 of the 2 files would be called tumour" in text) == outvoted[name]
 
 
 def test_another_table_is_refused(tmp_path):

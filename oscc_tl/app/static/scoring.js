@@ -6,12 +6,17 @@ import { numberIn, request, setPath, start, withQuery } from "./parts.js";
 const SCALES = ["microns_per_pixel", "training_microns_per_pixel"];
 const turn = turns();
 
+function showOwnRun() {
+  $("own-run").value = $("run").value;
+  $("own-run").selectedIndex = Math.max($("own-run").selectedIndex, 0);
+}
+
 async function readModel() {
   const current = turn(), path = $("run").value.trim();
   const model = path ? await ask(withQuery("model", { path })) : {};
   if (!current()) return;
   const clinical = model.clinical?.join(", ");
-  $("own-run").value = path;
+  showOwnRun();
   $("run").setCustomValidity(model.problem ?? "");
   $("model-told").className = model.problem ? "warning" : "muted";
   $("model-told").textContent = model.problem ?? (path && `It tells: ${model.end_point}.`);
@@ -32,7 +37,8 @@ export function fillScoring(form) {
 
 export async function showScoring() {
   const runs = (await request("runs"))?.jobs.filter(({ kind, status }) => kind === "train" && status === "finished") ?? [];
-  fillSelect($("own-run"), [["", "Choose…"], ...runs.map(({ out, name }) => [out, name])], $("run").value);
+  fillSelect($("own-run"), [["", "Choose…"], ...runs.map(({ out, name }) => [out, name])]);
+  showOwnRun();
   $("own-runs").hidden = !runs.length;
 }
 
