@@ -18,6 +18,8 @@ from oscc_tl.transforms.base import Tensor, saved_in_models
 
 # Taking off all of the slide's mean would leave the fit no gradient to start from.
 BACKGROUND_SHARE = 0.9
+# A map asks of each tile what a slide would be called if this part of it were such tiles.
+LESION_PART = 0.1
 _ARRAYS = ("centre", "kernel", "ceiling", "weight")
 
 
@@ -48,7 +50,7 @@ class LesionHead:
 
     def tile_logits(self, vectors: np.ndarray) -> np.ndarray:
         """For each tile: those of a slide with one such tile in ten, and no other lesion."""
-        return self.weight * (self.scores(vectors) - np.log(10) * self.kernel.any(axis=0))
+        return self.weight * (self.scores(vectors) + np.log(LESION_PART) * self.kernel.any(axis=0))
 
     def moved_by(self, differences: np.ndarray) -> np.ndarray:
         """What a slide's logits gain when all of its tiles' vectors move alike."""

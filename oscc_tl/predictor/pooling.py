@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from oscc_tl.embeddings.store import Embeddings
+from oscc_tl.models.lesion_head import LESION_PART
 from oscc_tl.predictor.scorer import Scorer
 from oscc_tl.tasks.calibration import Calibration, PictureRule
 from oscc_tl.tasks.calibrator import calibrator_of
@@ -52,7 +53,14 @@ def pool_logits(task: Task, logits: np.ndarray, calibration: Calibration) -> np.
     return rule.slope * pooled + np.array(rule.bias or 0)
 
 
-def tile_logits(scorer: Scorer, vectors: np.ndarray) -> np.ndarray:
-    """For each tile, the logits that a case of such tiles would get."""
-    logits, lesion = scorer.logits(vectors), scorer.lesion
-    return logits + lesion.tile_logits(vectors) if lesion else logits
+def tile_logits(scorer: Scorer, vectors: np.ndarray, lesion_share: float) -> np.ndarray:
+    """For each tile, the logits that its case would get if a part of it were such tiles.
+
+    The part is a tenth where the lesion head decides, and the whole where the mean does. The probe
+    learned from means, so beside a lesion head its word on single tiles would only add noise.
+    """
+    logits = scorer.logits(vectors)
+    if scorer.lesion is None:
+        return logits
+    rest = (1 - LESION_PART) * lesion_share
+    return (1 - rest) * logits + rest * logits.mean(axis=0) + scorer.lesion.tile_logits(vectors)

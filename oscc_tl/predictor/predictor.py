@@ -107,7 +107,8 @@ class Predictor:
             calls = tiles.calls if self.task.call_names else None
             return TileMap(chances.mean(axis=1), calls, case.boxes)
         parts = self._parts(case)
-        each = [m.calibration.of_image.natural(tile_logits(m.scorer, x)) for m, x in parts]
+        share = self.record.training.lesion_share or 0
+        each = [m.calibration.of_image.natural(tile_logits(m.scorer, x, share)) for m, x in parts]
         own = np.array(each, np.float64).mean(axis=0)
         chances, attention = calibrator.tile_chances(own, whole), None
         if self.task.call_names:

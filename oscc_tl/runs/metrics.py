@@ -110,8 +110,7 @@ def _subgroups(predictions: Predictions, column: str) -> dict[str, str]:
 
 def _is_the_probe(record: RunRecord, predictions: Predictions) -> bool:
     """It is where neither a lesion head nor an epoch adds to it, and is no baseline for itself."""
-    may_differ = record.settings.epochs or record.training.lesion_share is not None
-    if (probe := predictions.baselines.get("probe")) is None or not may_differ:
+    if (probe := predictions.baselines.get("probe")) is None or not record.goes_beyond_probe:
         return True
     logits = predictions.alone.get("image", predictions.logits)
     own = predictions.each(

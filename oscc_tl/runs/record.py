@@ -188,6 +188,10 @@ class RunRecord(BaseModel):
         return whole and bool(self.settings.external)
 
     @property
+    def goes_beyond_probe(self) -> bool:
+        return bool(self.settings.epochs) or self.training.lesion_share is not None
+
+    @property
     def task(self) -> "Task":
         known = self.classes, self.positive_class, self.target_state
         return task_type(self.settings)(self.settings, *known, self.kind == "evaluation")

@@ -26,7 +26,7 @@ def needs_scoring_again(scores: Content) -> bool:
 
 def upgraded_metrics(metrics: Content, record: RunRecord) -> Content:
     """Format 2 gave a probe on bags itself as a baseline."""
-    for scores in [] if record.settings.epochs else metrics.values():
+    for scores in [] if record.goes_beyond_probe else metrics.values():
         for level in (scores, scores.get("per_group") or {}):
             level.get("baselines", {}).pop("probe", None)
     return metrics

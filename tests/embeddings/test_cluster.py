@@ -160,14 +160,15 @@ def test_the_manual_s_slurm_example_is_closed_to_those_without_its_key(
         keys = {"client.cert": other.tls_client_cert, "client.key": other.tls_client_key}
         keys["ca-file"] = scheduler.security.tls_ca_file
         for held in ({}, {f"distributed.comm.tls.{name}": keys[name] for name in keys}):
-            with dask.config.set(held), pytest.raises(UserError, match="its certificates"):
+            refused = pytest.raises(UserError, match="its certificates")
+            with dask.config.set(held), refused, monkeypatch.context() as patch:
+                patch.setattr(clusters, "PATIENCE_SECONDS", 1)
                 clusters.check_scheduler(scheduler.address)
 
     for number, image in enumerate(IMAGES):
         save(tmp_path / "slides" / f"{number}.png", image)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OSCC_TL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(clusters, "PATIENCE_SECONDS", 1)
     monkeypatch.setitem(sys.modules, "dask_jobqueue", SimpleNamespace(SLURMCluster=slurm_cluster))
     manual = (ROOT / "docs" / "performance.md").read_text("utf-8")
     routes = "distributed.scheduler.http.routes"

@@ -1,5 +1,7 @@
 """The engine behind the encoder gives Keras's vectors, and tells nobody."""
 
+from dataclasses import replace
+
 import keras
 import numpy as np
 import pytest
@@ -14,7 +16,8 @@ from oscc_tl.engine.hardware import Hardware, planning_for
 from oscc_tl.models.architectures.transformer import Transformer, TransformerBlock
 from oscc_tl.models.classifier import frozen_part
 from oscc_tl.models.depth import layer_outputs
-from oscc_tl.models.feature_vector import vector_of
+from oscc_tl.models.feature_vector import pooled_as_asked, vector_of
+from oscc_tl.settings import Settings
 from oscc_tl.transforms.median import Median
 from oscc_tl.transforms.stains import STAINS
 from tests.engine.cards import H100, MIG, P5200, T4
@@ -76,7 +79,8 @@ def test_low_power_reads_the_mean_patch_of_early_blocks_several_tiles_at_once(ke
     # The first two tokens are the class and a register.
     wanted = np.hstack([np.array(each)[:, 2:].mean(axis=1) for each in tokens])
     monkeypatch.setattr(encoders, "_images_together", lambda _: encoders.IMAGES_A_CORE)
-    encoder = Encoder(network_of(backbone, pooling="early"), 16)
+    early = pooled_as_asked(backbone, Settings(data="x", pooling="early"))
+    encoder = Encoder(replace(network_of(backbone), backbone=early), 16)
     np.testing.assert_allclose(encoder(IMAGES), wanted, atol=1e-4)
     assert len(kept()) == 1
 

@@ -43,11 +43,10 @@ def test_manifests_frames_and_arrays_score_as_files_do(tiny_run, tmp_path):
     assert list(table["call_at_threshold"]) == list(np.where(called, "tumour", "normal"))
     groups = pd.read_csv(tmp_path / "p_files" / "groups.csv", index_col="group")
     assert groups.loc["Zoë", "images"] == 2
-    # Images are averaged before the prevalence is put in.
-    cutoffs = np.array(record_of(tiny_run)["calibration"]["cutoffs"])
-    even = probabilities_in(stored[2:4]) / cutoffs
-    pooled = (even / even.sum(axis=1, keepdims=True)).mean(axis=0) * cutoffs
-    assert groups.loc["Zoë", "p_tumour"] == pytest.approx(pooled[1] / pooled.sum(), abs=1e-5)
+    # Odds are averaged before the prevalence is put in.
+    fit = record_of(tiny_run)["calibration"]
+    odds = np.exp(logit(stored["p_tumour"][2:4])).mean() / fit["odds_cutoff"] ** np.log10(2**0.5)
+    assert logit(groups.loc["Zoë", "p_tumour"]) == pytest.approx(np.log(odds), abs=1e-4)
     for array, message in ((pixels / 255, "multiplying by 255"), (pixels[..., 0], "is no image")):
         with pytest.raises(UserError, match=message):
             oscc_tl.predict(tiny_run, array, out=tmp_path / "q.csv")
@@ -73,15 +72,13 @@ def test_both_commands_give_patients_the_same_verdict(tiny_folds, tiny_set, tmp_
     )
     columns = ["label", "images", "predicted", "p_tumour", "call_at_threshold", "share_tumour"]
     pd.testing.assert_frame_equal(predicted[columns], evaluated[columns], atol=1e-5)
-    # Of three tiles or fewer, `top` hears one, and takes the same off all groups of one size.
-    expected = images.groupby("group")["p_tumour"].agg("max" if aggregate else "mean")
-    allowance = logit(expected.sort_index()) - logit(predicted["p_tumour"])
+    # Of three tiles or fewer, `top` hears one. Both take the same off all groups of one size.
+    odds = np.exp(logit(images["p_tumour"])).groupby(images["group"])
+    expected = odds.max() if aggregate else odds.mean()
+    allowance = np.log(expected.sort_index()) - logit(predicted["p_tumour"])
     by_size = allowance.groupby(predicted["images"])
     assert by_size.std().max() < 1e-4
-    if aggregate:
-        assert 0 < by_size.mean()[2] < by_size.mean()[3]
-    else:
-        assert allowance.abs().max() < 1e-4
+    assert 0 < by_size.mean()[2] < by_size.mean()[3]
 
 
 def test_evaluate_tiles_as_predict_does_and_goes_past_a_slide_without_scale(tiny_run, tmp_path):

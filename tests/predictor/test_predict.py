@@ -139,7 +139,7 @@ def test_the_same_scene_at_any_scale_gives_the_same_tiles(tiny_run, tmp_path):
             "tumour",
         )
         assert len(properties["classification"]["color"]) == 3
-        assert Image.open(f"{own}.heatmap.png").width > 1000
+        assert Image.open(f"{own}.heatmap.png").width >= 2 * 6 * SIZE
 
 
 def test_a_missing_scale_is_asked_for(tiny_run, tiny_folds, tmp_path):

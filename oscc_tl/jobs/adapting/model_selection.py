@@ -76,7 +76,7 @@ def is_clear(gains: np.ndarray, part: Predictions, least: float) -> bool:
 
 def _falls(old: Predictions, new: Predictions) -> pd.Series:
     """In each guarded score, for files and for patients."""
-    metrics, falls = metrics_of(old.task), {}
+    metrics, falls = metrics_of(old.task), dict[str, float]()
     pairs = {"files": (old, new), "patients": (group_predictions(old), group_predictions(new))}
     for level, (before, after) in pairs.items():
         if before and after:
@@ -94,7 +94,7 @@ def does_harm(old: Predictions, new: Predictions, folds: list[np.ndarray]) -> bo
     if fallen.empty:
         return False
     within = pd.DataFrame([_falls(old.take(rows), new.take(rows)) for rows in folds]).mean()
-    return not (within.reindex(fallen) <= 0).all()
+    return not (within.reindex(fallen) <= HARMLESS_FALL).all()
 
 
 class _Trials:
