@@ -29,7 +29,8 @@ class TissueTiles:
         boxes = case.boxes() if case.is_cut else [(0, 0, *scene.size)]
         self.tiler, self._size = Tiler(scene, case.tiling.tissue, case.source.name), case.size
         self.grid = Grid.over(scene.size, min(boxes[0][2:]) / JUDGED_SIDE)
-        self.boxes = self.tiler.worth_reading(boxes)
+        # Very pale tissue may look like glass all over, in a thumbnail.
+        self.boxes = self.tiler.worth_reading(boxes) or boxes
 
     def read(self, boxes: Sequence[Box]) -> Iterator[Tile]:
         """Those that show tissue, in order."""

@@ -21,7 +21,7 @@ def head_sentence(record: RunRecord) -> str:
 
 def sample_sentences() -> list[str]:
     return [
-        "Those folds saw a subsample, and the strength was scaled down in proportion for the whole.",
+        "Those folds saw a subsample, and the strength was scaled in proportion for the whole.",
         f"The target was each class's share of a patch, in a sample of up to {MOST_PATCHES:,} "
         "patches that were mostly tissue. Pictures weighed the same, and then classes.",
     ]

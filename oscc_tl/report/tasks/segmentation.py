@@ -98,5 +98,6 @@ class SegmentationPages(OutcomePages[Segmentation]):
             f"{name}. {missed}",
             f"Each {run.noun}'s share of {name} in {self._compared} was compared with the outlined "
             "one by the mean absolute error, beside always giving the mean share, and by the mean "
-            f"difference ± {AGREEMENT_SDS} SD, with {files} taken as independent ({cite('bland1986')}).",
+            f"difference ± {AGREEMENT_SDS} SD, with {files} taken as independent "
+            f"({cite('bland1986')}).",
         ]

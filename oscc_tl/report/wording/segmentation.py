@@ -77,7 +77,9 @@ class SegmentationWording(OutcomeWording[Segmentation]):
         return [*lines, f"The class is {self.outlined[0]}, and shares are of {self.compared}."]
 
     def meaning(self) -> str:
-        text = f"The answer is the share of the tissue that the model drew as {self.outlined[0]}."
+        text = (
+            f"A picture's answer is the share of its tissue that was drawn as {self.outlined[0]}."
+        )
         if not self.task.outside:
             text += f" All tissue is given one of {listed(self.task.classes, 'or')}."
         return text

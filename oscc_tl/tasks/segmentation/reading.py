@@ -17,7 +17,7 @@ from oscc_tl.images.grid import Grid
 from oscc_tl.images.labelling import UNCLASSIFIED, UNKNOWN
 from oscc_tl.images.labelling.pairing import annotations_of, masks_of
 from oscc_tl.images.labelling.regions import Outlines
-from oscc_tl.images.source import Source
+from oscc_tl.images.slides import open_scene
 from oscc_tl.images.stamps import content_stamp
 from oscc_tl.images.tissue import JUDGED_SIDE, OUTLINING_RULE
 from oscc_tl.messages.errors import UserError, some_of, suggestion
@@ -55,7 +55,7 @@ def _survey(picture: str, file: Path) -> _Survey:
     given, digest = read_outlines(file), content_stamp(file)
     warnings = given.warnings if isinstance(given, Outlines) else []
     try:
-        scene = Source(picture, picture).open()
+        scene = open_scene(picture, None)
     except UserError:  # Whoever reads it next names the fault.
         return _Survey([], np.nan, digest, warnings)
     with scene:
