@@ -104,9 +104,9 @@ def time_runs(folder: Path, form: dict[str, str], cache: Path, repeats: int) -> 
             print(f"Page:    {wall:.1f} s, CPU {cpu_seconds(process) - used:.1f} s", flush=True)
         shutil.rmtree(cache)
         outs = Path(job["out"]), cache / "run"
-        words = [sys.executable, "-m", "oscc_tl", *shlex.split(job["commands"][0])[1:-1], outs[1]]
+        words = [sys.executable, "-m", "oscc_tl", *shlex.split(job["commands"][0])[1:-1]]
         started, used = time.perf_counter(), cpu_seconds(psutil.Process())
-        subprocess.run(words, check=True, capture_output=True)
+        subprocess.run([*words, outs[1]], check=True, capture_output=True)
         wall, used = time.perf_counter() - started, cpu_seconds(psutil.Process()) - used
         same = len({(out / "predictions.csv").read_bytes() for out in outs}) == 1
         print(f"Command: {wall:.1f} s, CPU {used:.1f} s; the same predictions: {same}", flush=True)

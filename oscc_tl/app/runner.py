@@ -6,11 +6,11 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from importlib import import_module
 from pathlib import Path
 
 from filelock import FileLock
 
-import oscc_tl
 from oscc_tl.app.folders import Home
 from oscc_tl.app.forms import FORMS, INPUTS, Call
 from oscc_tl.app.journal import Journal
@@ -97,7 +97,8 @@ def run_job(journal: Journal, name: str) -> None:
             for call in job.calls:
                 _check_reach(journal.home, call)
                 again = {"resume" if job.kind == "train" else "overwrite": job.resumed}
-                getattr(oscc_tl, call.command)(**call.keywords, **again)
+                command = getattr(import_module(f"oscc_tl.{call.command}"), call.command)
+                command(**call.keywords, **again)
     except Stopped as error:
         stop = error
     finally:

@@ -159,7 +159,8 @@ def _cautions(results: Results, rows: list[int], call: str) -> Iterator[str]:
 
 def _pictures(results: Results, rows: list[int]) -> dict[str, object]:
     """The maps that `predict` drew or, of single tiles, the tiles themselves."""
-    maps, tiles, gallery = [], [], None
+    maps: list[tuple[str, str]] = []
+    tiles, gallery = [], None
     outlined = isinstance(results.answer, SegmentationCases)
     for row in rows[:_MOST_TILES]:
         file = results.files.iloc[row]
