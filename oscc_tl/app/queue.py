@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from oscc_tl.app.folders import Home
 from oscc_tl.app.forms import FORMS
-from oscc_tl.app.journal import Job, Journal, Owner, Status
+from oscc_tl.app.journal import Job, Journal, Owner
 from oscc_tl.messages.errors import UserError
 
 LOG = "log.txt"
@@ -78,10 +78,10 @@ class Queue:
             if job.status != "waiting":
                 return
             job.status = "running"
-        log = self.journal.place(name, LOG)
+        log, died = self.journal.place(name, LOG), True
         try:
             with log.open("ab") as file:
-                subprocess.run(
+                process = subprocess.run(
                     [sys.executable, "-m", "oscc_tl.app.runner", self.home.folder, name],
                     stdin=subprocess.DEVNULL,
                     stdout=file,
@@ -90,15 +90,14 @@ class Queue:
                     # Ctrl-C is for the app, which then stops its jobs.
                     start_new_session=True,
                 )
+            died = process.returncode != 0
         finally:
             with self.journal.changing(name) as job:
-                job.status = _ENDED.get(job.status, job.status)
-                if job.status == "failed" and not job.failure:
+                if job.status == "stopping":
+                    job.status = "stopped"
+                elif died and job.status == "running":
+                    job.status = "failed"
                     job.failure = (
                         "It ended without a message, as it does when memory runs out. Close other "
                         f"programs, and try again. What it printed is in {log}."
                     )
-
-
-# What it means if a process ends in such a state.
-_ENDED: dict[Status, Status] = {"running": "failed", "stopping": "stopped"}

@@ -1,6 +1,7 @@
 """What the page shows of a job: its plan or its result, read from what the command wrote."""
 
 import io
+import os
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,7 @@ from oscc_tl.runs.predictions import read_split
 from oscc_tl.runs.record import read_record
 from oscc_tl.storage.owners import owners_of
 from oscc_tl.tasks.segmentation.truth import FILE
+from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.pictures import Pictures
 from oscc_tl.viewer.worker import Reply
 
@@ -135,6 +137,17 @@ def about_model(home: Home, model: Path) -> Reply:
         "has_scale": bool(record.data.microns_per_pixel or record.data.bags),
         "examples": new_patients(home, record.settings.data),
     }
+
+
+def cohort_within(home: Home, source: Path) -> Cohort:
+    """For the viewer, which shows the run's training pictures too. Files that are gone are none."""
+    cohort = Cohort(results := read_results(source), None)
+    run, shown = results.run, [*cohort.paths, *cohort.pixels]
+    home.check([run or "", results.review])
+    if run and (run / names.SPLIT).is_file():
+        shown += read_split(run).filter(["path", "source"]).to_numpy().ravel().tolist()
+    home.check(filter(os.path.exists, shown))
+    return cohort
 
 
 def files_to_send(home: Home, run: Path) -> io.BytesIO:

@@ -154,13 +154,10 @@ def routes(queue: Queue) -> Blueprint:
 
     @lru_cache(_VIEWERS_KEPT)
     def viewer_of(source: Path, _written: float) -> Flask:
-        from oscc_tl.report.cases.results import read_results
-        from oscc_tl.viewer.cohort import Cohort
+        from oscc_tl.app.results import cohort_within
         from oscc_tl.viewer.routes import routes
 
-        cohort = Cohort(read_results(source), None)
-        home.check([*cohort.paths, *cohort.pixels, cohort.results.run or "", cohort.results.review])
-        return application(routes(cohort), "view")
+        return application(routes(cohort_within(home, source)), "view")
 
     @site.route("/view/<name>/", defaults={"rest": ""})
     @site.route("/view/<name>/<path:rest>", methods=["GET", "POST"])

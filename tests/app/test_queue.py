@@ -1,6 +1,7 @@
 """Real processes, whose commands fail before they import TensorFlow."""
 
 import time
+from subprocess import CompletedProcess
 
 import pytest
 from filelock import FileLock
@@ -50,7 +51,7 @@ def test_a_job_ends_when_its_app_is_killed(home):
 
 
 def test_a_process_that_dies_leaves_a_message(home, monkeypatch):
-    monkeypatch.setattr("subprocess.run", lambda *_, **__: None)
+    monkeypatch.setattr("subprocess.run", lambda words, **_: CompletedProcess(words, -9))
     user = User(home, Queue)
     name = user.post("start/export", run=".")["name"]
     assert "ended without a message" in until(user, name, "status", "failed")["failure"]
