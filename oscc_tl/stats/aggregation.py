@@ -70,11 +70,11 @@ def worst_odds(
     return logits - (part * np.log(cutoffs))[:, None] * ~well
 
 
-def _highest(scores: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """The rows of each unit's top share."""
+def highest_rows(scores: np.ndarray, units: np.ndarray, count: int | None = None) -> np.ndarray:
+    """So many of each unit, or else its top share."""
     order, sizes = np.lexsort((-scores, units)), np.bincount(units)
     rank = np.arange(len(units)) - (np.cumsum(sizes) - sizes)[units[order]]
-    return order[rank < top_count(sizes)[units[order]]]
+    return order[rank < (count or top_count(sizes)[units[order]])]
 
 
 def top_means(probabilities: np.ndarray, units: np.ndarray, healthy: int | None) -> np.ndarray:
@@ -83,9 +83,9 @@ def top_means(probabilities: np.ndarray, units: np.ndarray, healthy: int | None)
     Without a healthy class, each class speaks through its own best images.
     """
     if healthy is not None:
-        rows = _highest(np.delete(probabilities, healthy, axis=1).sum(axis=1), units)
+        rows = highest_rows(np.delete(probabilities, healthy, axis=1).sum(axis=1), units)
         return group_means(probabilities[rows], units[rows])
-    best = [(p, _highest(p, units)) for p in probabilities.T]
+    best = [(p, highest_rows(p, units)) for p in probabilities.T]
     means = np.hstack([group_means(p[rows, None], units[rows]) for p, rows in best])
     return means / means.sum(axis=1, keepdims=True)
 

@@ -13,6 +13,7 @@ from oscc_tl.process.parallel import one_blas_thread
 from oscc_tl.stats.aggregation import patients_of
 from oscc_tl.stats.outcomes.linear import Loss, fit_linear
 from oscc_tl.tasks.task import Task
+from oscc_tl.training.lesion_discriminant import discriminants
 from oscc_tl.training.lesion_tiles import ReducedTiles, WorkingSet
 from oscc_tl.training.linear_probe import Probe
 from oscc_tl.training.stain_penalty import Differences
@@ -37,6 +38,8 @@ class Weighed:
     lesion: LesionHead
     # The lesion head's share of the spread in the inner folds' logits.
     lesion_share: float
+    # The negative log-likelihood of those logits.
+    loss: float
 
 
 def fit_lesion_head(
@@ -52,18 +55,21 @@ def fit_lesion_head(
     tiles = ReducedTiles(read, train, differences and differences.among(train).vectors)
     # One model for each inner fold, and the last one for use.
     members = [*(np.searchsorted(train, known) for known, _ in probe.folds), np.arange(len(train))]
-    kernels = _kernels(tiles, _bags_of(units[train], truth[train]), truth[train], members, task)
-    heads = [
-        _with_ceiling(kernel, tiles.means[own], truth[train[own]], task)
-        for kernel, own in zip(kernels, members, strict=True)
-    ]
-    out_of_fold = [
-        head.logits(tiles.of(position))
-        for head, (_, scored) in zip(heads, probe.folds, strict=False)
-        for position in np.searchsorted(train, scored)
-    ]
-    head = replace(heads[-1], centre=tiles.centre, kernel=tiles.projection @ heads[-1].kernel)
-    return _weighed(probe, head, np.reshape(out_of_fold, (-1, task.width)), truth, task)
+    bags, candidates = _bags_of(units[train], truth[train]), []
+    for kernels in _kernels(tiles, bags, truth[train], members, task):
+        heads = [
+            _with_ceiling(kernel, tiles.means[own], truth[train[own]], task)
+            for kernel, own in zip(kernels, members, strict=True)
+        ]
+        out_of_fold = [
+            head.logits(tiles.of(position))
+            for head, (_, scored) in zip(heads, probe.folds, strict=False)
+            for position in np.searchsorted(train, scored)
+        ]
+        head = replace(heads[-1], centre=tiles.centre, kernel=tiles.projection @ heads[-1].kernel)
+        logits = np.reshape(out_of_fold, (-1, task.width))
+        candidates.append(_weighed(probe, head, logits, truth, task))
+    return min(candidates, key=lambda each: each.loss)
 
 
 def _bags_of(units: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -81,8 +87,11 @@ def _kernels(
     truth: np.ndarray,
     members: Sequence[np.ndarray],
     task: Task,
-) -> np.ndarray:
-    """Models × directions × logits. They are fitted at once, to share each pass over the tiles."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The discriminants, and the likeliest kernels, as models × directions × logits.
+
+    The models are fitted at once, to share each pass over the tiles.
+    """
     of_bags = truth[np.unique(bags, return_index=True)[1]]
     known = [np.unique(bags[own]) for own in members]
     losses = [(own, task.likelihood(of_bags[own])) for own in known]
@@ -94,8 +103,11 @@ def _kernels(
         # To stand out among more tiles, a lesion's score must be higher by the log of their number.
         penalty *= (np.log(LARGE_BAG / 2) / np.log(tiles.usual_size)) ** 2
     for _ in range(1 if tiles.all_fit else ROUNDS):
-        fitted = _minimised(fitted, tiles.working_set(bags, fitted[:-1]), losses, free, penalty)
-    return fitted[:-1].swapaxes(0, 1).astype("float32")
+        working = tiles.working_set(bags, fitted[:-1])
+        fitted = _minimised(fitted, working, losses, free, penalty)
+    likeliest = fitted[:-1].swapaxes(0, 1).astype("float32")
+    with one_blas_thread():
+        return discriminants(likeliest, working, losses), likeliest
 
 
 def _prototypes(tiles: WorkingSet, losses: list[tuple[np.ndarray, Loss]], width: int) -> np.ndarray:
@@ -103,7 +115,7 @@ def _prototypes(tiles: WorkingSet, losses: list[tuple[np.ndarray, Loss]], width:
 
     From zero, a fit follows the bags' means, in which a few tiles of thousands are lost.
     """
-    owners = np.arange(len(tiles.sizes)).repeat(tiles.sizes)
+    owners = tiles.owners
     chosen = evenly_spaced(np.flatnonzero(tiles.suspicious), CANDIDATES)
     candidates = normalize(tiles.vectors[chosen])
     bags = np.split(tiles.vectors, np.cumsum(tiles.sizes)[:-1])
@@ -184,4 +196,4 @@ def _weighed(
         out_of_fold_logits=(terms @ slopes + bias).astype("float32"),
     )
     share = spreads[1] / spreads.sum() if spreads.any() else slopes[1] / slopes.sum()
-    return Weighed(scaled, lesion.times(slopes[1]), float(share))
+    return Weighed(scaled, lesion.times(slopes[1]), float(share), loss(terms @ slopes + bias)[0])

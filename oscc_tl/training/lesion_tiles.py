@@ -33,6 +33,11 @@ class WorkingSet:
     # Whether each is among the most suspicious of its file.
     suspicious: np.ndarray
 
+    @property
+    def owners(self) -> np.ndarray:
+        """Each one's bag."""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
     def pooled(self, kernel: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         """Bags × columns of log-mean-exp, and the way from their gradient to the kernel's."""
         starts = np.cumsum(self.sizes) - self.sizes
