@@ -36,17 +36,21 @@ def score_colours(scores: np.ndarray) -> np.ndarray:
     return np.column_stack(np.broadcast_arrays(255, green, 0, opacity)).round().astype(int)
 
 
+def pale_grey(picture: Image.Image) -> Image.Image:
+    """To lie under a map, so that no stain can pass for one of its colours."""
+    return picture.convert("L").point(lambda level: 80 + level * 175 // 255)
+
+
 def painted(
     picture: Image.Image, size: Sequence[int], boxes: np.ndarray, colours: np.ndarray
 ) -> Image.Image:
-    """In pale grey, so that pink cannot pass for heat. `size` is that of its full resolution."""
+    """`size` is that of its full resolution."""
     layer = Image.new("RGBA", picture.size)
     pen, places = ImageDraw.Draw(layer), boxes * np.tile(np.divide(picture.size, size), 2)
     # Backwards, so that a tile that stepped back from the edge covers only the strip it adds.
     for (x, y, across, down), colour in zip(places[::-1], colours[::-1].tolist(), strict=True):
         pen.rectangle((x, y, x + across, y + down), tuple(colour))
-    grey = picture.convert("L").point(lambda level: 80 + level * 175 // 255)
-    return Image.alpha_composite(grey.convert("RGBA"), layer).convert("RGB")
+    return Image.alpha_composite(pale_grey(picture).convert("RGBA"), layer).convert("RGB")
 
 
 def _outline(picture: Image.Image, size: Sequence[int], regions: pd.DataFrame) -> None:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from oscc_tl.images.scenes import Scene
 from oscc_tl.report.geojson import class_colour
-from oscc_tl.report.map_pictures import PANEL_PX, Legend, write_side_by_side
+from oscc_tl.report.map_pictures import PANEL_PX, Legend, pale_grey, write_side_by_side
 from oscc_tl.report.style import figure_names
 from oscc_tl.runs.outline_files import Polygons
 
@@ -45,8 +45,7 @@ def write_outlined(
     """The picture beside a copy with its outlines. `areas` are in full-resolution pixels."""
     plain = scene.reduced(0, 0, *scene.size, max(scene.size) / PANEL_PX)
     rings = [_rings(polygons.get(name, []), scene.size, plain.shape) for name in classes]
-    # On grey, so that no stain can pass for a class's colour.
-    grey = cv2.cvtColor(cv2.cvtColor(plain, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    grey = np.array(pale_grey(Image.fromarray(plain)).convert("RGB"))
     filled = grey.copy()
     for number, own in enumerate(rings):
         cv2.fillPoly(filled, own, class_colour(number), cv2.LINE_AA, _BITS)

@@ -119,9 +119,7 @@ class Cohort:
             "classes": classes.names,
             "positive": classes.positive,
             "ordered": classes.ordered,
-            "labelled": any(
-                (self.levels["file"].columns()[n][:] != "").any() for n in answer.truth[:1]
-            ),
+            "labelled": answer.is_labelled(self.levels["file"].columns()),
             "cautions": {word: text.format(**nouns) for word, text in _CAUTIONS.items()},
             "notices": self.notices,
             "warnings": self.results.warnings,

@@ -53,10 +53,10 @@ def test_plain_masks_are_one_class_at_any_size_and_value(folder):
 
 
 def test_a_sheet_names_the_patients_of_a_folder(folder):
-    sheet = pd.DataFrame({"file": [f"{n}.png" for n in range(4)], "patient": [*"aabb"]})
+    sheet = pd.DataFrame({"file": [f"{n}.png" for n in range(4)], "patient": [*"7788"]})
     sheet.to_csv(folder / "sheet.csv", index=False)
     listing = read(folder, data=folder, labels=folder / "sheet.csv")[1]
-    assert listing.table["group"].tolist() == [*"aabb"]
+    assert listing.table["group"].tolist() == [*"7788"]
 
 
 @pytest.mark.parametrize(

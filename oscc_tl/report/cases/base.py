@@ -48,6 +48,10 @@ class CaseTable(ABC):
         """For each column of truth that is no number: its values, and their words."""
         return {}
 
+    def is_labelled(self, columns: Columns) -> bool:
+        """Whether any case has a truth."""
+        return bool((columns[self.truth[0]][:] != "").any())
+
     def corrected(self, column: str, typed: str) -> str:
         """What a reviewer gave as the truth, as a manifest holds it."""
         if column not in self.choices:

@@ -38,6 +38,9 @@ class SegmentationCases(CaseTable):
         measured = {"predicted": f"Share of {self.names[0]}"}
         return {OUTLINED: "Outlined share", **measured, DICE: "Dice"} if self.compared else measured
 
+    def is_labelled(self, columns: Columns) -> bool:
+        return self.compared
+
     @property
     def question(self) -> list[str]:
         if not self.record:

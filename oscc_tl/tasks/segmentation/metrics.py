@@ -27,7 +27,7 @@ def overlaps_of(part: Predictions) -> np.ndarray:
 def agreement_columns(overlaps: np.ndarray) -> dict[str, np.ndarray]:
     """Of the first class, for a table."""
     columns = {OUTLINED: shares_of_each(overlaps)[0], DICE: dice_of_each(overlaps)}
-    return {name: values[:, 0].round(5) for name, values in columns.items()}
+    return {name: values[:, 0].round(7) for name, values in columns.items()}
 
 
 def examples_of(part: Predictions) -> dict[str, int]:

@@ -175,7 +175,7 @@ class Segmentation(Task):
         return ops.log(ops.maximum(answers, 1e-30))
 
     def columns(self, answers: np.ndarray, calibration: Calibration) -> dict[str, Any]:
-        shares = answers.astype(np.float64).round(5).T
+        shares = answers.astype(np.float64).round(7).T
         each = zip(self.classes, shares, strict=True)
         return {"predicted": shares[0]} | {f"share_{name}": own for name, own in each}
 
