@@ -81,13 +81,13 @@ def test_a_test_that_was_cut_short_is_resumed_and_never_repeated(cohort, tmp_pat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(external_test, "Evaluation", stop)
+        patch.setattr(external_test, "evaluate_into", stop)
         train(cohort, tmp_path / "run", **flags)
     with pytest.raises(UserError, match=r"lacks the run's external test.*--resume"):
         oscc_tl.report(tmp_path / "run")
     train(cohort, tmp_path / "run", resume=True, **flags)
     assert read_metrics(tmp_path / "run")["external"]["groups"] == 10
-    monkeypatch.setattr(external_test, "Evaluation", stop)
+    monkeypatch.setattr(external_test, "evaluate_into", stop)
     train(cohort, tmp_path / "run", resume=True, **flags)
 
 
