@@ -119,7 +119,7 @@ class Cohort:
             "classes": classes.names,
             "positive": classes.positive,
             "ordered": classes.ordered,
-            "labelled": bool((self.levels["file"].columns()[answer.truth[0]][:] != "").any()),
+            "labelled": answer.is_labelled(self.levels["file"].columns()),
             "cautions": {word: text.format(**nouns) for word, text in _CAUTIONS.items()},
             "notices": self.notices,
             "warnings": self.results.warnings,
