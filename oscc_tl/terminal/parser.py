@@ -144,6 +144,8 @@ def _add(parser: argparse._ActionsContainer, flag: Flag, text: str, negatable: b
         parsing["metavar"] = VALUE_NAMES.get(flag.name, parsing["metavar"])
     if flag.positional:
         parsing["metavar"] = typed
+        if flag.default is not REQUIRED:
+            parsing |= {"nargs": "?", "default": flag.default}
         parser.add_argument(flag.name, help=text, **parsing)
     else:
         required = flag.default is REQUIRED
@@ -205,5 +207,6 @@ def build_parser(
         for action in sorted(parser._actions, key=lambda action: bool(action.option_strings))
         if action.required or action.dest == "data"
     ]
+    needed += [f"[{action.metavar}]" for action in parser._actions if action.nargs == "?"]
     parser.usage = " ".join(["%(prog)s", *needed, "[flags]"])
     return parser

@@ -50,7 +50,7 @@ def test_a_page_has_the_call_its_cautions_and_the_models_scores(tiny_set, tiny_r
 
 
 def test_without_its_model_a_page_says_so(tmp_path):
-    files = write_scores(tmp_path, patients=9)
+    files = write_scores(tmp_path, patients=30)
     index = oscc_tl.report(tmp_path / "scores.csv", out=tmp_path / "pages")
     risks = files.groupby("group")["p_tumour"].mean()
     outvoted = (files["p_tumour"] > 0.5).groupby(files["group"]).any() & (risks <= 0.5)
@@ -70,7 +70,7 @@ def test_another_table_is_refused(tmp_path):
 
 def test_outlines_are_shown_with_their_areas(outlines_run, tmp_path):
     picture, scores = outlines_run.parent / "pictures" / "3.png", tmp_path / "scores.csv"
-    row = oscc_tl.predict(outlines_run, picture, patient="P", out=scores).iloc[0]
+    row = oscc_tl.predict(outlines_run, picture, patient="P", microns_per_pixel=2, out=scores).iloc[0]
     text = text_of(oscc_tl.report(scores).with_name("1-P.html"))
     assert f"Tumour in {row['share_Tumour']:.1%} of the tissue" in text
     assert f"Tumour, mm² {row['area_mm2_Tumour']:.3f}" in text and "beside its outlines" in text
