@@ -32,7 +32,7 @@ def manifest(folder: Path, count: int, scratch: Path) -> Path:
 
 def seconds_of(work: Callable[[], object]) -> float:
     before = sum(os.times()[:4])
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()):
         work()
     return sum(os.times()[:4]) - before
 
@@ -50,7 +50,7 @@ def measure(scratch: Path) -> None:
                 "train": ["--data", data],
                 "predict": [run, data],
                 "evaluate": [run, "--data", data],
-                "embed": [data],
+                "embed": [data, "--model", "dinov2"],
                 "export": [run, "--format", "keras"],
             }
             ending = {"predict": ".csv", "export": ".keras"}.get(name, "")
