@@ -70,7 +70,8 @@ def test_another_table_is_refused(tmp_path):
 
 def test_outlines_are_shown_with_their_areas(outlines_run, tmp_path):
     picture, scores = outlines_run.parent / "pictures" / "3.png", tmp_path / "scores.csv"
-    row = oscc_tl.predict(outlines_run, picture, patient="P", microns_per_pixel=2, out=scores).iloc[0]
+    oscc_tl.predict(outlines_run, picture, patient="P", microns_per_pixel=2, out=scores)
+    row = pd.read_csv(scores).iloc[0]
     text = text_of(oscc_tl.report(scores).with_name("1-P.html"))
     assert f"Tumour in {row['share_Tumour']:.1%} of the tissue" in text
     assert f"Tumour, mm² {row['area_mm2_Tumour']:.3f}" in text and "beside its outlines" in text
