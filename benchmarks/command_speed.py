@@ -46,7 +46,7 @@ def measure(scratch: Path) -> None:
         run = scratch / f"train-{many}"
         for name in ("train", "predict", "evaluate", "embed", "export"):
             data = manifest(folder, count := max(many, FEWEST.get(name, 1)), scratch)
-            inputs = {
+            inputs: dict[str, list[object]] = {
                 "train": ["--data", data],
                 "predict": [run, data],
                 "evaluate": [run, "--data", data],

@@ -20,7 +20,7 @@ def joined(seen: Seen, name: str) -> np.ndarray:
 def baselines_of(
     tasks: Sequence[Task], seen: Seen, means: np.ndarray | None, colour: np.ndarray | None
 ) -> dict[str, np.ndarray]:
-    """Each model's probe on its `means` of the bags where the run pooled, and else `colour`."""
+    """`colour`, and each model's probe on its `means` of the bags where the run went beyond it."""
     labels = joined(seen, "labels")
     if "kernel" not in seen[0]:
         assert colour is not None
@@ -32,5 +32,8 @@ def baselines_of(
             for task, arrays, own in zip(tasks, seen, means, strict=True)
         ]
         majority = np.full(len(means[0]), np.bincount(labels).argmax())
-        found = {"majority": majority, "probe": np.mean(each, axis=0)}
+        found = {"majority": majority}
+        if tasks[0].settings.wants_lesion_head and colour is not None and "colour" in seen[0]:
+            found = baseline_predictions(joined(seen, "colour"), labels, colour)
+        found["probe"] = np.mean(each, axis=0)
     return {name: rule for name, rule in found.items() if name in tasks[0].baseline_names}

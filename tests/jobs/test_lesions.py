@@ -68,6 +68,8 @@ def test_one_map_shows_the_lesion_everywhere_and_is_quiet_on_a_healthy_slide(sli
     np.testing.assert_allclose([layer["values"] for layer in shown], [tiles["score"]], atol=1e-3)
     regions = pd.read_csv(tmp_path / "p_files" / "regions.csv").query("marked")
     assert set(regions["path"]) == {ill} and regions["score"].iloc[0] == tiles["score"].max()
+    baselines = json.loads((slide_run / "metrics.json").read_text())["test"]["baselines"]
+    assert list(baselines) == ["majority", "colour", "probe"]
     page = " ".join((slide_run / "report.html").read_text("utf-8").split())
     assert all(words in page for words in ("the lesion head had", "example-maps", "low power"))
 

@@ -112,6 +112,15 @@ def test_a_run_on_bags_is_set_against_its_probe(tmp_path):
     assert "image" not in words and "colour" not in words
 
 
+def test_a_lesion_head_that_only_equals_the_probe_is_no_reason_for_doubt(tmp_path):
+    held_out, record = make_held_out(images=48, skill=1.5), make_record(bags=True, epochs=0)
+    held_out.baseline = softmax(held_out.logits / 2, axis=1)
+    record.training.lesion_share = 0.1
+    metrics = write_run(tmp_path, record, held_out)
+    assert metrics["test"]["baselines"]["probe"]["auroc_gain"] == pytest.approx(0)
+    assert "the probe" not in " ".join(result_warnings(record, metrics))
+
+
 @pytest.mark.parametrize("epochs", [0, 10])
 def test_a_probe_is_not_set_against_itself(epochs, tmp_path):
     """With epochs, attention showed no gain and was dropped."""

@@ -227,7 +227,7 @@ def doubts(task: Classification, scores: Metrics, noun: str, split: str) -> list
             f"The {split} set has no {noun} of {some_of(absent)}. Balanced accuracy and the "
             "other scores that need one are undefined. Add some, or cross-validate."
         )
-    warnings += _baseline_warnings(scores, noun, split)
+    warnings += _baseline_warnings(scores, noun, split, task.settings.wants_lesion_head)
     calls = zip(task.classes, np.any(scores["confusion_matrix"], axis=0), strict=True)
     if unused := [label for label, used in calls if not used and label not in absent]:
         warnings.append(
@@ -250,7 +250,7 @@ def calibration_warnings(scores: Metrics, noun: str, split: str) -> list[str]:
     return []
 
 
-def _baseline_warnings(scores: Metrics, noun: str, split: str) -> list[str]:
+def _baseline_warnings(scores: Metrics, noun: str, split: str, lesion_head: bool) -> list[str]:
     warnings = {}
     for key, baseline in scores["baselines"].items():
         gain, score, title = "model_gain", "balanced_accuracy", "balanced accuracy"
@@ -259,6 +259,9 @@ def _baseline_warnings(scores: Metrics, noun: str, split: str) -> list[str]:
         if baseline[gain] is None:
             continue
         name, interval = BASELINE_NAMES[key], baseline["intervals"][gain]
+        # The probe is a part of such a model. In a diffuse disease they rightly score alike.
+        if key == "probe" and lesion_head and not (interval and interval[1] < 0):
+            continue
         figures = (
             f"{title} {shown(scores[score], score)} against {shown(baseline[score], score)} "
             f"over {split} {plural(noun)}"
