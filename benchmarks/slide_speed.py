@@ -1,4 +1,4 @@
-"""`predict` and `train` on slides of up to 10,000 tiles, beside an earlier checkout and Transformers.
+"""`predict` and `train` on large slides, beside an earlier checkout and Transformers.
 
 A tile is 112 µm of tissue. The turns leave out each program's start, as a large cohort would. The
 slow peers get fewer tiles in a turn. The peer's Python needs torch and transformers.

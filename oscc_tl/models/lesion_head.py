@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 from keras import layers, ops
-from scipy.special import logsumexp
 
 from oscc_tl.engine.functions import to_numpy
 from oscc_tl.models.attention import PADDING, without_padding
@@ -46,7 +45,9 @@ class LesionHead:
         scores = self.scores(vectors)
         if self.top:
             return self.weight * np.sort(scores, axis=0)[-top_count(len(scores)) :].mean(axis=0)
-        return self.weight * (logsumexp(scores, axis=0) - np.log(len(scores)))
+        # SciPy's logsumexp takes longer to start than a small bag does to score.
+        highest = scores.max(axis=0)
+        return self.weight * (highest + np.log(np.exp(scores - highest).mean(axis=0, dtype=float)))
 
     def tile_logits(self, vectors: np.ndarray) -> np.ndarray:
         """For each tile: those of a slide with one such tile in ten, and no other lesion."""

@@ -61,7 +61,8 @@ def train_model(folder: Path, job: Job, resume: bool, top: Path | None = None) -
             _write_training(folder, job.record, state)
             write_model_and_results(folder, job, inputs, top)
             # Its report would take longer than such a fold does. `report` draws one on request.
-            finish(folder, job.record, report=not (top and job.shares_network))
+            is_quick = job.shares_network or not job.record.settings.epochs
+            finish(folder, job.record, report=not (top and is_quick))
 
 
 def say_what_was_kept(members: Sequence[RunRecord]) -> None:
