@@ -29,7 +29,9 @@ def lesion_sentences(record: RunRecord) -> list[str]:
     head = (
         f"A multiple-instance head of this software's own (the lesion head) gave each tile a "
         f"linear score against its own {case}'s mean, from the vectors' leading principal "
-        f"components, and pooled the scores by {pooled}. It learned from no label of a tile."
+        f"components, and pooled the scores by {pooled}. It learned from no label of a tile. Its "
+        f"weights were fitted by penalised likelihood on whole {plural(case)} or, where that did "
+        f"better on inner folds, by linear discriminant analysis of their highest tiles."
     )
     if top:
         return [head, "The probe below served only as a baseline."]
