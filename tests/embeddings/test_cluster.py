@@ -149,7 +149,9 @@ def test_the_manual_s_slurm_example_is_closed_to_those_without_its_key(
         places = {"host": HERE, "dashboard_address": f"{HERE}:0", "protocol": "tls"}
         options = {"security": Security.temporary(), "scheduler_kwargs": scheduler_options}
         local = LocalCluster(n_workers=1, processes=False, **places, **options)
-        local.scale = lambda jobs: try_without_the_key(local.scheduler)
+        try_without_the_key(local.scheduler)
+        # Closing scales to none, and must still do so.
+        local.scale = lambda n=1, jobs=None: LocalCluster.scale(local, n)
         return local
 
     def try_without_the_key(scheduler):
