@@ -13,7 +13,7 @@ from oscc_tl.app.folders import Home
 from oscc_tl.app.forms import EXPORT, PAGES, SCORES, Training
 from oscc_tl.app.journal import Job, Journal
 from oscc_tl.data.listing import read_left_out
-from oscc_tl.images.reading import is_slide, size_of
+from oscc_tl.images.reading import is_picture
 from oscc_tl.images.source import Source
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.words import counted, plural
@@ -91,7 +91,7 @@ def _plan(journal: Journal, job: Job, out: Path) -> Reply:
             if label in sizes.index and of_classes
         ],
         "examples": [
-            {"name": Path(path).name, "facts": facts, "picture": _can_be_shown(path)}
+            {"name": Path(path).name, "facts": facts, "picture": is_picture(path)}
             for path, facts in _examples(job, rows)
         ],
         "left_out": [
@@ -113,10 +113,6 @@ def _examples(job: Job, rows: pd.DataFrame) -> list[tuple[str, str]]:
     for path in facts.keys() & outlines:
         facts[path] = f"{facts[path]}, outlined in {Path(outlines[path]).name}".lstrip(", ")
     return list(facts.items())
-
-
-def _can_be_shown(path: str) -> bool:
-    return is_slide(path) or any(size_of(Path(path)))
 
 
 def example_picture(journal: Journal, job: Job, number: int) -> bytes | None:

@@ -115,6 +115,11 @@ def size_of(path: Path) -> tuple[int, int]:
     return 0, 0
 
 
+def is_picture(path: str | Path) -> bool:
+    """Whether it is a slide, or an image whose header can be read."""
+    return is_slide(path) or any(size_of(Path(path)))
+
+
 def is_deep(path: Path) -> bool:
     """Whether it may have more than 8 bits a channel, from the header."""
     start = start_of(path)

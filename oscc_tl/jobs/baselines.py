@@ -22,18 +22,17 @@ def baselines_of(
 ) -> dict[str, np.ndarray]:
     """`colour`, and each model's probe on its `means` of the bags where the run went beyond it."""
     labels = joined(seen, "labels")
-    if "kernel" not in seen[0]:
+    has_probe, found = "kernel" in seen[0], {}
+    has_colour = colour is not None and "colour" in seen[0]
+    if not has_probe or (has_colour and tasks[0].settings.wants_lesion_head):
         assert colour is not None
         found = baseline_predictions(joined(seen, "colour"), labels, colour)
-    else:
+    if has_probe:
         assert means is not None
         each = [
             task.answers(logits_of(arrays, own), Calibration(more=task.state))
             for task, arrays, own in zip(tasks, seen, means, strict=True)
         ]
         majority = np.full(len(means[0]), np.bincount(labels).argmax())
-        found = {"majority": majority}
-        if tasks[0].settings.wants_lesion_head and colour is not None and "colour" in seen[0]:
-            found = baseline_predictions(joined(seen, "colour"), labels, colour)
-        found["probe"] = np.mean(each, axis=0)
+        found |= {"majority": majority, "probe": np.mean(each, axis=0)}
     return {name: rule for name, rule in found.items() if name in tasks[0].baseline_names}

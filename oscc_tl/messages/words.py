@@ -19,3 +19,8 @@ def counted(number: int, word: str) -> str:
 
 def listed(items: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else items[0]
+
+
+def capital(text: str) -> str:
+    """Unlike str.capitalize, it leaves the other letters of WSI alone."""
+    return text[:1].upper() + text[1:]

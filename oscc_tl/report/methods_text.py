@@ -4,13 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from oscc_tl.data.revisions import REVISED
-from oscc_tl.messages.words import counted, listed, plural
+from oscc_tl.messages.words import capital, counted, listed, plural
 from oscc_tl.report.cohorts import cohort_phrase, external_phrase, group_count
 from oscc_tl.report.methods.adaptation import adaptation_sentences
 from oscc_tl.report.methods.model import fitting_sentences, input_sentences
 from oscc_tl.report.methods.pooling import picture_sentences
 from oscc_tl.report.methods.references import WORKS, Citations
-from oscc_tl.report.run_view import RunView, capital
+from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.cohort import stages
 from oscc_tl.report.tables.table import markdown_text
 from oscc_tl.report.tasks.base import pages_of

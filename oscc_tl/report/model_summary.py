@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from oscc_tl.messages.words import counted
-from oscc_tl.report.cases.headings import capital
+from oscc_tl.messages.words import capital, counted
 from oscc_tl.report.cases.results import Results
 from oscc_tl.report.limits import shared_result
 from oscc_tl.report.methods.model import model_title

@@ -11,17 +11,18 @@ from PIL import Image
 
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.events import progress
-from oscc_tl.messages.words import counted, listed
+from oscc_tl.messages.words import capital, counted, listed
 from oscc_tl.outputs import replacing
 from oscc_tl.report.cases.base import CUT_OFF
 from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.columns import Column
-from oscc_tl.report.cases.headings import UNFAMILIAR_CAUTION, capital, titles_of
+from oscc_tl.report.cases.headings import UNFAMILIAR_CAUTION, titles_of
 from oscc_tl.report.cases.regression import RegressionCases
 from oscc_tl.report.cases.results import Results, read_results
 from oscc_tl.report.cases.segmentation import SegmentationCases
 from oscc_tl.report.model_summary import model_summary
 from oscc_tl.report.pages import data_uri, render
+from oscc_tl.runs.tile_maps import AREA, SHARE
 from oscc_tl.storage.files import write_text
 from oscc_tl.storage.owners import owners_of
 
@@ -123,7 +124,7 @@ def _facts(results: Results, verdict: pd.Series) -> dict[str, str]:
     scores = [name for name in answer.titles if name not in (*answer.truth, "predicted")]
     scores += [name for name in verdict.index if re.fullmatch(_FURTHER, name)]
     if isinstance(answer, SegmentationCases):
-        scores += [f"{kind}_{name}" for kind in ("area_mm2", "share") for name in answer.names]
+        scores += [kind + name for kind in (AREA, SHARE) for name in answer.names]
     titles, facts = titles_of(results, scores), {}
     for name in scores:
         cell = verdict.get(name, "")

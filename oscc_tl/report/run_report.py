@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from oscc_tl.messages.words import listed, plural
+from oscc_tl.messages.words import capital, listed, plural
 from oscc_tl.outputs import replacing, updating
 from oscc_tl.report import cohorts, verdict
 from oscc_tl.report.figures import scores as score_figures
@@ -20,7 +20,7 @@ from oscc_tl.report.methods.pooling import which_decided
 from oscc_tl.report.methods_text import methods_of
 from oscc_tl.report.mistakes import example_maps, mistakes_of
 from oscc_tl.report.pages import render
-from oscc_tl.report.run_view import Level, RunView, capital, pictures_in
+from oscc_tl.report.run_view import Level, RunView, pictures_in
 from oscc_tl.report.style import check_dpi, figure_names, figure_style, save_figure
 from oscc_tl.report.tables import cohort, robustness, scores
 from oscc_tl.report.tables.checklist import checklist_table

@@ -13,7 +13,7 @@ import pandas as pd
 from oscc_tl.data.labels import column_named
 from oscc_tl.data.splitting.external import cells_with, external_values
 from oscc_tl.messages.errors import UserError
-from oscc_tl.messages.words import counted, plural
+from oscc_tl.messages.words import capital, counted, plural
 from oscc_tl.report import verdict
 from oscc_tl.report.style import fits
 from oscc_tl.report.wording.base import wording_of
@@ -39,11 +39,6 @@ _LONGEST_NOUN = 12
 
 def figure_noun(noun: str) -> str:
     return noun if fits(noun, _LONGEST_NOUN) else "group"
-
-
-def capital(text: str) -> str:
-    """Unlike str.capitalize, it leaves the other letters of WSI alone."""
-    return text[:1].upper() + text[1:]
 
 
 @dataclass

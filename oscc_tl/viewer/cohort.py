@@ -12,9 +12,10 @@ from oscc_tl.data.bags import read_bag, summarise_bags
 from oscc_tl.images.reading import is_slide
 from oscc_tl.images.scenes import Photograph
 from oscc_tl.messages.errors import UserError
+from oscc_tl.messages.words import capital
 from oscc_tl.report.cases.base import Columns
 from oscc_tl.report.cases.classification import ClassificationCases
-from oscc_tl.report.cases.headings import CAUTION, NAME, UNFAMILIAR_CAUTION, capital
+from oscc_tl.report.cases.headings import CAUTION, NAME, UNFAMILIAR_CAUTION
 from oscc_tl.report.cases.results import Results
 from oscc_tl.viewer.cases import PAGE, SEVERAL_LABELS, UNFAMILIAR, Query, cells_of
 from oscc_tl.viewer.levels import levels_of

@@ -1,7 +1,6 @@
 """Finds out what a plan needs to know of the data and the model, and makes it."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 import keras
@@ -12,7 +11,7 @@ from oscc_tl.data.field_of_view import are_tiles
 from oscc_tl.data.labels import as_spelled, column_named
 from oscc_tl.data.patients import groups_are_patients
 from oscc_tl.data.splitting.division import has_split
-from oscc_tl.images.reading import is_slide, size_of
+from oscc_tl.images.reading import is_picture, is_slide
 from oscc_tl.models.network import model_facts
 from oscc_tl.planning.facts import Asked, DataFacts
 from oscc_tl.planning.plan import Plan, make_plan
@@ -46,8 +45,7 @@ def plan_for(asked: Asked, table: pd.DataFrame, backbone: keras.Model | None) ->
 
 def _are_slides(paths: pd.Series) -> bool:
     """A damaged file, which will be left out, does not count."""
-    readable = (path for path in paths if is_slide(path) or any(size_of(Path(path))))
-    return all(map(is_slide, readable)) and any(map(is_slide, paths))
+    return all(map(is_slide, filter(is_picture, paths))) and any(map(is_slide, paths))
 
 
 def _folds(table: pd.DataFrame, patients: pd.Series, split_by: str | None) -> int:

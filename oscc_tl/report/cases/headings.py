@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from oscc_tl.data.groups import GROUP_PATTERN
 from oscc_tl.data.patients import KEPT_TOGETHER
 from oscc_tl.data.revisions import REVIEW_COLUMN
+from oscc_tl.messages.words import capital
 from oscc_tl.report.cases.base import CUT_OFF
 from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.results import Results
@@ -41,10 +42,6 @@ UNFAMILIAR_CAUTION = (
     "Unfamiliar tissue: the model met nothing like it in training, so its answer may mean "
     "nothing. Check the organ, stain and scale."
 )
-
-
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _place(name: str) -> int:

@@ -9,6 +9,7 @@ import pandas as pd
 from oscc_tl.report.cases.base import CaseTable, Columns, Layer, numbers_in
 from oscc_tl.runs.outline_files import GEOJSON
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.runs.tile_maps import SHARE
 from oscc_tl.tasks.segmentation.task import DICE, OUTLINED
 from oscc_tl.tasks.segmentation.truth import DIGEST, FILE, NAMES
 
@@ -27,7 +28,7 @@ class SegmentationCases(CaseTable):
     def of(cls, record: RunRecord | None, columns: list[str]) -> Self | None:
         if GEOJSON not in columns:
             return None
-        names = [name.removeprefix("share_") for name in columns if name.startswith("share_")]
+        names = [name.removeprefix(SHARE) for name in columns if name.startswith(SHARE)]
         return cls(record.classes if record else names, DICE in columns, record)
 
     def could_be_from(self, record: RunRecord) -> bool:

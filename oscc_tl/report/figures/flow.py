@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from oscc_tl.messages.words import counted, plural
+from oscc_tl.messages.words import capital, counted, plural
 from oscc_tl.report.cohorts import group_count, outcome_counts
-from oscc_tl.report.run_view import RunView, capital, figure_noun
+from oscc_tl.report.run_view import RunView, figure_noun
 from oscc_tl.report.style import COLUMN, figure_names, fits
 from oscc_tl.report.tables.cohort import Stage, all_rows, stages
 

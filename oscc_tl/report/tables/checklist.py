@@ -5,8 +5,8 @@ from collections.abc import Collection
 from fnmatch import fnmatch
 from importlib.resources import files
 
-from oscc_tl.messages.words import listed, plural
-from oscc_tl.report.run_view import RunView, capital
+from oscc_tl.messages.words import capital, listed, plural
+from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.table import Table
 
 

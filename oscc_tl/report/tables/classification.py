@@ -1,6 +1,7 @@
 """The report's tables of classes, at one level: groups, or cases."""
 
-from oscc_tl.report.run_view import Level, RunView, capital
+from oscc_tl.messages.words import capital
+from oscc_tl.report.run_view import Level, RunView
 from oscc_tl.report.tables.scores import INTERVALS, confusion_table, score_cell
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.classification import span

@@ -8,9 +8,9 @@ import pandas as pd
 
 from oscc_tl.data.column_kinds import number_in
 from oscc_tl.data.no_value import without_value
-from oscc_tl.messages.words import counted, listed, plural
+from oscc_tl.messages.words import capital, counted, listed, plural
 from oscc_tl.report.cohorts import counted_rows, group_count, outcome_counts
-from oscc_tl.report.run_view import RunView, capital
+from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import shown_median
 from oscc_tl.runs.metrics import EXTERNAL

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from oscc_tl.messages.words import counted, plural
-from oscc_tl.report.run_view import capital
+from oscc_tl.messages.words import capital, counted, plural
 from oscc_tl.report.tables.scores import estimate
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import shown, shown_p

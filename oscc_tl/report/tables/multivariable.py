@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from oscc_tl.data.labels import natural_order
-from oscc_tl.messages.words import counted, plural
-from oscc_tl.report.run_view import RunView, capital
+from oscc_tl.messages.words import capital, counted, plural
+from oscc_tl.report.run_view import RunView
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import shown_p
 from oscc_tl.runs.groups import group_predictions

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from oscc_tl.messages.words import listed, plural
+from oscc_tl.messages.words import capital, listed, plural
 from oscc_tl.report import verdict
-from oscc_tl.report.run_view import Level, RunView, capital
+from oscc_tl.report.run_view import Level, RunView
 from oscc_tl.report.tables.table import Table
 from oscc_tl.report.wording.scores import BASELINE_NAMES, SPLIT_NAMES, shown, shown_interval
 from oscc_tl.runs.metrics import gain_key

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from oscc_tl.messages.words import plural
+from oscc_tl.messages.words import capital, plural
 from oscc_tl.report.blanking import blanked
 from oscc_tl.report.figures.outlines import Example, agreement_figure, examples_figure
 from oscc_tl.report.methods.outlines import drawing_sentences
 from oscc_tl.report.methods.references import Citations
-from oscc_tl.report.run_view import Level, RunView, capital, pictures_in
+from oscc_tl.report.run_view import Level, RunView, pictures_in
 from oscc_tl.report.style import figure_names
 from oscc_tl.report.tables.scores import INTERVALS, score_cell
 from oscc_tl.report.tables.table import Table

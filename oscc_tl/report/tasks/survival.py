@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from oscc_tl.messages.words import plural
+from oscc_tl.messages.words import capital, plural
 from oscc_tl.report.figures.outcomes import survival_calibration_figure, survival_figure
 from oscc_tl.report.methods.references import Citations
-from oscc_tl.report.run_view import Level, RunView, capital
+from oscc_tl.report.run_view import Level, RunView
 from oscc_tl.report.tables.multivariable import Adjusted
 from oscc_tl.report.tables.scores import INTERVALS, score_cell
 from oscc_tl.report.tables.table import Table

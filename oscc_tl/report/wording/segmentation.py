@@ -6,6 +6,7 @@ from oscc_tl.messages.words import counted, listed, plural
 from oscc_tl.report.wording.base import cure_for_weakness
 from oscc_tl.report.wording.outcome import OutcomeWording
 from oscc_tl.report.wording.scores import rivals, score_line, shown, shown_interval
+from oscc_tl.runs.tile_maps import AREA
 from oscc_tl.tasks.calibration import Calibration
 from oscc_tl.tasks.metrics import Metrics
 from oscc_tl.tasks.predictions import Predictions
@@ -116,7 +117,7 @@ class SegmentationWording(OutcomeWording[Segmentation]):
 
     def calls(self, part: Predictions) -> list[str]:
         name = self.outlined[0]
-        areas = part.rows.get(f"area_mm2_{name}", [""] * len(part.rows))
+        areas = part.rows.get(AREA + name, [""] * len(part.rows))
         # A patient's row holds the area of their first file.
         areas = areas if "images" not in part.rows else [""] * len(part.rows)
         return [
