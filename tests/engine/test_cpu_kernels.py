@@ -69,3 +69,34 @@ def test_a_single_image_never_reaches_a_convolution():
     graph = tf.function(fast, autograph=False).get_concrete_function(tf.zeros((1, 16, 16, 3))).graph
     assert [op.inputs[0].shape[0] for op in graph.get_operations() if op.type == "Conv2D"] == [2]
     assert graph.outputs[0].shape[0] == 1
+
+
+@pytest.mark.parametrize("sides", [(4, 4), (5, 5), (7, 10), (19, 6), (14, 14)])
+def test_winograd_gives_a_convolutions_outputs_and_gradients(sides):
+    import tensorflow as tf
+
+    random = np.random.default_rng(0)
+    layer = layers.Conv2D(130, 3, padding="same", activation="tanh", bias_initializer="ones")
+    maps = keras.Input((*sides, 128))
+    fast = CpuModel(keras.Model(maps, layer(maps)))
+    x, slopes = (tf.constant(random.normal(size=(3, *sides, n)), "float32") for n in (128, 130))
+
+    def results(network, given):
+        with tf.GradientTape() as tape:
+            tape.watch(given)
+            outputs = network(given, training=True)
+        return [outputs, *tape.gradient(outputs, [given, *layer.trainable_weights], slopes)]
+
+    any_batch = tf.TensorSpec((None, *sides, 128))
+    compiled = tf.function(lambda given: results(fast, given), autograph=False)
+    compiled = compiled.get_concrete_function(any_batch)
+    assert "WinogradConvolution" in {type(each).__name__ for each in fast.twin.layers}
+    for ours, usual in zip(compiled(x), results(layer, x), strict=True):
+        np.testing.assert_allclose(ours, usual, atol=5e-4 * np.std(usual))
+
+
+def test_winograd_is_never_used_in_16_bits():
+    maps = keras.Input((8, 8, 128))
+    layer = layers.Conv2D(128, 3, padding="same", dtype="mixed_bfloat16")
+    twin = CpuModel(keras.Model(maps, layer(maps))).twin
+    assert type(twin.layers[-1]).__name__ == "ConvolutionAsProduct"
