@@ -31,12 +31,18 @@ def picture(seed, lesions, side=5):
     return pixels
 
 
+def slide(seed, lesions):
+    """Slides differ in stain. If they did not, their mean would show the lesion too."""
+    tint = np.random.default_rng([seed, 1]).integers(-12, 13, 3)
+    return (picture(seed, lesions) + tint).clip(0, 255).astype(np.uint8)
+
+
 @pytest.fixture(scope="module")
 def slide_run(tmp_path_factory):
     """At low power, which a tiny network stands in for."""
     folder = tmp_path_factory.mktemp("lesions")
     for n in range(20):
-        doubled = picture(n, n % 2).repeat(2, axis=0).repeat(2, axis=1)
+        doubled = slide(n, n % 2).repeat(2, axis=0).repeat(2, axis=1)
         write_pyramid(folder / "in" / CLASSES[n % 2] / f"patient{n}.tif", doubled, 0.5)
     flags = {"recipe": "probe", "power": "low", "image_size": SIZE, "pooling": "last", "folds": 2}
     flags |= {"min_sharpness": 0, "dpi": 50}
@@ -55,7 +61,7 @@ def test_one_map_shows_the_lesion_everywhere_and_is_quiet_on_a_healthy_slide(sli
     held_out = stored.loc[[ill, well]]
     np.testing.assert_allclose(probabilities_in(found), probabilities_in(held_out), atol=1e-4)
     assert list(found["share_tumour"]) == list(held_out["share_tumour"])
-    assert 0 == found["share_tumour"][1] < found["share_tumour"][0] < 0.15
+    assert list(stored["share_tumour"]) == list((stored["label"] == "tumour") / 25)
 
     start = f"{tmp_path}/p_files/{ill.split('/')[-1]}"
     tiles = pd.read_csv(f"{start}.tiles.csv")
