@@ -4,10 +4,12 @@ Each trains on ready arrays, without validation, and prints each epoch's seconds
 """
 
 import argparse
+import json
 import math
 import os
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -101,11 +103,14 @@ def timm_peer(options: argparse.Namespace, images: np.ndarray, labels: np.ndarra
     run = _as_cuda_graph(step) if options.compile else step
     for epoch in range(options.epochs):
         started = time.perf_counter()
-        for batch in torch.randperm(len(labels), device=device).split(BATCH):
-            rows.copy_(batch)
-            run()
+        with torch.profiler.profile() if options.profile else nullcontext() as profile:
+            for batch in torch.randperm(len(labels), device=device).split(BATCH):
+                rows.copy_(batch)
+                run()
         head.bias.sum().item()  # Waits for the device.
         _report(epoch, len(labels), time.perf_counter() - started)
+    if profile:
+        print(json.dumps({op.key: op.self_cpu_time_total / 1e3 for op in profile.key_averages()}))
 
 
 if __name__ == "__main__":
@@ -119,6 +124,7 @@ if __name__ == "__main__":
     )
     flags.add_argument("--cache", action="store_true", help="run the frozen half once")
     flags.add_argument("--compile", action="store_true", help="torch.compile and a CUDA graph")
+    flags.add_argument("--profile", action="store_true", help="timm's last epoch, by operation")
     given = flags.parse_args()
     # In oscc_tl, float32 is never rounded to TF32.
     os.environ |= {"NVIDIA_TF32_OVERRIDE": "0", "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
