@@ -9,6 +9,7 @@ from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.outputs import adding
 from oscc_tl.report.tables.table import as_markdown, as_plain_text, markdown_text
 from oscc_tl.report.tables.writing import write_tables
+from oscc_tl.runs.metrics import levels, read_metrics
 from oscc_tl.runs.names import TABLES
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record
@@ -28,6 +29,10 @@ from oscc_tl.tasks.predictions import Predictions
 from oscc_tl.terminal.console import say, warn
 
 SUMMARY, DIFFERENCES, RESULTS, MEANS = "summary.md", "differences.csv", "results.csv", "table.md"
+NO_BETTER_THAN_COLOUR = (
+    "A model is not clearly better than colour alone, and may not have learned the tissue. "
+    "Its differences from the others say little. Add patients or epochs."
+)
 
 
 def conduct(
@@ -80,6 +85,13 @@ def _train_all(runs: Sequence[Run], out: Path, jobs: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+def _doubts(run: Run) -> list[str]:
+    """Differences between models that have not learned the tissue say little."""
+    colour = levels(read_metrics(run.folder)["test"])[0]["baselines"].get("colour")
+    lead = colour and colour["intervals"]["model_gain"]
+    return [NO_BETTER_THAN_COLOUR] if lead and lead[0] <= 0 else []
+
+
 def _write_findings(
     study: Study, runs: Sequence[Run], results: pd.DataFrame, out: Path
 ) -> pd.DataFrame:
@@ -97,7 +109,7 @@ def _write_findings(
     warned: dict[str, list[str]] = {}
     for run, record in zip(runs, records, strict=True):
         name = " ".join(map(str, [*run.arm.columns.values(), "seed", run.settings.seed]))
-        for warning in record.warnings:
+        for warning in [*record.warnings, *_doubts(run)]:
             warned.setdefault(warning, []).append(name)
     warnings = [
         text if len(names) == len(runs) else f"{text} (In {some_of(names, 3)}.)"

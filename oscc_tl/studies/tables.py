@@ -11,6 +11,7 @@ from oscc_tl.report.wording.scores import shown, shown_interval
 from oscc_tl.runs.comparing.differences import Estimate
 from oscc_tl.runs.metrics import row_kind
 from oscc_tl.runs.record import RunRecord
+from oscc_tl.storage.owners import owners_of
 from oscc_tl.studies.design import Study
 from oscc_tl.studies.findings import Finding, seeds_share_images, statistic_of
 from oscc_tl.studies.results import SCORES
@@ -55,7 +56,7 @@ def method_note(study: Study, record: RunRecord, seeds: Sequence[Predictions]) -
     same = seeds_share_images(seeds)
     sample = counted(len(seeds[0].rows) if same else rows["digest"].nunique(), row)
     if grouped:
-        sample += f" of {counted(rows['group'][rows['group'] != ''].nunique(), unit)}"
+        sample += f" of {counted(owners_of(rows).nunique(), unit)}"
     if not same:
         how = f"Each of {len(seeds)} seeds has its own test set, and scores pool them: {sample}."
     else:
@@ -139,6 +140,7 @@ def study_tables(
         for score in study.scores
     ]
     keys = list(study.arms[0].columns)
+    over_seeds = ", as mean ± SD over seeds" if results["seed"].nunique() > 1 else ""
     for stem, title, columns in (*study.more, ("arms", "The arms", study.facts)):
         # With more than two classes there is no McNemar's test.
         if results[list(columns)].isna().all(axis=None):
@@ -149,7 +151,7 @@ def study_tables(
             for names, runs in _by_arm(study, results)
         ]
         words = len(keys) + ("licence" in columns)
-        tables.append(Table(stem, f"{title}, as mean ± SD over seeds", header, rows, "", words))
+        tables.append(Table(stem, title + over_seeds, header, rows, "", words))
     return tables
 
 

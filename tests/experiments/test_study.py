@@ -7,9 +7,13 @@ import oscc_tl
 from oscc_tl import UserError
 from oscc_tl.recipes import resolve_settings
 from oscc_tl.runs.record import write_record
+from oscc_tl.studies import catalogue
 from oscc_tl.studies.design import Arm
+from oscc_tl.studies.tables import method_note
 from oscc_tl.study import main
-from tests.runs.simulated import make_record
+from oscc_tl.tasks.calibration import Calibration
+from oscc_tl.tasks.predictions import Predictions
+from tests.runs.simulated import make_held_out, make_record
 
 PATIENTS = r"patient\d+"
 
@@ -139,7 +143,10 @@ def test_a_study_decides_writes_its_files_and_trains_nothing_twice(trained, tiny
     assert "mean of 2 seeds, on 60 images of 20 groups" in (tmp_path / "summary.md").read_text(
         "utf-8"
     )
-    assert "a term of its own, 4(d²" in (tmp_path / "summary.md").read_text("utf-8")
+    summary = (tmp_path / "summary.md").read_text("utf-8")
+    assert "a term of its own, 4(d²" in summary
+    (doubt,) = (line for line in summary.splitlines() if "than colour alone" in line)
+    assert "0.75 seed 0" in doubt and "0.75 seed 1" in doubt and "0.0 seed" not in doubt
     for name in ("freeze.pdf", "freeze.svg", "freeze.png", "tables/tables.docx"):
         assert (tmp_path / name).stat().st_size
 
@@ -190,3 +197,11 @@ def test_the_papers_tables_and_diagrams(trained, tiny_set, tmp_path):
 
     oscc_tl.study("smoothing", model="resnet18", losses=["cpls"], out=tmp_path / "losses", **flags)
     assert (tmp_path / "losses/diagrams.png").stat().st_size
+
+
+def test_an_image_without_a_group_counts_as_one():
+    record, held_out = make_record(), make_held_out(images=10, groups=5)
+    rows = held_out.rows.assign(group=["a copy"] * 2 + [""] * 18)
+    part = Predictions.of(record.task, rows, held_out.logits, Calibration())
+    note = method_note(catalogue.models(["resnet18", "resnet50"]), record, [part])
+    assert "on 20 images of 19 groups" in note
