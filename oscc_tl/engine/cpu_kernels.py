@@ -75,7 +75,7 @@ class WinogradConvolution(_StandIn):
     def suits(layer: Any, shape: tuple[int, ...]) -> bool:
         if not _is_plain_convolution(layer) or layer.compute_dtype != "float32":
             return False
-        sides, channels = shape[1:3], min(shape[3], layer.filters)
+        sides, channels = shape[1:3], min(layer.kernel.shape[2:])
         repays = min(sides) > 3 and channels >= max(MANY_CHANNELS, CHANNELS_TO_SIDE * max(sides))
         return repays and layer.kernel_size == (3, 3) and layer.padding == "same"
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 
 import keras
 import numpy as np
@@ -207,6 +208,11 @@ def test_the_time_estimate(monkeypatch):
     network = build_network(settings_for(own=own, model="custom", freeze_depth=1), 2, own)
     first, later = 3 * 3 * 3 * 8 + 32, 3 * 3 * 8 * 8 + 32
     assert operations(network) == (2 * 16 * 16 * first, 2 * 16 * 16 * 2 * later)
+    images, wider = keras.Input((16, 16, 3)), partial(keras.layers.Conv2D, 128, 3, padding="same")
+    wide = keras.Model(images, wider()(wider()(images)))
+    network = build_network(settings_for(own=wide, model="custom", freeze_depth=1), 2, wide)
+    frozen, rest = operations(network)
+    assert operations(network, winograd=True) == (frozen, rest / 3)
     long = time_line(settings_for(epochs=15), 180, 7200)
     assert "about 2.0 h" in long and "--recipe probe would take about 3 min" in long
     assert "--recipe probe" not in time_line(settings_for(epochs=15), 10, 100)

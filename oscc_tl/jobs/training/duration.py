@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from oscc_tl.engine.cpu_engine import engine_version
+from oscc_tl.engine.cpu_kernels import WinogradConvolution
 from oscc_tl.engine.hardware import current_hardware
 from oscc_tl.engine.machine import int8_is_faster
 from oscc_tl.jobs.training.robustness import shifted_tiles
@@ -23,9 +24,10 @@ GPU_OPERATIONS_PER_SECOND = 5e12
 LONG_SECONDS = 20 * 60
 # Roughly, how many times as fast as in float32 a frozen network runs.
 SPEEDS = {"float32": 1.0, "bfloat16": 1.5, "float16": 3.0, "int8": 1.6}
+WINOGRAD_SPEED = 3
 
 
-def operations(network: Network) -> tuple[float, float]:
+def operations(network: Network, winograd: bool = False) -> tuple[float, float]:
     """Multiplications and additions for one image: in the frozen layers, and in the others."""
     depths, totals = layer_depths(network.backbone), [0.0, 0.0]
     for layer, output in layer_outputs(network.backbone):
@@ -34,7 +36,9 @@ def operations(network: Network) -> tuple[float, float]:
             cells = math.prod(positions)
             between_tokens = 4 * cells**2 * width if len(positions) == 1 else 0
             trains = depths[layer.name] > network.record.frozen_depth
-            totals[trains] += 2 * layer.count_params() * cells + between_tokens
+            is_faster = winograd and WinogradConvolution.suits(layer, output.shape)
+            own = 2 * layer.count_params() * cells + between_tokens
+            totals[trains] += own / WINOGRAD_SPEED if is_faster else own
     return totals[0], totals[1]
 
 
@@ -60,6 +64,8 @@ def estimated_seconds(
     # Each fold fits its own stain reference, and so has its own vectors.
     passes = settings.test_views * (1 if settings.stain == "none" else models)
     probe = (images + shifted_tiles(settings, images)) * passes * (frozen + rest)
+    if current_hardware().onednn and resources.precision == "float32":
+        frozen, rest = operations(network, winograd=True)
     views = train * views_per_epoch(settings.views)
     fitting = epochs * (3 * views + val) * rest
     if resources.trunk_cache:
