@@ -24,7 +24,7 @@ def view(
 
     >>> oscc_tl.view("runs/mine")
     """
-    from oscc_tl.report.cases.results import read_results
+    from oscc_tl.report.cases.reading import read_results
     from oscc_tl.viewer.cohort import Cohort
     from oscc_tl.viewer.routes import routes
     from oscc_tl.viewer.server import serve

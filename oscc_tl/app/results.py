@@ -17,7 +17,7 @@ from oscc_tl.images.reading import is_picture
 from oscc_tl.images.source import Source
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.messages.words import counted, plural
-from oscc_tl.report.cases.results import read_results
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.report.limits import shared_result
 from oscc_tl.report.patient_pages import patients_of
 from oscc_tl.report.wording.base import wording_of

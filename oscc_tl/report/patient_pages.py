@@ -17,8 +17,9 @@ from oscc_tl.report.cases.base import CUT_OFF
 from oscc_tl.report.cases.classification import ClassificationCases
 from oscc_tl.report.cases.columns import Column
 from oscc_tl.report.cases.headings import UNFAMILIAR_CAUTION, titles_of
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.report.cases.regression import RegressionCases
-from oscc_tl.report.cases.results import Results, read_results
+from oscc_tl.report.cases.results import Results
 from oscc_tl.report.cases.segmentation import SegmentationCases
 from oscc_tl.report.model_summary import model_summary
 from oscc_tl.report.pages import data_uri, render

@@ -12,8 +12,9 @@ import pandas as pd
 from oscc_tl.images.tiling import Box
 from oscc_tl.messages.errors import UserError, some_of
 from oscc_tl.report.cases.base import layer
-from oscc_tl.report.cases.results import read_results, stored_vectors
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.report.cases.segmentation import SegmentationCases
+from oscc_tl.report.cases.stored import stored_vectors
 from oscc_tl.runs.names import SPLIT
 from oscc_tl.storage.tables import read_table
 from oscc_tl.viewer.cohort import Cohort

@@ -20,7 +20,8 @@ from oscc_tl.data.listing import write_left_out
 from oscc_tl.data.no_value import without_value
 from oscc_tl.data.revisions import KEPT, RELABELLED, REVIEW_COLUMN, UNUSABLE
 from oscc_tl.messages.errors import UserError
-from oscc_tl.report.cases.results import Results, read_results
+from oscc_tl.report.cases.reading import read_results
+from oscc_tl.report.cases.results import Results
 from oscc_tl.runs.names import RECORD, external_folder
 from oscc_tl.runs.record import RunRecord
 from oscc_tl.settings import flag_of

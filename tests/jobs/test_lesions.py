@@ -10,7 +10,7 @@ from PIL import Image
 
 import oscc_tl
 from oscc_tl.planning import power
-from oscc_tl.report.cases.results import read_results
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.evidence import Evidence
 from tests.data.pictures import save, write_pyramid

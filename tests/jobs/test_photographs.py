@@ -20,7 +20,7 @@ from oscc_tl.jobs.predicting.sources import list_sources
 from oscc_tl.jobs.training import inputs, one_model
 from oscc_tl.patches import main as patches
 from oscc_tl.report import map_pictures, run_report
-from oscc_tl.report.cases.results import stored_vectors
+from oscc_tl.report.cases.stored import stored_vectors
 from oscc_tl.runs.calibration import run_calibration
 from oscc_tl.runs.groups import SUMMED_UP, group_table
 from oscc_tl.runs.record import read_record

@@ -18,7 +18,7 @@ from oscc_tl.messages.errors import RunFailed
 from oscc_tl.models.classifier import Carrier
 from oscc_tl.predictor.export_formats import FORMATS
 from oscc_tl.predictor.trained_run import TrainedRun
-from oscc_tl.report.cases.results import read_results
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.runs.exported import read_export
 from tests.data.pictures import save
 from tests.sharing.colleague import assert_predicts_as_the_run, cases_in

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import oscc_tl
-from oscc_tl.report.cases.results import read_results
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.runs.groups import group_predictions
 from oscc_tl.runs.predictions import read_predictions
 from oscc_tl.runs.record import read_record, write_record

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from oscc_tl.report.cases.results import read_results
+from oscc_tl.report.cases.reading import read_results
 from oscc_tl.storage.tables import write_table
 from oscc_tl.viewer.cohort import Cohort
 from oscc_tl.viewer.routes import routes
