@@ -211,6 +211,9 @@ def _build(
     for layer in all_layers(backbone):
         if isinstance(layer, layers.BatchNormalization):
             layer.momentum = NORMALISATION_MOMENTUM
+            # A batch's own statistics would give other features than those that the probe read.
+            if settings.head_start == "probe" and settings.freeze_normalisation:
+                layer.trainable = False
 
     trainable = backbone.trainable_weights + head.trainable_weights
     record = ModelRecord(

@@ -26,7 +26,7 @@ ALTERNATIVES = (
 # The papers' recipes and stored runs have these. A --config file may too, but no flag sets them.
 WITHOUT_FLAG = {
     *("recognise_model", "blind_to_test", "initialisation", "dropout", "schedule"),
-    *("layer_decay", "weight_decay", "weight_averaging"),
+    *("layer_decay", "weight_decay", "weight_averaging", "freeze_normalisation"),
 }
 
 
@@ -169,6 +169,9 @@ class Settings(BaseModel):
         "probe",
         description="fit the head to the frozen vectors first, or not; by default where the "
         "network is pretrained",
+    )
+    freeze_normalisation: bool = Field(
+        True, description="when fine-tuning starts from the probe, freeze all batch normalisation"
     )
     dropout: float = Field(0.2, ge=0, lt=1, description="dropout rate in the head")
     image_size: int | None = Field(

@@ -140,8 +140,10 @@ def test_fine_tuning_starts_at_the_probe_and_may_keep_it(tiny_set, tmp_path, mon
 
 
 @pytest.mark.slow
+@pytest.mark.both_backends
 def test_a_step_of_no_size_scores_as_the_probe_and_cpls_keeps_an_epoch(tiny_set, tmp_path):
-    flags = {"epochs": 2, "learning_rate": 0.0, "loss": "cpls", "cpls_warmup": 0, "freeze": 1.0}
+    # No depth is frozen, so a batch's statistics would move the features if they were used.
+    flags = {"epochs": 2, "learning_rate": 0.0, "loss": "cpls", "cpls_warmup": 0, "freeze": 0.0}
     train_tiny(tiny_set, tmp_path, **PROBE | flags)
     training, first = record_of(tmp_path)["training"], pd.read_csv(tmp_path / "history.csv").iloc[0]
     for score in ("val_loss", "val_accuracy", "val_balanced_accuracy"):
@@ -200,6 +202,18 @@ def test_defaults(recipe, flags, expected):
 def test_settings_that_contradict_the_probe(flags, message):
     with pytest.raises(UserError, match=message):
         settings_for(**flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "trains"),
+    [({}, False), ({"head_start": "random"}, True), ({"freeze_normalisation": False}, True)],
+)
+def test_batch_normalisation_is_frozen_only_behind_a_probe(flags, trains):
+    own = tiny_backbone()
+    settings = settings_for(own=own, model="custom", freeze=0.0, epochs=2).model_copy(update=flags)
+    layers = build_network(settings, 2, own).backbone.layers
+    norms = [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+    assert [layer.trainable for layer in norms] == [trains] * 3
 
 
 def test_the_time_estimate(monkeypatch):

@@ -249,6 +249,8 @@ def _network(record: RunRecord, cite: Citations) -> list[str]:
         f"{frozen if model.frozen_depth else 'No layer was frozen'}, and "
         f"{model.trainable_parameters:,} of {model.parameters:,} parameters were trained."
     )
+    if settings.fine_tunes and starts_from_probe(record) and settings.freeze_normalisation:
+        sentences.append("Any batch normalisation stayed frozen, at every depth.")
     return sentences
 
 

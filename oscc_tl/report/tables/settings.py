@@ -25,6 +25,7 @@ def _unused(run: RunView) -> set[str]:
         (_OF_FINE_TUNING, settings.fine_tunes),
         (_OF_PIXELS, not record.data.bags),
         ({"initialisation"}, record.model.weights.source == "none" and not record.data.bags),
+        ({"freeze_normalisation"}, settings.fine_tunes and settings.head_start == "probe"),
         ({"smoothing"}, settings.loss == "smooth"),
         ({"cpls_beta", "cpls_warmup"}, settings.loss == "cpls"),
         ({"aggregate"}, run.grouped or record.data.learned_from_bags),

@@ -59,8 +59,9 @@ def _from_3(content: Content) -> Content:
         # The time that it chose lies near the median.
         state = state | {"median": state["time"]}
     rule = content["data"].get("tissue_rule") or "region-without-ink tissue>=0.25 sharpness>=0"
+    as_it_was = {"blind_to_test": False, "freeze_normalisation": False}
     return content | {
-        "settings": settings | {"time_column": columns, "blind_to_test": False},
+        "settings": settings | {"time_column": columns} | as_it_was,
         "data": content["data"] | ({} if content["data"].get("bags") else {"tissue_rule": rule}),
         "target_state": state,
         "resumes_from_split": True,
