@@ -157,7 +157,9 @@ def test_every_command_parses(page, monkeypatch):
 
 def test_each_train_command_gets_the_method_that_its_page_means():
     """With the real model and flags, on the kind of data that the command names."""
-    fine_tuned, found = {"runs/small", "runs/paper", "runs/paper-random", "runs/tuned"}, {}
+    names = ("small", "paper", "paper-random", "tuned", "tuned-resnet")
+    fine_tuned = {f"runs/{name}" for name in names}
+    found = {}
     for words in (words for page in PAGES for words in commands(page)):
         if words[:2] != ["oscc-tl", "train"]:
             continue

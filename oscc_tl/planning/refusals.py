@@ -12,7 +12,7 @@ _OF_PIXELS = (
     *("model", "weights", "freeze_depth", "head", "pooling", "image_size", "stain", "median"),
     *("zoom", "stain_jitter", "test_views", "min_tissue", "min_sharpness"),
 )
-_OF_FINE_TUNING = ("freeze", "freeze_depth", "freeze_normalisation", "views")
+_OF_FINE_TUNING = ("freeze", "freeze_depth", "views")
 _OF_EPOCHS = (
     *("learning_rate", "schedule", "layer_decay", "weight_decay", "weight_averaging"),
     *("best_by", "patience", "dropout"),
