@@ -76,7 +76,7 @@ def _product(job: dict[str, Any], precision: str, folder: Path) -> dict[str, flo
     usual_fit = keras.Model.fit
     profiler = keras.callbacks.LambdaCallback(on_epoch_begin=start, on_train_batch_end=stop)
     data = write_images(folder / "images", round(STEPS * BATCH / 0.7), 256)
-    flags = job | {"epochs": 2, "precision": precision, "report": False}
+    flags: dict[str, Any] = job | {"epochs": 2, "precision": precision, "report": False}
     with patch.object(keras.Model, "fit", fit):
         oscc_tl.train(data=data, out=folder / "run", **flags)
     return _operations_in(folder / "profile")
