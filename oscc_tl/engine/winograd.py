@@ -5,11 +5,9 @@ A tile of the map and the kernel are read as polynomials, and multiplied at a fe
 is about 1e-5 of the output's spread in float32, and far too large in 16 bits.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from oscc_tl.transforms.base import Tensor
 
 KERNEL = 3
 # With infinity, which is always used. Points near ±1 keep the rounding error small.
@@ -48,7 +46,7 @@ def _side(length: int) -> _Side:
     )
 
 
-def convolve(maps: Tensor, kernel: Tensor) -> Tensor:
+def convolve(maps: Any, kernel: Any) -> Any:
     """Like `tf.nn.conv2d` with a stride of 1 and "SAME" padding. `tf.einsum` is slower."""
     import tensorflow as tf
 
@@ -56,7 +54,7 @@ def convolve(maps: Tensor, kernel: Tensor) -> Tensor:
     down, across = _side(height), _side(width)
     points, rows = down.points * across.points, down.points * down.tiles
 
-    def middle_swapped(x: Tensor, second: int, third: int) -> Tensor:
+    def middle_swapped(x: Any, second: int, third: int) -> Any:
         return tf.transpose(tf.reshape(x, (down.points, second, third, -1)), (0, 2, 1, 3))
 
     # With the batch and the channels last, each transform is a product with a small matrix.
