@@ -69,7 +69,7 @@ def _is_plain_convolution(layer: Any) -> bool:
 
 
 class WinogradConvolution(_StandIn):
-    """With many channels, it trains over twice as fast as oneDNN's direct convolution."""
+    """With many channels, it trains about twice as fast as oneDNN's direct convolution."""
 
     @staticmethod
     def suits(layer: Any, shape: tuple[int, ...]) -> bool:
